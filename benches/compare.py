@@ -1,0 +1,106 @@
+"""Times the workloads in ndfuse and in its peers, in one run, and prints each ratio beside its target.
+
+    python3 benches/compare.py host             # needs NumPy
+    python3 benches/compare.py gpu map flip     # needs CuPy, PyTorch and JAX
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+import peers
+
+Times = dict[str, dict[str, float]]
+
+# For each workload, the most that our time may be, as a multiple of a yardstick: "best" for the fastest
+# peer, "C" for a plain copy on all cores, a peer's name, or another workload of ours.
+Target = tuple[float, str] | None
+TARGETS: dict[str, tuple[Target, Target]] = {
+    # workload: (GPU, host)
+    "copy": ((1.03, "best"), (1.15, "C")),
+    "map": ((1.03, "best"), (1.5, "C")),
+    "gelu": ((1.03, "best"), (3, "C")),
+    "flip": ((1.03, "best"), (1.3, "C")),
+    "transpose": ((1.0, "best"), (2, "C")),
+    "permute": ((1.05, "best"), (2, "C")),
+    "views": ((1.05, "best"), (3, "C")),
+    "stencil": ((1.0, "best"), (1.6, "C")),
+    "heat_step": ((2.2, "stencil"), None),
+    "map_generic": ((1.15, "map"), None),
+    "flip_generic": ((1.15, "flip"), None),
+    "transpose_generic": ((1.15, "transpose"), None),
+    "small": ((0.3, "best"), (1.5, "ndarray")),
+    "upload": ((0.5, "opencl"), None),
+    "download": ((0.5, "opencl"), None),
+}
+
+
+def time_first_result(command: list[str]) -> list[float]:
+    """Seconds from an open GPU to a first result in new processes: one with a cold disk cache, five warm."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NDFUSE_DEVICE": "gpu", "NDFUSE_CACHE_DIR": folder}
+        return [float(subprocess.check_output([*command, "--first-result"], env=environment)) for _ in range(6)]
+
+
+def time_rust(command: list[str], device: str, names: list[str]) -> Times:
+    """Runs the criterion benchmarks, and reads their medians in seconds."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NDFUSE_DEVICE": device, "CRITERION_HOME": folder}
+        run = subprocess.run([*command, f"^({'|'.join(names)})/"], env=environment, capture_output=True, text=True)
+        if run.returncode:
+            raise SystemExit(run.stdout + run.stderr)
+        print(run.stdout.splitlines()[0], flush=True)
+        times: Times = {}
+        for path in Path(folder).glob("*/*/new/estimates.json"):
+            workload, contender = path.parts[-4:-2]
+            times.setdefault(workload, {})[contender] = json.loads(path.read_text())["median"]["point_estimate"] / 1e9
+        return times
+
+
+def yardstick(times: Times, name: str, unit: str) -> float:
+    if unit == "best":
+        return min(seconds for contender, seconds in times[name].items() if contender != "ndfuse")
+    if unit == "C":
+        return times["memcpy"]["rayon"]
+    return times[name][unit] if unit in times[name] else times[unit]["ndfuse"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("device", choices=["gpu", "host"])
+    parser.add_argument("workloads", nargs="*", help="default: all")
+    parser.add_argument("--binary", help="a built benchmark to run instead of `cargo bench`")
+    arguments = parser.parse_args()
+    gpu = arguments.device == "gpu"
+    if unknown := set(arguments.workloads) - set(TARGETS):
+        parser.error(f"no such workload: {', '.join(unknown)}")
+    targets = {name: target for name in arguments.workloads or TARGETS if (target := TARGETS[name][not gpu])}
+
+    units = [unit for _, unit in targets.values() if unit in TARGETS]
+    cargo = ["cargo", "bench", "--quiet", "--bench", "workloads", "--"]
+    command = [arguments.binary, "--bench"] if arguments.binary else cargo
+    times = time_rust(command, arguments.device, ["memcpy", *targets, *units])
+    if gpu:
+        cold, *warm = time_first_result(command)
+        print(f"first result: {cold * 1e3:.3g} ms cold, {statistics.median(warm) * 1e3:.3g} ms warm (target 5)")
+    else:
+        print(f"C = {times['memcpy']['rayon'] * 1e3:.3g} ms")
+    print("\n| Workload | ndfuse, ms | Peers, ms | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    workloads = peers.workloads(gpu)
+    for name, (limit, unit) in targets.items():
+        if name in workloads:
+            times[name].update((peers.time_on_gpu if gpu else peers.time_on_host)(workloads[name]))
+        ours = times[name]["ndfuse"]
+        others = sorted((seconds, peer) for peer, seconds in times[name].items() if peer != "ndfuse")
+        listed = ", ".join(f"{peer} {seconds * 1e3:.3g}" for seconds, peer in others)
+        ratio = ours / yardstick(times, name, unit)
+        verdict = "yes" if ratio <= limit else "no"
+        print(f"| `{name}` | {ours * 1e3:.3g} | {listed} | {ratio:.2f} | {limit} of {unit} | {verdict} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""The workloads in Python: NumPy on the host; CuPy, PyTorch, torch.compile and jax.jit on a GPU."""
+
+import math
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Shape = tuple[int, ...]
+
+
+@dataclass
+class Workload:
+    """`work` takes an array module and one random f32 array for each of `shapes`."""
+
+    work: Callable[..., Any]
+    shapes: list[Shape]
+    # Calls per wait for the device.
+    in_a_row: int = 1
+
+
+def is_torch(xp: Any) -> bool:
+    return xp.__name__ == "torch"
+
+
+def dense(xp: Any, x: Any) -> Any:
+    if is_torch(xp):
+        return x.contiguous()
+    return x if xp.__name__.startswith("jax") else xp.ascontiguousarray(x)
+
+
+def flip(xp: Any, x: Any, axis: int) -> Any:
+    return xp.flip(x, (axis,))
+
+
+def permute(xp: Any, x: Any) -> Any:
+    blocks = x.reshape(256, 64, len(x) // 128, len(x) // 128)
+    return dense(xp, (xp.permute if is_torch(xp) else xp.transpose)(blocks, (0, 2, 3, 1)))
+
+
+def workloads(gpu: bool) -> dict[str, Workload]:
+    side = 16384 if gpu else 4096
+    x = (side, side)
+    return {
+        "copy": Workload(lambda xp, x: x + 1, [x]),
+        "map": Workload(lambda xp, x: xp.sqrt(1 - x * x), [x]),
+        "gelu": Workload(lambda xp, x: 0.5 * x * (1 + xp.tanh(0.7978845 * (x + 0.044715 * x * x * x))), [x]),
+        "flip": Workload(lambda xp, x: dense(xp, flip(xp, x, 1)), [x]),
+        "transpose": Workload(lambda xp, x: dense(xp, x.T), [x]),
+        "permute": Workload(permute, [x]),
+        "views": Workload(lambda xp, x, y, r: flip(xp, x, 0) * r + y.T, [x, x, (side,)]),
+        "stencil": Workload(lambda xp, x: 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]), [x]),
+        "small": Workload(lambda xp, a, b: a * b + 2 * a - xp.sqrt(b), [(1024,), (1024,)], in_a_row=1000),
+    }
+
+
+def median_seconds(call: Callable[[], Any], wait: Callable[[Any], Any], in_a_row: int) -> float:
+    """The median time of a call, once warm, including its result's allocation and the wait for it."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        for _ in range(in_a_row):
+            result = call()
+        wait(result)
+        return (time.perf_counter() - start) / in_a_row
+
+    once()
+    count = min(200, max(5, math.ceil(0.3 / (once() * in_a_row))))
+    return statistics.median(once() for _ in range(count))
+
+
+def time_on_host(workload: Workload) -> Iterator[tuple[str, float]]:
+    import numpy as np
+
+    inputs = [np.random.default_rng(k).random(shape, np.float32) for k, shape in enumerate(workload.shapes)]
+    yield "numpy", median_seconds(lambda: workload.work(np, *inputs), lambda _: None, workload.in_a_row)
+
+
+def time_on_gpu(workload: Workload) -> Iterator[tuple[str, float]]:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import cupy
+    import jax
+    import torch
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    work, in_a_row = workload.work, workload.in_a_row
+    tensors = [torch.rand(shape, device="cuda") for shape in workload.shapes]
+    torch.cuda.synchronize()
+    arrays = [cupy.from_dlpack(tensor) for tensor in tensors]
+    jax_arrays = [jax.dlpack.from_dlpack(tensor) for tensor in tensors]
+    compiled = torch.compile(work, dynamic=False)
+    jitted = jax.jit(lambda *inputs: work(jax.numpy, *inputs))
+
+    def wait(_: Any) -> None:
+        torch.cuda.synchronize()
+
+    yield "cupy", median_seconds(lambda: work(cupy, *arrays), wait, in_a_row)
+    yield "torch", median_seconds(lambda: work(torch, *tensors), wait, in_a_row)
+    yield "torch.compile", median_seconds(lambda: compiled(torch, *tensors), wait, in_a_row)
+    yield "jax.jit", median_seconds(lambda: jitted(*jax_arrays), jax.block_until_ready, in_a_row)
+    cupy.get_default_memory_pool().free_all_blocks()
+    torch.cuda.empty_cache()

@@ -1,0 +1,77 @@
+// Elementwise work where some inputs are dense along another axis than the output.
+//
+// One work-group covers a tile. It reads those inputs down the columns, as they lie in memory,
+// passes them through local memory, and does everything else along the rows:
+//
+//        TILE_COLS                      TILE_COLS
+//      +-----------+                  +-----------+
+//      | | | | | | |     local        | --------> |
+//      | | | | | | |  ----------->    | --------> |  TILE_ROWS
+//      | v v v v v |     memory       | --------> |
+//      +-----------+                  +-----------+
+//
+// GROUP       work-items per group
+// WIDTH       neighbouring elements per pack; divides ROWS and COLS
+// ROWS, COLS  the lengths of the two axes; all others form the batch
+// BY_*        division by the number of tiles along an axis
+//
+// A line that starts with a dollar sign is replaced by generated code.
+
+#define PACKS (TILE_ROWS * TILE_COLS / (GROUP * WIDTH))
+#define INSIDE ((ROWS % TILE_ROWS == 0 || row < ROWS) && (COLS % TILE_COLS == 0 || col < COLS))
+
+// Places pack `p` of this work-item at (r, c) in the tile, and at (row, col) in the array.
+#define PLACE(slow, fast, fast_len)                                \
+    const int e = p * WIDTH;                                       \
+    const uint slot = (p * GROUP + (uint)get_local_id(0)) * WIDTH; \
+    const uint slow = slot / fast_len, fast = slot % fast_len;     \
+    const index_t row = top + r, col = left + c
+#define DOWN_COLUMNS PLACE(c, r, TILE_ROWS)
+#define ALONG_ROWS PLACE(r, c, TILE_COLS)
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void run(
+    $parameters
+) {
+    $arguments
+    $arrays
+    // The odd row length spreads a column over the banks of local memory.
+    $tiles
+    const index_t tile = get_group_id(0), strip = BY_TILES_FAST(tile), batch = BY_TILES_SLOW(strip);
+    const index_t fast = tile - strip * TILES_FAST, slow = strip - batch * TILES_SLOW;
+    const index_t top = (DOWN_FIRST ? fast : slow) * TILE_ROWS, left = (DOWN_FIRST ? slow : fast) * TILE_COLS;
+
+    EACH(p, PACKS) {
+        DOWN_COLUMNS;
+        if (INSIDE) {
+            $load_crossing
+        }
+    }
+    EACH(p, PACKS) {
+        ALONG_ROWS;
+        if (INSIDE) {
+            $load_pack
+        }
+    }
+
+    EACH(p, PACKS) {
+        DOWN_COLUMNS;
+        $write_tiles
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH(p, PACKS) {
+        ALONG_ROWS;
+        $read_tiles
+    }
+
+    EACH(e, PACKS * WIDTH) {
+        $compute
+    }
+
+    EACH(p, PACKS) {
+        ALONG_ROWS;
+        if (INSIDE) {
+            $store_pack
+        }
+    }
+}

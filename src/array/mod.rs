@@ -1,0 +1,218 @@
+//! The typed face of the engine: [`NdArray`] and [`Expr`], a file for each family of operations.
+
+mod display;
+mod element;
+mod elementwise;
+mod expr;
+pub(crate) mod make;
+mod map;
+mod operand;
+mod operators;
+mod read;
+mod views;
+mod write;
+
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+pub use element::{Bitwise, Element, Float, Inexact, Integer, Number, Real};
+pub use expr::Expr;
+pub use map::Zip;
+pub use operand::Operand;
+pub use read::{Evaluate, eval};
+pub use write::SliceMut;
+
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Error, Result, raise};
+use crate::graph::{Node, View};
+
+/// An n-dimensional array, on the host or on a device.
+///
+/// - **It is a value.** Cloning takes constant time, views are arrays that share storage, and a write
+///   never changes another array.
+/// - **It is lazy.** Operations build an expression; [`eval`](Self::eval) and every read run it, fused
+///   into as few kernels as possible.
+/// - **Shapes are checked at once.** Operators and methods that return an array panic on a wrong shape,
+///   axis or index, except inside [`checked`](crate::checked). A failure while running work is returned
+///   by whatever reads the result.
+///
+/// ```
+/// # use ndfuse::prelude::*;
+/// let x = array![[3.0, 0.0], [5.0, 1.0]].to_device(&Device::best())?;
+/// let y = (&x * &x + x.t()).flip(0);
+/// assert_eq!(y.to_vec()?, [25.0, 2.0, 12.0, 5.0]);
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub struct NdArray<T> {
+    pub(crate) view: View,
+    /// What indexing borrows from when the elements are not stored on the host.
+    host_copy: OnceLock<Box<View>>,
+    element: PhantomData<T>,
+}
+
+// Pending work is only ever replaced by its result, so a panic leaves nothing half changed.
+impl<T> std::panic::UnwindSafe for NdArray<T> {}
+impl<T> std::panic::RefUnwindSafe for NdArray<T> {}
+
+impl<T> Clone for NdArray<T> {
+    fn clone(&self) -> Self {
+        NdArray { view: self.view.clone(), host_copy: OnceLock::new(), element: PhantomData }
+    }
+}
+
+/// The array that stands for a call that went wrong. Misuse is raised, unless it only follows from an
+/// input having failed before.
+#[cold]
+#[track_caller]
+pub(crate) fn failure(error: Error, dtype: DType, inputs: &[&View]) -> View {
+    let earlier = inputs.iter().find_map(|input| input.node.buffer().err());
+    let is_misuse = !matches!(error, Error::OutOfMemory { .. });
+    if earlier.is_none() && is_misuse {
+        raise(&error);
+    }
+    let shape = inputs.first().map_or(&[][..], |input| input.shape());
+    let place = inputs.first().and_then(|input| input.node.place.clone());
+    View::whole(Arc::new(Node::failed(dtype, shape.iter().product(), place, earlier.unwrap_or(error))), shape)
+}
+
+impl<T: Element> NdArray<T> {
+    #[inline]
+    pub(crate) fn new(view: View) -> Self {
+        debug_assert_eq!(view.node.dtype, T::DTYPE);
+        NdArray { view, host_copy: OnceLock::new(), element: PhantomData }
+    }
+
+    /// The result of a call that cannot return an error.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn or_raise(result: Result<View>, inputs: &[&View]) -> Self {
+        match result {
+            Ok(view) => NdArray::new(view),
+            Err(error) => NdArray::new(failure(error, T::DTYPE, inputs)),
+        }
+    }
+
+    /// An array made from this one alone by a call that cannot return an error.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn derive<U: Element>(&self, make: impl FnOnce(&View) -> Result<View>) -> NdArray<U> {
+        NdArray::or_raise(make(&self.view), &[&self.view])
+    }
+
+    /// The length of each axis.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2, 3], [4, 5, 6]].shape(), [2, 3]);
+    /// ```
+    pub fn shape(&self) -> &[usize] {
+        self.view.shape()
+    }
+
+    /// How many elements apart neighbours along each axis are stored, or will be.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2, 3], [4, 5, 6]].flip(0).strides(), [-3, 1]);
+    /// ```
+    pub fn strides(&self) -> &[isize] {
+        &self.view.layout.strides
+    }
+
+    /// The number of axes.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2, 3]].ndim(), 2);
+    /// ```
+    pub fn ndim(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2, 3], [4, 5, 6]].len(), 6);
+    /// ```
+    pub fn len(&self) -> usize {
+        self.view.layout.len()
+    }
+
+    /// Whether there are no elements.
+    ///
+    /// ```
+    /// assert!(ndfuse::NdArray::<f32>::zeros((0, 3)).is_empty());
+    /// ```
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of rows of a matrix.
+    ///
+    /// # Panics
+    /// Unless the array has two axes.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2, 3]].nrows(), 1);
+    /// ```
+    #[track_caller]
+    pub fn nrows(&self) -> usize {
+        self.matrix_len("nrows", 0)
+    }
+
+    /// The number of columns of a matrix.
+    ///
+    /// # Panics
+    /// Unless the array has two axes.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2, 3]].ncols(), 3);
+    /// ```
+    #[track_caller]
+    pub fn ncols(&self) -> usize {
+        self.matrix_len("ncols", 1)
+    }
+
+    #[track_caller]
+    fn matrix_len(&self, operation: &'static str, axis: usize) -> usize {
+        match self.matrix_shape(operation) {
+            Ok(shape) => shape[axis],
+            Err(error) => {
+                failure(error, T::DTYPE, &[&self.view]);
+                0
+            }
+        }
+    }
+
+    pub(crate) fn matrix_shape(&self, operation: &'static str) -> Result<[usize; 2]> {
+        self.shape().try_into().map_err(|_| Error::shape(operation, self.shape(), "the array must have two axes"))
+    }
+
+    /// The element type.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![true].dtype(), ndfuse::DType::Bool);
+    /// ```
+    pub fn dtype(&self) -> DType {
+        T::DTYPE
+    }
+
+    /// Where the elements are, or will be computed. A generated array, such as
+    /// [`zeros`](Self::zeros), reports the host until [`to_device`](Self::to_device) binds it.
+    ///
+    /// ```
+    /// assert!(ndfuse::array![1, 2].device().is_host());
+    /// ```
+    pub fn device(&self) -> Device {
+        self.view.node.device()
+    }
+
+    /// Describes the kernels that [`eval`](Self::eval) would run now, with their OpenCL source if they
+    /// run on a device. It runs nothing. The text is for people, and may change.
+    ///
+    /// ```
+    /// let y = (ndfuse::array![1.0, 2.0].flip(0) * 2.0).sqrt();
+    /// assert!(y.explain().starts_with("kernel 1 of 1 on host"));
+    /// ```
+    pub fn explain(&self) -> String {
+        crate::eval::explain(&self.view)
+    }
+}

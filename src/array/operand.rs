@@ -1,0 +1,112 @@
+//! Scalars and arrays as arguments, and the broadcasting that joins them in a node.
+
+use smallvec::SmallVec;
+
+use super::element::erase;
+use super::{Element, NdArray, failure};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::eval::defer;
+use crate::graph::{self, Action, View, Work};
+use crate::layout::{Dims, common_shape};
+use crate::op::Op;
+
+/// An [`Operand`] without its type.
+pub struct Argument<'a>(Form<'a>);
+
+enum Form<'a> {
+    Scalar(Scalar),
+    Array(&'a View),
+}
+
+impl<'a> Argument<'a> {
+    #[inline]
+    pub(crate) fn array(view: &'a View) -> Argument<'a> {
+        Argument(Form::Array(view))
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> Option<&'a View> {
+        match self.0 {
+            Form::Scalar(_) => None,
+            Form::Array(view) => Some(view),
+        }
+    }
+
+    /// This argument as the input of a node of shape `shape`.
+    #[inline]
+    pub(crate) fn operand(&self, operation: &'static str, shape: &[usize]) -> Result<graph::Operand> {
+        match self.0 {
+            Form::Scalar(scalar) => Ok(graph::Operand::Scalar(scalar)),
+            Form::Array(view) => view.broadcast_operand(operation, shape),
+        }
+    }
+}
+
+mod sealed {
+    pub trait Operand<T> {}
+}
+
+/// A scalar, an array or a borrowed array with elements of type `T`.
+///
+/// ```
+/// # use ndfuse::prelude::*;
+/// let a = array![1, 5];
+/// assert_eq!(a.maximum(3), a.maximum(&array![3, 3]));
+/// ```
+pub trait Operand<T>: sealed::Operand<T> {
+    #[doc(hidden)]
+    fn argument(&self) -> Argument<'_>;
+}
+
+macro_rules! operands {
+    ($($ty:ty: |$value:ident| $form:expr),*) => {$(
+        impl<T: Element> sealed::Operand<T> for $ty {}
+        impl<T: Element> Operand<T> for $ty {
+            #[inline]
+            fn argument(&self) -> Argument<'_> {
+                let $value = self;
+                Argument($form)
+            }
+        }
+    )*};
+}
+
+operands!(T: |v| Form::Scalar(erase(*v)), NdArray<T>: |a| Form::Array(&a.view), &NdArray<T>: |a| Form::Array(&a.view));
+
+/// A node for elementwise work on `args`, broadcast together.
+#[inline]
+pub(crate) fn combine(operation: &'static str, action: Action, dtype: DType, args: &[Argument<'_>]) -> Result<View> {
+    let mut views = args.iter().filter_map(Argument::view);
+    let first = views.next();
+    let mut common: Option<Dims> = None;
+    for view in views {
+        let shape = common.as_deref().or(first.map(View::shape)).unwrap_or_default();
+        if !shape.iter().eq(view.shape()) {
+            common = Some(common_shape(operation, shape, view.shape())?);
+        }
+    }
+    let shape = common.as_deref().or(first.map(View::shape)).unwrap_or_default();
+    let mut operands = SmallVec::new();
+    for arg in args {
+        operands.push(arg.operand(operation, shape)?);
+    }
+    Ok(View::whole(defer(dtype, shape.iter().product(), Work { action, operands }), shape))
+}
+
+/// Like [`combine`], for a call that cannot return an error. Not generic, so it is compiled only once.
+#[track_caller]
+pub(crate) fn combine_or_raise(operation: &'static str, action: Action, dtype: DType, args: &[Argument<'_>]) -> View {
+    match combine(operation, action, dtype, args) {
+        Ok(view) => view,
+        Err(error) => failure(error, dtype, &args.iter().filter_map(Argument::view).collect::<Vec<_>>()),
+    }
+}
+
+impl<T: Element> NdArray<T> {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn apply(op: Op, args: &[Argument<'_>]) -> Self {
+        NdArray::new(combine_or_raise(op.name(), Action::Apply(op), T::DTYPE, args))
+    }
+}

@@ -1,0 +1,211 @@
+//! Writes. None of them changes another array or an earlier expression.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::operand::Argument;
+use super::{Element, NdArray, Operand};
+use crate::device::Device;
+use crate::error::Result;
+use crate::eval::{self as engine, copy, defer, defer_at, evaluate};
+use crate::graph::{self, Action, View, Work};
+use crate::layout::{IntoShape, Layout, SliceElem};
+use crate::op::Op;
+
+/// A region of an array that can be written to, from [`NdArray::slice_mut`].
+///
+/// It has the assigning operators too. Writes are lazy like all work, and cost the region rather than
+/// the array unless the storage is still shared when they run.
+///
+/// ```
+/// # use ndfuse::prelude::*;
+/// let mut a = array![1, 2, 3, 4];
+/// let mut tail = a.slice_mut(s![2..]);
+/// tail *= 10;
+/// assert_eq!(a, array![1, 2, 30, 40]);
+/// ```
+#[must_use = "nothing is written until `assign`, `fill` or an assigning operator is used"]
+pub struct SliceMut<'a, T> {
+    array: &'a mut NdArray<T>,
+    /// Positions in the array's node.
+    region: Layout,
+}
+
+impl<T: Element> fmt::Debug for SliceMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        NdArray::<T>::new(self.array.view.with(self.region.clone())).fmt(f)
+    }
+}
+
+/// Whether writing should go to a compact copy: because elements share positions, or because the
+/// alternative is to copy a shared storage that is larger than the view.
+fn wants_own_storage(view: &View) -> bool {
+    view.layout.may_overlap() || (view.layout.len() < view.node.len && (Arc::strong_count(&view.node) > 1 || view.node.is_pending()))
+}
+
+/// `op` of `current` and `right`, with the shape of `current`.
+#[inline]
+fn combined(operation: &'static str, op: Op, current: &View, right: &Argument<'_>) -> Result<View> {
+    let work = Work::new(Action::Apply(op), [current.operand(), right.operand(operation, current.shape())?]);
+    Ok(View::whole(defer(current.node.dtype, current.layout.len(), work), current.shape()))
+}
+
+/// `target` with the elements of its node in `region` replaced by `value`.
+fn written(operation: &'static str, target: &View, region: &Layout, value: &Argument<'_>) -> Result<View> {
+    let (base, dtype) = (&target.node, target.node.dtype);
+    let value = value.operand(operation, &region.shape)?;
+    let node = match value {
+        _ if region.len() == 0 => Arc::clone(base),
+        _ if region.is_whole(base.len) && base.buffer().is_ok() => {
+            defer_at(dtype, base.len, base.place.clone(), Work::new(Action::Copy, [value]))
+        }
+        _ => {
+            // The value needs a node of its own, to be stored in if it overlaps the region.
+            let value = match &value {
+                graph::Operand::Array(node, layout) if layout.is_some() || Arc::ptr_eq(node, base) => {
+                    graph::Operand::Array(defer(dtype, region.len(), Work::new(Action::Copy, [value])), None)
+                }
+                _ => value,
+            };
+            let operands = [graph::Operand::Array(Arc::clone(base), None), value];
+            defer(dtype, base.len, Work::new(Action::Update(Arc::new(region.clone())), operands))
+        }
+    };
+    Ok(View { node, layout: target.layout.clone() })
+}
+
+impl<T: Element> SliceMut<'_, T> {
+    /// Overwrites the region with `value`, broadcast to its shape. The value may be a view of the same
+    /// array, even one that overlaps the region.
+    ///
+    /// # Panics
+    /// If `value` does not broadcast to the region.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let mut a = array![1, 2, 3, 4];
+    /// let head = a.slice(s![..3]);
+    /// a.slice_mut(s![1..]).assign(head);
+    /// assert_eq!(a, array![1, 1, 2, 3]);
+    /// ```
+    #[track_caller]
+    pub fn assign(&mut self, value: impl Operand<T>) {
+        let value = value.argument();
+        self.replace(written("assign", &self.array.view, &self.region, &value), &value);
+    }
+
+    /// Sets every element of the region to `value`.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let mut m = array![[1, 2], [3, 4]];
+    /// m.slice_mut(s![.., 0]).fill(0);
+    /// assert_eq!(m, array![[0, 2], [0, 4]]);
+    /// ```
+    pub fn fill(&mut self, value: T) {
+        self.assign(value);
+    }
+
+    #[track_caller]
+    pub(super) fn update(&mut self, operation: &'static str, op: Op, right: Argument<'_>) {
+        let target = &self.array.view;
+        let value = combined(operation, op, &target.with(self.region.clone()), &right);
+        self.replace(value.and_then(|value| written(operation, target, &self.region, &Argument::array(&value))), &right);
+    }
+
+    #[track_caller]
+    fn replace(&mut self, result: Result<View>, value: &Argument<'_>) {
+        if result.is_err() {
+            // The failed array has a layout of its own, which the region may not lie in.
+            self.region = Layout::standard(&[0]);
+        }
+        self.array.replace(result, value);
+    }
+}
+
+impl<T: Element> NdArray<T> {
+    #[inline]
+    #[track_caller]
+    fn replace(&mut self, result: Result<View>, value: &Argument<'_>) {
+        *self = NdArray::or_raise(result, &[&self.view, value.view().unwrap_or(&self.view)]);
+    }
+
+    /// What the assigning operators do.
+    #[track_caller]
+    pub(super) fn update(&mut self, operation: &'static str, op: Op, right: Argument<'_>) {
+        if self.view.is_whole() || self.view.node.is_pending() || Arc::strong_count(&self.view.node) > 1 || wants_own_storage(&self.view) {
+            // Donation makes this happen in place where it can.
+            self.replace(combined(operation, op, &self.view, &right), &right);
+        } else {
+            SliceMut { region: self.view.layout.clone(), array: self }.update(operation, op, right);
+        }
+    }
+
+    /// A region to write to, described by [`s!`](crate::s).
+    ///
+    /// # Panics
+    /// As [`slice`](Self::slice) does.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let mut m = NdArray::<i32>::zeros((2, 2));
+    /// let before = m.clone();
+    /// m.slice_mut(s![1]).assign(array![7, 8]);
+    /// assert_eq!((before, m), (array![[0, 0], [0, 0]], array![[0, 0], [7, 8]]));
+    /// ```
+    #[track_caller]
+    pub fn slice_mut(&mut self, slice: &[SliceElem]) -> SliceMut<'_, T> {
+        self.host_copy.take();
+        if wants_own_storage(&self.view) {
+            self.view = copy(&self.view);
+        }
+        let region = match self.view.layout.slice("slice_mut", slice) {
+            Ok(region) => region,
+            Err(error) => {
+                *self = NdArray::or_raise(Err(error), &[&self.view]);
+                Layout::standard(&[0])
+            }
+        };
+        SliceMut { array: self, region }
+    }
+
+    /// Sets one element, now. It takes constant time once the storage is this array's alone; on a
+    /// device it also waits for queued work, so prefer [`slice_mut`](Self::slice_mut) there.
+    ///
+    /// # Errors
+    /// If the index is out of range, or pending work or a needed copy fails. The array is then unchanged.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let mut m = NdArray::zeros((2, 2));
+    /// m.set([0, 1], 5)?;
+    /// assert_eq!(m, array![[0, 5], [0, 0]]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn set(&mut self, index: impl IntoShape, value: T) -> Result<()> {
+        self.host_copy.take();
+        set(&mut self.view, &index.dims(), bytemuck::bytes_of(&value))
+    }
+}
+
+fn set(view: &mut View, index: &[usize], bytes: &[u8]) -> Result<()> {
+    view.node.buffer()?;
+    let mut position = view.layout.position("set", index)?;
+    let is_exclusive = |view: &View| {
+        let is_writable = matches!(view.node.buffer(), Ok(Some(buffer)) if buffer.is_writable_as(view.node.dtype));
+        is_writable && Arc::strong_count(&view.node) == 1 && Arc::weak_count(&view.node) == 0 && !view.layout.may_overlap()
+    };
+    if view.node.place.is_none() || !is_exclusive(view) {
+        if view.node.place.is_none() {
+            *view = engine::to_device(view, &Device::host())?;
+        }
+        *view = engine::ready(view)?;
+        if !is_exclusive(view) {
+            *view = engine::ready(&copy(view))?;
+        }
+        position = view.layout.position("set", index)?;
+    }
+    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+    // SAFETY: nothing else holds the node or its buffer.
+    unsafe { evaluate(&view.node)?.write(position * bytes.len(), bytes) }
+}

@@ -1,0 +1,186 @@
+//! One vectorised loop for each operation and type, generated from the table.
+//!
+//! Loops work in whole chunks, so they need no code for remainders, and an argument that is the same
+//! everywhere is just one chunk that the loop does not advance through.
+
+use std::marker::PhantomData;
+
+use libm::Libm;
+
+use super::cast;
+use super::simd::{Compiled, Output, Routine, compiled};
+use crate::dtype::DType;
+use crate::op::{Op, math, operation_table};
+
+/// Elements per chunk.
+pub(super) const CHUNK: usize = 64;
+
+/// Where a loop reads one argument.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Source {
+    pub start: *const u8,
+    /// Bytes from one chunk to the next: 0 if all elements are equal.
+    pub step: usize,
+}
+
+impl Source {
+    pub const UNSET: Source = Source { start: std::ptr::dangling(), step: 0 };
+}
+
+pub(super) type Loop = Compiled<[Source; 3]>;
+
+/// An operation on one type. Arguments that it does not have are `()`.
+pub(super) trait Scalar {
+    type A: Copy;
+    type B: Copy;
+    type C: Copy;
+    type Out;
+
+    fn apply<const FMA: bool>(a: Self::A, b: Self::B, c: Self::C) -> Self::Out;
+
+    /// Whether `apply` is wrong for this argument, so that `exact` must be used.
+    #[inline(always)]
+    fn is_hard(_: Self::A) -> bool {
+        false
+    }
+
+    fn exact(_: Self::A) -> Self::Out {
+        unreachable!("no argument is hard")
+    }
+}
+
+struct Chunked<S>(PhantomData<S>);
+
+impl<S: Scalar> Routine for Chunked<S> {
+    type Input = [Source; 3];
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, &[a, b, c]: &[Source; 3]) {
+        let chunks = output.len() / (CHUNK * size_of::<S::Out>());
+        let mut out = output.as_mut_ptr().cast::<S::Out>();
+        let (mut xs, mut ys, mut zs) = (a.start.cast::<S::A>(), b.start.cast::<S::B>(), c.start.cast::<S::C>());
+        for _ in 0..chunks {
+            // SAFETY: the caller provides a chunk of each source for each chunk of the output.
+            unsafe {
+                let mut hard = false;
+                let mut k = 0;
+                while k < CHUNK {
+                    let x = xs.add(k).read_unaligned();
+                    hard |= S::is_hard(x);
+                    let result = S::apply::<FMA>(x, ys.add(k).read_unaligned(), zs.add(k).read_unaligned());
+                    out.add(k).write_unaligned(result);
+                    k += 1;
+                }
+                if hard {
+                    redo_hard::<S>(xs, out);
+                }
+                out = out.add(CHUNK);
+            }
+            (xs, ys, zs) = (xs.wrapping_byte_add(a.step), ys.wrapping_byte_add(b.step), zs.wrapping_byte_add(c.step));
+        }
+    }
+}
+
+/// # Safety
+/// Both pointers must lead to a whole chunk.
+#[cold]
+unsafe fn redo_hard<S: Scalar>(xs: *const S::A, out: *mut S::Out) {
+    for k in 0..CHUNK {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let x = xs.add(k).read_unaligned();
+            if S::is_hard(x) {
+                out.add(k).write_unaligned(S::exact(x));
+            }
+        }
+    }
+}
+
+#[inline]
+pub(super) fn chunked<S: Scalar>() -> Loop {
+    compiled::<Chunked<S>>()
+}
+
+/// The [`Loop`] of a closure over concrete types.
+macro_rules! pointwise {
+    (|$a:ident: $A:ty| $($rest:tt)*) => { pointwise!(|$a: $A, _b: ()| $($rest)*) };
+    (|$a:ident: $A:ty, $b:ident: $B:ty| $($rest:tt)*) => { pointwise!(|$a: $A, $b: $B, _c: ()| $($rest)*) };
+    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| -> $Out:ty { $body:expr } $(if $hard:expr => $exact:expr)?) => {{
+        struct Operation;
+        #[allow(unused_variables, clippy::unnecessary_cast)]
+        impl $crate::backend::host::loops::Scalar for Operation {
+            type A = $A;
+            type B = $B;
+            type C = $C;
+            type Out = $Out;
+
+            #[inline(always)]
+            fn apply<const FMA: bool>($a: $A, $b: $B, $c: $C) -> $Out {
+                $body
+            }
+            $(
+                #[inline(always)]
+                fn is_hard($a: $A) -> bool {
+                    $hard
+                }
+
+                fn exact($a: $A) -> $Out {
+                    $exact
+                }
+            )?
+        }
+        $crate::backend::host::loops::chunked::<Operation>()
+    }};
+}
+pub(super) use pointwise;
+
+/// Returns `$body`, with `T` and its unsigned twin `U` defined, if `$dtype` is in the class.
+macro_rules! for_class {
+    (float, $($rest:tt)*) => { for_class!([F32 => f32 u32, F64 => f64 u64] $($rest)*) };
+    (signed, $($rest:tt)*) => { for_class!([I8 => i8 u8, I16 => i16 u16, I32 => i32 u32, I64 => i64 u64] $($rest)*) };
+    (unsigned, $($rest:tt)*) => { for_class!([U8 => u8 u8, U16 => u16 u16, U32 => u32 u32, U64 => u64 u64] $($rest)*) };
+    (int, $($rest:tt)*) => {{ for_class!(signed, $($rest)*); for_class!(unsigned, $($rest)*) }};
+    (bool, $($rest:tt)*) => { for_class!([Bool => u8 u8] $($rest)*) };
+    (bits, $($rest:tt)*) => {
+        for_class!([Bool | I8 | U8 => u8 u8, I16 | U16 => u16 u16, I32 | U32 => u32 u32, I64 | U64 => u64 u64] $($rest)*)
+    };
+    ([$($($variant:ident)|+ => $T:ident $U:ident),*] $dtype:expr, $body:expr) => {
+        match $dtype {
+            $($(DType::$variant)|+ => {
+                type T = $T;
+                #[allow(dead_code)]
+                type U = $U;
+                return $body;
+            })*
+            _ => {}
+        }
+    };
+}
+pub(super) use for_class;
+
+macro_rules! define_loops {
+    ($(
+        $(#[$doc:meta])*
+        $op:ident = $name:ident $parameters:tt -> $out:ident $([$($method:tt)*])? {
+            $($class:ident: $host:expr, $opencl:literal $(, if $hard:expr => $exact:expr)?;)*
+        }
+    )*) => {
+        /// The loop for `op` with a first argument of type `from` and a result of type `to`.
+        pub(super) fn find(op: Op, from: DType, to: DType) -> Loop {
+            match op {
+                $(Op::$op => {
+                    $(for_class!($class, from, spread!($parameters $out ({ $host } $(if $hard => $exact)?)));)*
+                })*
+                _ => return cast::find(op, from, to),
+            }
+            unreachable!("{op:?} is not defined for {from}")
+        }
+    };
+}
+
+/// Opens the bracketed parts of a table row into the closure that `pointwise!` takes.
+macro_rules! spread {
+    (($($arg:ident: $ty:ident),+) $out:ident ($($body:tt)*)) => { pointwise!(|$($arg: $ty),+| -> $out $($body)*) };
+}
+
+operation_table!(define_loops);

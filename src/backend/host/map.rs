@@ -1,0 +1,174 @@
+//! Cuts an elementwise kernel into tasks and blocks.
+
+use std::ops::Range;
+
+use super::lookahead::Lookahead;
+use super::loops::CHUNK;
+use super::machine::{Machine, Program, Scratch};
+use super::moves::Rect;
+use super::parallel::{self, piece};
+use super::transpose::transpose;
+use super::walk::{Walk, Walks};
+use crate::kernel::Kernel;
+
+/// Rows at least this long are worth their own blocks, which can then be read in place.
+const MIN_ROW: usize = 256;
+/// Shorter axes than this gain nothing from tiles.
+const MIN_TILE: usize = 8;
+
+/// How many elements make a task: enough work to pay for waking a thread.
+pub(super) fn task_len(kernel: &Kernel) -> usize {
+    if kernel.code.instrs.len() > 24 { 1 << 13 } else { crate::tune("TASK", 1 << 16) }
+}
+
+/// # Safety
+/// As for [`super::run`].
+#[inline]
+pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
+    let program = Program::new(&kernel.code, kernel.stores.iter().map(|store| store.value));
+    let walks = Walk::all(kernel, buffers);
+    let (len, block) = (kernel.len(), program.block_len());
+    if let Some(tiles) = Tiles::new(kernel) {
+        // SAFETY: the caller's promise.
+        return unsafe { tiles.run(&program, &walks) };
+    }
+    let step = task_len(kernel);
+    if len < 2 * step {
+        // SAFETY: the caller's promise.
+        return unsafe { run_range(&mut Machine::new(&program, block), kernel, &walks, 0..len, block) };
+    }
+    parallel::share(len.div_ceil(step), &|tasks| {
+        let block = block.min(crate::tune("BIG", 256));
+        let mut machine = Machine::new(&program, block);
+        machine.lookahead = Lookahead::new(program.effort());
+        for task in tasks {
+            // SAFETY: the caller's promise; tasks have disjoint ranges.
+            unsafe { run_range(&mut machine, kernel, &walks, piece(task, step, len), block) };
+        }
+    });
+}
+
+/// Cuts `range` into blocks of at most `block` elements, which as far as possible are whole chunks
+/// within one long row.
+#[inline]
+pub(super) fn blocks(walks: &[Walk], range: Range<usize>, block: usize) -> impl Iterator<Item = Range<usize>> {
+    let row = walks.iter().map(Walk::run_len).filter(|&len| len >= MIN_ROW).min().unwrap_or(usize::MAX);
+    let mut start = range.start;
+    let mut row_end = if start < row { row } else { (start / row + 1) * row };
+    std::iter::from_fn(move || {
+        if start == row_end {
+            row_end += row;
+        }
+        let left = (range.end.min(row_end) - start).min(block);
+        let len = if left > MIN_ROW { left / CHUNK * CHUNK } else { left };
+        start += len;
+        (len > 0).then_some(start - len..start)
+    })
+}
+
+/// # Safety
+/// As for [`Machine::run_and_store`], with a capacity of `block`.
+#[inline]
+unsafe fn run_range(machine: &mut Machine<'_>, kernel: &Kernel, walks: &[Walk], range: Range<usize>, block: usize) {
+    for block in blocks(walks, range, block) {
+        machine.lookahead.aim(walks, &block);
+        // SAFETY: the caller's promise.
+        unsafe { machine.run_and_store(&kernel.stores, walks, block) };
+    }
+}
+
+/// A domain cut into tiles over the last axis and one that an input is dense along. Such inputs are
+/// first transposed into scratch memory, which stays in the second-level cache.
+struct Tiles<'a> {
+    kernel: &'a Kernel,
+    /// The axis of a tile's rows.
+    axis: usize,
+    rows: usize,
+    cols: usize,
+    /// The accesses to transpose.
+    staged: Vec<usize>,
+}
+
+impl<'a> Tiles<'a> {
+    #[inline]
+    fn new(kernel: &'a Kernel) -> Option<Tiles<'a>> {
+        let [_, .., cols] = kernel.shape[..] else { return None };
+        let crossing = |index: usize| {
+            let axis = kernel.crossing_axis(&kernel.accesses[index]);
+            axis.filter(|&axis| kernel.shape[axis].min(cols) >= MIN_TILE && !kernel.is_stored(index))
+        };
+        let axis = (0..kernel.accesses.len()).find_map(crossing)?;
+        let staged: Vec<usize> = (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis)).collect();
+        let bytes: usize = staged.iter().map(|&index| kernel.accesses[index].dtype.size()).sum();
+        let area = (crate::tune("AREA", 256 << 10) / bytes).next_power_of_two().max(CHUNK * CHUNK);
+        let cols = cols.min(crate::tune("COLS", 512).max(area / kernel.shape[axis] / CHUNK * CHUNK));
+        Some(Tiles { kernel, axis, rows: kernel.shape[axis].min((area / cols).next_multiple_of(16)), cols, staged })
+    }
+
+    /// The index of a tile's first element, and its rows and columns.
+    fn locate(&self, tile: usize) -> (usize, usize, usize) {
+        let shape = &self.kernel.shape;
+        let (mut rest, mut first, mut inner) = (tile, 0, 1);
+        let (mut rows, mut cols) = (1, 1);
+        for (axis, &len) in shape.iter().enumerate().rev() {
+            let step = self.step(axis);
+            let range = piece(rest % len.div_ceil(step), step, len);
+            rest /= len.div_ceil(step);
+            first += range.start * inner;
+            inner *= len;
+            if axis == self.axis {
+                rows = range.len();
+            } else if axis + 1 == shape.len() {
+                cols = range.len();
+            }
+        }
+        (first, rows, cols)
+    }
+
+    fn step(&self, axis: usize) -> usize {
+        match axis {
+            _ if axis == self.axis => self.rows,
+            _ if axis + 1 == self.kernel.shape.len() => self.cols,
+            _ => 1,
+        }
+    }
+
+    /// # Safety
+    /// As for [`super::run`].
+    unsafe fn run(&self, program: &Program, walks: &[Walk]) {
+        let kernel = self.kernel;
+        let count: usize = kernel.shape.iter().enumerate().map(|(axis, len)| len.div_ceil(self.step(axis))).product();
+        let per_task = (task_len(kernel) / (self.rows * self.cols)).max(1);
+        // Long rows are padded so that they do not compete for cache sets; short ones stay dense.
+        let pitch = |cols: usize, size: usize| if cols >= MIN_ROW { cols + 64 / size } else { cols };
+        let stage_bytes = |index: &usize| {
+            let size = walks[*index].size();
+            (self.rows * pitch(self.cols, size) * size).next_multiple_of(64)
+        };
+        let block = program.block_len().min(crate::tune("TBIG", 512));
+        parallel::share(count.div_ceil(per_task), &|tasks| {
+            let mut machine = Machine::new(program, block);
+            machine.lookahead = Lookahead::new(program.effort());
+            let scratch = Scratch::new(self.staged.iter().map(stage_bytes).sum());
+            for (first, rows, cols) in tasks.flat_map(|task| piece(task, per_task, count)).map(|tile| self.locate(tile)) {
+                let strides = |index: usize| {
+                    let strides = &kernel.accesses[index].strides;
+                    (strides[self.axis], strides[strides.len() - 1])
+                };
+                let branch = |(index, walk): (usize, &Walk)| walk.branch(first, [(rows, strides(index).0), (cols, strides(index).1)]);
+                let mut local: Walks = walks.iter().enumerate().map(branch).collect();
+                let mut stage = scratch.start;
+                for index in &self.staged {
+                    let (walk, (row_stride, col_stride)) = (&mut local[*index], strides(*index));
+                    let (size, pitch) = (walk.size(), pitch(cols, walk.size()));
+                    // SAFETY: the tile is inside the access, and the stage has room for it.
+                    unsafe { transpose(&Rect { start: walk.locate(0).0, rows, cols, row_stride, col_stride }, size, stage, pitch) };
+                    *walk = Walk::over(stage, size, [(rows, pitch as isize), (cols, 1)]);
+                    stage = stage.wrapping_add(stage_bytes(index));
+                }
+                // SAFETY: the caller's promise; tiles are disjoint.
+                unsafe { run_range(&mut machine, kernel, &local, 0..rows * cols, block) };
+            }
+        });
+    }
+}

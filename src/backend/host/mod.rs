@@ -1,0 +1,36 @@
+//! Runs kernels on the processor.
+//!
+//! A kernel is interpreted a block of elements at a time: each instruction is one vectorised loop
+//! over the block, temporaries stay in the first-level cache, and blocks are spread over rayon.
+
+mod buffer;
+mod cast;
+mod lookahead;
+mod loops;
+mod machine;
+mod map;
+mod moves;
+pub(crate) mod parallel;
+pub(crate) mod simd;
+mod transpose;
+mod walk;
+
+pub(crate) use buffer::{HostBuffer, release_cached_memory, stats, uninitialised_vec};
+
+use crate::kernel::Kernel;
+use crate::memory::Counters;
+
+pub(crate) const NAME: &str = "host";
+
+pub(crate) static COUNTERS: Counters = Counters::new();
+
+/// Runs `kernel` over the memory that starts at each of `buffers`.
+///
+/// # Safety
+/// Every access must stay inside its buffer, what is loaded must be initialised, and nothing else
+/// may use what is stored to.
+pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
+    COUNTERS.launches.add(1);
+    // SAFETY: the caller's promise.
+    unsafe { map::run(kernel, buffers) }
+}

@@ -1,0 +1,161 @@
+//! Moves strided rectangles of elements to and from dense memory.
+
+use std::marker::PhantomData;
+
+use super::simd::{Output, Routine, compiled};
+
+/// Rows of elements in memory; strides count elements.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rect {
+    pub start: *mut u8,
+    pub rows: usize,
+    pub cols: usize,
+    pub row_stride: isize,
+    pub col_stride: isize,
+}
+
+/// Evaluates `$body` with `$E` as an unsigned integer of `$size` bytes.
+macro_rules! by_size {
+    ($size:expr, $E:ident => $body:expr) => {
+        by_size!($size, $E => $body; 1 u8, 2 u16, 4 u32, 8 u64, 16 u128)
+    };
+    ($size:expr, $E:ident => $body:expr; $($bytes:literal $ty:ty),*) => {
+        match $size {
+            $($bytes => {
+                type $E = $ty;
+                $body
+            })*
+            size => unreachable!("no element has {size} bytes"),
+        }
+    };
+}
+pub(super) use by_size;
+
+struct Gather<E>(PhantomData<E>);
+
+impl<E: Copy> Gather<E> {
+    /// The column stride is a parameter so that calls with a constant get their own vector code.
+    ///
+    /// # Safety
+    /// As for [`gather`].
+    #[inline(always)]
+    unsafe fn rows(out: *mut E, rect: &Rect, col_stride: isize) {
+        for row in 0..rect.rows {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let (from, to) = (rect.start.cast::<E>().offset(row as isize * rect.row_stride), out.add(row * rect.cols));
+                for col in 0..rect.cols {
+                    to.add(col).write_unaligned(from.offset(col as isize * col_stride).read_unaligned());
+                }
+            }
+        }
+    }
+
+    /// Goes down each column in turn, which makes the inner loop the long one.
+    ///
+    /// # Safety
+    /// As for [`gather`].
+    #[inline(always)]
+    unsafe fn columns(out: *mut E, rect: &Rect) {
+        for col in 0..rect.cols {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let from = rect.start.cast::<E>().offset(col as isize * rect.col_stride);
+                for row in 0..rect.rows {
+                    let element = from.offset(row as isize * rect.row_stride).read_unaligned();
+                    out.add(row * rect.cols + col).write_unaligned(element);
+                }
+            }
+        }
+    }
+}
+
+impl<E: Copy> Routine for Gather<E> {
+    type Input = Rect;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, rect: &Rect) {
+        let (out, rect) = (output.as_mut_ptr().cast(), &{ *rect });
+        // SAFETY: the caller's promise.
+        unsafe {
+            match rect.col_stride {
+                _ if rect.cols < 8 && rect.rows > rect.cols => Self::columns(out, rect),
+                -1 => Self::rows(out, rect, -1),
+                0 => Self::rows(out, rect, 0),
+                1 => Self::rows(out, rect, 1),
+                2 => Self::rows(out, rect, 2),
+                stride => Self::rows(out, rect, stride),
+            }
+        }
+    }
+}
+
+/// Copies `rect`, of elements of `size` bytes, to dense rows at `to`.
+///
+/// # Safety
+/// `rect` must be readable, `to` writable for as many elements, and the two apart.
+#[inline]
+pub(super) unsafe fn gather(rect: &Rect, size: usize, to: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let output = std::slice::from_raw_parts_mut(to.cast(), rect.rows * rect.cols * size);
+        by_size!(size, E => compiled::<Gather<E>>())(output, rect);
+    }
+}
+
+/// Copies dense rows at `from` to `rect`.
+///
+/// # Safety
+/// `rect` must be writable, and `from` readable for as many elements.
+#[inline]
+pub(super) unsafe fn scatter(from: *const u8, size: usize, rect: &Rect) {
+    for row in 0..rect.rows {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let from = from.add(row * rect.cols * size);
+            let to = rect.start.offset(row as isize * rect.row_stride * size as isize);
+            if rect.col_stride == 1 && rect.cols >= 8 {
+                to.copy_from(from, rect.cols * size);
+                continue;
+            }
+            by_size!(size, E => for col in 0..rect.cols {
+                let element = from.cast::<E>().add(col).read_unaligned();
+                to.cast::<E>().offset(col as isize * rect.col_stride).write_unaligned(element);
+            })
+        }
+    }
+}
+
+struct Count<E>(PhantomData<E>);
+
+impl<E: Copy + 'static> Routine for Count<E>
+where
+    usize: num_traits::AsPrimitive<E>,
+{
+    type Input = Rect;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, &rect: &Rect) {
+        let out = output.as_mut_ptr().cast::<E>();
+        for row in 0..rect.rows {
+            let mut position = rect.start.addr().wrapping_add_signed(row as isize * rect.row_stride);
+            for col in 0..rect.cols {
+                // SAFETY: the output has room for the rectangle.
+                unsafe { out.add(row * rect.cols + col).write_unaligned(num_traits::AsPrimitive::as_(position)) };
+                position = position.wrapping_add_signed(rect.col_stride);
+            }
+        }
+    }
+}
+
+/// Writes the addresses in `rect`, taken as positions, as integers of `size` bytes.
+///
+/// # Safety
+/// `to` must be writable for as many elements as `rect` has.
+pub(super) unsafe fn count(rect: &Rect, size: usize, to: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let output = std::slice::from_raw_parts_mut(to.cast(), rect.rows * rect.cols * size);
+        by_size!(size, E => compiled::<Count<E>>(); 4 u32, 8 u64)(output, rect);
+    }
+}

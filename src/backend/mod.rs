@@ -1,0 +1,5 @@
+//! The two ways to run a kernel.
+
+pub(crate) mod host;
+#[cfg(feature = "opencl")]
+pub(crate) mod opencl;

@@ -1,0 +1,65 @@
+//! Device memory, drawn from and returned to the device's pool.
+
+use std::sync::Arc;
+
+use ocl::core::{self as cl, Mem};
+
+use super::Context;
+use crate::error::{Error, Result};
+use crate::memory::size_class;
+
+pub(crate) struct DeviceBuffer {
+    context: Arc<Context>,
+    /// Present until the buffer is dropped.
+    mem: Option<Mem>,
+    bytes: usize,
+    capacity: usize,
+}
+
+impl DeviceBuffer {
+    /// Uninitialised room for `len` elements of `size` bytes. Some drivers only find out that they
+    /// lack the memory when it is first used.
+    pub fn allocate(context: &Arc<Context>, len: usize, size: usize) -> Result<DeviceBuffer> {
+        // The largest size a driver reports is often well below what works, so only the total counts.
+        let bytes = len.checked_mul(size).filter(|&bytes| bytes <= context.limits.memory_bytes);
+        let Some((bytes, capacity)) = bytes.and_then(|bytes| Some((bytes, size_class(bytes)?))) else {
+            return Err(Error::OutOfMemory { device: context.name.clone(), bytes: len as u128 * size as u128 });
+        };
+        // Rounding is for reuse, and must not be what makes a huge array fail.
+        let capacity = if capacity > context.limits.memory_bytes / 8 { bytes } else { capacity };
+        let mem = match context.pool.take(capacity) {
+            Some(mem) => mem,
+            None => {
+                // Drivers that use host memory may abort if a deferred allocation fails.
+                let eager = if context.limits.is_gpu { cl::MemFlags::empty() } else { cl::MEM_ALLOC_HOST_PTR };
+                // SAFETY: no host memory is lent to the driver.
+                let mem = unsafe { cl::create_buffer::<_, u8>(&context.handles()?.context, cl::MEM_READ_WRITE | eager, capacity, None) };
+                context.backlog.lock().fresh_bytes += bytes;
+                mem.map_err(context.failure("allocate a buffer", bytes))?
+            }
+        };
+        context.counters.allocated(bytes);
+        Ok(DeviceBuffer { context: Arc::clone(context), mem: Some(mem), bytes, capacity })
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn mem(&self) -> &Mem {
+        self.mem.as_ref().expect("present until dropped")
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for DeviceBuffer {
+    fn drop(&mut self) {
+        self.context.counters.freed(self.bytes);
+        if let Some(mem) = self.mem.take() {
+            self.context.pool.put(self.capacity, mem);
+        }
+    }
+}

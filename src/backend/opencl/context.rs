@@ -1,0 +1,182 @@
+//! One device with its queue.
+//!
+//! The queue is in order, which is what makes it safe to reuse a buffer as soon as it is dropped.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use ocl::core::{self as cl, ArgVal, CommandQueue, DeviceId, Event, Mem, Status};
+use ocl::ffi;
+use parking_lot::Mutex;
+
+use super::discover::{Limits, text};
+use super::schedule::Plan;
+use super::transfer::Staging;
+use super::{DeviceBuffer, program, render};
+use crate::error::{Error, Result};
+use crate::kernel::Kernel;
+use crate::memory::{Counters, Pool, Stats};
+
+/// The host waits for the device once it is between one and two of these ahead.
+const LAUNCHES_PER_MARKER: usize = 64;
+const FRESH_BYTES_PER_MARKER: usize = 256 << 20;
+
+/// For calls with no events to wait for.
+pub(super) const NO_EVENTS: Option<&Event> = None;
+/// For calls whose event is not wanted.
+pub(super) const NO_EVENT: Option<&mut Event> = None;
+
+pub(crate) struct Context {
+    /// Unique in the process, unlike an address.
+    pub(super) id: u64,
+    pub name: String,
+    pub limits: Limits,
+    pub counters: Counters,
+    pub(super) device: DeviceId,
+    pub(super) pool: Pool<Mem>,
+    pub(super) staging: Mutex<Option<Staging>>,
+    pub(super) backlog: Mutex<Backlog>,
+    /// Opening takes a GPU driver a good part of a second, so it waits for the first use.
+    handles: OnceLock<Result<Handles>>,
+}
+
+pub(crate) struct Handles {
+    pub context: cl::Context,
+    pub queue: CommandQueue,
+}
+
+/// What has been queued since the last marker.
+#[derive(Default)]
+pub(super) struct Backlog {
+    launches: usize,
+    /// A buffer that was released stays allocated while queued work uses it.
+    pub fresh_bytes: usize,
+    marker: Option<Event>,
+}
+
+impl Context {
+    pub(super) fn new(device: DeviceId, limits: Limits) -> Arc<Context> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let pool_limit = if limits.shares_memory { (limits.memory_bytes / 4).min(2 << 30) } else { limits.memory_bytes / 4 };
+        Arc::new(Context {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            name: text(device, ffi::CL_DEVICE_NAME),
+            limits,
+            counters: Counters::new(),
+            device,
+            pool: Pool::new(pool_limit),
+            staging: Mutex::new(None),
+            backlog: Mutex::default(),
+            handles: OnceLock::new(),
+        })
+    }
+
+    /// The same hardware as a separate device that claims other limits.
+    #[cfg(test)]
+    pub fn masked(&self, mask: impl FnOnce(&mut Limits)) -> Arc<Context> {
+        let mut limits = self.limits.clone();
+        mask(&mut limits);
+        Context::new(self.device, limits)
+    }
+
+    /// Opens the device if it is not open yet.
+    pub fn handles(&self) -> Result<&Handles> {
+        let open = || {
+            let context = cl::create_context(None, &[self.device], None, None)?;
+            let queue = cl::create_command_queue(&context, self.device, None)?;
+            Ok(Handles { context, queue })
+        };
+        self.handles.get_or_init(|| open().map_err(self.failure("open the device", 0))).as_ref().map_err(Error::clone)
+    }
+
+    /// Turns the driver's error from an action that needed `bytes` of memory into ours.
+    pub(super) fn failure(&self, action: &'static str, bytes: usize) -> impl Fn(cl::Error) -> Error {
+        move |error| match error.api_status() {
+            Some(Status::CL_MEM_OBJECT_ALLOCATION_FAILURE | Status::CL_INVALID_BUFFER_SIZE | Status::CL_OUT_OF_HOST_MEMORY)
+                if bytes > 0 =>
+            {
+                Error::OutOfMemory { device: self.name.clone(), bytes: bytes as u128 }
+            }
+            status => {
+                let status = status.map_or_else(|| error.to_string(), |status| format!("{status:?}"));
+                Error::Driver { device: self.name.clone(), action, status }
+            }
+        }
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.counters.snapshot(self.pool.bytes())
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        match self.handles.get() {
+            Some(Ok(handles)) => cl::finish(&handles.queue).map_err(self.failure("finish queued work", 0)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn release_cached_memory(&self) {
+        self.pool.clear();
+        // Released buffers are freed only once the work that uses them is done.
+        _ = self.finish();
+        *self.staging.lock() = None;
+    }
+
+    /// The source of the program specialised for `kernel`.
+    pub fn source(&self, kernel: &Kernel) -> String {
+        let plan = Plan::new(kernel, &self.limits);
+        render::source(&plan.recipe, Some(&plan.sizes), &self.limits)
+    }
+
+    /// Queues `kernel`. On failure, nothing has been written.
+    ///
+    /// # Safety
+    /// Every access must stay inside its buffer.
+    pub unsafe fn run(&self, kernel: &Kernel, buffers: &[&DeviceBuffer]) -> Result<()> {
+        let handles = self.handles()?;
+        let plan = Plan::new(kernel, &self.limits);
+        let words = |specialised| plan.words(kernel, specialised);
+        let (program, words) = program::find(self, kernel, &plan).map(|(program, specialised)| (program, words(specialised)))?;
+        let failure = self.failure("launch a kernel", buffers.iter().map(|buffer| buffer.bytes()).max().unwrap_or(0));
+
+        let spilled = plan.recipe.spills(words.len(), &self.limits).then(|| {
+            // SAFETY: the words are copied before the call returns.
+            unsafe { cl::create_buffer(&handles.context, cl::MEM_READ_ONLY | cl::MEM_COPY_HOST_PTR, words.len(), Some(&words)) }
+        });
+        let spilled = spilled.transpose().map_err(&failure)?;
+        let words = match &spilled {
+            Some(buffer) => ArgVal::mem(buffer),
+            // SAFETY: the words outlive the argument, and have the layout of the program's struct.
+            None => unsafe { ArgVal::from_raw(size_of_val(&words[..]), words.as_ptr().cast(), false) },
+        };
+        let arguments = buffers.iter().map(|buffer| ArgVal::mem(buffer.mem())).chain([words]);
+        let group = plan.recipe.schedule.group;
+        // SAFETY: the caller's promise.
+        unsafe { program.launch(&handles.queue, arguments, plan.groups * group, group) }.map_err(&failure)?;
+        self.after_launch(kernel.len());
+        Ok(())
+    }
+
+    /// Keeps the device busy and the queue short. Errors here show up when the results are read.
+    pub(super) fn after_launch(&self, elements: usize) {
+        self.counters.launches.add(1);
+        let Ok(Handles { queue, .. }) = self.handles() else { return };
+        let mut backlog = self.backlog.lock();
+        backlog.launches += 1;
+        let is_full = backlog.launches >= LAUNCHES_PER_MARKER || backlog.fresh_bytes >= FRESH_BYTES_PER_MARKER;
+        let mut earlier = None;
+        if is_full {
+            let mut marker = Event::null();
+            let marked = cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()));
+            earlier = std::mem::take(&mut *backlog).marker;
+            backlog.marker = marked.is_ok().then_some(marker);
+        }
+        drop(backlog);
+        if is_full || elements >= 1 << 20 {
+            _ = cl::flush(queue);
+        }
+        if let Some(earlier) = earlier {
+            _ = cl::wait_for_event(&earlier);
+        }
+    }
+}

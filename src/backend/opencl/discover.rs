@@ -1,0 +1,127 @@
+//! Finds the devices of every platform, once.
+
+use std::sync::{Arc, LazyLock};
+
+use ocl::core::{self as cl, DeviceId, PlatformId};
+use ocl::ffi;
+
+use super::Context;
+
+/// What a device can do, as far as code generation cares.
+#[derive(Clone, Debug)]
+pub(crate) struct Limits {
+    pub is_gpu: bool,
+    /// Whether it shares the host's memory, as CPUs and integrated GPUs do.
+    pub shares_memory: bool,
+    pub has_f64: bool,
+    /// Whether `f32` division and square roots can be correctly rounded.
+    pub exact_division: bool,
+    pub compute_units: usize,
+    /// Work-items per group; a power of two.
+    pub group: usize,
+    pub local_bytes: usize,
+    pub argument_bytes: usize,
+    pub memory_bytes: usize,
+}
+
+impl Limits {
+    pub(super) fn of(device: DeviceId) -> Limits {
+        let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
+        let group = number(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(number(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
+        Limits {
+            is_gpu: number(ffi::CL_DEVICE_TYPE) as u64 & (ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_CPU)
+                == ffi::CL_DEVICE_TYPE_GPU,
+            shares_memory: number(ffi::CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
+            has_f64: text(device, ffi::CL_DEVICE_EXTENSIONS).contains("cl_khr_fp64"),
+            exact_division: number(ffi::CL_DEVICE_SINGLE_FP_CONFIG) as u64 & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            compute_units: number(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).max(1),
+            group: 1 << group.clamp(1, 1024).ilog2(),
+            local_bytes: number(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
+            argument_bytes: number(ffi::CL_DEVICE_MAX_PARAMETER_SIZE),
+            memory_bytes: number(ffi::CL_DEVICE_GLOBAL_MEM_SIZE),
+        }
+    }
+}
+
+/// A numeric property, or the first of a list of them; 0 if the driver does not answer.
+fn number(device: DeviceId, request: u32) -> u64 {
+    match cl::get_device_info_raw(device, request).unwrap_or_default().as_slice() {
+        bytes @ [_, _, _, _] => bytemuck::pod_read_unaligned::<u32>(bytes).into(),
+        bytes if bytes.len() == 8 => bytemuck::pod_read_unaligned(bytes),
+        bytes => bytes.get(..size_of::<usize>()).map_or(0, |first| bytemuck::pod_read_unaligned::<usize>(first) as u64),
+    }
+}
+
+pub(super) fn text(device: DeviceId, request: u32) -> String {
+    let bytes = cl::get_device_info_raw(device, request).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).trim_matches(|c: char| c == '\0' || c.is_whitespace()).to_owned()
+}
+
+/// Why a device cannot run our programs, if it cannot.
+pub(super) fn obstacle(device: DeviceId) -> Option<&'static str> {
+    let version = text(device, ffi::CL_DEVICE_VERSION);
+    let obstacles = [
+        (number(device, ffi::CL_DEVICE_AVAILABLE) == 0, "it is not available"),
+        (number(device, ffi::CL_DEVICE_COMPILER_AVAILABLE) == 0, "it has no compiler"),
+        (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"), "it is older than OpenCL 1.2"),
+        ((number(device, ffi::CL_DEVICE_ENDIAN_LITTLE) != 0) != cfg!(target_endian = "little"), "its byte order differs"),
+    ];
+    obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+}
+
+#[derive(Default)]
+pub(crate) struct Discovery {
+    pub devices: Vec<Arc<Context>>,
+    /// Why something that might have been a device is not one.
+    pub notes: Vec<String>,
+}
+
+/// Drivers lose devices when their first listings run concurrently, so there is only one.
+pub(crate) fn discovered() -> &'static Discovery {
+    static DISCOVERY: LazyLock<Discovery> = LazyLock::new(discover);
+    &DISCOVERY
+}
+
+fn discover() -> Discovery {
+    let mut found = Discovery::default();
+    let platforms = platforms();
+    if platforms.is_empty() {
+        found.notes.push(why_no_platform().into());
+    }
+    for platform in platforms {
+        let devices = cl::get_device_ids(platform, Some(cl::DeviceType::ALL), None).unwrap_or_default();
+        if devices.is_empty() {
+            let name = cl::get_platform_info(platform, cl::PlatformInfo::Name).map(String::from).unwrap_or_default();
+            found.notes.push(format!("the OpenCL driver {name:?} lists no device"));
+        }
+        for device in devices {
+            match obstacle(device) {
+                None => found.devices.push(Context::new(device, Limits::of(device))),
+                Some(reason) => found.notes.push(format!("{} is skipped: {reason}", text(device, ffi::CL_DEVICE_NAME))),
+            }
+        }
+    }
+    found.devices.iter().for_each(|device| log::debug!("found {}: {:?}", device.name, device.limits));
+    found.notes.iter().for_each(|note| log::debug!("{note}"));
+    found
+}
+
+fn platforms() -> Vec<PlatformId> {
+    let mut count = 0;
+    // SAFETY: with no room for entries, the call writes only the count.
+    let status = unsafe { ffi::clGetPlatformIDs(0, std::ptr::null_mut(), &mut count) };
+    // ocl's own listing retries for ten seconds when there is no driver.
+    if status != ffi::CL_SUCCESS || count == 0 { Vec::new() } else { cl::get_platform_ids().unwrap_or_default() }
+}
+
+fn why_no_platform() -> &'static str {
+    #[cfg(target_os = "linux")]
+    {
+        // SAFETY: the names are C strings, and with RTLD_NOLOAD no library's code runs.
+        let is_open = |name: &std::ffi::CStr| unsafe { !libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null() };
+        if !is_open(c"libOpenCL.so.1") && !is_open(c"libOpenCL.so") {
+            return "the OpenCL loader, libOpenCL.so.1, is not installed (on Debian and Ubuntu: ocl-icd-libopencl1)";
+        }
+    }
+    "the OpenCL loader found no driver (a GPU's comes with its graphics driver)"
+}

@@ -1,0 +1,19 @@
+//! Runs kernels on an OpenCL device.
+//!
+//! A kernel is given a `Schedule`, which says how work-items divide it. The two together are the key
+//! of a memoized program, whose source is rendered only when the key is new.
+
+mod buffer;
+mod context;
+mod discover;
+mod disk_cache;
+mod indexing;
+mod program;
+mod render;
+mod scalar;
+mod schedule;
+mod transfer;
+
+pub(crate) use buffer::DeviceBuffer;
+pub(crate) use context::Context;
+pub(crate) use discover::{Limits, discovered};

@@ -1,0 +1,184 @@
+//! Built programs, memoized for the whole process.
+
+use std::ffi::CString;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Instant;
+
+use memoize::memoize;
+use ocl::core::{self as cl, ArgVal, CommandQueue, ProgramBuildInfo, ProgramBuildInfoResult, ProgramInfo, ProgramInfoResult};
+use ocl::ffi;
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHasher};
+
+use super::context::{NO_EVENT, NO_EVENTS};
+use super::discover::text;
+use super::disk_cache::DiskCache;
+use super::indexing::Sizes;
+use super::schedule::{Plan, Recipe};
+use super::{Context, render};
+use crate::error::{Error, Result};
+use crate::kernel::Kernel;
+
+/// An expression gets a program of its own for this many shapes; later ones share a generic program.
+const SPECIALISED_SHAPES: usize = 8;
+const COMPILER_STACK: usize = 256 << 20;
+
+pub(super) struct Program {
+    /// Arguments are state of the kernel object, so the lock spans setting them and launching.
+    entry: Mutex<Entry>,
+}
+
+struct Entry {
+    kernel: cl::Kernel,
+    /// CPU drivers finish compiling on a thread of their own at the first launch, and crash if the
+    /// process exits meanwhile. So that launch is waited for.
+    compiles_at_launch: bool,
+}
+
+impl Program {
+    /// # Safety
+    /// The program must stay inside its buffers when run with these arguments.
+    pub unsafe fn launch<'a>(&self, queue: &CommandQueue, arguments: impl Iterator<Item = ArgVal<'a>>, items: usize, group: usize) -> cl::Result<()> {
+        let mut entry = self.entry.lock();
+        for (index, argument) in (0..).zip(arguments) {
+            cl::set_kernel_arg(&entry.kernel, index, argument)?;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { cl::enqueue_kernel(queue, &entry.kernel, 1, None, &[items, 1, 1], Some([group, 1, 1]), NO_EVENTS, NO_EVENT) }?;
+        if std::mem::take(&mut entry.compiles_at_launch) {
+            _ = cl::finish(queue);
+        }
+        Ok(())
+    }
+}
+
+/// Everything that a program's source depends on.
+#[derive(PartialEq, Eq)]
+struct Key {
+    hash: u64,
+    context: u64,
+    recipe: Arc<Recipe>,
+    sizes: Option<Sizes>,
+}
+
+impl Key {
+    fn new(context: &Context, recipe: &Arc<Recipe>, sizes: Option<&Sizes>) -> Key {
+        let hash = FxBuildHasher.hash_one((context.id, recipe, sizes));
+        Key { hash, context: context.id, recipe: Arc::clone(recipe), sizes: sizes.cloned() }
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+/// `memoize` would cache errors, and let simultaneous misses all build. So it only hands out an empty
+/// slot, under [`MEMO`], and the first thread to lock the slot fills it.
+#[memoize(SharedCache, Capacity: 1024)]
+fn slot(_key: Arc<Key>) -> Arc<Mutex<Option<Arc<Program>>>> {
+    Arc::default()
+}
+
+/// The hashes of the keys that an expression has been specialised for.
+#[memoize(SharedCache, Capacity: 4096)]
+fn specialisations(_expression: u64) -> Arc<Mutex<Vec<u64>>> {
+    Arc::default()
+}
+
+static MEMO: Mutex<()> = Mutex::new(());
+
+/// Hashes a kernel's code and the directions of its accesses, but no lengths.
+fn expression_hash(context: &Context, kernel: &Kernel) -> u64 {
+    let mut hasher = FxHasher::default();
+    (context.id, &kernel.code.instrs, &kernel.stores).hash(&mut hasher);
+    for access in &kernel.accesses {
+        access.strides.iter().for_each(|&stride| stride.clamp(-2, 2).hash(&mut hasher));
+    }
+    hasher.finish()
+}
+
+/// The program for `plan`, and whether it is specialised on the plan's sizes.
+pub(super) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(Arc<Program>, bool)> {
+    let special = Key::new(context, &plan.recipe, Some(&plan.sizes));
+    let expression = expression_hash(context, kernel);
+    let (slot, specialised) = {
+        let _memo = MEMO.lock();
+        let known = specialisations(expression);
+        let mut known = known.lock();
+        if known.len() < SPECIALISED_SHAPES && !known.contains(&special.hash) {
+            known.push(special.hash);
+        }
+        let specialised = known.contains(&special.hash);
+        (slot(Arc::new(if specialised { special } else { Key::new(context, &plan.recipe, None) })), specialised)
+    };
+    let mut slot = slot.lock();
+    let program = match &*slot {
+        Some(program) => program,
+        None => {
+            let source = render::source(&plan.recipe, specialised.then_some(&plan.sizes), &context.limits);
+            slot.insert(Arc::new(build(context, &source)?))
+        }
+    };
+    Ok((Arc::clone(program), specialised))
+}
+
+/// Compiles `source`, whose kernel is named `run`, or loads it from the disk cache.
+pub(super) fn build(context: &Context, source: &str) -> Result<Program> {
+    // Compilers recurse along chains of operations, deeper than the caller's stack may allow.
+    let program = std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().name("ndfuse-build".into()).stack_size(COMPILER_STACK);
+        match builder.spawn_scoped(scope, || load_or_compile(context, source)) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => load_or_compile(context, source),
+        }
+    })?;
+    let kernel = cl::create_kernel(&program, "run").map_err(context.failure("create a kernel", 0))?;
+    Ok(Program { entry: Mutex::new(Entry { kernel, compiles_at_launch: !context.limits.is_gpu }) })
+}
+
+fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
+    let (started, device, handles) = (Instant::now(), context.device, context.handles()?);
+    let options = if context.limits.exact_division { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
+    let link = |program: &cl::Program| {
+        // SAFETY: the handles are valid, and without a callback the call returns when it is done.
+        // ocl's wrapper reports success when a build fails with an empty log.
+        unsafe { ffi::clBuildProgram(program.as_ptr(), 1, &device.as_raw(), options.as_ptr(), None, std::ptr::null_mut()) }
+    };
+
+    let cache = DiskCache::global().map(|cache| {
+        let versions = [ffi::CL_DEVICE_VERSION, ffi::CL_DRIVER_VERSION].map(|request| text(device, request));
+        (cache, DiskCache::key(&[source, &options.to_string_lossy(), &context.name, &versions[0], &versions[1]]))
+    });
+    if let Some(binary) = cache.and_then(|(cache, key)| cache.load(key))
+        && let Ok(program) = cl::create_program_with_binary(&handles.context, &[device], &[&binary])
+        && link(&program) == ffi::CL_SUCCESS
+    {
+        context.counters.programs_loaded.add(1);
+        log::debug!("loaded a program for {} from the disk cache in {:.1?}", context.name, started.elapsed());
+        return Ok(program);
+    }
+
+    let failed = |log: String| Error::Build { device: context.name.clone(), log };
+    let text = CString::new(source).map_err(|_| failed("the source contains a NUL character".into()))?;
+    let program = cl::create_program_with_source(&handles.context, &[text]).map_err(context.failure("create a program", 0))?;
+    let status = link(&program);
+    if status != ffi::CL_SUCCESS {
+        return Err(failed(match cl::get_program_build_info(&program, device, ProgramBuildInfo::BuildLog) {
+            Ok(ProgramBuildInfoResult::BuildLog(log)) if !log.trim().is_empty() => log,
+            _ => format!("error {status}, with an empty log"),
+        }));
+    }
+    context.counters.programs_built.add(1);
+    log::debug!("built a program for {} in {:.1?}", context.name, started.elapsed());
+    log::trace!("{source}");
+    if let Some((cache, key)) = cache
+        && let Ok(ProgramInfoResult::Binaries(binaries)) = cl::get_program_info(&program, ProgramInfo::Binaries)
+        && let [binary] = &binaries[..]
+    {
+        cache.store(key, binary);
+    }
+    Ok(program)
+}

@@ -1,0 +1,266 @@
+//! Writes a scheduled kernel as OpenCL C, by filling in one of the files in `kernels/`.
+
+use std::fmt::Write;
+
+use super::Limits;
+use super::indexing::{Factor, Packing, Route, Size, Sizes, Term};
+use super::scalar::{Functions, c_type, from_bits, raw_type};
+use super::schedule::{COL, ROW, Recipe, Tiling};
+use crate::dtype::DType;
+use crate::kernel::{Kind, Value};
+
+const COMMON: &str = include_str!("../../../kernels/common.cl");
+const MAP: &str = include_str!("../../../kernels/map.cl");
+const TILE: &str = include_str!("../../../kernels/tile.cl");
+
+/// The program's source: specialised if `sizes` are given, else taking them as arguments.
+pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) -> String {
+    let (indices, template): (&[&str], _) = match recipe.schedule.tiling {
+        Tiling::Map { .. } => (&["i"], MAP),
+        Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
+    };
+    let mut writer = Writer { recipe, indices, defines: String::new(), functions: Functions::default() };
+    let mut slots = writer.interface(sizes, limits);
+    slots.extend(match recipe.schedule.tiling {
+        Tiling::Map { packs } => writer.map(packs),
+        Tiling::Tile { rows, cols, down_first } => writer.tile(rows, cols, down_first),
+    });
+    let uses_f64 = recipe.instrs.iter().any(|instr| instr.dtype.part() == DType::F64);
+    let extension = if uses_f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" };
+    format!("{extension}{}\n{COMMON}\n{}\n{}", writer.defines, writer.functions.definitions(), fill(template, &slots))
+}
+
+/// Generated lines, by the name of the template line they replace.
+pub(super) type Slots = Vec<(&'static str, Vec<String>)>;
+
+pub(super) fn fill(template: &str, slots: &[(&str, Vec<String>)]) -> String {
+    let mut text = String::new();
+    for line in template.lines() {
+        let Some((indent, name)) = line.split_once('$') else {
+            text.extend([line, "\n"]);
+            continue;
+        };
+        let (_, lines) = slots.iter().find(|slot| slot.0 == name).expect("every slot of a template is filled");
+        lines.iter().for_each(|line| text.extend([indent, line, "\n"]));
+    }
+    text
+}
+
+/// Access `n` reads or writes buffer `b…` at `AT{n}(indices)`, by way of the private array `a{n}`.
+pub(super) struct Writer<'a> {
+    pub recipe: &'a Recipe,
+    /// The names of the flat indices.
+    indices: &'a [&'a str],
+    defines: String,
+    pub functions: Functions,
+}
+
+fn size_name(size: Size) -> String {
+    match size {
+        Size::Named(name) | Size::NamedDivisor(name) => name.to_owned(),
+        Size::Inside { axis } => format!("INSIDE{axis}"),
+        Size::Factor { access, axis } => format!("STEP{access}_{axis}"),
+    }
+}
+
+impl Writer<'_> {
+    pub fn define(&mut self, name: &str, value: impl std::fmt::Display) {
+        _ = writeln!(self.defines, "#define {name} {value}");
+    }
+
+    fn route(&self, access: usize) -> &Route {
+        &self.recipe.schedule.routes[access]
+    }
+
+    /// Defines the constants and positions, and gives the kernel's parameters and their unpacking.
+    fn interface(&mut self, sizes: Option<&Sizes>, limits: &Limits) -> Slots {
+        let (recipe, schedule) = (self.recipe, &self.recipe.schedule);
+        _ = writeln!(self.defines, "typedef {} index_t;", if schedule.wide { "ulong" } else { "uint" });
+        self.define("GROUP", schedule.group);
+        self.define("WIDTH", schedule.width);
+
+        let mut arguments = Vec::new();
+        let mut argument = |declaration: String, convert: &dyn Fn(&str) -> String| {
+            arguments.push(format!("const {declaration} = {};", convert(&format!("WORD({})", arguments.len()))));
+        };
+        for access in 0..schedule.routes.len() {
+            argument(format!("index_t offset{access}"), &str::to_owned);
+        }
+        for (value, instr) in recipe.instrs.iter().enumerate().filter(|(_, instr)| matches!(instr.kind, Kind::Scalar(_))) {
+            argument(format!("{} s{value}", c_type(instr.dtype)), &|word| from_bits(instr.dtype, word));
+        }
+        for (index, &size) in schedule.sizes.iter().enumerate() {
+            let name = size_name(size);
+            match sizes {
+                Some(sizes) => self.define(&name, format!("((index_t){}L)", sizes[index])),
+                None => argument(format!("index_t {name}"), &str::to_owned),
+            }
+            if size.is_divisor() && sizes.is_none() && !schedule.wide {
+                argument(format!("ulong {name}_MAGIC"), &str::to_owned);
+                self.define(&format!("BY_{name}(i)"), format!("DIVIDE(i, {name}_MAGIC)"));
+            } else if size.is_divisor() {
+                self.define(&format!("BY_{name}(i)"), format!("((i) / {name})"));
+            }
+        }
+        for (access, route) in schedule.routes.iter().enumerate() {
+            let terms: String = route.terms.iter().map(|term| self.term(access, term)).collect();
+            self.define(&format!("AT{access}({})", self.indices.join(", ")), format!("(offset{access}{terms})"));
+        }
+
+        let mut parameters: Vec<String> = (0..recipe.buffers()).map(|buffer| self.buffer_parameter(buffer)).collect();
+        if recipe.spills(arguments.len(), limits) {
+            self.define("WORD(k)", "words[k]");
+            parameters.push("global const ulong *words".into());
+        } else {
+            _ = writeln!(self.defines, "typedef struct {{ ulong at[{}]; }} Words;", arguments.len());
+            self.define("WORD(k)", "words.at[k]");
+            parameters.push("const Words words".into());
+        }
+        vec![("parameters", parameters), ("arguments", arguments)]
+    }
+
+    /// Not `restrict`, since an output may be an input's memory.
+    fn buffer_parameter(&self, buffer: usize) -> String {
+        let routes = &self.recipe.schedule.routes;
+        match routes.iter().position(|route| route.buffer == Some(buffer)) {
+            Some(access) if self.is_stored(access) => format!("global {} *b{buffer},", c_type(routes[access].dtype)),
+            Some(access) => format!("global const {} *b{buffer},", c_type(routes[access].dtype)),
+            None => format!("global const uchar *unused{buffer},"),
+        }
+    }
+
+    fn term(&self, access: usize, term: &Term) -> String {
+        let index = self.indices[term.index];
+        let quotient = if term.divided { format!("BY_INSIDE{}({index})", term.axis) } else { format!("({index})") };
+        Writer::scaled(access, term, &quotient)
+    }
+
+    fn scaled(access: usize, term: &Term, quotient: &str) -> String {
+        match term.factor {
+            Factor::Plus => format!(" + {quotient}"),
+            Factor::Minus => format!(" - {quotient}"),
+            Factor::Size => format!(" + {quotient} * {}", size_name(Size::Factor { access, axis: term.axis })),
+        }
+    }
+
+    pub fn is_stored(&self, access: usize) -> bool {
+        self.recipe.stores.iter().any(|store| store.access == access)
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = usize> + use<'_> {
+        self.recipe.instrs.iter().filter_map(|instr| match instr.kind {
+            Kind::Load(access) => Some(access as usize),
+            _ => None,
+        })
+    }
+
+    fn stores(&self) -> impl Iterator<Item = usize> + use<'_> {
+        self.recipe.stores.iter().map(|store| store.access)
+    }
+
+    /// The position of the first element of the current pack, or with `shift` of element `k`.
+    fn position(&self, access: usize, shift: bool) -> String {
+        let along = self.route(access).along;
+        let index = |(index, name): (usize, &&str)| format!("{name}{}", if shift && index == along { " + k" } else { "" });
+        format!("AT{access}({})", self.indices.iter().enumerate().map(index).collect::<Vec<_>>().join(", "))
+    }
+
+    /// Moves element `k` of the current pack between memory at `position` and the private array.
+    fn assignment(&self, access: usize, position: &str) -> String {
+        match self.route(access).buffer {
+            Some(buffer) if self.is_stored(access) => format!("b{buffer}[{position}] = a{access}[e + k];"),
+            Some(buffer) => format!("a{access}[e + k] = b{buffer}[{position}];"),
+            None => format!("a{access}[e + k] = {position};"),
+        }
+    }
+
+    /// Loads or stores element `k` of the current pack.
+    pub fn move_one(&self, access: usize) -> String {
+        self.assignment(access, &self.position(access, true))
+    }
+
+    /// Loads or stores the whole of the current pack, which starts at `e` in the private array.
+    pub fn move_pack(&self, access: usize) -> String {
+        let (route, first) = (self.route(access), self.position(access, false));
+        let name = match (route.packing, self.is_stored(access)) {
+            (Packing::Dense, false) => "LOAD_PACK",
+            (Packing::Dense, true) => "STORE_PACK",
+            (Packing::Reversed, false) => "LOAD_REVERSED",
+            (Packing::Scattered, _) => return format!("EACH(k, WIDTH) {}", self.move_one(access)),
+            _ => {
+                let innermost = route.terms.iter().find(|term| term.index == route.along && !term.divided);
+                let step = innermost.map_or_else(String::new, |term| Writer::scaled(access, term, "k"));
+                return format!("EACH(k, WIDTH) {}", self.assignment(access, &(first + &step)));
+            }
+        };
+        let (element, raw) = (c_type(route.dtype), raw_type(route.dtype.size() * self.recipe.schedule.width));
+        format!("{name}({element}, {raw}, WIDTH, a{access} + e, b{} + {first})", route.buffer.expect("packs are in memory"))
+    }
+
+    /// Declares the private array of an access. Elements past the end are computed too, from zeros.
+    pub fn array(&self, access: usize, len: &str) -> String {
+        format!("{} a{access}[{len}] = {{0}};", c_type(self.route(access).dtype))
+    }
+
+    /// The expression for an instruction's value, given the names of other values.
+    pub fn expression(&mut self, value: Value, name: impl Fn(Value) -> String) -> Option<String> {
+        let instrs = &self.recipe.instrs;
+        let instr = &instrs[value.index()];
+        match instr.kind {
+            Kind::Scalar(_) => Some(format!("s{}", value.0)),
+            Kind::Constant(bits) => Some(from_bits(instr.dtype, &format!("{bits:#x}ul"))),
+            Kind::Apply(op, _) => {
+                let args: Vec<_> = instr.args().iter().map(|&arg| (instrs[arg.index()].dtype, name(arg))).collect();
+                Some(self.functions.call(op, instr.dtype, &args))
+            }
+            _ => None,
+        }
+    }
+
+    /// The slots that every elementwise template has.
+    fn elementwise(&mut self) -> Slots {
+        let recipe = self.recipe;
+        let name = |value: Value| match recipe.instrs[value.index()].kind {
+            Kind::Load(access) => format!("a{access}[e]"),
+            _ => format!("v{}", value.0),
+        };
+        let mut compute = Vec::new();
+        for (index, instr) in (0..).zip(&recipe.instrs) {
+            let expression = self.expression(Value(index), name);
+            compute.extend(expression.map(|expression| format!("const {} v{index} = {expression};", c_type(instr.dtype))));
+        }
+        compute.extend(recipe.stores.iter().map(|store| format!("a{}[e] = {};", store.access, name(store.value))));
+        vec![
+            ("arrays", self.loads().chain(self.stores()).map(|access| self.array(access, "PACKS * WIDTH")).collect()),
+            ("compute", compute),
+            ("store_pack", self.stores().map(|access| self.move_pack(access)).collect()),
+        ]
+    }
+
+    fn map(&mut self, packs: usize) -> Slots {
+        self.define("PACKS", packs);
+        let mut slots = self.elementwise();
+        slots.extend([
+            ("load_pack", self.loads().map(|access| self.move_pack(access)).collect()),
+            ("load_one", self.loads().map(|access| self.move_one(access)).collect()),
+            ("store_one", self.stores().map(|access| self.move_one(access)).collect()),
+        ]);
+        slots
+    }
+
+    fn tile(&mut self, rows: usize, cols: usize, down_first: bool) -> Slots {
+        self.define("TILE_ROWS", rows);
+        self.define("TILE_COLS", cols);
+        self.define("DOWN_FIRST", u8::from(down_first));
+        let mut slots = self.elementwise();
+        let each = |along, line: &dyn Fn(usize) -> String| self.loads().filter(|&n| self.route(n).along == along).map(line).collect();
+        slots.extend([
+            ("tiles", each(ROW, &|n| format!("local {} tile{n}[TILE_COLS][TILE_ROWS + 1];", c_type(self.route(n).dtype)))),
+            ("load_crossing", each(ROW, &|n| self.move_pack(n))),
+            ("load_pack", each(COL, &|n| self.move_pack(n))),
+            ("write_tiles", each(ROW, &|n| format!("EACH(k, WIDTH) tile{n}[c][r + k] = a{n}[e + k];"))),
+            ("read_tiles", each(ROW, &|n| format!("EACH(k, WIDTH) a{n}[e + k] = tile{n}[c + k][r];"))),
+        ]);
+        slots
+    }
+}

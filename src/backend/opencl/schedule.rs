@@ -1,0 +1,186 @@
+//! Decides how work-items divide a kernel.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Limits;
+use super::indexing::{Indices, Packing, Route, Size, SizeList, Sizes, magic};
+use crate::kernel::{Access, Instr, Kernel, Store};
+use crate::layout::Dims;
+
+/// The widest access there is.
+const PACK_BYTES: usize = 16;
+/// Below this many elements the launch is all that takes time, and the plainest program does.
+const MIN_PACKED: usize = 1 << 15;
+/// Longer code is bound by arithmetic, and repeating it per element only slows the compiler.
+const MAX_UNROLLED_CODE: usize = 160;
+/// Axes shorter than this are read well enough through the cache.
+const MIN_TILE: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Tiling {
+    /// See `map.cl`.
+    Map { packs: usize },
+    /// See `tile.cl`.
+    Tile { rows: usize, cols: usize, down_first: bool },
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Schedule {
+    pub tiling: Tiling,
+    /// Work-items per group.
+    pub group: usize,
+    /// Elements per pack.
+    pub width: usize,
+    /// Whether indices need 64 bits.
+    pub wide: bool,
+    pub routes: Vec<Route>,
+    pub sizes: Vec<Size>,
+}
+
+/// A scheduled kernel without its shape, offsets and scalars.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Recipe {
+    pub instrs: Vec<Instr>,
+    pub stores: SmallVec<[Store; 2]>,
+    pub scalars: usize,
+    pub schedule: Schedule,
+}
+
+impl Recipe {
+    pub fn buffers(&self) -> usize {
+        self.schedule.routes.iter().filter_map(|route| route.buffer).max().map_or(0, |last| last + 1)
+    }
+
+    /// Whether so many words must be passed in a buffer, because arguments have no room for them.
+    pub fn spills(&self, words: usize, limits: &Limits) -> bool {
+        8 * (self.buffers() + words) > limits.argument_bytes.min(4096)
+    }
+}
+
+pub(super) struct Plan {
+    pub recipe: Arc<Recipe>,
+    pub sizes: Sizes,
+    pub groups: usize,
+}
+
+/// What each family of schedules decides.
+struct Choice<'a> {
+    tiling: Tiling,
+    group: usize,
+    width: usize,
+    indices: Indices<'a>,
+    /// For each access, the flat index that its packs run along.
+    along: Dims,
+    sizes: SizeList,
+    groups: usize,
+}
+
+impl Plan {
+    pub fn new(kernel: &Kernel, limits: &Limits) -> Plan {
+        let Choice { tiling, group, width, indices, along, mut sizes, groups } =
+            tile(kernel, limits).unwrap_or_else(|| map(kernel, limits));
+        let routes = along.iter().enumerate().map(|(access, &along)| indices.route(access, along, width, &mut sizes)).collect();
+        // The margin leaves room for work-items past the end.
+        let furthest = kernel.accesses.iter().map(|access| kernel.layout(access).span().1).max().unwrap_or(0);
+        let wide = furthest.max(kernel.len()) >= (1 << 31) - (1 << 24);
+        let schedule = Schedule { tiling, group, width, wide, routes, sizes: sizes.names };
+        let (instrs, stores) = (kernel.code.instrs.to_vec(), kernel.stores.clone());
+        let recipe = Arc::new(Recipe { instrs, stores, scalars: kernel.code.scalars.len(), schedule });
+        Plan { recipe, sizes: sizes.values, groups }
+    }
+
+    /// The program's arguments other than buffers: offsets, scalars, and sizes if it is generic.
+    pub fn words(&self, kernel: &Kernel, specialised: bool) -> SmallVec<[u64; 16]> {
+        let offsets = kernel.accesses.iter().map(|access| access.offset as u64);
+        let mut words: SmallVec<[u64; 16]> = offsets.chain(kernel.code.scalars.iter().copied()).collect();
+        let schedule = &self.recipe.schedule;
+        for (name, &size) in schedule.sizes.iter().zip(&self.sizes).filter(|_| !specialised) {
+            words.push(size as u64);
+            if name.is_divisor() && !schedule.wide {
+                words.push(magic(size as u64));
+            }
+        }
+        words
+    }
+}
+
+/// The most elements per pack that no moving access needs more than one instruction for.
+fn widest_pack(kernel: &Kernel) -> usize {
+    let moves = |access: &&Access| access.buffer.is_some() && access.strides.iter().any(|&stride| stride != 0);
+    PACK_BYTES / kernel.accesses.iter().filter(moves).map(|access| access.dtype.size()).max().unwrap_or(PACK_BYTES)
+}
+
+/// Whether an access walks a long run of neighbours that packs of `width` would read piecemeal.
+fn is_misaligned(indices: &Indices<'_>, access: &Access, along: usize, width: usize) -> bool {
+    let run = indices.axes[along].last().map_or(1, |&axis| indices.kernel.shape[axis]);
+    let is_packed = matches!(indices.packing(access, along, width), Packing::Dense | Packing::Reversed);
+    access.buffer.is_some() && indices.step(access, along).abs() == 1 && run >= 32 && !is_packed
+}
+
+fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
+    let indices = Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] };
+    let widest = widest_pack(kernel);
+    let (width, packs) = if kernel.len() < MIN_PACKED || kernel.code.instrs.len() > MAX_UNROLLED_CODE {
+        (1, 1)
+    } else if kernel.accesses.iter().any(|access| is_misaligned(&indices, access, 0, widest)) {
+        // Neighbouring work-items then take neighbouring elements, which the hardware joins up.
+        (1, crate::tune("SPREAD", widest.clamp(2, 8)))
+    } else {
+        (widest, crate::tune("PACKS", 1))
+    };
+    let group = limits.group.min(crate::tune("GROUP", 256));
+    let mut sizes = SizeList::default();
+    sizes.add(Size::Named("LEN"), kernel.len());
+    let (along, groups) = (smallvec![0; kernel.accesses.len()], kernel.len().div_ceil(group * packs * width));
+    Choice { tiling: Tiling::Map { packs }, group, width, indices, along, sizes, groups }
+}
+
+/// The flat indices of a tiled kernel.
+pub(super) const BATCH: usize = 0;
+pub(super) const ROW: usize = 1;
+pub(super) const COL: usize = 2;
+
+fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>> {
+    let last = kernel.shape.len().checked_sub(1)?;
+    let crossing = |index: usize| {
+        let axis = kernel.crossing_axis(&kernel.accesses[index]);
+        axis.filter(|&axis| kernel.shape[axis].min(kernel.shape[last]) >= MIN_TILE && !kernel.is_stored(index))
+    };
+    let axis = (0..kernel.accesses.len()).find_map(crossing).filter(|_| kernel.len() >= MIN_PACKED)?;
+    let staged = || (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis));
+
+    let side = |len: usize, most: usize| len.next_power_of_two().min(most);
+    let (mut rows, mut cols) = (side(kernel.shape[axis], crate::tune("TROWS", 64)), side(kernel.shape[last], crate::tune("TCOLS", 64)));
+    let staged_bytes: usize = staged().map(|index| kernel.accesses[index].dtype.size()).sum();
+    let all_bytes: usize = kernel.accesses.iter().map(|access| access.dtype.size()).sum();
+    let group = limits.group.min(crate::tune("TGROUP", 256));
+    // Each element that a work-item holds takes registers and another copy of the code.
+    let most_held = (crate::tune("HELD", 256) / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);
+    while (rows + 1) * cols * staged_bytes > limits.local_bytes.min(40 << 10) || rows * cols > group * most_held {
+        *if rows >= cols { &mut rows } else { &mut cols } /= 2;
+    }
+    if rows.min(cols) < 8 {
+        return None;
+    }
+
+    let batch = (0..last).filter(|&other| other != axis).collect();
+    let indices = Indices { kernel, axes: smallvec![batch, smallvec![axis], smallvec![last]] };
+    let mut along: Dims = smallvec![COL; kernel.accesses.len()];
+    staged().for_each(|index| along[index] = ROW);
+    let widest = widest_pack(kernel).min(rows).min(cols);
+    let is_aligned = [ROW, COL].iter().all(|&index| indices.len(index).is_multiple_of(widest))
+        && !kernel.accesses.iter().zip(&along).any(|(access, &along)| is_misaligned(&indices, access, along, widest));
+    let width = if is_aligned { widest } else { 1 };
+
+    let down_first = crate::tune("DOWN", 0) == 1;
+    let (down, across) = (indices.len(ROW).div_ceil(rows), indices.len(COL).div_ceil(cols));
+    let mut sizes = SizeList::default();
+    sizes.add(Size::Named("ROWS"), indices.len(ROW));
+    sizes.add(Size::Named("COLS"), indices.len(COL));
+    sizes.add(Size::NamedDivisor("TILES_FAST"), if down_first { down } else { across });
+    sizes.add(Size::NamedDivisor("TILES_SLOW"), if down_first { across } else { down });
+    let (group, groups) = (group.min(rows * cols / width), indices.len(BATCH) * down * across);
+    Some(Choice { tiling: Tiling::Tile { rows, cols, down_first }, group, width, indices, along, sizes, groups })
+}

@@ -1,0 +1,203 @@
+//! Shared memory on any device, and copies between devices.
+
+use std::sync::Arc;
+
+use super::mirror::Mirrors;
+use super::{Backend, Device};
+use crate::backend::host::{self, HostBuffer, parallel};
+#[cfg(feature = "opencl")]
+use crate::backend::opencl::DeviceBuffer;
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::kernel::Kernel;
+use crate::layout::Layout;
+
+/// Elements in memory. They are written only before the buffer is shared, or when it no longer is.
+#[derive(Clone)]
+pub(crate) struct Buffer(Arc<Storage>);
+
+struct Storage {
+    memory: Memory,
+    mirrors: Mirrors,
+}
+
+pub(crate) enum Memory {
+    Host(HostBuffer),
+    #[cfg(feature = "opencl")]
+    OpenCl(DeviceBuffer),
+}
+
+impl From<Memory> for Buffer {
+    #[inline]
+    fn from(memory: Memory) -> Buffer {
+        Buffer(Arc::new(Storage { memory, mirrors: Mirrors::default() }))
+    }
+}
+
+impl Buffer {
+    /// Uninitialised room for `len` elements.
+    #[inline]
+    pub fn allocate(device: &Device, dtype: DType, len: usize) -> Result<Buffer> {
+        device.with_room(|| match &device.0 {
+            Backend::Host => Ok(Memory::Host(HostBuffer::allocate(len, dtype.size())?).into()),
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => Ok(Memory::OpenCl(DeviceBuffer::allocate(context, len, dtype.size())?).into()),
+        })
+    }
+
+    #[inline]
+    pub fn memory(&self) -> &Memory {
+        &self.0.memory
+    }
+
+    pub(super) fn mirrors(&self) -> &Mirrors {
+        &self.0.mirrors
+    }
+
+    #[inline]
+    pub fn on_host(&self) -> Option<&HostBuffer> {
+        match self.memory() {
+            Memory::Host(buffer) => Some(buffer),
+            #[cfg(feature = "opencl")]
+            Memory::OpenCl(_) => None,
+        }
+    }
+
+    #[cfg(feature = "opencl")]
+    pub fn on_opencl(&self) -> Option<&DeviceBuffer> {
+        match self.memory() {
+            Memory::Host(_) => None,
+            Memory::OpenCl(buffer) => Some(buffer),
+        }
+    }
+
+    #[inline]
+    pub fn is_on(&self, device: &Device) -> bool {
+        match (self.memory(), &device.0) {
+            #[cfg(feature = "opencl")]
+            (Memory::OpenCl(buffer), Backend::OpenCl(context)) => Arc::ptr_eq(buffer.context(), context),
+            _ => self.on_host().is_some() && device.is_host(),
+        }
+    }
+
+    pub fn device(&self) -> Device {
+        match self.memory() {
+            Memory::Host(_) => Device::host(),
+            #[cfg(feature = "opencl")]
+            Memory::OpenCl(buffer) => Device(Backend::OpenCl(Arc::clone(buffer.context()))),
+        }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        match self.memory() {
+            Memory::Host(buffer) => buffer.bytes(),
+            #[cfg(feature = "opencl")]
+            Memory::OpenCl(buffer) => buffer.bytes(),
+        }
+    }
+
+    /// Whether the holder of this handle may overwrite the memory with elements of type `dtype`.
+    #[inline]
+    pub fn is_writable_as(&self, dtype: DType) -> bool {
+        Arc::strong_count(&self.0) == 1
+            && match self.memory() {
+                Memory::Host(buffer) => buffer.is_aligned_to(dtype.part().size()),
+                #[cfg(feature = "opencl")]
+                Memory::OpenCl(_) => true,
+            }
+    }
+
+    /// Another handle, through which to overwrite the elements.
+    pub fn for_overwriting(&self) -> Buffer {
+        self.0.mirrors.clear();
+        self.clone()
+    }
+
+    /// The host memory, if this is the only handle to it.
+    pub fn host_mut(&mut self) -> Option<&mut HostBuffer> {
+        match &mut Arc::get_mut(&mut self.0)?.memory {
+            Memory::Host(buffer) => Some(buffer),
+            #[cfg(feature = "opencl")]
+            Memory::OpenCl(_) => None,
+        }
+    }
+
+    /// Copies the elements that `layout` reaches to `to`, in row-major order.
+    ///
+    /// # Safety
+    /// `layout` must lie inside the buffer, and `to` be writable for as many elements as it has.
+    pub unsafe fn read(&self, dtype: DType, layout: &Layout, to: *mut u8) -> Result<()> {
+        let (start, bytes) = (layout.offset.wrapping_mul(dtype.size()), layout.len() * dtype.size());
+        let dense = || Layout::standard(&layout.shape);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.memory() {
+                _ if bytes == 0 => {}
+                Memory::Host(buffer) if layout.is_standard() => parallel::copy(buffer.as_ptr().add(start), to, bytes),
+                Memory::Host(buffer) => host::run(&Kernel::copy(dtype, layout, &dense()), &[buffer.as_ptr(), to]),
+                #[cfg(feature = "opencl")]
+                Memory::OpenCl(buffer) if layout.is_standard() => buffer.download(start, to, bytes)?,
+                #[cfg(feature = "opencl")]
+                Memory::OpenCl(_) => self.copy_to(&self.device(), dtype, layout)?.read(dtype, &dense(), to)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The element at `position`.
+    pub fn element(&self, dtype: DType, position: usize) -> Result<Scalar> {
+        assert!(position < self.bytes() / dtype.size());
+        let mut bytes = [0; 16];
+        // SAFETY: the position was just checked, and no element is larger than `bytes`.
+        unsafe { self.read(dtype, &Layout::from_axes([], position), bytes.as_mut_ptr()) }?;
+        Ok(Scalar::from_bytes(dtype, &bytes[..dtype.size()]))
+    }
+
+    /// Overwrites memory from byte `start` on.
+    ///
+    /// # Safety
+    /// Nobody else may be using the buffer.
+    pub unsafe fn write(&self, start: usize, bytes: &[u8]) -> Result<()> {
+        assert!(start + bytes.len() <= self.bytes());
+        self.0.mirrors.clear();
+        // SAFETY: the range was just checked, and the caller vouches for the rest.
+        unsafe {
+            match self.memory() {
+                Memory::Host(buffer) => parallel::copy(bytes.as_ptr(), buffer.as_ptr().add(start), bytes.len()),
+                #[cfg(feature = "opencl")]
+                Memory::OpenCl(buffer) => self.device().with_room(|| buffer.upload(start, bytes.as_ptr(), bytes.len()))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A new buffer on `device` with the elements that `layout` reaches, in row-major order.
+    pub fn copy_to(&self, device: &Device, dtype: DType, layout: &Layout) -> Result<Buffer> {
+        let (len, dense) = (layout.len(), Layout::standard(&layout.shape));
+        assert!(len == 0 || layout.span().1 < self.bytes() / dtype.size());
+        let copy = Buffer::allocate(device, dtype, len)?;
+        // SAFETY: the layout was just checked, and the copy is as large and not yet shared.
+        unsafe {
+            match (self.on_host(), copy.on_host()) {
+                _ if len == 0 => {}
+                (_, Some(to)) => self.read(dtype, layout, to.as_ptr())?,
+                _ if self.is_on(device) => device.run(&mut Kernel::copy(dtype, layout, &dense), &[self, &copy])?,
+                (Some(from), _) if layout.is_standard() => {
+                    let start = from.as_ptr().add(layout.offset * dtype.size());
+                    copy.write(0, std::slice::from_raw_parts(start, copy.bytes()))?;
+                }
+                _ => {
+                    drop(copy);
+                    return self.copy_to(&Device::host(), dtype, layout)?.copy_to(device, dtype, &dense);
+                }
+            }
+        }
+        Ok(copy)
+    }
+
+    /// A copy of the whole buffer on `device`.
+    pub fn copy_all_to(&self, device: &Device, dtype: DType) -> Result<Buffer> {
+        self.copy_to(device, dtype, &Layout::standard(&[self.bytes() / dtype.size()]))
+    }
+}

@@ -1,0 +1,107 @@
+//! Runs a kernel on a device, wherever its inputs are.
+
+use smallvec::SmallVec;
+
+use super::{Backend, Buffer, Device};
+use crate::backend::host;
+use crate::error::Result;
+use crate::kernel::Kernel;
+use crate::layout::Layout;
+
+impl Device {
+    /// Runs `kernel`, whose outputs must be on this device. On failure, nothing has been written.
+    ///
+    /// # Safety
+    /// Every access must stay inside its buffer, and nobody else may be using the outputs.
+    #[inline]
+    pub(crate) unsafe fn run(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<()> {
+        debug_assert!(kernel.accesses.iter().all(|access| {
+            access.buffer.is_none_or(|buffer| kernel.layout(access).span().1 < buffers[buffer].bytes() / access.dtype.size())
+        }));
+        if !buffers.iter().all(|buffer| buffer.is_on(self)) {
+            let local = self.fetch(kernel, buffers)?;
+            // SAFETY: the accesses were rewritten to match the copies.
+            return unsafe { self.run(kernel, &local.iter().collect::<Vec<_>>()) };
+        }
+        match &self.0 {
+            Backend::Host => {
+                let memory: SmallVec<[_; 8]> = buffers.iter().filter_map(|buffer| Some(buffer.on_host()?.as_ptr())).collect();
+                // SAFETY: the caller's promise.
+                unsafe { host::run(kernel, &memory) };
+                Ok(())
+            }
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) if kernel.uses_f64() && !context.limits.has_f64 => {
+                log::info!("{self} has no f64; running a kernel on the host");
+                context.counters.host_fallbacks.add(1);
+                // SAFETY: the caller's promise.
+                unsafe { run_on_host_instead(kernel, buffers) }
+            }
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => {
+                let memory: SmallVec<[_; 8]> = buffers.iter().filter_map(|buffer| buffer.on_opencl()).collect();
+                // SAFETY: the caller's promise.
+                self.with_room(|| unsafe { context.run(kernel, &memory) })
+            }
+        }
+    }
+
+    /// The source of the program that would run `kernel`, if this device needs one.
+    pub(crate) fn source(&self, kernel: &Kernel) -> Option<String> {
+        match &self.0 {
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) if context.limits.has_f64 || !kernel.uses_f64() => Some(context.source(kernel)),
+            _ => {
+                let _ = kernel;
+                None
+            }
+        }
+    }
+
+    /// Replaces inputs that are elsewhere by copies of the elements that `kernel` reads from them.
+    #[cold]
+    fn fetch(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
+        let mut local: Vec<Buffer> = buffers.iter().map(|&buffer| buffer.clone()).collect();
+        for (slot, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_on(self)) {
+            let accesses = kernel.accesses.iter().enumerate().filter(|(_, access)| access.buffer == Some(slot));
+            let reads: Vec<_> = accesses.map(|(index, access)| (index, kernel.layout(access).without_repeats())).collect();
+            let dtype = kernel.accesses[reads[0].0].dtype;
+            let whole = Layout::standard(&[buffer.bytes() / dtype.size()]);
+            let wanted = reads.iter().fold(0usize, |sum, (_, layout)| sum.saturating_add(layout.len()));
+            if wanted >= whole.len() || reads.len() > 4 || buffer.mirrors().find(self, &whole).is_some() {
+                local[slot] = buffer.mirror(self, dtype, &whole)?;
+                continue;
+            }
+            for (count, (index, layout)) in reads.iter().enumerate() {
+                let (copy, access) = (buffer.mirror(self, dtype, layout)?, &mut kernel.accesses[*index]);
+                let dense = Layout::standard(&layout.shape);
+                access.strides = dense.axes().map(|(len, stride)| if len == 1 { 0 } else { stride }).collect();
+                access.offset = 0;
+                if count == 0 {
+                    local[slot] = copy;
+                } else {
+                    access.buffer = Some(local.len());
+                    local.push(copy);
+                }
+            }
+        }
+        Ok(local)
+    }
+}
+
+/// # Safety
+/// As for [`Device::run`].
+#[cfg(feature = "opencl")]
+unsafe fn run_on_host_instead(kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<()> {
+    let host = Device::host();
+    let copies = buffers.iter().map(|buffer| buffer.copy_all_to(&host, crate::dtype::DType::U8)).collect::<Result<Vec<_>>>()?;
+    // SAFETY: the copies are as large as the buffers, and the caller may write the outputs.
+    unsafe {
+        host.run(kernel, &copies.iter().collect::<Vec<_>>())?;
+        for slot in kernel.stores.iter().filter_map(|store| kernel.accesses[store.access].buffer) {
+            let result = copies[slot].on_host().expect("copied to the host");
+            buffers[slot].write(0, std::slice::from_raw_parts(result.as_ptr(), result.bytes()))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Copies that a buffer keeps on other devices, so that an operand reused there moves only once.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use super::{Buffer, Device};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::layout::Layout;
+
+/// The most copies one buffer keeps: of itself or of views of it, on all devices together.
+const MAX_MIRRORS: usize = 16;
+
+type List = Mutex<Vec<(Layout, Buffer)>>;
+
+#[derive(Default)]
+pub(super) struct Mirrors(OnceLock<Arc<List>>);
+
+/// Every buffer's list, so that a device that runs short can have its memory back.
+static LISTS: Mutex<Vec<Weak<List>>> = Mutex::new(Vec::new());
+
+pub(super) fn forget_all_on(device: &Device) {
+    let lists: Vec<_> = LISTS.lock().iter().filter_map(Weak::upgrade).collect();
+    lists.iter().for_each(|list| list.lock().retain(|(_, copy)| !copy.is_on(device)));
+}
+
+impl Mirrors {
+    #[inline]
+    pub fn clear(&self) {
+        if let Some(list) = self.0.get() {
+            list.lock().clear();
+        }
+    }
+
+    pub fn find(&self, device: &Device, layout: &Layout) -> Option<Buffer> {
+        let list = self.0.get()?.lock();
+        list.iter().find(|(key, copy)| key == layout && copy.is_on(device)).map(|(_, copy)| copy.clone())
+    }
+
+    fn insert(&self, layout: Layout, copy: Buffer) {
+        let list = self.0.get_or_init(|| {
+            let (list, mut lists) = (Arc::default(), LISTS.lock());
+            if lists.len() == lists.capacity() {
+                lists.retain(|list| list.strong_count() > 0);
+            }
+            lists.push(Arc::downgrade(&list));
+            list
+        });
+        let mut list = list.lock();
+        if list.len() == MAX_MIRRORS {
+            list.remove(0);
+        }
+        list.push((layout, copy));
+    }
+}
+
+impl Buffer {
+    /// Like [`copy_to`](Self::copy_to), but remembers the copy.
+    pub(crate) fn mirror(&self, device: &Device, dtype: DType, layout: &Layout) -> Result<Buffer> {
+        if let Some(copy) = self.mirrors().find(device, layout) {
+            return Ok(copy);
+        }
+        let copy = self.copy_to(device, dtype, layout)?;
+        self.mirrors().insert(layout.clone(), copy.clone());
+        Ok(copy)
+    }
+}

@@ -1,0 +1,174 @@
+//! Devices and buffers, over both back ends.
+
+mod buffer;
+mod launch;
+mod mirror;
+mod select;
+
+use std::fmt;
+#[cfg(feature = "opencl")]
+use std::sync::Arc;
+
+pub(crate) use buffer::{Buffer, Memory};
+
+use crate::backend::host;
+#[cfg(feature = "opencl")]
+use crate::backend::opencl::Context;
+use crate::error::{Error, Result};
+use crate::memory::Stats;
+
+/// Where arrays live and work runs: the host's cores, or an OpenCL device.
+///
+/// A `Device` is a cheap handle; clones refer to the same device and compare equal.
+///
+/// ```
+/// # use ndfuse::prelude::*;
+/// let device = Device::best();
+/// let x = array![1.0f32, 2.0].to_device(&device)?;
+/// assert_eq!((x * 2.0).device(), device);
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(pub(crate) Backend);
+
+#[derive(Clone)]
+pub(crate) enum Backend {
+    Host,
+    #[cfg(feature = "opencl")]
+    OpenCl(Arc<Context>),
+}
+
+impl Device {
+    /// The host: all cores, through rayon.
+    ///
+    /// ```
+    /// assert!(ndfuse::Device::host().is_host());
+    /// ```
+    #[inline]
+    pub fn host() -> Device {
+        Device(Backend::Host)
+    }
+
+    /// `"host"`, or the name that the driver gives.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::Device::host().name(), "host");
+    /// ```
+    pub fn name(&self) -> &str {
+        match &self.0 {
+            Backend::Host => host::NAME,
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => &context.name,
+        }
+    }
+
+    /// Whether this is the host. An OpenCL driver that uses the same cores is not.
+    ///
+    /// ```
+    /// assert!(ndfuse::Device::all()[0].is_host());
+    /// ```
+    #[inline]
+    pub fn is_host(&self) -> bool {
+        matches!(self.0, Backend::Host)
+    }
+
+    /// Whether this is a GPU.
+    ///
+    /// ```
+    /// assert!(!ndfuse::Device::host().is_gpu());
+    /// ```
+    pub fn is_gpu(&self) -> bool {
+        match &self.0 {
+            Backend::Host => false,
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => context.limits.is_gpu,
+        }
+    }
+
+    /// Waits for the kernels already queued. Reads wait by themselves, so this is for timing.
+    ///
+    /// # Errors
+    /// If the driver reports that queued work failed.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let device = Device::best();
+    /// (array![1, 2].to_device(&device)? + 1).eval()?;
+    /// device.finish()?;
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn finish(&self) -> Result<()> {
+        match &self.0 {
+            Backend::Host => Ok(()),
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => context.finish(),
+        }
+    }
+
+    /// What this device has done so far.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::Device::host().stats().programs_built, 0);
+    /// ```
+    pub fn stats(&self) -> Stats {
+        match &self.0 {
+            Backend::Host => host::stats(),
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => context.stats(),
+        }
+    }
+
+    /// Gives back the memory kept only for speed: pooled buffers, and copies of other devices' arrays.
+    ///
+    /// ```
+    /// let host = ndfuse::Device::host();
+    /// host.release_cached_memory();
+    /// assert_eq!(host.stats().bytes_pooled, 0);
+    /// ```
+    pub fn release_cached_memory(&self) {
+        mirror::forget_all_on(self);
+        match &self.0 {
+            Backend::Host => host::release_cached_memory(),
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => context.release_cached_memory(),
+        }
+    }
+
+    /// Runs `action`, and once more with cached memory released if it ran out.
+    #[inline]
+    pub(crate) fn with_room<R>(&self, mut action: impl FnMut() -> Result<R>) -> Result<R> {
+        match action() {
+            Err(error @ Error::OutOfMemory { .. }) => {
+                log::info!("{error}; releasing cached memory and trying again");
+                self.release_cached_memory();
+                action()
+            }
+            result => result,
+        }
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Device) -> bool {
+        match (&self.0, &other.0) {
+            #[cfg(feature = "opencl")]
+            (Backend::OpenCl(left), Backend::OpenCl(right)) => Arc::ptr_eq(left, right),
+            _ => self.is_host() && other.is_host(),
+        }
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.name()).finish()
+    }
+}

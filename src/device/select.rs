@@ -1,0 +1,126 @@
+//! Listing devices and choosing one.
+
+use std::cmp::Reverse;
+
+use super::{Backend, Device};
+use crate::error::{Error, Result};
+
+impl Device {
+    /// The host, followed by the OpenCL devices of every platform.
+    ///
+    /// ```
+    /// for device in ndfuse::Device::all() {
+    ///     println!("{}", device.name());
+    /// }
+    /// ```
+    pub fn all() -> Vec<Device> {
+        [Device::host()].into_iter().chain(opencl_devices().0).collect()
+    }
+
+    /// The strongest GPU, or the host if there is none. An OpenCL driver for the CPU is slower than
+    /// the host, so it is never chosen unasked.
+    ///
+    /// The environment variable `NDFUSE_DEVICE` overrides the choice, with any query that
+    /// [`find`](Self::find) takes. If it matches nothing, this logs a warning and gives the host.
+    ///
+    /// ```
+    /// println!("running on {}", ndfuse::Device::best().name());
+    /// ```
+    pub fn best() -> Device {
+        Device::try_best().unwrap_or_else(|error| {
+            log::warn!("{error}; using the host");
+            Device::host()
+        })
+    }
+
+    /// Like [`best`](Self::best), but reports what that only logs. Having no GPU is not an error.
+    ///
+    /// # Errors
+    /// If `NDFUSE_DEVICE` matches no device, or the chosen device cannot be opened.
+    ///
+    /// ```
+    /// let device = ndfuse::Device::try_best()?;
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn try_best() -> Result<Device> {
+        let query = std::env::var_os("NDFUSE_DEVICE").unwrap_or_default();
+        let device = match query.to_string_lossy().trim() {
+            "" => strongest(opencl_devices().0.into_iter().filter(Device::is_gpu)).unwrap_or(Device::host()).opened()?,
+            query => Device::find(query)?,
+        };
+        log::info!("using {device}");
+        Ok(device)
+    }
+
+    /// The device that `query` names, in any letter case.
+    ///
+    /// | Query | Device |
+    /// |---|---|
+    /// | `host` | the host |
+    /// | `gpu` | the strongest GPU |
+    /// | `opencl` | the strongest OpenCL device, GPUs first |
+    /// | `opencl:N` | OpenCL device `N`, from 0, in the order of [`all`](Self::all) |
+    /// | anything else | the first OpenCL device whose name contains it |
+    ///
+    /// # Errors
+    /// If nothing matches, saying what there is instead and why; or if the device cannot be opened.
+    ///
+    /// ```
+    /// assert!(ndfuse::Device::find("Host")?.is_host());
+    /// if let Err(why) = ndfuse::Device::find("gpu") {
+    ///     println!("{why}");
+    /// }
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn find(query: &str) -> Result<Device> {
+        let wanted = query.trim().to_lowercase();
+        if wanted == "host" {
+            return Ok(Device::host());
+        }
+        let (devices, notes) = opencl_devices();
+        let mut candidates = devices.iter().cloned();
+        let found = match (wanted.as_str(), wanted.strip_prefix("opencl:")) {
+            ("", _) => None,
+            ("gpu", _) => strongest(candidates.filter(Device::is_gpu)),
+            ("opencl", _) => strongest(candidates),
+            (_, Some(number)) => number.trim().parse().ok().and_then(|number| candidates.nth(number)),
+            _ => candidates.find(|device| device.name().to_lowercase().contains(&wanted)),
+        };
+        let none = || {
+            let describe = |(number, device): (usize, &Device)| {
+                format!("opencl:{number} is {device}{}", if device.is_gpu() { "" } else { ", which is not a GPU" })
+            };
+            let facts: Vec<String> = devices.iter().enumerate().map(describe).chain(notes).collect();
+            Error::NoDevice { query: query.to_owned(), reason: facts.join("; ") }
+        };
+        found.ok_or_else(none)?.opened()
+    }
+
+    fn opened(self) -> Result<Device> {
+        #[cfg(feature = "opencl")]
+        if let Backend::OpenCl(context) = &self.0 {
+            context.handles()?;
+        }
+        Ok(self)
+    }
+}
+
+/// The OpenCL devices, and notes on what else was looked for.
+fn opencl_devices() -> (Vec<Device>, Vec<String>) {
+    #[cfg(feature = "opencl")]
+    {
+        let found = crate::backend::opencl::discovered();
+        (found.devices.iter().map(|context| Device(Backend::OpenCl(context.clone()))).collect(), found.notes.clone())
+    }
+    #[cfg(not(feature = "opencl"))]
+    (Vec::new(), vec!["ndfuse was built without its `opencl` feature".into()])
+}
+
+/// Prefers GPUs, then those with memory of their own, then more of it; among equals, the first.
+fn strongest(devices: impl Iterator<Item = Device>) -> Option<Device> {
+    devices.min_by_key(|device| match &device.0 {
+        Backend::Host => Reverse((false, false, 0)),
+        #[cfg(feature = "opencl")]
+        Backend::OpenCl(context) => Reverse((context.limits.is_gpu, !context.limits.shares_memory, context.limits.memory_bytes)),
+    })
+}

@@ -1,0 +1,235 @@
+//! What can go wrong, and [`checked`], which turns shape panics into errors.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::dtype::DType;
+
+/// The result of anything that runs work, does I/O or takes outside data.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed.
+///
+/// ```
+/// use ndfuse::{Error, array};
+/// let error = array![1, 2, 3].reshape((2, 2)).unwrap_err();
+/// assert!(matches!(error, Error::ShapeMismatch { .. }));
+/// assert_eq!(error.to_string(), "reshape: shapes [3] and [2, 2] do not fit together");
+/// ```
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Two shapes cannot be used together.
+    #[error("{operation}: shapes {left:?} and {right:?} do not fit together")]
+    #[non_exhaustive]
+    ShapeMismatch {
+        /// The operation that was called.
+        operation: &'static str,
+        /// The first shape.
+        left: Vec<usize>,
+        /// The second shape.
+        right: Vec<usize>,
+    },
+    /// A shape does not suit the operation, or is past the limits on rank and size.
+    #[error("{operation}: {reason} (shape {shape:?})")]
+    #[non_exhaustive]
+    InvalidShape {
+        /// The operation that was called.
+        operation: &'static str,
+        /// The shape at fault.
+        shape: Vec<usize>,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// The array has no such axis.
+    #[error("{operation}: axis {axis} is out of range for shape {shape:?}")]
+    #[non_exhaustive]
+    AxisOutOfRange {
+        /// The operation that was called.
+        operation: &'static str,
+        /// The axis, as given.
+        axis: i128,
+        /// The array's shape.
+        shape: Vec<usize>,
+    },
+    /// An index or a slice bound lies outside its axis.
+    #[error("{operation}: index {index} is out of range for axis {axis} of shape {shape:?}")]
+    #[non_exhaustive]
+    IndexOutOfRange {
+        /// The operation that was called.
+        operation: &'static str,
+        /// The index, as given.
+        index: i128,
+        /// The axis it was applied to.
+        axis: usize,
+        /// The array's shape.
+        shape: Vec<usize>,
+    },
+    /// An argument other than a shape, axis or index is unusable.
+    #[error("{operation}: {reason}")]
+    #[non_exhaustive]
+    InvalidArgument {
+        /// The operation that was called.
+        operation: &'static str,
+        /// What is wrong with the argument.
+        reason: String,
+    },
+    /// Data has another element type than the one asked for.
+    #[error("{operation}: the data is {found}, not {expected}; {remedy}")]
+    #[non_exhaustive]
+    DTypeMismatch {
+        /// The operation that was called.
+        operation: &'static str,
+        /// The type asked for.
+        expected: DType,
+        /// The type of the data.
+        found: DType,
+        /// What to do instead.
+        remedy: &'static str,
+    },
+    /// One expression uses arrays on two OpenCL devices.
+    #[error("an expression uses two devices, {left} and {right}; move one array with to_device")]
+    #[non_exhaustive]
+    DeviceMismatch {
+        /// The name of one device.
+        left: String,
+        /// The name of the other.
+        right: String,
+    },
+    /// No device matches a request.
+    #[error("no device matches {query:?}: {reason}")]
+    #[non_exhaustive]
+    NoDevice {
+        /// What was asked for.
+        query: String,
+        /// What was found instead, and why.
+        reason: String,
+    },
+    /// An allocation failed, even after cached memory was released.
+    #[error("out of memory on {device}: could not allocate {bytes} bytes")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The device's name.
+        device: String,
+        /// The size of the request.
+        bytes: u128,
+    },
+    /// The OpenCL compiler rejected a program.
+    #[error("an OpenCL program did not build on {device}:\n{log}")]
+    #[non_exhaustive]
+    Build {
+        /// The device's name.
+        device: String,
+        /// The compiler's log.
+        log: String,
+    },
+    /// An OpenCL call failed.
+    #[error("OpenCL failed to {action} on {device}: {status}")]
+    #[non_exhaustive]
+    Driver {
+        /// The device's name.
+        device: String,
+        /// What was being done.
+        action: &'static str,
+        /// The driver's answer.
+        status: String,
+    },
+    /// Reading or writing failed.
+    #[error("{}{cause}", prefix(path))]
+    #[non_exhaustive]
+    Io {
+        /// The file, if one was named.
+        path: Option<PathBuf>,
+        /// The system's error.
+        cause: Arc<std::io::Error>,
+    },
+    /// A file is damaged, or uses a part of its format that is not supported.
+    #[error("{}cannot read {format}: {reason}", prefix(path))]
+    #[non_exhaustive]
+    Format {
+        /// The file, if one was named.
+        path: Option<PathBuf>,
+        /// The format expected, such as `.npy`.
+        format: &'static str,
+        /// What is wrong.
+        reason: String,
+    },
+}
+
+fn prefix(path: &Option<PathBuf>) -> String {
+    path.as_ref().map_or_else(String::new, |path| format!("{}: ", path.display()))
+}
+
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Error {
+        Error::Io { path: None, cause: Arc::new(cause) }
+    }
+}
+
+impl Error {
+    pub(crate) fn mismatch(operation: &'static str, left: &[usize], right: &[usize]) -> Error {
+        Error::ShapeMismatch { operation, left: left.to_vec(), right: right.to_vec() }
+    }
+
+    pub(crate) fn shape(operation: &'static str, shape: &[usize], reason: impl Into<String>) -> Error {
+        Error::InvalidShape { operation, shape: shape.to_vec(), reason: reason.into() }
+    }
+
+    pub(crate) fn argument(operation: &'static str, reason: impl Into<String>) -> Error {
+        Error::InvalidArgument { operation, reason: reason.into() }
+    }
+
+    /// Names the file that an I/O or format error came from.
+    pub(crate) fn in_file(mut self, file: &Path) -> Error {
+        if let Error::Io { path, .. } | Error::Format { path, .. } = &mut self {
+            *path = Some(file.to_owned());
+        }
+        self
+    }
+}
+
+thread_local! {
+    /// The first error of each `checked` call under way on this thread, innermost last.
+    static SCOPES: RefCell<Vec<Option<Error>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs `work`, returning the first wrong shape, axis or index as an error instead of panicking.
+///
+/// Nothing unwinds: the faulty call yields a failed array, as does everything computed from it,
+/// and `work` carries on to its end. Only calls on the current thread are covered.
+///
+/// ```
+/// use ndfuse::{array, checked};
+/// let (a, b) = (array![1, 2, 3], array![1, 2]);
+/// let error = checked(|| (&a + &b).to_vec()).unwrap_err();
+/// assert_eq!(error.to_string(), "add: shapes [3] and [2] do not fit together");
+/// ```
+pub fn checked<R, E: From<Error>>(work: impl FnOnce() -> Result<R, E>) -> Result<R, E> {
+    /// Leaves the scope even if `work` panics for reasons of its own.
+    struct Scope;
+    impl Drop for Scope {
+        fn drop(&mut self) {
+            SCOPES.with_borrow_mut(Vec::pop);
+        }
+    }
+
+    SCOPES.with_borrow_mut(|scopes| scopes.push(None));
+    let _scope = Scope;
+    let result = work();
+    match SCOPES.with_borrow_mut(|scopes| scopes.last_mut().and_then(Option::take)) {
+        Some(error) => Err(error.into()),
+        None => result,
+    }
+}
+
+/// Reports misuse by a call that cannot return an error: to [`checked`], or else by panicking.
+#[cold]
+#[track_caller]
+pub(crate) fn raise(error: &Error) {
+    let recorded = SCOPES
+        .with_borrow_mut(|scopes| scopes.last_mut().map(|first| _ = first.get_or_insert_with(|| error.clone())));
+    if recorded.is_none() {
+        panic!("{error}");
+    }
+}

@@ -1,0 +1,93 @@
+//! Runs pending work, and keeps it from piling up.
+
+mod explain;
+mod limits;
+mod run;
+mod views;
+
+use std::sync::{Arc, Weak};
+
+pub(crate) use explain::explain;
+pub(crate) use limits::{defer, defer_at};
+pub(crate) use views::{copy, ready, standard, to_device};
+
+use crate::device::{Buffer, Device};
+use crate::error::Result;
+use crate::graph::{Action, Node};
+
+/// The most outputs that one kernel is asked for.
+const MAX_GROUP: usize = 8;
+
+/// Computes `node` if it is pending. After a failure it stays pending, to be tried again.
+#[inline]
+pub(crate) fn evaluate(node: &Arc<Node>) -> Result<&Buffer> {
+    if node.is_pending() {
+        evaluate_group(std::slice::from_ref(node), &Device::host())?;
+    }
+    Ok(node.buffer()?.expect("just evaluated"))
+}
+
+/// Computes several nodes, sharing kernels where they can.
+pub(crate) fn evaluate_all(nodes: &[Arc<Node>]) -> Result<()> {
+    for group in groups(nodes.to_vec(), |_| true) {
+        evaluate_group(&group, &Device::host())?;
+    }
+    nodes.iter().try_for_each(|node| node.buffer().map(drop))
+}
+
+/// Computes nodes of one length and place; generated ones are computed on `user`.
+///
+/// The recursion is as deep as the pending work, which `limits` bounds.
+#[inline]
+fn evaluate_group(group: &[Arc<Node>], user: &Device) -> Result<()> {
+    let device = group[0].place.as_ref().unwrap_or(user);
+    while group.iter().any(|node| node.is_pending()) {
+        let blockers = run::attempt(group, device)?;
+        if !blockers.is_empty() {
+            clear(blockers, group, device)?;
+        }
+    }
+    Ok(())
+}
+
+/// Computes the nodes that stand in the way of `blocked`.
+#[inline(never)]
+fn clear(blockers: Vec<Arc<Node>>, blocked: &[Arc<Node>], device: &Device) -> Result<()> {
+    // Holding the later ones meanwhile would keep their buffers from being donated.
+    let weaken = |group: Vec<Arc<Node>>| group.iter().map(Arc::downgrade).collect::<Vec<_>>();
+    let queue: Vec<_> = blocker_groups(blockers, blocked).into_iter().map(weaken).collect();
+    for group in queue {
+        let group: Vec<_> = group.iter().filter_map(Weak::upgrade).collect();
+        if !group.is_empty() {
+            evaluate_group(&group, device)?;
+        }
+    }
+    Ok(())
+}
+
+fn blocker_groups(blockers: Vec<Arc<Node>>, _blocked: &[Arc<Node>]) -> Vec<Vec<Arc<Node>>> {
+    groups(blockers, |_| false)
+}
+
+/// Sorts pending nodes into groups that might share a kernel, of those that `may_share`.
+fn groups(nodes: Vec<Arc<Node>>, may_share: impl Fn(&Node) -> bool) -> Vec<Vec<Arc<Node>>> {
+    let may_share = |node: &Node| {
+        may_share(node) && node.work.lock().as_ref().is_some_and(|work| !matches!(work.action, Action::Update(_)))
+    };
+    let mut groups: Vec<(bool, Vec<Arc<Node>>)> = Vec::new();
+    for node in nodes.into_iter().filter(|node| node.is_pending()) {
+        if groups.iter().flat_map(|group| &group.1).any(|known| Arc::ptr_eq(known, &node)) {
+            continue;
+        }
+        let shares = may_share(&node);
+        let fits = |(open, group): &&mut (bool, Vec<Arc<Node>>)| {
+            let is_alike = group[0].len == node.len && group[0].place == node.place;
+            shares && *open && is_alike && group.len() < MAX_GROUP && limits::fit_one_kernel(group, &node)
+        };
+        match groups.iter_mut().find(fits) {
+            Some((_, group)) => group.push(node),
+            None => groups.push((shares, vec![node])),
+        }
+    }
+    groups.into_iter().map(|group| group.1).collect()
+}

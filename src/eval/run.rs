@@ -1,0 +1,102 @@
+//! Runs one kernel: claims its outputs, finds their memory, launches, and publishes the results.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+use crate::device::{Buffer, Device};
+use crate::error::Result;
+use crate::graph::Node;
+use crate::plan::{Holder, NodeId, Plan};
+
+/// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
+const LAUNCH_COST: usize = 1 << 16;
+
+/// Tries to compute `roots` in one kernel, and otherwise gives the nodes to store first. If another
+/// thread got in the way, it may do neither.
+pub(super) fn attempt(roots: &[Arc<Node>], device: &Device) -> Result<Vec<Arc<Node>>> {
+    if roots[0].len == 0 {
+        for root in roots {
+            settle(root, Ok(Buffer::allocate(device, root.dtype, 0)?));
+        }
+        return Ok(Vec::new());
+    }
+    let mut plan = Plan::new(device, &[]);
+    plan.add_roots(roots)?;
+    if !plan.blockers.is_empty() || plan.outputs.is_empty() {
+        return Ok(std::mem::take(&mut plan.blockers));
+    }
+    plan.finish();
+
+    // Claiming in the order of addresses means that no two threads wait for each other.
+    let mut order: SmallVec<[&Node; 2]> = plan.outputs.iter().map(|&id| &*plan.nodes[id].node).collect();
+    order.sort_unstable_by_key(|&node| std::ptr::from_ref(node));
+    let mut claims: SmallVec<[_; 2]> = order.iter().map(|node| node.work.lock()).collect();
+    if claims.iter().any(|work| work.is_none()) {
+        return Ok(Vec::new());
+    }
+
+    let holders = plan.holders();
+    let mut outputs: SmallVec<[Buffer; 2]> = SmallVec::new();
+    if let Some(base) = plan.base {
+        // Storing the value makes it let go of the base, which is cheaper than copying the base.
+        if let (Holder::FusedWork, Some(value)) = (holders[base], plan.written_value()) {
+            return Ok(vec![Arc::clone(plan.node(value))]);
+        }
+        let copy = || stored(plan.node(base)).copy_all_to(device, plan.node(base).dtype);
+        outputs.push(donation(&plan, &holders, base, plan.outputs[0]).map_or_else(copy, |buffer| Ok(buffer.for_overwriting()))?);
+    }
+    for (index, &id) in plan.outputs.iter().enumerate().skip(outputs.len()) {
+        let donor = (index + 1 == plan.outputs.len()).then(|| find_donor(&plan, &holders, id)).flatten();
+        let node = plan.node(id);
+        outputs.push(donor.map_or_else(|| Buffer::allocate(device, node.dtype, node.len), |buffer| Ok(buffer.for_overwriting()))?);
+    }
+
+    let buffers: SmallVec<[&Buffer; 8]> = plan.inputs.iter().map(|&id| stored(&plan.nodes[id].node)).chain(&outputs).collect();
+    // SAFETY: maps are composed from layouts that lie inside their nodes, and each output is either
+    // new or held by nobody else.
+    unsafe { device.run(&mut plan.kernel, &buffers) }?;
+    drop(buffers);
+
+    for id in plan.fused().filter(|&id| holders[id] == Holder::Outsider && !plan.outputs.contains(&id)) {
+        let count = plan.kernel.len().max(LAUNCH_COST);
+        _ = plan.node(id).computed.fetch_update(Relaxed, Relaxed, |computed| Some(computed.saturating_add(count)));
+    }
+    for (&id, buffer) in plan.outputs.iter().zip(outputs) {
+        _ = plan.node(id).result.set(Ok(buffer));
+    }
+    claims.iter_mut().for_each(|work| **work = None);
+    Ok(Vec::new())
+}
+
+/// Gives a node its result, unless it has one.
+pub(super) fn settle(node: &Node, result: Result<Buffer>) {
+    let mut work = node.work.lock();
+    _ = node.result.set(result.map_err(Box::new));
+    *work = None;
+}
+
+#[inline]
+fn stored(node: &Node) -> &Buffer {
+    node.result.get().and_then(|result| result.as_ref().ok()).expect("a plan's inputs are stored")
+}
+
+/// The buffer of `input`, if it can become that of `output`.
+#[inline]
+fn donation<'p>(plan: &'p Plan<'_>, holders: &[Holder], input: NodeId, output: NodeId) -> Option<&'p Buffer> {
+    let (from, to) = (plan.node(input), plan.node(output));
+    let is_free = holders[input] == Holder::Nobody && from.len == to.len && from.dtype.size() == to.dtype.size();
+    is_free.then(|| stored(from)).filter(|buffer| buffer.is_on(plan.device) && buffer.is_writable_as(to.dtype))
+}
+
+/// An input that the kernel's last store can overwrite, because each index reads only its own element.
+#[inline]
+fn find_donor<'p>(plan: &'p Plan<'_>, holders: &[Holder], output: NodeId) -> Option<&'p Buffer> {
+    let kernel = &plan.kernel;
+    let target = &kernel.accesses[kernel.stores.last()?.access];
+    plan.inputs.iter().enumerate().find_map(|(slot, &input)| {
+        let mut reads = kernel.accesses.iter().filter(|access| access.buffer == Some(slot));
+        donation(plan, holders, input, output).filter(|_| reads.all(|read| read.offset == target.offset && read.strides == target.strides))
+    })
+}

@@ -1,0 +1,231 @@
+//! Reading and writing .npy data.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+
+use num_traits::PrimInt;
+
+use super::header::{Header, damaged};
+use super::replace::replace_file;
+use crate::array::make::on_host;
+use crate::backend::host::{self, HostBuffer, uninitialised_vec};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::eval::defer;
+use crate::graph::{Action, View, Work};
+use crate::op::Op;
+use crate::{Element, NdArray};
+
+/// A .npy stream whose header has been read.
+///
+/// It takes format versions 1 to 3, either byte order, and C or Fortran order. It reads no further than
+/// the array's last byte, so a stream may hold several arrays.
+///
+/// ```
+/// use ndfuse::{DType, array, io::NpyReader};
+/// let mut bytes = Vec::new();
+/// array![[1u8, 2]].write_npy(&mut bytes)?;
+///
+/// let reader = NpyReader::new(&bytes[..])?;
+/// assert_eq!((reader.dtype(), reader.shape()), (DType::U8, &[1, 2][..]));
+/// assert_eq!(reader.read_as::<f32>()?, array![[1.0, 2.0]]);
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub struct NpyReader<R> {
+    pub(super) reader: R,
+    header: Header,
+    /// How many bytes are certain to follow, if that is known.
+    available: Option<u64>,
+}
+
+impl<R> fmt::Debug for NpyReader<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NpyReader").field("dtype", &self.header.dtype).field("shape", &self.header.shape).finish()
+    }
+}
+
+impl<R: Read> NpyReader<R> {
+    /// Reads the header.
+    ///
+    /// # Errors
+    /// If reading fails, or the data is not .npy or does not hold numbers.
+    ///
+    /// ```
+    /// let error = ndfuse::io::NpyReader::new(&b""[..]).unwrap_err();
+    /// assert_eq!(error.to_string(), "cannot read .npy: it is empty");
+    /// ```
+    pub fn new(mut reader: R) -> Result<Self> {
+        let header = Header::read(&mut reader)?;
+        Ok(NpyReader { reader, header, available: None })
+    }
+
+    /// The element type in the file. See the [example](NpyReader).
+    pub fn dtype(&self) -> DType {
+        self.header.dtype
+    }
+
+    /// The array's shape. See the [example](NpyReader).
+    pub fn shape(&self) -> &[usize] {
+        &self.header.shape
+    }
+
+    /// Reads the array, onto the host. Memory grows with the data actually read, whatever the header says.
+    ///
+    /// # Errors
+    /// If the file's element type is not `T`, or its data is cut short.
+    ///
+    /// ```
+    /// use ndfuse::{array, io::NpyReader};
+    /// let mut bytes = Vec::new();
+    /// array![1u8, 2].write_npy(&mut bytes)?;
+    /// assert_eq!(NpyReader::new(&bytes[..])?.read::<u8>()?, array![1, 2]);
+    /// assert!(NpyReader::new(&bytes[..])?.read::<i8>().is_err());
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn read<T: Element>(self) -> Result<NdArray<T>> {
+        self.exactly("read", "use read_as to convert it")
+    }
+
+    fn exactly<T: Element>(self, operation: &'static str, remedy: &'static str) -> Result<NdArray<T>> {
+        match self.dtype() {
+            found if found == T::DTYPE => self.read_as(),
+            found => Err(Error::DTypeMismatch { operation, expected: T::DTYPE, found, remedy }),
+        }
+    }
+
+    /// Like [`read`](Self::read), but [casts](NdArray::cast) any element type to `T`. See the
+    /// [example](NpyReader).
+    ///
+    /// # Errors
+    /// If the data is cut short.
+    pub fn read_as<T: Element>(mut self) -> Result<NdArray<T>> {
+        read_array(&mut self.reader, &self.header, self.available, T::DTYPE).map(NdArray::new)
+    }
+}
+
+fn read_array(reader: &mut dyn Read, header: &Header, available: Option<u64>, dtype: DType) -> Result<View> {
+    let buffer = match header.dtype.part().size() {
+        1 => read_words::<u8>(reader, header, available),
+        2 => read_words::<u16>(reader, header, available),
+        4 => read_words::<u32>(reader, header, available),
+        _ => read_words::<u64>(reader, header, available),
+    }?;
+    let mut shape = header.shape.clone();
+    if header.fortran_order {
+        shape.reverse();
+    }
+    let mut view = on_host(header.dtype, buffer, &shape);
+    if dtype != header.dtype {
+        view.node = defer(dtype, view.node.len, Work::new(Action::Apply(Op::Cast), [view.operand()]));
+    }
+    if header.fortran_order {
+        view.layout = view.layout.pick((0..shape.len()).rev());
+    }
+    Ok(view)
+}
+
+/// Reads the data as words of the size whose bytes may need swapping.
+fn read_words<W: PrimInt + bytemuck::Pod>(reader: &mut dyn Read, header: &Header, available: Option<u64>) -> Result<HostBuffer> {
+    let bytes = header.shape.iter().product::<usize>() as u128 * header.dtype.size() as u128;
+    let truncated = |found: u128| damaged(format!("it is truncated: shape {:?} of {} takes {bytes} bytes, but only {found} follow", header.shape, header.dtype));
+    if let Some(available) = available.filter(|&available| u128::from(available) < bytes) {
+        return Err(truncated(available.into()));
+    }
+    let count = usize::try_from(bytes / size_of::<W>() as u128).unwrap_or(usize::MAX);
+    let mut words = uninitialised_vec::<W>(if available.is_some() { count } else { 0 })?;
+    while words.len() < count {
+        let (start, step) = (words.len(), (count - words.len()).min(1 << 17));
+        if words.capacity() < start + step {
+            let out_of_memory = |_| Error::OutOfMemory { device: host::NAME.into(), bytes };
+            words.try_reserve_exact((count - start).min(start.max(step))).map_err(out_of_memory)?;
+        }
+        words.resize(start + step, W::zero());
+        let mut unfilled: &mut [u8] = bytemuck::cast_slice_mut(&mut words[start..]);
+        while !unfilled.is_empty() {
+            match reader.read(unfilled) {
+                Ok(0) => return Err(truncated(((start + step) * size_of::<W>() - unfilled.len()) as u128)),
+                Ok(read) => unfilled = &mut unfilled[read..],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if header.dtype == DType::Bool {
+            words[start..].iter_mut().for_each(|word| *word = W::one().min(*word));
+        } else if header.swapped {
+            words[start..].iter_mut().for_each(|word| *word = word.swap_bytes());
+        }
+    }
+    Ok(HostBuffer::from_vec(words))
+}
+
+fn open(path: &Path) -> Result<NpyReader<File>> {
+    let mut npy = NpyReader::new(File::open(path)?)?;
+    let metadata = npy.reader.metadata()?;
+    if metadata.is_file() {
+        npy.available = Some(metadata.len().saturating_sub(npy.reader.stream_position()?));
+    }
+    Ok(npy)
+}
+
+impl<T: Element> NdArray<T> {
+    /// Loads a .npy file onto the host; see [`NpyReader`] for what it takes.
+    ///
+    /// # Errors
+    /// If the file cannot be read, is damaged, or holds another element type than `T`.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("x.npy");
+    /// array![1.5f32, 2.5].save_npy(&path)?;
+    /// assert_eq!(NdArray::<f32>::load_npy(&path)?, array![1.5, 2.5]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn load_npy(path: impl AsRef<Path>) -> Result<Self> {
+        let read = |npy: NpyReader<File>| npy.exactly("load_npy", "use load_npy_as to convert it");
+        open(path.as_ref()).and_then(read).map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    /// Like [`load_npy`](Self::load_npy), but [casts](Self::cast) any element type to `T`.
+    ///
+    /// # Errors
+    /// If the file cannot be read or is damaged.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("x.npy");
+    /// array![1u8, 2].save_npy(&path)?;
+    /// assert_eq!(NdArray::<f32>::load_npy_as(&path)?, array![1.0, 2.0]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn load_npy_as(path: impl AsRef<Path>) -> Result<Self> {
+        open(path.as_ref()).and_then(NpyReader::read_as).map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    /// Saves the array as a .npy file, under exactly this name. An existing file is replaced only once
+    /// the new one is complete. See [`load_npy`](Self::load_npy) for an example.
+    ///
+    /// NumPy has no `bf16`: it loads such a file as `V2`, which `.view(ml_dtypes.bfloat16)` turns into
+    /// numbers.
+    ///
+    /// # Errors
+    /// If pending work or writing fails.
+    pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
+        replace_file(path.as_ref(), |file| self.write_npy(file)).map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    /// Writes the array in .npy format, version 1 and row-major. See [`NpyReader`] for an example.
+    ///
+    /// # Errors
+    /// If pending work or writing fails.
+    pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
+        self.with_elements(|elements| {
+            writer.write_all(&Header::bytes(T::DTYPE, self.shape()))?;
+            writer.write_all(bytemuck::cast_slice(elements))?;
+            Ok(writer.flush()?)
+        })
+    }
+}

@@ -1,0 +1,59 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+// In pipeline order: a module imports only those above it.
+mod dtype;
+
+mod error;
+
+mod layout;
+
+mod op;
+
+mod kernel;
+
+mod memory;
+
+mod backend;
+
+mod device;
+
+mod graph;
+
+mod plan;
+
+mod eval;
+
+mod array;
+
+pub mod io;
+
+pub use half::{bf16, f16};
+pub use num_complex::Complex;
+
+pub use array::{
+    Bitwise, Element, Evaluate, Expr, Float, Inexact, Integer, NdArray, Number, Operand, Real, SliceMut, Zip, eval,
+};
+pub use device::Device;
+pub use dtype::DType;
+pub use error::{Error, Result, checked};
+pub use layout::{Axis, IntoAxes, IntoAxis, IntoIndex, IntoShape, NewAxis, SliceElem, broadcast_shapes};
+pub use memory::Stats;
+
+/// What most programs need.
+///
+/// ```
+/// use ndfuse::prelude::*;
+/// assert_eq!(array![1, 2, 3].slice(s![1..]), NdArray::from_vec(vec![2, 3]));
+/// ```
+pub mod prelude {
+    pub use crate::{Axis, Device, Expr, NdArray, NewAxis, array, s};
+}
+
+pub(crate) fn tune(name: &str, default: usize) -> usize {
+    static T: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?))).collect()
+    });
+    T.iter().find(|t| t.0 == name).map_or(default, |t| t.1)
+}

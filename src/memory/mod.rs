@@ -1,0 +1,8 @@
+//! What every back end keeps about its memory: counters and a pool of free buffers.
+
+mod pool;
+mod stats;
+
+pub(crate) use pool::{Pool, size_class};
+pub(crate) use stats::Counters;
+pub use stats::Stats;

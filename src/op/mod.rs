@@ -1,0 +1,102 @@
+//! The scalar operations: one table, and the host functions that it names.
+
+pub(crate) mod math;
+mod table;
+
+pub(crate) use table::operation_table;
+
+use crate::dtype::DType;
+
+/// Whether `dtype` belongs to a class of types named in the table.
+macro_rules! in_class {
+    (float, $dtype:expr) => { matches!($dtype, DType::F32 | DType::F64) };
+    (int, $dtype:expr) => { $dtype.is_integer() };
+    (signed, $dtype:expr) => { $dtype.is_signed() };
+    (unsigned, $dtype:expr) => { $dtype.is_integer() && !$dtype.is_signed() };
+    (bool, $dtype:expr) => { $dtype == DType::Bool };
+    (bits, $dtype:expr) => { $dtype.is_integer() || $dtype == DType::Bool };
+}
+
+macro_rules! define_operations {
+    ($(
+        $(#[$doc:meta])*
+        $op:ident = $name:ident($($arg:ident: $ty:ident),+) -> $out:ident $([$($method:tt)*])? {
+            $($class:ident: $host:expr, $opencl:literal $(, if $hard:expr => $exact:expr)?;)*
+        }
+    )*) => {
+        /// A function of up to three elements.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Op {
+            $($op,)*
+            /// Converts to the result's type, as Rust's `as` does.
+            Cast,
+            /// Converts to `f32`, rounding to odd so that a second rounding to 16 bits is correct.
+            Narrow,
+            /// The second argument if the first is true, else the third.
+            Select,
+            /// The complex number with the given parts.
+            Complex,
+            Re,
+            Im,
+            Arg,
+            NormSqr,
+            Conj,
+        }
+
+        impl Op {
+            /// The name used in error messages and generated code.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Op::$op => stringify!($name),)*
+                    Op::Cast => "cast",
+                    Op::Narrow => "narrow",
+                    Op::Select => "if_else",
+                    Op::Complex => "complex",
+                    Op::Re => "re",
+                    Op::Im => "im",
+                    Op::Arg => "arg",
+                    Op::NormSqr => "norm_sqr",
+                    Op::Conj => "conj",
+                }
+            }
+
+            pub fn arity(self) -> usize {
+                match self {
+                    $(Op::$op => [$(stringify!($arg)),+].len(),)*
+                    Op::Select => 3,
+                    Op::Complex => 2,
+                    _ => 1,
+                }
+            }
+
+            /// A table row's parameter names and OpenCL text for a first argument of type `dtype`.
+            #[cfg(feature = "opencl")]
+            pub fn opencl(self, dtype: DType) -> Option<(&'static [&'static str], &'static str)> {
+                match self {
+                    $(Op::$op => {
+                        let parameters = &[$(stringify!($arg)),+];
+                        $(if in_class!($class, dtype) {
+                            return Some((parameters, $opencl));
+                        })*
+                        None
+                    })*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+operation_table!(define_operations);
+
+impl Op {
+    /// Whether computing it again costs more than loading a stored result.
+    pub fn is_costly(self) -> bool {
+        use Op::*;
+        !matches!(
+            self,
+            Add | Sub | Mul | Div | Neg | Abs | MulAdd | Minimum | Maximum | Not | And | Or | Xor | Shl | Shr | Cast
+                | Select | Complex | Re | Im | Conj | Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual
+        )
+    }
+}

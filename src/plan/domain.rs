@@ -1,0 +1,112 @@
+//! A kernel's index space, and the maps from it into each node.
+//!
+//! The domain starts as one flat axis, and is split wherever a view's strides need it. So it always
+//! has the fewest axes that keep every map affine.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::layout::{Dims, Layout, Strides, collapse};
+
+/// Takes an index of the domain to a position.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Map {
+    pub offset: usize,
+    pub strides: Strides,
+}
+
+/// A map's place in its domain. Equal maps have equal ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct MapId(u32);
+
+pub(super) struct Domain {
+    /// No axis has length 1.
+    pub shape: Dims,
+    maps: SmallVec<[Map; 2]>,
+}
+
+impl Domain {
+    /// The map to the flat index that the domain started with.
+    pub const FLAT: MapId = MapId(0);
+
+    #[inline]
+    pub fn new(len: usize) -> Domain {
+        let rank = usize::from(len > 1);
+        let strides = Strides::from_buf_and_len([1; 4], rank);
+        Domain { shape: Dims::from_buf_and_len([len; 4], rank), maps: smallvec![Map { offset: 0, strides }] }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    #[inline]
+    pub fn map(&self, id: MapId) -> &Map {
+        &self.maps[id.0 as usize]
+    }
+
+    pub fn layout(&self, id: MapId) -> Layout {
+        Layout { shape: self.shape.clone(), strides: self.map(id).strides.clone(), offset: self.map(id).offset }
+    }
+
+    pub fn intern(&mut self, map: Map) -> MapId {
+        MapId(self.maps.iter().position(|known| *known == map).unwrap_or_else(|| {
+            self.maps.push(map);
+            self.maps.len() - 1
+        }) as u32)
+    }
+
+    /// Makes two axes of one, the inner of which has length `inner`.
+    fn split(&mut self, axis: usize, inner: usize) {
+        self.shape[axis] /= inner;
+        self.shape.insert(axis + 1, inner);
+        for map in &mut self.maps {
+            let stride = map.strides[axis];
+            map.strides.insert(axis, stride * inner as isize);
+        }
+    }
+
+    /// The map that takes `outer`'s position as a row-major index of `layout`, unless no splitting
+    /// of axes makes that affine.
+    pub fn compose(&mut self, outer: MapId, layout: &Layout) -> Option<MapId> {
+        let axes = collapse(layout.axes());
+        let coordinates = |mut flat: usize| -> Strides {
+            let mut digits: Strides = smallvec![0; axes.len()];
+            for (digit, &(len, _)) in digits.iter_mut().zip(&axes).rev() {
+                (flat, *digit) = (flat / len, (flat % len) as isize);
+            }
+            digits
+        };
+        let position = |digits: &[isize]| digits.iter().zip(&axes).map(|(digit, axis)| digit * axis.1).sum::<isize>();
+
+        let start = self.map(outer).offset;
+        let origin = coordinates(start);
+        // How far each coordinate can still move down and up without leaving its axis.
+        let mut room: SmallVec<[(usize, usize); 4]> =
+            origin.iter().zip(&axes).map(|(&at, axis)| (at as usize, axis.0 - 1 - at as usize)).collect();
+        let mut strides: Strides = smallvec![0; self.shape.len()];
+        let mut axis = self.shape.len();
+        while axis > 0 {
+            let next = coordinates(start.wrapping_add_signed(self.map(outer).strides[axis - 1]));
+            let moves: Strides = next.iter().zip(&origin).map(|(next, origin)| next - origin).collect();
+            let steps_within = |(&step, &(down, up)): (&isize, &(usize, usize))| (if step < 0 { down } else { up }).checked_div(step.unsigned_abs());
+            let len = self.shape[axis - 1];
+            let straight = moves.iter().zip(&room).filter_map(steps_within).min().map_or(len, |steps| len.min(steps + 1));
+            if straight < len {
+                // The walk wraps around an axis of `layout` after `straight` steps.
+                if straight == 1 || !len.is_multiple_of(straight) {
+                    return None;
+                }
+                self.split(axis - 1, straight);
+                strides.insert(axis, 0);
+                axis += 1;
+            }
+            for (&step, (down, up)) in moves.iter().zip(&mut room) {
+                *if step < 0 { down } else { up } -= step.unsigned_abs() * (straight - 1);
+            }
+            axis -= 1;
+            strides[axis] = position(&moves);
+        }
+        Some(self.intern(Map { offset: layout.offset.wrapping_add_signed(position(&origin)), strides }))
+    }
+}

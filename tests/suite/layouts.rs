@@ -1,0 +1,93 @@
+//! Arrays large enough for the packed, tiled and parallel paths, in every element size.
+
+use ndarray::{ArrayD, Axis as Ax, s as ns};
+use ndfuse::prelude::*;
+use ndfuse::{Complex, Number, f16};
+
+use crate::support::*;
+
+/// Reads one array through every kind of view, several to a kernel.
+fn check<T: Number>(rows: usize, cols: usize) {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut random = |shape: &[usize]| ArrayD::from_shape_simple_fn(shape, || T::lit(rng.u8(..50).into()));
+    let (x, y, wide, flat) = (random(&[rows, cols]), random(&[cols, rows]), random(&[rows + 2, 2 * cols]), random(&[rows * cols]));
+    for device in devices() {
+        let (a, b, w, f) = (upload(&device, &x), upload(&device, &y), upload(&device, &wide), upload(&device, &flat));
+        let context = |name| (name, T::DTYPE, rows, cols);
+        let column = x.slice(ns![.., ..1]);
+        let expected = &x.slice(ns![.., ..;-1]) + &x.slice(ns![..;-1, ..]) + x.index_axis(Ax(0), 1) + column;
+        assert_matches(&(a.flip(1) + a.flip(0) + a.row(1) + a.slice(s![.., ..1])), &expected, context("flips"));
+
+        let expected = &wide.slice(ns![1..-1, 1..=cols]) + &wide.slice(ns![2.., ..;-2]);
+        assert_matches(&(w.slice(s![1..-1, 1..=cols]) + w.slice(s![2.., ..;-2])), &expected.into_dyn(), context("slices"));
+
+        let expected = &x + &y.t() + y.slice(ns![..;-1, ..;-1]).t();
+        assert_matches(&(&a + b.t() + b.flip(0).flip(1).t()), &expected, context("transposes"));
+
+        let expected = &flat + &flat.slice(ns![..;-1]);
+        assert_matches(&(&f + f.flip(0)), &expected, context("flat"));
+    }
+}
+
+pub fn check_all_sizes() {
+    for (rows, cols) in [(208, 720), (211, 709)] {
+        check::<u8>(rows, cols);
+        check::<f16>(rows, cols);
+        check::<f32>(rows, cols);
+        check::<i64>(rows, cols);
+        check::<Complex<f64>>(rows, cols);
+    }
+}
+
+#[test]
+fn aligned_and_prime_shapes() {
+    check_all_sizes();
+}
+
+#[test]
+fn skinny_shapes() {
+    for (rows, cols) in [(50_001, 3), (3, 50_001), (2000, 20)] {
+        check::<i32>(rows, cols);
+    }
+}
+
+#[test]
+fn permutations_of_four_axes() {
+    let x = counting(&[5, 64, 20, 32]);
+    for device in devices() {
+        let a = upload(&device, &x);
+        for axes in [[0, 2, 3, 1], [3, 2, 1, 0], [1, 0, 2, 3], [0, 3, 1, 2], [2, 3, 0, 1]] {
+            assert_matches(&a.permuted_axes(axes).eval().unwrap(), &x.clone().permuted_axes(&axes[..]), axes);
+        }
+    }
+}
+
+#[test]
+fn later_shapes_share_a_generic_program_that_is_right() {
+    for device in devices() {
+        for (rows, cols) in (0..14).map(|k| (200 + 4 * k, 180 + 8 * k)).chain([(255, 257), (3, 5), (7, 2)]) {
+            let x = counting(&[rows, cols]).mapv(|v| v as u32);
+            let a = upload(&device, &x);
+            assert_matches(&a.t().eval().unwrap(), &x.t().to_owned(), (rows, cols));
+            assert_matches(&a.flip(1).eval().unwrap(), &x.slice(ns![.., ..;-1]).into_dyn().to_owned(), (rows, cols));
+        }
+    }
+}
+
+#[test]
+fn rank_32() {
+    let shape: Vec<usize> = (0..32).map(|axis| 1 + usize::from(axis % 3 == 0)).collect();
+    let x = counting(&shape);
+    for device in devices() {
+        let a = upload(&device, &x);
+        assert_matches(&(a.t() * 2), &(&x.t() * 2), "rank 32");
+    }
+}
+
+#[test]
+fn a_closure_with_more_constants_than_arguments_hold() {
+    for device in devices() {
+        let y = vector(&device, &[1i64, 2]).mapv(|x| (0..600).fold(x, |sum, k| sum * 3 + k));
+        assert_eq!(y.to_vec().unwrap(), [1i64, 2].map(|x| (0..600).fold(x, |sum: i64, k| sum.wrapping_mul(3).wrapping_add(k))));
+    }
+}

@@ -1,0 +1,19 @@
+//! The integration tests, in one binary because linking is slow.
+//!
+//! Tests of values run on the host and on every OpenCL device, against references that share no code
+//! with the engine. Tests of counters run in a process of their own.
+
+mod api;
+mod chains;
+mod complex;
+mod failures;
+mod floats;
+mod integers;
+mod layouts;
+mod loops;
+mod model;
+mod npy;
+mod programs;
+mod support;
+mod threads;
+mod writes;

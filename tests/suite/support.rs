@@ -1,0 +1,117 @@
+//! What the tests share.
+
+use std::fmt::Debug;
+use std::process::{Command, Output, Stdio};
+
+use ndarray::ArrayD;
+use ndfuse::prelude::*;
+use ndfuse::{Element, Evaluate};
+
+/// The host and the OpenCL devices, or only the one that `NDFUSE_DEVICE` names.
+pub fn devices() -> Vec<Device> {
+    if std::env::var_os("NDFUSE_DEVICE").is_some() {
+        return vec![Device::try_best().unwrap()];
+    }
+    let all = Device::all();
+    let needs_opencl = cfg!(feature = "opencl") && std::env::var("CI").is_ok_and(|ci| ci == "true");
+    assert!(all.len() > 1 || !needs_opencl, "CI must test an OpenCL device: {}", Device::find("opencl").unwrap_err());
+    all
+}
+
+pub fn opencl_devices() -> Vec<Device> {
+    devices().into_iter().filter(|device| !device.is_host()).collect()
+}
+
+/// Runs the current test again in a new process, with the disk cache off unless `env` says otherwise.
+pub fn spawn_self(env: &[(&str, &str)]) -> std::process::Child {
+    let name = std::thread::current().name().expect("tests run on named threads").to_owned();
+    Command::new(std::env::current_exe().unwrap())
+        .args([&name, "--exact", "--nocapture", "--include-ignored"])
+        .envs([("NDFUSE_TEST_CHILD", "1"), ("NDFUSE_CACHE_DIR", "off")].iter().chain(env).copied())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
+/// Waits for a child to pass its test, and gives what it printed.
+pub fn passed(child: std::process::Child) -> String {
+    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
+    assert!(status.success() && stdout.contains("1 passed"), "{status}\n{stdout}\n{stderr}");
+    stdout.into_owned()
+}
+
+pub fn is_child() -> bool {
+    std::env::var_os("NDFUSE_TEST_CHILD").is_some()
+}
+
+/// Runs `test` in a process of its own, where no other test moves the counters.
+pub fn isolated(test: impl FnOnce()) {
+    if is_child() { test() } else { drop(passed(spawn_self(&[]))) }
+}
+
+/// How far a device's counters moved during `work`.
+#[derive(Debug)]
+pub struct Cost {
+    pub launches: u64,
+    pub programs: u64,
+    pub uploaded: u64,
+    pub downloaded: u64,
+    /// How far the peak lies above what was live before. Earlier peaks count, so order tests by size.
+    pub extra_peak: u64,
+}
+
+pub fn cost<R>(device: &Device, work: impl FnOnce() -> R) -> Cost {
+    let before = device.stats();
+    work();
+    let after = device.stats();
+    Cost {
+        launches: after.launches - before.launches,
+        programs: after.programs_built - before.programs_built,
+        uploaded: after.bytes_uploaded - before.bytes_uploaded,
+        downloaded: after.bytes_downloaded - before.bytes_downloaded,
+        extra_peak: after.bytes_peak - before.bytes_live,
+    }
+}
+
+pub fn on<T: Element>(device: &Device, array: NdArray<T>) -> NdArray<T> {
+    array.to_device(device).unwrap()
+}
+
+pub fn vector<T: Element>(device: &Device, elements: &[T]) -> NdArray<T> {
+    on(device, NdArray::from_vec(elements.to_vec()))
+}
+
+pub fn upload<T: Element>(device: &Device, array: &ArrayD<T>) -> NdArray<T> {
+    on(device, NdArray::from_shape_vec(array.shape(), array.iter().copied().collect()).unwrap())
+}
+
+/// Evaluates arrays in shared kernels, since each program takes a CPU driver long to build.
+pub fn eval_together<'a, T: Element>(arrays: impl IntoIterator<Item = &'a NdArray<T>>) {
+    ndfuse::eval(&arrays.into_iter().map(|array| array as &dyn Evaluate).collect::<Vec<_>>()).unwrap();
+}
+
+#[track_caller]
+pub fn assert_matches<T: Element>(actual: &NdArray<T>, expected: &ArrayD<T>, context: impl Debug) {
+    assert_eq!(actual.shape(), expected.shape(), "{context:?}");
+    let elements = actual.to_vec().unwrap();
+    if let Some((index, pair)) = elements.iter().zip(expected).enumerate().find(|(_, (a, b))| a != b) {
+        panic!("element {index} is {pair:?} on {}: {context:?}", actual.device());
+    }
+}
+
+/// Every pair of `values`, as two columns.
+pub fn pairs<T: Copy>(values: &[T]) -> (Vec<T>, Vec<T>) {
+    values.iter().flat_map(|&x| values.iter().map(move |&y| (x, y))).unzip()
+}
+
+/// Distinct small integers in the given shape.
+pub fn counting(shape: &[usize]) -> ArrayD<i32> {
+    ArrayD::from_shape_vec(shape, (0..shape.iter().product::<usize>() as i32).collect()).unwrap()
+}
+
+/// How many seeds a property test tries: `usual`, times `NDFUSE_TEST_SCALE`.
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..usual * std::env::var("NDFUSE_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
