@@ -120,7 +120,7 @@ impl Node {
 
     /// A node for `work`, placed on the device among its inputs, or else at `place`. It has failed
     /// already if an input has, or if the inputs are on two devices.
-    #[inline]
+    #[inline(always)]
     pub fn pending(dtype: DType, len: usize, mut place: Option<Device>, work: Work) -> Node {
         let mut summary = Summary { weight: work.weight(), costly: work.is_costly(), trivial: true, ..Summary::default() };
         let mut failure = None;
@@ -204,7 +204,7 @@ impl View {
     }
 
     /// This view as the input of a node of the same shape.
-    #[inline]
+    #[inline(always)]
     pub fn operand(&self) -> Operand {
         Operand::Array(Arc::clone(&self.node), (!self.is_whole()).then(|| Arc::new(self.layout.clone())))
     }

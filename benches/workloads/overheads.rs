@@ -71,6 +71,7 @@ pub fn print_first_result() {
     let device = Device::try_best().unwrap();
     let start = Instant::now();
     let x = NdArray::from_vec(vec![0.6f32; 1024]).to_device(&device).unwrap();
-    assert!(((1.0 - &x * &x).sqrt().to_vec().unwrap()[0] - 0.8).abs() < 1e-6);
+    let t1 = start.elapsed(); let y = (1.0 - &x * &x).sqrt().eval().unwrap(); let t2 = start.elapsed();
+    assert!((y.to_vec().unwrap()[0] - 0.8).abs() < 1e-6); eprintln!("{t1:?} {t2:?} {:?}", start.elapsed());
     print!("{}", start.elapsed().as_secs_f64());
 }

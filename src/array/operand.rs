@@ -33,6 +33,15 @@ impl<'a> Argument<'a> {
         }
     }
 
+    #[inline(always)]
+    fn as_is(&self, shape: &[usize]) -> Option<graph::Operand> {
+        match self.0 {
+            Form::Scalar(scalar) => Some(graph::Operand::Scalar(scalar)),
+            Form::Array(view) if view.is_whole() && view.shape().iter().eq(shape) => Some(graph::Operand::Array(view.node.clone(), None)),
+            Form::Array(_) => None,
+        }
+    }
+
     /// This argument as the input of a node of shape `shape`.
     #[inline]
     pub(crate) fn operand(&self, operation: &'static str, shape: &[usize]) -> Result<graph::Operand> {
@@ -77,6 +86,14 @@ operands!(T: |v| Form::Scalar(erase(*v)), NdArray<T>: |a| Form::Array(&a.view), 
 /// A node for elementwise work on `args`, broadcast together.
 #[inline]
 pub(crate) fn combine(operation: &'static str, action: Action, dtype: DType, args: &[Argument<'_>]) -> Result<View> {
+    // The usual case, whole arrays of one shape or a scalar, has nothing to check or broadcast.
+    if let [left, right] = args
+        && let Some(view) = left.view().or(right.view())
+        && let (Some(left), Some(right)) = (left.as_is(view.shape()), right.as_is(view.shape()))
+    {
+        let work = Work { action, operands: SmallVec::from_buf([left, right]) };
+        return Ok(View::whole(defer(dtype, view.node.len, work), view.shape()));
+    }
     let mut views = args.iter().filter_map(Argument::view);
     let first = views.next();
     let mut common: Option<Dims> = None;

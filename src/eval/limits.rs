@@ -28,7 +28,7 @@ pub(crate) fn defer(dtype: DType, len: usize, work: Work) -> Arc<Node> {
 }
 
 /// A node for `work`, placed at `place` unless an input is on a device.
-#[inline]
+#[inline(always)]
 pub(crate) fn defer_at(dtype: DType, len: usize, place: Option<Device>, work: Work) -> Arc<Node> {
     let mut node = Arc::new(Node::pending(dtype, len, place, work));
     if is_too_much(node.summary.weight, node.summary.pinned, node.summary.largest) {

@@ -3,6 +3,7 @@
 mod explain;
 mod limits;
 mod run;
+mod small;
 mod views;
 
 use std::sync::{Arc, Weak};
@@ -41,6 +42,9 @@ pub(crate) fn evaluate_all(nodes: &[Arc<Node>]) -> Result<()> {
 #[inline]
 fn evaluate_group(group: &[Arc<Node>], user: &Device) -> Result<()> {
     let device = group[0].place.as_ref().unwrap_or(user);
+    if let [node] = group {
+        small::try_evaluate(node)?;
+    }
     while group.iter().any(|node| node.is_pending()) {
         let blockers = run::attempt(group, device)?;
         if !blockers.is_empty() {

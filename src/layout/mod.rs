@@ -4,7 +4,7 @@ mod arguments;
 mod slice;
 mod views;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 pub use arguments::{Axis, IntoAxes, IntoAxis, IntoIndex, IntoShape};
 pub use slice::{NewAxis, SliceElem};
@@ -31,22 +31,34 @@ impl Clone for Layout {
     /// Several times faster than `SmallVec`'s own `clone`, which cannot assume `Copy`.
     #[inline]
     fn clone(&self) -> Layout {
-        let (shape, strides) = (Dims::from_slice(&self.shape), Strides::from_slice(&self.strides));
-        Layout { shape, strides, offset: self.offset }
+        Layout { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
     }
+}
+
+/// Like `SmallVec::from_slice`, without the call to `memcpy` that small arrays would notice.
+#[inline(always)]
+fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
+    if items.len() > 4 {
+        return SmallVec::from_vec(items.to_vec());
+    }
+    let item = |k: usize| items.get(k).copied().unwrap_or_default();
+    SmallVec::from_buf_and_len([item(0), item(1), item(2), item(3)], items.len())
 }
 
 impl Layout {
     /// The row-major layout of a shape that has passed [`check_shape`].
     #[inline]
     pub fn standard(shape: &[usize]) -> Layout {
-        let mut strides: Strides = smallvec![0; shape.len()];
+        if let &[len] = shape {
+            return Layout { shape: copied(&[len]), strides: copied(&[1]), offset: 0 };
+        }
+        let mut strides: Strides = copied(bytemuck::cast_slice(shape));
         let mut step = 1;
         for (stride, &len) in strides.iter_mut().zip(shape).rev() {
             *stride = step as isize;
             step *= len.max(1);
         }
-        Layout { shape: Dims::from_slice(shape), strides, offset: 0 }
+        Layout { shape: copied(shape), strides, offset: 0 }
     }
 
     pub fn from_axes(axes: impl IntoIterator<Item = (usize, isize)>, offset: usize) -> Layout {
@@ -84,7 +96,11 @@ impl Layout {
     /// Whether this is all of a storage of `len` elements, in order.
     #[inline]
     pub fn is_whole(&self, len: usize) -> bool {
-        self.offset == 0 && self.len() == len && self.is_standard()
+        match (&self.shape[..], &self.strides[..]) {
+            _ if self.offset != 0 => false,
+            (&[count], &[1]) => count == len,
+            _ => self.len() == len && self.is_standard(),
+        }
     }
 
     /// Whether two indices may share a position, as in broadcasts and windows.

@@ -24,6 +24,8 @@ pub fn opencl_devices() -> Vec<Device> {
 
 /// Runs the current test again in a new process, with the disk cache off unless `env` says otherwise.
 pub fn spawn_self(env: &[(&str, &str)]) -> std::process::Child {
+    // While the OpenCL loader starts, the environment is not fit to pass on.
+    Device::all();
     let name = std::thread::current().name().expect("tests run on named threads").to_owned();
     Command::new(std::env::current_exe().unwrap())
         .args([&name, "--exact", "--nocapture", "--include-ignored"])

@@ -74,6 +74,17 @@ fn advise_huge_pages(start: *mut u8, bytes: usize) {
     let _ = (start, bytes);
 }
 
+/// Has the system map fresh memory in one go, which is much faster than a fault for each page.
+pub(crate) fn prefault(start: *mut u8, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the advice changes no contents, and fails harmlessly on a bad range or an old kernel.
+    unsafe {
+        libc::madvise(start.wrapping_sub(start.addr() % 4096).cast(), bytes, libc::MADV_POPULATE_WRITE);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (start, bytes);
+}
+
 /// Tries `allocate`, and again after emptying the pool.
 #[inline]
 fn with_retry<R>(len: usize, size: usize, mut allocate: impl FnMut() -> Option<R>) -> Result<R> {

@@ -26,12 +26,14 @@ struct Stream {
 pub(super) struct Lookahead {
     /// The effort of all of a block's steps.
     effort: u32,
+    /// `65536 / effort`, since dividing for every block would show.
+    share: u32,
     streams: SmallVec<[Stream; 6]>,
 }
 
 impl Lookahead {
     pub fn new(effort: u32) -> Lookahead {
-        Lookahead { effort: if crate::tune("DIST", 1024) == 0 { 0 } else { effort.max(1) }, streams: SmallVec::new() }
+        Lookahead { effort: if crate::tune("DIST", 1024) == 0 { 0 } else { effort.max(1) }, share: 65536 / effort.max(1), streams: SmallVec::new() }
     }
 
     /// Prepares to fetch the block that lies a fixed distance after `block`.
@@ -45,10 +47,9 @@ impl Lookahead {
         self.streams.clear();
         static D: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::tune("DIST", 1024));
         for walk in walks {
-            if let Some(step) = walk.stream_step() {
+            if let Some((next, direction)) = walk.ahead(block.start, *D) {
                 let left = (block.len() * walk.size()).div_ceil(LINE as usize) as u32;
-                let next = walk.locate(block.start + *D).0;
-                self.streams.push(Stream { next, step: LINE * step.signum(), left, rate: left.div_ceil(self.effort) });
+                self.streams.push(Stream { next, step: LINE * direction, left, rate: (left * self.share >> 16) + 1 });
             }
         }
     }
@@ -58,10 +59,9 @@ impl Lookahead {
     pub fn advance(&mut self, effort: u32) {
         for stream in &mut self.streams {
             let lines = stream.left.min(stream.rate * effort);
-            for _ in 0..lines {
-                prefetch(stream.next);
-                stream.next = stream.next.wrapping_offset(stream.step);
-            }
+            let (next, step) = (stream.next, stream.step);
+            (0..lines as isize).for_each(|line| prefetch(next.wrapping_offset(line * step)));
+            stream.next = next.wrapping_offset(lines as isize * step);
             stream.left -= lines;
         }
     }

@@ -235,7 +235,7 @@ impl<'a> Machine<'a> {
 /// `start` must be writable for a chunk.
 #[inline]
 #[allow(clippy::unnecessary_cast)]
-unsafe fn fill(start: *mut u8, size: usize, bits: u64) {
+pub(super) unsafe fn fill(start: *mut u8, size: usize, bits: u64) {
     // SAFETY: the caller's promise.
     by_size!(size, E => unsafe { start.cast::<[E; CHUNK]>().write_unaligned([bits as E; CHUNK]) }; 1 u8, 2 u16, 4 u32, 8 u64)
 }

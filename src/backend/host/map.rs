@@ -8,7 +8,7 @@ use super::machine::{Machine, Program, Scratch};
 use super::moves::Rect;
 use super::parallel::{self, piece};
 use super::transpose::transpose;
-use super::walk::{Walk, Walks};
+use super::walk::{SharedWalks, Walk, Walks};
 use crate::kernel::Kernel;
 
 /// Rows at least this long are worth their own blocks, which can then be read in place.
@@ -30,15 +30,17 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let (len, block) = (kernel.len(), program.block_len());
     if let Some(tiles) = Tiles::new(kernel) {
         // SAFETY: the caller's promise.
-        return unsafe { tiles.run(&program, &walks) };
+        return unsafe { tiles.run(&program, &SharedWalks(walks)) };
     }
     let step = task_len(kernel);
     if len < 2 * step {
         // SAFETY: the caller's promise.
         return unsafe { run_range(&mut Machine::new(&program, block), kernel, &walks, 0..len, block) };
     }
+    let walks = SharedWalks(walks);
     parallel::share(len.div_ceil(step), &|tasks| {
-        let block = block.min(crate::tune("BIG", 256));
+        let walks = walks.get();
+        let block = block.min(crate::tune("BIG", 512));
         let mut machine = Machine::new(&program, block);
         machine.lookahead = Lookahead::new(program.effort());
         for task in tasks {
@@ -135,20 +137,21 @@ impl<'a> Tiles<'a> {
 
     /// # Safety
     /// As for [`super::run`].
-    unsafe fn run(&self, program: &Program, walks: &[Walk]) {
+    unsafe fn run(&self, program: &Program, walks: &SharedWalks) {
         let kernel = self.kernel;
         let count: usize = kernel.shape.iter().enumerate().map(|(axis, len)| len.div_ceil(self.step(axis))).product();
         let per_task = (task_len(kernel) / (self.rows * self.cols)).max(1);
         // Long rows are padded so that they do not compete for cache sets; short ones stay dense.
         let pitch = |cols: usize, size: usize| if cols >= MIN_ROW { cols + 64 / size } else { cols };
         let stage_bytes = |index: &usize| {
-            let size = walks[*index].size();
+            let size = kernel.accesses[*index].dtype.size();
             (self.rows * pitch(self.cols, size) * size).next_multiple_of(64)
         };
         let block = program.block_len().min(crate::tune("TBIG", 512));
         parallel::share(count.div_ceil(per_task), &|tasks| {
             let mut machine = Machine::new(program, block);
             machine.lookahead = Lookahead::new(program.effort());
+            let walks = walks.get();
             let scratch = Scratch::new(self.staged.iter().map(stage_bytes).sum());
             for (first, rows, cols) in tasks.flat_map(|task| piece(task, per_task, count)).map(|tile| self.locate(tile)) {
                 let strides = |index: usize| {

@@ -5,6 +5,7 @@
 
 mod buffer;
 mod cast;
+mod immediate;
 mod lookahead;
 mod loops;
 mod machine;
@@ -15,7 +16,8 @@ pub(crate) mod simd;
 mod transpose;
 mod walk;
 
-pub(crate) use buffer::{HostBuffer, release_cached_memory, stats, uninitialised_vec};
+pub(crate) use buffer::{HostBuffer, prefault, release_cached_memory, stats, uninitialised_vec};
+pub(crate) use immediate::{Elements, Immediate};
 
 use crate::kernel::Kernel;
 use crate::memory::Counters;

@@ -62,7 +62,7 @@ unsafe fn by_squares<E>(rect: &Rect, to: *mut E, pitch: isize, square: impl Fn(*
         rect.start.cast::<E>().wrapping_offset(row as isize * rect.row_stride + col as isize * rect.col_stride)
     };
     let to = |row: usize, col: usize| to.wrapping_offset(row as isize * pitch + col as isize);
-    let ahead = crate::tune("AHEAD", 2) * STRIP;
+    let ahead = crate::tune("AHEAD", 1) * STRIP;
     for col in (0..cols).step_by(STRIP) {
         for row in (0..rows).step_by(STRIP) {
             // The columns are too short and too far apart for the processor to see them coming.

@@ -1,5 +1,6 @@
 //! Follows an access through memory, for a range of the domain's row-major order.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -21,10 +22,32 @@ pub(super) struct Walk {
     /// The innermost axis, which for most walks is the only one.
     run: (usize, isize),
     outer: Axes,
+    /// Whether it goes through memory that is unlikely to be cached, a long run at a time.
+    is_stream: bool,
+    /// The run last visited, which spares most blocks the divisions of finding theirs.
+    cursor: Cell<Cursor>,
 }
 
-// SAFETY: a walk only describes memory; its unsafe methods say who may touch it.
-unsafe impl Sync for Walk {}
+#[derive(Clone, Copy, Debug)]
+struct Cursor {
+    /// The index and address of the run's first element.
+    first: usize,
+    start: *mut u8,
+    /// Runs left along the next axis, counting this one.
+    rows_left: usize,
+}
+
+/// The walks of a kernel, for each of its threads to copy.
+pub(super) struct SharedWalks(pub Walks);
+
+// SAFETY: only `get` is used while it is shared, and that reads without moving any cursor.
+unsafe impl Sync for SharedWalks {}
+
+impl SharedWalks {
+    pub fn get(&self) -> Walks {
+        self.0.clone()
+    }
+}
 
 impl Walk {
     /// The walks of all of a kernel's accesses.
@@ -36,24 +59,27 @@ impl Walk {
                 Some(buffer) => buffers[buffer].wrapping_add(access.offset * size),
                 None => std::ptr::without_provenance_mut(access.offset),
             };
-            let (run, outer) = match (&kernel.shape[..], &access.strides[..]) {
-                (&[len], &[stride]) => ((len, stride), Axes::new()),
-                (shape, strides) => split_run(shape.iter().copied().zip(strides.iter().copied())),
-            };
-            Walk { start, size, has_buffer: access.buffer.is_some(), run, outer }
+            // Of several views that move together, the foremost brings the memory in for the rest.
+            let is_ahead = |other: &Access| other.buffer == access.buffer && other.strides == access.strides && other.offset > access.offset;
+            let walk = Walk::over(start, size, kernel.shape.iter().copied().zip(access.strides.iter().copied()));
+            let is_stream = access.buffer.is_some() && !access.strides.contains(&0) && !kernel.accesses.iter().any(is_ahead);
+            Walk { has_buffer: access.buffer.is_some(), is_stream, ..walk }
         };
         kernel.accesses.iter().map(walk).collect()
     }
 
     /// A walk over dense or strided elements in scratch memory.
+    #[inline]
     pub fn over(start: *mut u8, size: usize, axes: impl IntoIterator<Item = (usize, isize)>) -> Walk {
-        let (run, outer) = split_run(axes);
-        Walk { start, size, has_buffer: true, run, outer }
+        let mut outer = collapse(axes);
+        let run = outer.pop().unwrap_or((1, 0));
+        let cursor = Cell::new(Cursor { first: 0, start, rows_left: outer.last().map_or(1, |axis| axis.0) });
+        Walk { start, size, has_buffer: true, run, outer, is_stream: false, cursor }
     }
 
     /// A walk along `axes` from the element at `index` of this one.
     pub fn branch(&self, index: usize, axes: impl IntoIterator<Item = (usize, isize)>) -> Walk {
-        Walk { has_buffer: self.has_buffer, ..Walk::over(self.locate(index).0, self.size, axes) }
+        Walk { has_buffer: self.has_buffer, is_stream: self.is_stream, ..Walk::over(self.locate(index).0, self.size, axes) }
     }
 
     pub fn size(&self) -> usize {
@@ -65,27 +91,56 @@ impl Walk {
         self.run.0
     }
 
-    /// The bytes from one element to the next, if they are neighbours in memory for a long way.
+    /// If it is a stream: the address `distance` elements after the one at `index`, and its direction.
     #[inline]
-    pub fn stream_step(&self) -> Option<isize> {
-        (self.has_buffer && self.run.1.abs() == 1 && self.run.0 >= 4 * CHUNK).then_some(self.run.1 * self.size as isize)
+    pub fn ahead(&self, index: usize, distance: usize) -> Option<(*const u8, isize)> {
+        let (len, stride) = self.run;
+        if !self.is_stream || stride.abs() != 1 || len < 4 * CHUNK {
+            return None;
+        }
+        let (start, cols_left, _) = self.locate(index);
+        let steps = match self.outer.last() {
+            // A short run is followed one row ahead.
+            Some(&(_, row_stride)) if len <= distance => row_stride,
+            Some(&(_, row_stride)) if cols_left <= distance => row_stride + (distance as isize - len as isize) * stride,
+            _ => distance as isize * stride,
+        };
+        Some((start.wrapping_offset(steps * self.size as isize), stride))
+    }
+
+    #[inline]
+    fn unit(&self) -> isize {
+        if self.has_buffer { self.size as isize } else { 1 }
     }
 
     /// The address of the element at `index`, and how many are left in its run and in the next axis.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, index: usize) -> (*mut u8, usize, usize) {
         let (len, stride) = self.run;
-        let (mut rest, col) = if self.outer.is_empty() { (0, index) } else { (index / len, index % len) };
-        let mut position = col as isize * stride;
-        let mut rows_left = None;
+        if index.wrapping_sub(self.cursor.get().first) >= len {
+            self.seek(index);
+        }
+        let Cursor { first, start, rows_left } = self.cursor.get();
+        (start.wrapping_offset((index - first) as isize * stride * self.unit()), len - (index - first), rows_left)
+    }
+
+    /// Moves the cursor to the run that holds `index`.
+    #[inline(never)]
+    fn seek(&self, index: usize) {
+        let (len, cursor) = (self.run.0, self.cursor.get());
+        if let Some(&(_, stride)) = self.outer.last().filter(|_| cursor.rows_left > 1 && index.wrapping_sub(cursor.first + len) < len) {
+            let start = cursor.start.wrapping_offset(stride * self.unit());
+            return self.cursor.set(Cursor { first: cursor.first + len, start, rows_left: cursor.rows_left - 1 });
+        }
+        let mut rest = index / len;
+        let (first, mut position, mut rows_left) = (rest * len, 0, None);
         for &(len, stride) in self.outer.iter().rev() {
             let along;
             (rest, along) = if rest < len { (0, rest) } else { (rest / len, rest % len) };
             position += along as isize * stride;
             rows_left.get_or_insert(len - along);
         }
-        let unit = if self.has_buffer { self.size as isize } else { 1 };
-        (self.start.wrapping_offset(position * unit), len - col, rows_left.unwrap_or(1))
+        self.cursor.set(Cursor { first, start: self.start.wrapping_offset(position * self.unit()), rows_left: rows_left.unwrap_or(1) });
     }
 
     /// Cuts `range` into rectangles, and passes each with the number of elements before it.
@@ -105,7 +160,7 @@ impl Walk {
     }
 
     /// Where the elements of `range` are, if they are whole chunks in order.
-    #[inline]
+    #[inline(always)]
     pub fn dense(&self, range: &Range<usize>) -> Option<*mut u8> {
         if self.run.1 != 1 || !self.has_buffer || !range.len().is_multiple_of(CHUNK) {
             return None;
@@ -118,12 +173,20 @@ impl Walk {
     ///
     /// # Safety
     /// The elements must be readable, and `spare` initialised for whole chunks that cover them.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn read(&self, range: Range<usize>, spare: *mut u8) -> Source {
-        let step = CHUNK * self.size;
-        if let Some(start) = self.dense(&range) {
-            return Source { start, step };
+        match self.dense(&range) {
+            Some(start) => Source { start, step: CHUNK * self.size },
+            // SAFETY: the caller's promise.
+            None => unsafe { self.gather(range, spare) },
         }
+    }
+
+    /// # Safety
+    /// As for [`read`](Self::read).
+    #[inline(never)]
+    unsafe fn gather(&self, range: Range<usize>, spare: *mut u8) -> Source {
+        let step = CHUNK * self.size;
         let fill = if self.has_buffer { moves::gather } else { moves::count };
         if self.run.1 == 0 || range.len() == 1 {
             let (start, cols_left, _) = self.locate(range.start);
@@ -142,7 +205,7 @@ impl Walk {
     ///
     /// # Safety
     /// They must be writable, and `source` must have as many.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn write(&self, range: Range<usize>, source: Source) {
         if source.step > 0 {
             return self.for_each_rect(range, |rect, done| {
@@ -157,9 +220,4 @@ impl Walk {
             });
         }
     }
-}
-
-fn split_run(axes: impl IntoIterator<Item = (usize, isize)>) -> ((usize, isize), Axes) {
-    let mut axes = collapse(axes);
-    (axes.pop().unwrap_or((1, 0)), axes)
 }

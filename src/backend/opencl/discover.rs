@@ -84,7 +84,7 @@ pub(crate) fn discovered() -> &'static Discovery {
 
 fn discover() -> Discovery {
     let mut found = Discovery::default();
-    let platforms = platforms();
+    let platforms = keeping_driver_list(platforms);
     if platforms.is_empty() {
         found.notes.push(why_no_platform().into());
     }
@@ -104,6 +104,25 @@ fn discover() -> Discovery {
     found.devices.iter().for_each(|device| log::debug!("found {}: {:?}", device.name, device.limits));
     found.notes.iter().for_each(|note| log::debug!("{note}"));
     found
+}
+
+/// Some loaders split `OCL_ICD_FILENAMES` in place, after which child processes see only its first
+/// driver. This joins it up again.
+fn keeping_driver_list<R>(load: impl FnOnce() -> R) -> R {
+    #[cfg(unix)]
+    // SAFETY: the variable's memory stays where it is, since changing the environment while other
+    // threads run is the changer's fault; only bytes that the loader overwrote are written.
+    unsafe {
+        let list = libc::getenv(c"OCL_ICD_FILENAMES".as_ptr());
+        if !list.is_null() {
+            let before = std::ffi::CStr::from_ptr(list).to_owned();
+            let loaded = load();
+            let separators = before.to_bytes().iter().enumerate().filter(|&(at, &byte)| byte == b':' && *list.add(at) == 0);
+            separators.for_each(|(at, &byte)| *list.add(at) = byte as _);
+            return loaded;
+        }
+    }
+    load()
 }
 
 fn platforms() -> Vec<PlatformId> {

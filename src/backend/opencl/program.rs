@@ -127,14 +127,7 @@ pub(super) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(A
 
 /// Compiles `source`, whose kernel is named `run`, or loads it from the disk cache.
 pub(super) fn build(context: &Context, source: &str) -> Result<Program> {
-    // Compilers recurse along chains of operations, deeper than the caller's stack may allow.
-    let program = std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().name("ndfuse-build".into()).stack_size(COMPILER_STACK);
-        match builder.spawn_scoped(scope, || load_or_compile(context, source)) {
-            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            Err(_) => load_or_compile(context, source),
-        }
-    })?;
+    let program = load_or_compile(context, source)?;
     let kernel = cl::create_kernel(&program, "run").map_err(context.failure("create a kernel", 0))?;
     Ok(Program { entry: Mutex::new(Entry { kernel, compiles_at_launch: !context.limits.is_gpu }) })
 }
@@ -164,7 +157,7 @@ fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
     let failed = |log: String| Error::Build { device: context.name.clone(), log };
     let text = CString::new(source).map_err(|_| failed("the source contains a NUL character".into()))?;
     let program = cl::create_program_with_source(&handles.context, &[text]).map_err(context.failure("create a program", 0))?;
-    let status = link(&program);
+    let status = on_large_stack(|| link(&program));
     if status != ffi::CL_SUCCESS {
         return Err(failed(match cl::get_program_build_info(&program, device, ProgramBuildInfo::BuildLog) {
             Ok(ProgramBuildInfoResult::BuildLog(log)) if !log.trim().is_empty() => log,
@@ -175,10 +168,21 @@ fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
     log::debug!("built a program for {} in {:.1?}", context.name, started.elapsed());
     log::trace!("{source}");
     if let Some((cache, key)) = cache
-        && let Ok(ProgramInfoResult::Binaries(binaries)) = cl::get_program_info(&program, ProgramInfo::Binaries)
+        && let Ok(ProgramInfoResult::Binaries(binaries)) = on_large_stack(|| cl::get_program_info(&program, ProgramInfo::Binaries))
         && let [binary] = &binaries[..]
     {
         cache.store(key, binary);
     }
     Ok(program)
+}
+
+/// Compilers recurse along chains of operations, deeper than the caller's stack may allow.
+fn on_large_stack<R: Send>(compile: impl Fn() -> R + Sync) -> R {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().name("ndfuse-build".into()).stack_size(COMPILER_STACK);
+        match builder.spawn_scoped(scope, &compile) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => compile(),
+        }
+    })
 }

@@ -142,26 +142,41 @@ pub(super) const BATCH: usize = 0;
 pub(super) const ROW: usize = 1;
 pub(super) const COL: usize = 2;
 
+/// The axis before the last, if the kernel reads neighbouring rows of one buffer, as stencils do. In a
+/// tile, the first-level cache then serves each row to all its readers.
+fn shared_rows(kernel: &Kernel) -> Option<usize> {
+    let [.., rows, cols] = kernel.shape[..] else { return None };
+    let axis = kernel.shape.len() - 2;
+    let is_near = |a: &Access, b: &Access| {
+        let apart = a.offset.abs_diff(b.offset);
+        a.buffer.is_some() && a.buffer == b.buffer && a.strides == b.strides && (cols / 2..=4 * a.strides[axis].unsigned_abs()).contains(&apart)
+    };
+    let is_shared = || kernel.accesses.iter().any(|a| kernel.accesses.iter().any(|b| is_near(a, b)));
+    (rows >= MIN_TILE && cols >= 512 && crate::tune("SROWS", 8) > 0 && is_shared()).then_some(axis)
+}
+
 fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>> {
     let last = kernel.shape.len().checked_sub(1)?;
     let crossing = |index: usize| {
         let axis = kernel.crossing_axis(&kernel.accesses[index]);
         axis.filter(|&axis| kernel.shape[axis].min(kernel.shape[last]) >= MIN_TILE && !kernel.is_stored(index))
     };
-    let axis = (0..kernel.accesses.len()).find_map(crossing).filter(|_| kernel.len() >= MIN_PACKED)?;
+    let crossed = (0..kernel.accesses.len()).find_map(crossing);
+    let axis = crossed.or_else(|| shared_rows(kernel)).filter(|_| kernel.len() >= MIN_PACKED)?;
     let staged = || (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis));
 
     let side = |len: usize, most: usize| len.next_power_of_two().min(most);
-    let (mut rows, mut cols) = (side(kernel.shape[axis], crate::tune("TROWS", 64)), side(kernel.shape[last], crate::tune("TCOLS", 64)));
+    let (most_rows, most_cols) = if crossed.is_some() { (64, 64) } else { (crate::tune("SROWS", 8), crate::tune("SCOLS", 256)) };
+    let (mut rows, mut cols) = (side(kernel.shape[axis], most_rows), side(kernel.shape[last], most_cols));
     let staged_bytes: usize = staged().map(|index| kernel.accesses[index].dtype.size()).sum();
     let all_bytes: usize = kernel.accesses.iter().map(|access| access.dtype.size()).sum();
-    let group = limits.group.min(crate::tune("TGROUP", 256));
+    let group = limits.group.min(if crossed.is_some() { 512 } else { crate::tune("SGROUP", 256) });
     // Each element that a work-item holds takes registers and another copy of the code.
     let most_held = (crate::tune("HELD", 256) / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);
     while (rows + 1) * cols * staged_bytes > limits.local_bytes.min(40 << 10) || rows * cols > group * most_held {
         *if rows >= cols { &mut rows } else { &mut cols } /= 2;
     }
-    if rows.min(cols) < 8 {
+    if rows.min(cols) < 2 {
         return None;
     }
 

@@ -1,45 +1,47 @@
 //! Copies between host and device.
 //!
 //! A discrete GPU reaches the full speed of its link only from pinned memory. Large transfers go
-//! through a ring of pinned chunks: all cores copy one chunk while the link moves another.
+//! through pinned chunks, two for each thread: it copies one while the link moves the other.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ocl::core::{self as cl, CommandQueue, Event, Mem, MemMap};
 use ocl::ffi;
 
 use super::context::{Handles, NO_EVENT, NO_EVENTS};
 use super::{Context, DeviceBuffer};
-use crate::backend::host::parallel::{self, piece};
+use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::prefault;
 use crate::error::{Error, Result};
 
-const SLOTS: usize = 3;
-const CHUNK: usize = if cfg!(test) { 64 << 10 } else { 32 << 20 };
-/// Smaller transfers would not repay pinning the ring.
-const MIN_STAGED: usize = CHUNK / 2;
+const MAX_LANES: usize = 16;
+static CHUNK: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::tune("CHUNK", 2) << 20);
+/// Smaller transfers would not repay pinning the memory.
+const MIN_STAGED: usize = 16 << 20;
 
-/// The ring of pinned chunks. No transfer is under way while nobody holds it.
+/// Two pinned chunks for each of `lanes` threads. No transfer is under way while nobody holds it.
 pub(super) struct Staging {
     queue: CommandQueue,
     mem: Mem,
     map: MemMap<u8>,
+    lanes: usize,
 }
 
 impl Staging {
     fn new(handles: &Handles) -> cl::Result<Staging> {
-        let (flags, bytes) = (cl::MEM_READ_WRITE | cl::MEM_ALLOC_HOST_PTR, SLOTS * CHUNK);
-        // SAFETY: the driver allocates the memory, and it stays mapped until the ring is dropped.
+        let lanes = rayon::current_num_threads().min(crate::tune("LANES", MAX_LANES));
+        let (flags, bytes) = (cl::MEM_READ_WRITE | cl::MEM_ALLOC_HOST_PTR, 2 * lanes * *CHUNK);
+        // SAFETY: the driver allocates the memory, and it stays mapped until this is dropped.
         unsafe {
             let mem = cl::create_buffer::<_, u8>(&handles.context, flags, bytes, None)?;
             let access = cl::MAP_READ | cl::MAP_WRITE;
             let map = cl::enqueue_map_buffer(&handles.queue, &mem, true, access, 0, bytes, NO_EVENTS, NO_EVENT)?;
-            Ok(Staging { queue: handles.queue.clone(), mem, map })
+            Ok(Staging { queue: handles.queue.clone(), mem, map, lanes })
         }
-    }
-
-    fn slot(&self, chunk: usize) -> *mut u8 {
-        self.map.as_ptr().cast_mut().wrapping_add(chunk % SLOTS * CHUNK)
     }
 }
 
@@ -59,8 +61,8 @@ enum Direction {
 struct Queued(Event);
 
 impl Queued {
-    fn succeeded(self) -> bool {
-        cl::wait_for_event(&self.0).is_ok()
+    fn wait(self) -> cl::Result<()> {
+        cl::wait_for_event(&self.0)
     }
 }
 
@@ -118,35 +120,46 @@ impl DeviceBuffer {
     /// # Safety
     /// As for [`transfer`](Self::transfer).
     unsafe fn staged(&self, direction: Direction, staging: &Staging, offset: usize, host: *mut u8, bytes: usize) -> Result<()> {
-        // At least a few chunks, so that copying and sending overlap.
-        let step = CHUNK.min(bytes.div_ceil(4).next_multiple_of(4096));
-        let chunks = bytes.div_ceil(step);
-        let mut queued: [Option<Queued>; SLOTS] = Default::default();
-        for chunk in 0..chunks + SLOTS {
-            if let Some(earlier) = queued[chunk % SLOTS].take() {
-                if !earlier.succeeded() {
-                    return Err(self.transfer_error(ffi::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST));
-                }
-                if direction == Direction::Download {
-                    let range = piece(chunk - SLOTS, step, bytes);
-                    // SAFETY: the slot has just been filled, and the range is the caller's.
-                    unsafe { parallel::copy(staging.slot(chunk), host.add(range.start), range.len()) };
-                }
+        let (host, pinned, next_lane, failure) = (Shared(host), Shared(staging.map.as_ptr().cast_mut()), AtomicUsize::new(0), OnceLock::new());
+        let (lanes, queue) = (staging.lanes, &staging.queue);
+        parallel::share(bytes.div_ceil(*CHUNK), &|tasks| {
+            let lane = next_lane.fetch_add(1, Relaxed);
+            if lane >= lanes {
+                return;
             }
-            if chunk < chunks {
-                let (range, mut event) = (piece(chunk, step, bytes), null_mut());
-                // SAFETY: the slot is free, and `Queued` waits for the driver before it is used again.
+            let mut ranges = tasks.map(|task| piece(task, *CHUNK, bytes));
+            let mut queued: [Option<(Queued, Range<usize>)>; 2] = Default::default();
+            let mut step = |turn: usize| -> Result<bool> {
+                let slot = pinned.at((2 * lane + turn) * *CHUNK);
+                // SAFETY: the slot is this thread's, and idle once its last transfer has been waited for;
+                // the ranges are disjoint parts of the caller's memory.
                 unsafe {
-                    if direction == Direction::Upload {
-                        parallel::copy(host.add(range.start), staging.slot(chunk), range.len());
+                    if let Some((transfer, range)) = queued[turn].take() {
+                        if direction == Direction::Download && crate::tune("POP", 1) == 1 {
+                            prefault(host.at(range.start), range.len());
+                        }
+                        transfer.wait().map_err(self.context().failure("copy a buffer", self.bytes()))?;
+                        if direction == Direction::Download {
+                            host.at(range.start).copy_from_nonoverlapping(slot, range.len());
+                        }
                     }
-                    self.enqueue(direction, offset + range.start, staging.slot(chunk), range.len(), &mut event)?;
-                    queued[chunk % SLOTS] = Some(Queued(Event::from_raw_create_ptr(event)));
+                    if let Some(range) = ranges.next() {
+                        if direction == Direction::Upload {
+                            slot.copy_from_nonoverlapping(host.at(range.start), range.len());
+                        }
+                        let mut event = null_mut();
+                        self.enqueue(direction, offset + range.start, slot, range.len(), &mut event)?;
+                        queued[turn] = Some((Queued(Event::from_raw_create_ptr(event)), range));
+                        _ = cl::flush(queue);
+                    }
                 }
-                _ = cl::flush(&staging.queue);
+                Ok(queued.iter().any(Option::is_some))
+            };
+            if let Some(Err(error)) = (0..2).cycle().map(&mut step).find(|outcome| !matches!(outcome, Ok(true))) {
+                _ = failure.set(error);
             }
-        }
-        Ok(())
+        });
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     /// Calls the driver directly, since ocl wants slices and a download's target is uninitialised.

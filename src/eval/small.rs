@@ -1,0 +1,98 @@
+//! The cheap path for small host arrays, for which planning would take longer than the arithmetic.
+//!
+//! It takes a tree of plain operations on whole arrays, whose inner nodes nobody else holds. Then there
+//! is nothing to decide, and the tree can be run as it is walked.
+
+use std::sync::Arc;
+
+use crate::backend::host::{Elements, Immediate};
+use crate::device::{Buffer, Device};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::graph::{Action, Node, Operand, Work};
+use crate::op::Op;
+
+const MAX_LEN: usize = 4096;
+const MAX_WEIGHT: usize = 32;
+
+/// Computes `node` if it is of that kind, and otherwise leaves it as it is.
+#[inline]
+pub(super) fn try_evaluate(node: &Node) -> Result<()> {
+    let is_on_host = node.place.as_ref().is_some_and(Device::is_host);
+    if !(is_on_host && (1..=MAX_LEN).contains(&node.len) && node.summary.weight <= MAX_WEIGHT) {
+        return Ok(());
+    }
+    let mut claim = node.work.lock();
+    let Some(work) = claim.as_mut() else { return Ok(()) };
+    // Each level of the tree takes at most one slot more than it adds to the weight.
+    let mut walk = Walk { slots: Immediate::new(node.len, 2 * node.summary.weight + 2), dtype: node.dtype, donor: None, last_input: std::ptr::null_mut() };
+    let Some((op, args)) = walk.arguments(work, node.dtype, 0) else { return Ok(()) };
+    let output = match walk.donor.take() {
+        Some(buffer) => buffer,
+        None => Buffer::allocate(&Device::host(), node.dtype, node.len)?,
+    };
+    // SAFETY: slot 0 was left free, and the output is new or held by nobody else.
+    unsafe { walk.slots.finish(op, node.dtype, &args, output.on_host().expect("on the host").as_ptr()) };
+    _ = node.result.set(Ok(output));
+    *claim = None;
+    Ok(())
+}
+
+struct Walk {
+    slots: Immediate,
+    /// The type of the result, and an input's buffer that could hold it.
+    dtype: DType,
+    donor: Option<Buffer>,
+    last_input: *mut u8,
+}
+
+fn is_plain(dtype: DType) -> bool {
+    !dtype.is_half() && !dtype.is_complex()
+}
+
+impl Walk {
+    /// The operation of `work` and its computed arguments, which use the slots after `slot`.
+    #[inline(always)]
+    fn arguments(&mut self, work: &mut Work, dtype: DType, slot: usize) -> Option<(Op, [Elements; 3])> {
+        let op = match work.action {
+            Action::Apply(op) if op != Op::Cast && is_plain(dtype) => op,
+            _ => return None,
+        };
+        let (first, rest) = work.operands.split_first_mut()?;
+        let mut args = [self.operand(first, slot + 1)?; 3];
+        for (k, operand) in rest.iter_mut().enumerate() {
+            args[k + 1] = self.operand(operand, slot + k + 2)?;
+        }
+        Some((op, args))
+    }
+
+    /// Uses `slot` and those after it, and leaves the result in none but `slot`.
+    fn operand(&mut self, operand: &mut Operand, slot: usize) -> Option<Elements> {
+        match operand {
+            // SAFETY: there is a slot for every node and scalar of the tree.
+            Operand::Scalar(scalar) if is_plain(scalar.dtype) => Some(unsafe { self.slots.scalar(scalar, slot) }),
+            Operand::Array(node, None) if is_plain(node.dtype) => {
+                let Some(result) = node.result.get() else {
+                    let Node { work, dtype, .. } = Arc::get_mut(node)?;
+                    let (op, args) = self.arguments(work.get_mut().as_mut()?, *dtype, slot)?;
+                    // SAFETY: as above; the arguments are in later slots, and were typed by the caller.
+                    return Some(unsafe { self.slots.apply(op, *dtype, &args, slot) });
+                };
+                let buffer = result.as_ref().ok()?;
+                let start = buffer.on_host()?.as_ptr();
+                if Arc::strong_count(node) == 1 && node.dtype.size() == self.dtype.size() && buffer.is_writable_as(self.dtype) {
+                    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+                    self.donor = Some(buffer.for_overwriting());
+                }
+                // If this tree holds a buffer twice, as in `x * x`, only the planner can tell that it is free.
+                let is_again = std::mem::replace(&mut self.last_input, start) == start;
+                if is_again && Arc::strong_count(node) == 2 {
+                    return None;
+                }
+                // SAFETY: as above; an operand without a layout is as long as the node that uses it.
+                Some(unsafe { self.slots.input(start, node.dtype, slot) })
+            }
+            _ => None,
+        }
+    }
+}
