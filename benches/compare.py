@@ -34,8 +34,18 @@ TARGETS: dict[str, tuple[Target, Target]] = {
     "flip_generic": ((1.15, "flip"), None),
     "transpose_generic": ((1.15, "transpose"), None),
     "small": ((0.3, "best"), (1.5, "ndarray")),
+    "sum": ((1.03, "best"), (0.8, "ndarray")),
+    "sum_rows": ((1.03, "best"), (0.8, "ndarray")),
+    "sum_cols": ((1.03, "best"), (0.8, "ndarray")),
+    "distance": ((1.03, "best"), (1.1, "C")),
+    "softmax": ((0.95, "best"), (2.5, "C")),
+    "zscore": ((0.95, "best"), (2.5, "C")),
+    "nearest": ((1.0, "best"), (0.2, "numpy")),
+    "cumsum": ((1.0, "best"), (2, "C")),
+    "sweep_rows": ((2, "sum_rows"), None),
+    "sweep_cols": ((2, "sum_cols"), None),
     "upload": ((0.5, "opencl"), None),
-    "download": ((0.5, "opencl"), None),
+    "download": ((0.5, "best"), None),
 }
 
 
@@ -74,7 +84,7 @@ def main() -> None:
     parser.add_argument("device", choices=["gpu", "host"])
     parser.add_argument("workloads", nargs="*", help="default: all")
     parser.add_argument("--binary", help="a built benchmark to run instead of `cargo bench`")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     gpu = arguments.device == "gpu"
     if unknown := set(arguments.workloads) - set(TARGETS):
         parser.error(f"no such workload: {', '.join(unknown)}")
@@ -94,6 +104,11 @@ def main() -> None:
     for name, (limit, unit) in targets.items():
         if name in workloads:
             times[name].update((peers.time_on_gpu if gpu else peers.time_on_host)(workloads[name]))
+        if name.startswith("sweep"):
+            # Its entries are ours, by the length of a row; the slowest stands for all.
+            worst = max(times[name], key=times[name].__getitem__)
+            print(f"<!-- {name}: {', '.join(f'{k} {times[name][k] * 1e3:.3g}' for k in sorted(times[name], key=int))} -->")
+            times[name] = {"ndfuse": times[name][worst]}
         ours = times[name]["ndfuse"]
         others = sorted((seconds, peer) for peer, seconds in times[name].items() if peer != "ndfuse")
         listed = ", ".join(f"{peer} {seconds * 1e3:.3g}" for seconds, peer in others)

@@ -40,6 +40,11 @@ def permute(xp: Any, x: Any) -> Any:
     return dense(xp, (xp.permute if is_torch(xp) else xp.transpose)(blocks, (0, 2, 3, 1)))
 
 
+def softmax(xp: Any, x: Any) -> Any:
+    weights = xp.exp(x - xp.amax(x, 1)[:, None])
+    return weights / weights.sum(1)[:, None]
+
+
 def workloads(gpu: bool) -> dict[str, Workload]:
     side = 16384 if gpu else 4096
     x = (side, side)
@@ -52,6 +57,14 @@ def workloads(gpu: bool) -> dict[str, Workload]:
         "permute": Workload(permute, [x]),
         "views": Workload(lambda xp, x, y, r: flip(xp, x, 0) * r + y.T, [x, x, (side,)]),
         "stencil": Workload(lambda xp, x: 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]), [x]),
+        "sum": Workload(lambda xp, x: x.sum(), [x]),
+        "sum_rows": Workload(lambda xp, x: x.sum(1), [x]),
+        "sum_cols": Workload(lambda xp, x: x.sum(0), [x]),
+        "distance": Workload(lambda xp, x, y: ((x - y) ** 2).sum(), [x, x]),
+        "softmax": Workload(softmax, [x]),
+        "zscore": Workload(lambda xp, x: (x - x.mean(0)) / (x.std(0, correction=0) if is_torch(xp) else x.std(0)), [x]),
+        "nearest": Workload(lambda xp, p, c: ((p[:, None] - c) ** 2).sum(2).argmin(1), [(1 << (20 if gpu else 16), 16), (64, 16)]),
+        "cumsum": Workload(lambda xp, x: x.reshape(-1).cumsum(0), [x]),
         "small": Workload(lambda xp, a, b: a * b + 2 * a - xp.sqrt(b), [(1024,), (1024,)], in_a_row=1000),
     }
 

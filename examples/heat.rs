@@ -18,7 +18,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut u = NdArray::<f32>::zeros((n, n)).to_device(&device)?;
     u.slice_mut(s![n / 4..3 * n / 4, 0]).fill(1.0);
     for _ in 0..steps {
-        let around = u.slice(s![..-2, 1..-1]) + u.slice(s![2.., 1..-1]) + u.slice(s![1..-1, ..-2]) + u.slice(s![1..-1, 2..]);
+        let around = u.slice(s![..-2, 1..-1])
+            + u.slice(s![2.., 1..-1])
+            + u.slice(s![1..-1, ..-2])
+            + u.slice(s![1..-1, 2..]);
         let next = 0.2 * (around + u.slice(s![1..-1, 1..-1]));
         u.slice_mut(s![1..-1, 1..-1]).assign(next);
 
@@ -31,6 +34,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let stats = device.stats();
     println!("{steps} steps of {n} x {n} on {device} in {:.2?}; saved heat.png", started.elapsed());
     println!("temperature at the centre: {:.4}", u.get([n / 2, n / 2])?);
-    println!("{} programs, {} KiB at the peak", stats.programs_built + stats.programs_loaded, stats.bytes_peak / 1024);
+    println!(
+        "{} programs, {} KiB at the peak",
+        stats.programs_built + stats.programs_loaded,
+        stats.bytes_peak / 1024
+    );
     Ok(())
 }

@@ -16,7 +16,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for _ in 0..generations {
         let shifted = |k: usize| board.slice(s![k / 3..ROWS - 2 + k / 3, k % 3..COLS - 2 + k % 3]);
         let block = (1..9).fold(shifted(0), |sum, k| sum + shifted(k));
-        let next = block.zip_map(shifted(4), |block, cell| (block.equal(3) | (block - cell).equal(3)).cast::<u8>());
+        let next =
+            block.zip_map(shifted(4), |block, cell| (block.equal(3) | (block - cell).equal(3)).cast::<u8>());
         board.slice_mut(s![1..-1, 1..-1]).assign(next);
     }
 

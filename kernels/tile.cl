@@ -10,7 +10,10 @@
 //      | v v v v v |     memory       | --------> |
 //      +-----------+                  +-----------+
 //
+// A stencil uses the same tiles with nothing to pass through, so that the cache serves its shared rows.
+//
 // GROUP       work-items per group
+// STAGED      whether any input passes through local memory
 // WIDTH       neighbouring elements per pack; divides ROWS and COLS
 // ROWS, COLS  the lengths of the two axes; all others form the batch
 // BY_*        division by the number of tiles along an axis
@@ -20,11 +23,12 @@
 #define PACKS (TILE_ROWS * TILE_COLS / (GROUP * WIDTH))
 #define INSIDE ((ROWS % TILE_ROWS == 0 || row < ROWS) && (COLS % TILE_COLS == 0 || col < COLS))
 
-// Places pack `p` of this work-item at (r, c) in the tile, and at (row, col) in the array.
-#define PLACE(slow, fast, fast_len)                                \
-    const int e = p * WIDTH;                                       \
-    const uint slot = (p * GROUP + (uint)get_local_id(0)) * WIDTH; \
-    const uint slow = slot / fast_len, fast = slot % fast_len;     \
+// Places pack `p` of this work-item at (r, c) in the tile, and at (row, col) in the array. Packs are
+// whole rows or columns apart, so their addresses differ by constants.
+#define PLACE(slow, fast, fast_len)                                        \
+    const int e = p * WIDTH;                                               \
+    const index_t slot = get_local_id(0) * WIDTH, fast = slot % fast_len;  \
+    const index_t slow = slot / fast_len + p * (GROUP * WIDTH / fast_len); \
     const index_t row = top + r, col = left + c
 #define DOWN_COLUMNS PLACE(c, r, TILE_ROWS)
 #define ALONG_ROWS PLACE(r, c, TILE_COLS)
@@ -37,9 +41,9 @@ void run(
     $arrays
     // The odd row length spreads a column over the banks of local memory.
     $tiles
-    const index_t tile = get_group_id(0), strip = BY_TILES_FAST(tile), batch = BY_TILES_SLOW(strip);
-    const index_t fast = tile - strip * TILES_FAST, slow = strip - batch * TILES_SLOW;
-    const index_t top = (DOWN_FIRST ? fast : slow) * TILE_ROWS, left = (DOWN_FIRST ? slow : fast) * TILE_COLS;
+    const index_t tile = get_group_id(0), strip = BY_TILES_ACROSS(tile), batch = BY_TILES_DOWN(strip);
+    const index_t top = (strip - batch * TILES_DOWN) * TILE_ROWS;
+    const index_t left = (tile - strip * TILES_ACROSS) * TILE_COLS;
 
     EACH(p, PACKS) {
         DOWN_COLUMNS;
@@ -47,7 +51,12 @@ void run(
             $load_crossing
         }
     }
-    EACH(p, PACKS) {
+    // Away from the edges, loads need no branches between them.
+    const bool is_whole = top + TILE_ROWS <= ROWS && left + TILE_COLS <= COLS;
+    if (is_whole) EACH(p, PACKS) {
+        ALONG_ROWS;
+        $load_pack
+    } else EACH(p, PACKS) {
         ALONG_ROWS;
         if (INSIDE) {
             $load_pack
@@ -58,7 +67,7 @@ void run(
         DOWN_COLUMNS;
         $write_tiles
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    if (STAGED) barrier(CLK_LOCAL_MEM_FENCE);
     EACH(p, PACKS) {
         ALONG_ROWS;
         $read_tiles
@@ -70,7 +79,7 @@ void run(
 
     EACH(p, PACKS) {
         ALONG_ROWS;
-        if (INSIDE) {
+        if (is_whole || INSIDE) {
             $store_pack
         }
     }

@@ -227,8 +227,9 @@ pub fn checked<R, E: From<Error>>(work: impl FnOnce() -> Result<R, E>) -> Result
 #[cold]
 #[track_caller]
 pub(crate) fn raise(error: &Error) {
-    let recorded = SCOPES
-        .with_borrow_mut(|scopes| scopes.last_mut().map(|first| _ = first.get_or_insert_with(|| error.clone())));
+    let recorded = SCOPES.with_borrow_mut(|scopes| {
+        scopes.last_mut().map(|first| _ = first.get_or_insert_with(|| error.clone()))
+    });
     if recorded.is_none() {
         panic!("{error}");
     }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::device::{Buffer, Device};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::kernel::Function;
+use crate::kernel::{Function, Shortcut};
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -38,6 +38,7 @@ pub(crate) struct Summary {
     pub largest: usize,
     /// Whether computing an element again costs more than loading it.
     pub costly: bool,
+    pub has_fold: bool,
     /// Whether it is only a generator or a cast, and so never worth storing.
     pub trivial: bool,
 }
@@ -56,6 +57,30 @@ pub(crate) enum Action {
     Call(Arc<Function>, usize),
     /// The first operand, whole, with the elements in a region replaced by the second.
     Update(Arc<Layout>),
+    /// One element for each lane of the operands, whose index runs over all lanes in turn.
+    Fold(Arc<Reduction>),
+    /// The running fold of such lanes, which the layout takes to the node's own positions.
+    Scan(Arc<Reduction>, Arc<Layout>),
+}
+
+impl Action {
+    /// Whether it decides its kernel's domain and where that stores, so that nothing can use it there.
+    pub fn needs_own_kernel(&self) -> bool {
+        matches!(self, Action::Update(_) | Action::Scan(..))
+    }
+}
+
+/// How to fold lanes, by way of a state of a few plain numbers.
+pub(crate) struct Reduction {
+    /// The length of each lane; never 0.
+    pub lane: usize,
+    pub identity: Function,
+    /// From the operands to a state, from two states to one, and from a state to the result.
+    pub lift: Function,
+    pub combine: Arc<Function>,
+    pub finish: Function,
+    pub commutative: bool,
+    pub shortcut: Option<Arc<Shortcut>>,
 }
 
 /// An input of a node. A layout takes the node's own flat index, as a row-major index of the
@@ -88,6 +113,8 @@ impl Work {
         let joins = self.operands.len().saturating_sub(1).max(1);
         match &self.action {
             Action::Call(function, _) => joins.max(function.code.instrs.len().min(64) / 2),
+            // Its state may take buffers of its own, in a kernel that is cut into segments.
+            Action::Fold(reduction) | Action::Scan(reduction, _) => joins + reduction.combine.results.len(),
             _ => joins,
         }
     }
@@ -98,7 +125,7 @@ impl Work {
             Action::Copy => false,
             Action::Apply(op) => op.is_costly(),
             Action::Call(function, _) => function.is_costly(),
-            Action::Update(_) => true,
+            Action::Update(_) | Action::Fold(_) | Action::Scan(..) => true,
         }
     }
 }
@@ -106,11 +133,20 @@ impl Work {
 impl Node {
     #[inline]
     fn new(dtype: DType, len: usize, place: Option<Device>, summary: Summary, work: Option<Work>) -> Node {
-        Node { dtype, len, place, summary, computed: AtomicUsize::new(0), work: Mutex::new(work), result: OnceLock::new() }
+        Node {
+            dtype,
+            len,
+            place,
+            summary,
+            computed: AtomicUsize::new(0),
+            work: Mutex::new(work),
+            result: OnceLock::new(),
+        }
     }
 
     pub fn stored(dtype: DType, buffer: Buffer) -> Node {
-        let node = Node::new(dtype, buffer.bytes() / dtype.size(), Some(buffer.device()), Summary::default(), None);
+        let node =
+            Node::new(dtype, buffer.bytes() / dtype.size(), Some(buffer.device()), Summary::default(), None);
         Node { result: Ok(buffer).into(), ..node }
     }
 
@@ -122,7 +158,13 @@ impl Node {
     /// already if an input has, or if the inputs are on two devices.
     #[inline(always)]
     pub fn pending(dtype: DType, len: usize, mut place: Option<Device>, work: Work) -> Node {
-        let mut summary = Summary { weight: work.weight(), costly: work.is_costly(), trivial: true, ..Summary::default() };
+        let mut summary = Summary {
+            weight: work.weight(),
+            costly: work.is_costly(),
+            has_fold: matches!(work.action, Action::Fold(_)),
+            trivial: true,
+            ..Summary::default()
+        };
         let mut failure = None;
         for input in work.inputs() {
             let below = match input.result.get() {
@@ -130,17 +172,20 @@ impl Node {
                 Some(result) => {
                     failure = failure.or_else(|| result.as_ref().err().map(|error| (**error).clone()));
                     let bytes = result.as_ref().map_or(0, Buffer::bytes);
-                    Summary { weight: 1, pinned: bytes, largest: bytes, costly: false, trivial: true }
+                    Summary { weight: 1, pinned: bytes, largest: bytes, trivial: true, ..Summary::default() }
                 }
             };
             summary.weight += below.weight;
             summary.pinned = summary.pinned.saturating_add(below.pinned);
             summary.largest = summary.largest.max(below.largest);
+            summary.has_fold |= below.has_fold && !work.action.needs_own_kernel();
             summary.costly |= below.costly;
-            summary.trivial &= below.trivial && below.weight <= 16 && matches!(work.action, Action::Apply(Op::Cast));
+            summary.trivial &=
+                below.trivial && below.weight <= 16 && matches!(work.action, Action::Apply(Op::Cast));
             match (&place, &input.place) {
                 (Some(left), Some(right)) if !left.is_host() && !right.is_host() && left != right => {
-                    failure = failure.or(Some(Error::DeviceMismatch { left: left.to_string(), right: right.to_string() }));
+                    failure = failure
+                        .or(Some(Error::DeviceMismatch { left: left.to_string(), right: right.to_string() }));
                 }
                 (Some(device), _) if !device.is_host() => {}
                 (_, Some(device)) => place = Some(device.clone()),
@@ -212,6 +257,10 @@ impl View {
     /// This view as the input of a node of shape `shape`.
     #[inline]
     pub fn broadcast_operand(&self, operation: &'static str, shape: &[usize]) -> Result<Operand> {
-        if self.shape().iter().eq(shape) { Ok(self.operand()) } else { Ok(self.with(self.layout.broadcast(operation, shape)?).operand()) }
+        if self.shape().iter().eq(shape) {
+            Ok(self.operand())
+        } else {
+            Ok(self.with(self.layout.broadcast(operation, shape)?).operand())
+        }
     }
 }

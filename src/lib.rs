@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
-#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // In pipeline order: a module imports only those above it.
 mod dtype;
@@ -33,7 +32,8 @@ pub use half::{bf16, f16};
 pub use num_complex::Complex;
 
 pub use array::{
-    Bitwise, Element, Evaluate, Expr, Float, Inexact, Integer, NdArray, Number, Operand, Real, SliceMut, Zip, eval,
+    Bitwise, Element, Evaluate, Expr, Float, Inexact, Integer, NdArray, Number, Operand, Real, SliceMut, Zip,
+    eval,
 };
 pub use device::Device;
 pub use dtype::DType;
@@ -51,9 +51,10 @@ pub mod prelude {
     pub use crate::{Axis, Device, Expr, NdArray, NewAxis, array, s};
 }
 
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    static T: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    T.iter().find(|t| t.0 == name).map_or(default, |t| t.1)
-}
+#[cfg(all(test, feature = "opencl"))]
+mod tests;
+
+/// The examples in the manual are tests too.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/laziness.md")]
+struct Manual;

@@ -16,7 +16,11 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
         bench.custom("memcpy", "rayon", |bencher| {
             let (from, to) = (x.host().as_slice().unwrap(), &mut *target);
             let share = from.len().div_ceil(rayon::current_num_threads());
-            bencher.iter(|| to.par_chunks_mut(share).zip(from.par_chunks(share)).for_each(|(to, from)| to.copy_from_slice(from)));
+            bencher.iter(|| {
+                to.par_chunks_mut(share)
+                    .zip(from.par_chunks(share))
+                    .for_each(|(to, from)| to.copy_from_slice(from))
+            });
         });
     }
 
@@ -42,17 +46,29 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
 
     let shape = (256, 64, side / 128, side / 128);
     let blocks = || x.host().view().into_shape_with_order(shape).unwrap();
-    bench.time("permute", || x.array().reshape(shape).unwrap().permuted_axes([0, 2, 3, 1]), |i| blocks()[[i[0], i[3], i[1], i[2]]].into());
+    bench.time(
+        "permute",
+        || x.array().reshape(shape).unwrap().permuted_axes([0, 2, 3, 1]),
+        |i| blocks()[[i[0], i[3], i[1], i[2]]].into(),
+    );
     bench.ndarray("permute", || blocks().permuted_axes([0, 2, 3, 1]).as_standard_layout().into_owned());
 
-    bench.time("views", || x.array().flip(0) * r.array().row(0) + y.array().t(), |i| x.at(last - i[0], i[1]) * r.at(0, i[1]) + y.at(i[1], i[0]));
+    bench.time(
+        "views",
+        || x.array().flip(0) * r.array().row(0) + y.array().t(),
+        |i| x.at(last - i[0], i[1]) * r.at(0, i[1]) + y.at(i[1], i[0]),
+    );
     bench.ndarray("views", || &x.host().slice(ns![..;-1, ..]) * &r.host().row(0) + y.host().t());
 
-    let average = |i: usize, j: usize| 0.25 * (x.at(i - 1, j) + x.at(i + 1, j) + x.at(i, j - 1) + x.at(i, j + 1));
+    let average =
+        |i: usize, j: usize| 0.25 * (x.at(i - 1, j) + x.at(i + 1, j) + x.at(i, j - 1) + x.at(i, j + 1));
     bench.time("stencil", || stencil(x.array()), |i| average(i[0] + 1, i[1] + 1));
     bench.ndarray("stencil", || {
         let u = x.host();
-        0.25 * (&u.slice(ns![..last - 1, 1..last]) + &u.slice(ns![2.., 1..last]) + u.slice(ns![1..last, ..last - 1]) + u.slice(ns![1..last, 2..]))
+        0.25 * (&u.slice(ns![..last - 1, 1..last])
+            + &u.slice(ns![2.., 1..last])
+            + u.slice(ns![1..last, ..last - 1])
+            + u.slice(ns![1..last, 2..]))
     });
 
     let state = LazyCell::new(|| std::cell::RefCell::new(x.array().to_owned().eval().unwrap()));
@@ -62,25 +78,32 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
         u.slice_mut(s![1..-1, 1..-1]).assign(next);
         u.clone()
     };
-    bench.time("heat_step", heat_step, |i| if i.iter().all(|i| (1..last).contains(i)) { average(i[0], i[1]) } else { x.at(i[0], i[1]) });
+    bench.time("heat_step", heat_step, |i| {
+        if i.iter().all(|i| (1..last).contains(i)) { average(i[0], i[1]) } else { x.at(i[0], i[1]) }
+    });
 }
 
 /// The same work through the shape-generic programs, which an expression gets after eight shapes.
 /// This must run last, as it uses those shapes up.
 pub fn run_generic(bench: &mut Bench, Inputs { side, x, .. }: &Inputs) {
-    type Work = fn(&NdArray<f32>) -> NdArray<f32>;
+    type Case<'a> = (&'a str, fn(&NdArray<f32>) -> NdArray<f32>, &'a dyn Fn(&[usize]) -> f64);
     let rows = side - 64;
-    let cases: [(&str, Work, &dyn Fn(&[usize]) -> f64); 3] = [
+    let cases: [Case<'_>; 3] = [
         ("map_generic", |x| (1.0 - x * x).sqrt(), &|i| (1.0 - x.at(i[0], i[1]).powi(2)).sqrt()),
         ("flip_generic", |x| x.flip(1), &|i| x.at(i[0], side - 1 - i[1])),
         ("transpose_generic", |x| x.t(), &|i| x.at(i[1], i[0])),
     ];
     for (name, work, reference) in cases {
-        let others = LazyCell::new(|| (2..10).for_each(|rows| drop(work(&x.array().slice(s![..rows])).eval().unwrap())));
+        let others = LazyCell::new(|| {
+            (2..10).for_each(|rows| drop(work(&x.array().slice(s![..rows])).eval().unwrap()))
+        });
         bench.time(name, || (*others, work(&x.array().slice(s![..rows]))).1, reference);
     }
 }
 
 fn stencil(u: &NdArray<f32>) -> NdArray<f32> {
-    0.25 * (u.slice(s![..-2, 1..-1]) + u.slice(s![2.., 1..-1]) + u.slice(s![1..-1, ..-2]) + u.slice(s![1..-1, 2..]))
+    0.25 * (u.slice(s![..-2, 1..-1])
+        + u.slice(s![2.., 1..-1])
+        + u.slice(s![1..-1, ..-2])
+        + u.slice(s![1..-1, 2..]))
 }

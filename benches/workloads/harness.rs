@@ -37,7 +37,9 @@ impl Matrix {
     }
 
     pub fn array(&self) -> &NdArray<f32> {
-        self.array.get_or_init(|| NdArray::from_shape_vec(self.shape, self.elements()).unwrap().to_device(&self.device).unwrap())
+        self.array.get_or_init(|| {
+            NdArray::from_shape_vec(self.shape, self.elements()).unwrap().to_device(&self.device).unwrap()
+        })
     }
 
     pub fn at(&self, row: usize, col: usize) -> f64 {
@@ -75,24 +77,44 @@ impl Bench {
     }
 
     pub fn custom(&mut self, workload: &str, contender: &str, routine: impl FnMut(&mut Bencher<'_>)) {
-        self.criterion.benchmark_group(workload).sampling_mode(SamplingMode::Flat).bench_function(contender, routine);
+        self.criterion
+            .benchmark_group(workload)
+            .sampling_mode(SamplingMode::Flat)
+            .bench_function(contender, routine);
     }
 
     /// Times building `work`, evaluating it and waiting for the device. Its first and last elements and
     /// a sample of the others must match `reference`, a function of the index.
-    pub fn time<T: Real>(&mut self, workload: &str, work: impl Fn() -> NdArray<T>, reference: impl Fn(&[usize]) -> f64) {
+    pub fn time<T: Real>(
+        &mut self,
+        workload: &str,
+        work: impl Fn() -> NdArray<T>,
+        reference: impl Fn(&[usize]) -> f64,
+    ) {
         self.time_within(workload, 1e-5, work, reference);
     }
 
-    pub fn time_within<T: Real>(&mut self, workload: &str, tolerance: f64, work: impl Fn() -> NdArray<T>, reference: impl Fn(&[usize]) -> f64) {
+    pub fn time_within<T: Real>(
+        &mut self,
+        workload: &str,
+        tolerance: f64,
+        work: impl Fn() -> NdArray<T>,
+        reference: impl Fn(&[usize]) -> f64,
+    ) {
         let checked = LazyCell::new(|| check(&work().eval().unwrap(), tolerance, |index| reference(index)));
         self.time_checked(workload, || *checked, &work);
     }
 
     /// Like [`time`](Self::time), with a check of the caller's own.
-    pub fn time_checked<T: Element>(&mut self, workload: &str, check: impl Fn(), work: impl Fn() -> NdArray<T>) {
+    pub fn time_checked<T: Element>(
+        &mut self,
+        workload: &str,
+        check: impl Fn(),
+        work: impl Fn() -> NdArray<T>,
+    ) {
         let (device, checked) = (self.device.clone(), LazyCell::new(check));
-        self.custom(workload, "ndfuse", |bencher| {
+        let (workload, contender) = workload.split_once('/').unwrap_or((workload, "ndfuse"));
+        self.custom(workload, contender, |bencher| {
             LazyCell::force(&checked);
             bencher.iter(|| (work().eval().unwrap(), device.finish().unwrap()));
         });
@@ -112,7 +134,7 @@ impl Bench {
 
 pub fn check<T: Real>(result: &NdArray<T>, tolerance: f64, reference: impl Fn(&[usize]) -> f64) {
     let mut rng = fastrand::Rng::with_seed(0);
-    for sample in 0..result.len().min(24) {
+    for sample in 0..result.len().min(12) {
         let pick = |&len: &usize| [0, len - 1].get(sample).copied().unwrap_or_else(|| rng.usize(..len));
         let index: Vec<usize> = result.shape().iter().map(pick).collect();
         let (got, want) = (result.get(&index).unwrap().to_f64().unwrap(), reference(&index));

@@ -5,6 +5,7 @@
 mod elementwise;
 mod harness;
 mod overheads;
+mod reductions;
 
 use std::time::Duration;
 
@@ -14,11 +15,13 @@ fn main() {
     if std::env::args().any(|arg| arg == "--first-result") {
         return overheads::print_first_result();
     }
-    let criterion = Criterion::default().sample_size(20).nresamples(2000);
-    let criterion = criterion.warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
+    let criterion = Criterion::default().sample_size(10).nresamples(2000);
+    let criterion =
+        criterion.warm_up_time(Duration::from_millis(100)).measurement_time(Duration::from_millis(600));
     let mut bench = harness::Bench::new(criterion.configure_from_args());
     let inputs = harness::Inputs::new(&bench.device);
     elementwise::run(&mut bench, &inputs);
+    reductions::run(&mut bench, &inputs);
     overheads::run(&mut bench, &inputs);
     elementwise::run_generic(&mut bench, &inputs);
 }

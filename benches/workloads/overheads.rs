@@ -13,7 +13,9 @@ pub fn run(bench: &mut Bench, Inputs { x, .. }: &Inputs) {
     let [p, q] = [4, 5].map(|seed| Matrix::new(&device, (1, 1024), seed));
     let (a, b) = (p.array().row(0), q.array().row(0));
     let small = || (&a * &b + 2.0 * &a - b.sqrt()).eval().unwrap();
-    let checked = LazyCell::new(|| check(&small(), 1e-5, |i| p.at(0, i[0]) * (q.at(0, i[0]) + 2.0) - q.at(0, i[0]).sqrt()));
+    let checked = LazyCell::new(|| {
+        check(&small(), 1e-5, |i| p.at(0, i[0]) * (q.at(0, i[0]) + 2.0) - q.at(0, i[0]).sqrt())
+    });
     bench.custom("small", "ndfuse", |bencher| {
         LazyCell::force(&checked);
         bencher.iter_custom(|count| {
@@ -32,7 +34,7 @@ pub fn run(bench: &mut Bench, Inputs { x, .. }: &Inputs) {
     }
 }
 
-/// Beside plain OpenCL calls, whose buffers on both sides exist already.
+/// Beside plain OpenCL calls. A download makes a new `Vec`, as ours does, or fills an existing one.
 #[cfg(feature = "opencl")]
 fn transfers(bench: &mut Bench, x: &Matrix) {
     let device = bench.device.clone();
@@ -47,12 +49,20 @@ fn transfers(bench: &mut Bench, x: &Matrix) {
 
     let mut plain = LazyCell::new(|| {
         let devices = ocl::Platform::list().into_iter().flat_map(|platform| {
-            ocl::Device::list_all(platform).unwrap_or_default().into_iter().map(move |device| (platform, device))
+            ocl::Device::list_all(platform)
+                .unwrap_or_default()
+                .into_iter()
+                .map(move |device| (platform, device))
         });
-        let (platform, raw) = devices.into_iter().find(|(_, raw)| raw.name().unwrap().trim() == device.name()).unwrap();
+        let (platform, raw) =
+            devices.into_iter().find(|(_, raw)| raw.name().unwrap().trim() == device.name()).unwrap();
         let context = ocl::Context::builder().platform(platform).devices(raw).build().unwrap();
         let elements = x.host().as_slice().unwrap().to_vec();
-        let buffer = ocl::Buffer::<f32>::builder().queue(ocl::Queue::new(&context, raw, None).unwrap()).len(elements.len()).build().unwrap();
+        let buffer = ocl::Buffer::<f32>::builder()
+            .queue(ocl::Queue::new(&context, raw, None).unwrap())
+            .len(elements.len())
+            .build()
+            .unwrap();
         buffer.write(&elements).enq().unwrap();
         (buffer, elements)
     });
@@ -61,6 +71,15 @@ fn transfers(bench: &mut Bench, x: &Matrix) {
         bencher.iter(|| buffer.write(elements).enq().unwrap());
     });
     bench.custom("download", "opencl", |bencher| {
+        let (buffer, _) = &*plain;
+        let download = |()| {
+            let mut elements = vec![0.0; buffer.len()];
+            buffer.read(&mut elements).enq().unwrap();
+            elements
+        };
+        bencher.iter_batched(|| (), download, criterion::BatchSize::PerIteration);
+    });
+    bench.custom("download", "opencl_reused", |bencher| {
         let (buffer, elements) = &mut *plain;
         bencher.iter(|| buffer.read(&mut *elements).enq().unwrap());
     });
@@ -71,7 +90,6 @@ pub fn print_first_result() {
     let device = Device::try_best().unwrap();
     let start = Instant::now();
     let x = NdArray::from_vec(vec![0.6f32; 1024]).to_device(&device).unwrap();
-    let t1 = start.elapsed(); let y = (1.0 - &x * &x).sqrt().eval().unwrap(); let t2 = start.elapsed();
-    assert!((y.to_vec().unwrap()[0] - 0.8).abs() < 1e-6); eprintln!("{t1:?} {t2:?} {:?}", start.elapsed());
+    assert!(((1.0 - &x * &x).sqrt().to_vec().unwrap()[0] - 0.8).abs() < 1e-6);
     print!("{}", start.elapsed().as_secs_f64());
 }

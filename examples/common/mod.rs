@@ -10,7 +10,8 @@ use ndfuse::prelude::*;
 pub fn save_png(levels: &NdArray<f32>, path: &str) -> Result<(), Box<dyn Error>> {
     let channels = (levels.insert_axis(2) * 3.0 - array![0.0, 1.0, 2.0]) * 255.0;
     let pixels = channels.round().cast::<u8>().to_vec()?;
-    let mut encoder = png::Encoder::new(BufWriter::new(File::create(path)?), levels.ncols() as u32, levels.nrows() as u32);
+    let mut encoder =
+        png::Encoder::new(BufWriter::new(File::create(path)?), levels.ncols() as u32, levels.nrows() as u32);
     encoder.set_color(png::ColorType::Rgb);
     Ok(encoder.write_header()?.write_image_data(&pixels)?)
 }

@@ -36,14 +36,23 @@ impl<T: Element> NdArray<T> {
     }
 }
 
-fn print_axis<T>(f: &mut Formatter<'_>, elements: &[T], shape: &[usize], edges: &[Option<usize>], axis: usize, show: Show<T>) -> fmt::Result {
+fn print_axis<T>(
+    f: &mut Formatter<'_>,
+    elements: &[T],
+    shape: &[usize],
+    edges: &[Option<usize>],
+    axis: usize,
+    show: Show<T>,
+) -> fmt::Result {
     let Some(&edge) = edges.get(axis) else { return show(&elements[0], f) };
     let separator = match shape.len() - axis {
         1 => ", ".to_owned(),
         inner => format!(",{}{}", "\n".repeat(inner - 1), " ".repeat(axis + 1)),
     };
     f.write_str("[")?;
-    for (index, part) in elements.chunks(elements.len() / edge.map_or(shape[axis], |edge| 2 * edge)).enumerate() {
+    for (index, part) in
+        elements.chunks(elements.len() / edge.map_or(shape[axis], |edge| 2 * edge)).enumerate()
+    {
         if index > 0 {
             f.write_str(&separator)?;
         }
@@ -76,6 +85,13 @@ impl<T: Element + fmt::LowerExp> fmt::LowerExp for NdArray<T> {
 impl<T: Element> fmt::Debug for NdArray<T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.print(f, fmt::Debug::fmt)?;
-        write!(f, ", shape={:?}, strides={:?}, dtype={}, device={}", self.shape(), self.strides(), T::DTYPE, self.device())
+        write!(
+            f,
+            ", shape={:?}, strides={:?}, dtype={}, device={}",
+            self.shape(),
+            self.strides(),
+            T::DTYPE,
+            self.device()
+        )
     }
 }

@@ -29,7 +29,9 @@ mod sealed {
 /// }
 /// assert_eq!(reversed(&array![true, false]), array![false, true]);
 /// ```
-pub trait Element: sealed::Element + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static {
+pub trait Element:
+    sealed::Element + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static
+{
     /// This type as a value.
     const DTYPE: DType;
 }
@@ -92,7 +94,10 @@ pub trait Real: Number + PartialOrd + Bounded {}
 /// }
 /// assert_eq!(without(&array![7], &array![2]), array![5]);
 /// ```
-pub trait Bitwise: Element + Not<Output = Self> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> {}
+pub trait Bitwise:
+    Element + Not<Output = Self> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+{
+}
 
 /// A signed or unsigned integer.
 ///

@@ -7,10 +7,18 @@ use crate::op::{Op, operation_table};
 
 /// The parts of a method that differ between the two types.
 macro_rules! flavour {
-    (NdArray, erase $value:expr, $ty:ty) => { Operand::<$ty>::argument(&$value) };
-    (Expr, erase $value:expr, $ty:ty) => { Into::<Expr<$ty>>::into($value).term() };
-    (NdArray, call $first:expr, $call:expr) => { concat!("let y = array![", $first, "].", $call, ";") };
-    (Expr, call $first:expr, $call:expr) => { concat!("let y = array![", $first, "].mapv(|x| x.", $call, ");") };
+    (NdArray, erase $value:expr, $ty:ty) => {
+        Operand::<$ty>::argument(&$value)
+    };
+    (Expr, erase $value:expr, $ty:ty) => {
+        Into::<Expr<$ty>>::into($value).term()
+    };
+    (NdArray, call $first:expr, $call:expr) => {
+        concat!("let y = array![", $first, "].", $call, ";")
+    };
+    (Expr, call $first:expr, $call:expr) => {
+        concat!("let y = array![", $first, "].mapv(|x| x.", $call, ");")
+    };
 }
 
 /// Defines a method with its doctest. Parameters before the semicolon take any operand of their type.
@@ -216,8 +224,12 @@ macro_rules! other_methods {
 }
 
 macro_rules! flavour_map {
-    (NdArray, $x:expr, $f:expr) => { $x.mapv($f) };
-    (Expr, $x:expr, $f:expr) => { $f($x) };
+    (NdArray, $x:expr, $f:expr) => {
+        $x.mapv($f)
+    };
+    (Expr, $x:expr, $f:expr) => {
+        $f($x)
+    };
 }
 
 other_methods!(NdArray Expr);

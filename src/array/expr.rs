@@ -99,7 +99,7 @@ thread_local! {
 const ESCAPED: &str = "an Expr was used outside the closure that it belongs to";
 
 #[track_caller]
-fn record(op: Op, dtype: DType, args: &[Term]) -> Term {
+pub(super) fn record(op: Op, dtype: DType, args: &[Term]) -> Term {
     let recorded = TRACES.with_borrow_mut(|traces| {
         let trace = traces.last_mut()?;
         let args = args.iter().map(|&arg| trace.value(arg)).collect::<Option<SmallVec<[Value; 3]>>>()?;
@@ -110,7 +110,11 @@ fn record(op: Op, dtype: DType, args: &[Term]) -> Term {
 
 /// Calls `body` with a term for each of `parameters`, and gives the function of them that it returns.
 #[track_caller]
-pub(crate) fn trace(parameters: &[DType], widened: Option<DType>, body: &dyn Fn(&[Term]) -> Vec<Term>) -> Function {
+pub(crate) fn trace(
+    parameters: &[DType],
+    widened: Option<DType>,
+    body: &dyn Fn(&[Term]) -> Vec<Term>,
+) -> Function {
     /// Ends the trace even if `body` panics.
     struct Scope;
     impl Drop for Scope {
@@ -121,7 +125,10 @@ pub(crate) fn trace(parameters: &[DType], widened: Option<DType>, body: &dyn Fn(
 
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
     let mut trace = Trace { id: NEXT_ID.fetch_add(1, Relaxed), code: Code::default(), widened };
-    let parameter = |(k, &dtype)| Term::Traced { trace: trace.id, value: trace.code.push(trace.dtype(dtype), Kind::Parameter(k)) };
+    let parameter = |(k, &dtype)| Term::Traced {
+        trace: trace.id,
+        value: trace.code.push(trace.dtype(dtype), Kind::Parameter(k)),
+    };
     let terms: Vec<Term> = (0..).zip(parameters).map(parameter).collect();
     TRACES.with_borrow_mut(|traces| traces.push(trace));
     let _scope = Scope;

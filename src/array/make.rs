@@ -87,7 +87,9 @@ impl<T: Element> NdArray<T> {
         };
         let mut elements = match uninitialised_vec(len) {
             Ok(elements) => elements,
-            Err(error) => return NdArray::new(View::whole(Arc::new(Node::failed(T::DTYPE, len, None, error)), &shape)),
+            Err(error) => {
+                return NdArray::new(View::whole(Arc::new(Node::failed(T::DTYPE, len, None, error)), &shape));
+            }
         };
         let mut index = Dims::from_elem(0, shape.len());
         for _ in 0..len {
@@ -193,7 +195,8 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn eye(n: usize) -> Self {
-        let coordinates = [[1, 0], [0, 1]].map(|strides| Some(Layout::from_axes([n, n].into_iter().zip(strides), 0)));
+        let coordinates =
+            [[1, 0], [0, 1]].map(|strides| Some(Layout::from_axes([n, n].into_iter().zip(strides), 0)));
         NdArray::or_raise(Self::from_positions("eye", &[n, n], coordinates, |[i, j]| i.equal(j).cast()), &[])
     }
 }
@@ -226,12 +229,15 @@ fn widen<T: Real>(value: T) -> f32 {
 }
 
 fn range_len<T: Real>(start: T, end: T, step: T) -> Result<usize> {
-    let unusable = |why: &str| Error::argument("range", format!("cannot go from {start} to {end} in steps of {step}: {why}"));
+    let unusable = |why: &str| {
+        Error::argument("range", format!("cannot go from {start} to {end} in steps of {step}: {why}"))
+    };
     if step.is_zero() {
         return Err(unusable("the step is zero"));
     }
     let len = if T::DTYPE.is_integer() {
-        let [start, end, step] = [start, end, step].map(|value| value.to_i128().expect("an integer fits i128"));
+        let [start, end, step] =
+            [start, end, step].map(|value| value.to_i128().expect("an integer fits i128"));
         (((end - start) * step.signum()).max(0) as u128).div_ceil(step.unsigned_abs())
     } else {
         let wide = [start, end, step].map(|value| value.to_f64().expect("a float fits f64"));
@@ -241,7 +247,11 @@ fn range_len<T: Real>(start: T, end: T, step: T) -> Result<usize> {
         let count = ((wide[1] - wide[0]) / wide[2]).ceil() as u128;
         // Rounding must not let the last element reach `end`, as in 0.0, 0.1, .. for an `end` of 0.3f32.
         let steps = count.saturating_sub(1) as f64;
-        let last = if T::DTYPE.is_half() { T::lit((steps as f32 * widen(step) + widen(start)).into()) } else { T::lit(steps) * step + start };
+        let last = if T::DTYPE.is_half() {
+            T::lit((steps as f32 * widen(step) + widen(start)).into())
+        } else {
+            T::lit(steps) * step + start
+        };
         count - u128::from(count > 1 && if step > T::zero() { last >= end } else { last <= end })
     };
     isize::try_from(len).map(|len| len as usize).map_err(|_| unusable("that is too many elements"))

@@ -80,17 +80,28 @@ zip_tuples! {
 }
 
 #[track_caller]
-fn map_traced(operation: &'static str, dtype: DType, args: &[Argument<'_>], body: &dyn Fn(&[Term]) -> Term) -> View {
+fn map_traced(
+    operation: &'static str,
+    dtype: DType,
+    args: &[Argument<'_>],
+    body: &dyn Fn(&[Term]) -> Term,
+) -> View {
     let parameters: Vec<DType> = args.iter().filter_map(|arg| Some(arg.view()?.node.dtype)).collect();
     let function = trace(&parameters, None, &|terms| vec![body(terms)]);
     combine_or_raise(operation, Action::Call(Arc::new(function), 0), dtype, args)
 }
 
 #[track_caller]
-fn map<Z: Zip, U: Element>(operation: &'static str, inputs: Z, f: impl Fn(Z::Exprs) -> Expr<U>) -> NdArray<U> {
+fn map<Z: Zip, U: Element>(
+    operation: &'static str,
+    inputs: Z,
+    f: impl Fn(Z::Exprs) -> Expr<U>,
+) -> NdArray<U> {
     let mut args = Vec::new();
     inputs.collect(&mut args);
-    NdArray::new(map_traced(operation, U::DTYPE, &args, &|terms| f(Z::exprs(&mut Parameters(terms.iter()))).term))
+    NdArray::new(map_traced(operation, U::DTYPE, &args, &|terms| {
+        f(Z::exprs(&mut Parameters(terms.iter()))).term
+    }))
 }
 
 impl<T: Element> NdArray<T> {
@@ -119,7 +130,11 @@ impl<T: Element> NdArray<T> {
     /// ```
     #[must_use]
     #[track_caller]
-    pub fn zip_map<Z: Zip, U: Element>(&self, others: Z, f: impl Fn(Expr<T>, Z::Exprs) -> Expr<U>) -> NdArray<U> {
+    pub fn zip_map<Z: Zip, U: Element>(
+        &self,
+        others: Z,
+        f: impl Fn(Expr<T>, Z::Exprs) -> Expr<U>,
+    ) -> NdArray<U> {
         map("zip_map", (self, others), |(x, others)| f(x, others))
     }
 

@@ -9,6 +9,8 @@ mod map;
 mod operand;
 mod operators;
 mod read;
+mod reduce;
+mod reduction;
 mod views;
 mod write;
 
@@ -183,7 +185,9 @@ impl<T: Element> NdArray<T> {
     }
 
     pub(crate) fn matrix_shape(&self, operation: &'static str) -> Result<[usize; 2]> {
-        self.shape().try_into().map_err(|_| Error::shape(operation, self.shape(), "the array must have two axes"))
+        self.shape()
+            .try_into()
+            .map_err(|_| Error::shape(operation, self.shape(), "the array must have two axes"))
     }
 
     /// The element type.

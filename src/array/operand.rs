@@ -37,7 +37,9 @@ impl<'a> Argument<'a> {
     fn as_is(&self, shape: &[usize]) -> Option<graph::Operand> {
         match self.0 {
             Form::Scalar(scalar) => Some(graph::Operand::Scalar(scalar)),
-            Form::Array(view) if view.is_whole() && view.shape().iter().eq(shape) => Some(graph::Operand::Array(view.node.clone(), None)),
+            Form::Array(view) if view.is_whole() && view.shape().iter().eq(shape) => {
+                Some(graph::Operand::Array(view.node.clone(), None))
+            }
             Form::Array(_) => None,
         }
     }
@@ -85,7 +87,12 @@ operands!(T: |v| Form::Scalar(erase(*v)), NdArray<T>: |a| Form::Array(&a.view), 
 
 /// A node for elementwise work on `args`, broadcast together.
 #[inline]
-pub(crate) fn combine(operation: &'static str, action: Action, dtype: DType, args: &[Argument<'_>]) -> Result<View> {
+pub(crate) fn combine(
+    operation: &'static str,
+    action: Action,
+    dtype: DType,
+    args: &[Argument<'_>],
+) -> Result<View> {
     // The usual case, whole arrays of one shape or a scalar, has nothing to check or broadcast.
     if let [left, right] = args
         && let Some(view) = left.view().or(right.view())
@@ -113,7 +120,12 @@ pub(crate) fn combine(operation: &'static str, action: Action, dtype: DType, arg
 
 /// Like [`combine`], for a call that cannot return an error. Not generic, so it is compiled only once.
 #[track_caller]
-pub(crate) fn combine_or_raise(operation: &'static str, action: Action, dtype: DType, args: &[Argument<'_>]) -> View {
+pub(crate) fn combine_or_raise(
+    operation: &'static str,
+    action: Action,
+    dtype: DType,
+    args: &[Argument<'_>],
+) -> View {
     match combine(operation, action, dtype, args) {
         Ok(view) => view,
         Err(error) => failure(error, dtype, &args.iter().filter_map(Argument::view).collect::<Vec<_>>()),

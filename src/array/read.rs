@@ -53,7 +53,8 @@ impl<T: Element> Evaluate for NdArray<T> {
 /// # Ok::<(), ndfuse::Error>(())
 /// ```
 pub fn eval(arrays: &[&dyn Evaluate]) -> Result<()> {
-    let nodes: Vec<_> = arrays.iter().filter_map(|array| Some(Arc::clone(&array.erased().view()?.node))).collect();
+    let nodes: Vec<_> =
+        arrays.iter().filter_map(|array| Some(Arc::clone(&array.erased().view()?.node))).collect();
     engine::evaluate_all(&nodes)
 }
 
@@ -162,7 +163,8 @@ impl<T: Element> NdArray<T> {
     pub fn into_vec(mut self) -> Result<Vec<T>> {
         if self.view.is_whole() {
             evaluate(&self.view.node)?;
-            let buffer = Arc::get_mut(&mut self.view.node).and_then(|node| node.result.get_mut()?.as_mut().ok()?.host_mut());
+            let buffer = Arc::get_mut(&mut self.view.node)
+                .and_then(|node| node.result.get_mut()?.as_mut().ok()?.host_mut());
             // SAFETY: the buffer holds this array's elements.
             if let Some(elements) = buffer.and_then(|buffer| unsafe { buffer.take_vec() }) {
                 return Ok(elements);
@@ -208,7 +210,9 @@ impl<T: Element> NdArray<T> {
         unsafe {
             match host_address(&self.view, position) {
                 Some(address) => element = address.cast::<T>().read(),
-                None => read_into(&self.view.with(Layout::from_axes([], position)), (&raw mut element).cast())?,
+                None => {
+                    read_into(&self.view.with(Layout::from_axes([], position)), (&raw mut element).cast())?
+                }
             }
         }
         Ok(element)
@@ -270,7 +274,12 @@ impl<T: Element> PartialEq for NdArray<T> {
     fn eq(&self, other: &Self) -> bool {
         let compare = || {
             self.view.node.buffer().and(other.view.node.buffer())?;
-            Ok(self.shape() == other.shape() && self.with_elements(|left| other.with_elements(|right| Ok(left == right)))?)
+            let (here, there) = (self.device(), other.device());
+            if self.shape() == other.shape() && here == there && !here.is_host() {
+                return self.equal(other).all().item();
+            }
+            Ok(self.shape() == other.shape()
+                && self.with_elements(|left| other.with_elements(|right| Ok(left == right)))?)
         };
         match compare() {
             Ok(equal) => equal,

@@ -92,7 +92,8 @@ impl<T: Element> NdArray<T> {
     #[track_caller]
     pub fn swapped_axes(&self, first: impl IntoAxis, second: impl IntoAxis) -> Self {
         self.relaid(|layout| {
-            let (first, second) = (layout.axis("swapped_axes", first.axis())?, layout.axis("swapped_axes", second.axis())?);
+            let (first, second) =
+                (layout.axis("swapped_axes", first.axis())?, layout.axis("swapped_axes", second.axis())?);
             let mut swapped = layout.clone();
             swapped.shape.swap(first, second);
             swapped.strides.swap(first, second);
@@ -129,7 +130,9 @@ impl<T: Element> NdArray<T> {
     pub fn remove_axis(&self, axis: impl IntoAxis) -> Self {
         self.relaid(|layout| match layout.axis("remove_axis", axis.axis())? {
             axis if layout.shape[axis] == 1 => layout.index_axis("remove_axis", axis, 0),
-            axis => Err(Error::shape("remove_axis", &layout.shape, format!("axis {axis} does not have length 1"))),
+            axis => {
+                Err(Error::shape("remove_axis", &layout.shape, format!("axis {axis} does not have length 1")))
+            }
         })
     }
 
@@ -145,7 +148,9 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn index_axis(&self, axis: impl IntoAxis, index: impl IntoIndex) -> Self {
-        self.relaid(|layout| layout.index_axis("index_axis", layout.axis("index_axis", axis.axis())?, index.index()))
+        self.relaid(|layout| {
+            layout.index_axis("index_axis", layout.axis("index_axis", axis.axis())?, index.index())
+        })
     }
 
     /// A row of a matrix.
@@ -160,7 +165,9 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn row(&self, index: impl IntoIndex) -> Self {
-        self.relaid(|layout| self.matrix_shape("row").and_then(|_| layout.index_axis("row", 0, index.index())))
+        self.relaid(|layout| {
+            self.matrix_shape("row").and_then(|_| layout.index_axis("row", 0, index.index()))
+        })
     }
 
     /// A column of a matrix.
@@ -175,7 +182,9 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn column(&self, index: impl IntoIndex) -> Self {
-        self.relaid(|layout| self.matrix_shape("column").and_then(|_| layout.index_axis("column", 1, index.index())))
+        self.relaid(|layout| {
+            self.matrix_shape("column").and_then(|_| layout.index_axis("column", 1, index.index()))
+        })
     }
 
     /// The diagonal: the elements whose indices are all equal.

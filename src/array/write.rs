@@ -40,7 +40,9 @@ impl<T: Element> fmt::Debug for SliceMut<'_, T> {
 /// Whether writing should go to a compact copy: because elements share positions, or because the
 /// alternative is to copy a shared storage that is larger than the view.
 fn wants_own_storage(view: &View) -> bool {
-    view.layout.may_overlap() || (view.layout.len() < view.node.len && (Arc::strong_count(&view.node) > 1 || view.node.is_pending()))
+    view.layout.may_overlap()
+        || (view.layout.len() < view.node.len
+            && (Arc::strong_count(&view.node) > 1 || view.node.is_pending()))
 }
 
 /// `op` of `current` and `right`, with the shape of `current`.
@@ -110,7 +112,10 @@ impl<T: Element> SliceMut<'_, T> {
     pub(super) fn update(&mut self, operation: &'static str, op: Op, right: Argument<'_>) {
         let target = &self.array.view;
         let value = combined(operation, op, &target.with(self.region.clone()), &right);
-        self.replace(value.and_then(|value| written(operation, target, &self.region, &Argument::array(&value))), &right);
+        self.replace(
+            value.and_then(|value| written(operation, target, &self.region, &Argument::array(&value))),
+            &right,
+        );
     }
 
     #[track_caller]
@@ -133,7 +138,11 @@ impl<T: Element> NdArray<T> {
     /// What the assigning operators do.
     #[track_caller]
     pub(super) fn update(&mut self, operation: &'static str, op: Op, right: Argument<'_>) {
-        if self.view.is_whole() || self.view.node.is_pending() || Arc::strong_count(&self.view.node) > 1 || wants_own_storage(&self.view) {
+        if self.view.is_whole()
+            || self.view.node.is_pending()
+            || Arc::strong_count(&self.view.node) > 1
+            || wants_own_storage(&self.view)
+        {
             // Donation makes this happen in place where it can.
             self.replace(combined(operation, op, &self.view, &right), &right);
         } else {
@@ -192,8 +201,12 @@ fn set(view: &mut View, index: &[usize], bytes: &[u8]) -> Result<()> {
     view.node.buffer()?;
     let mut position = view.layout.position("set", index)?;
     let is_exclusive = |view: &View| {
-        let is_writable = matches!(view.node.buffer(), Ok(Some(buffer)) if buffer.is_writable_as(view.node.dtype));
-        is_writable && Arc::strong_count(&view.node) == 1 && Arc::weak_count(&view.node) == 0 && !view.layout.may_overlap()
+        let is_writable =
+            matches!(view.node.buffer(), Ok(Some(buffer)) if buffer.is_writable_as(view.node.dtype));
+        is_writable
+            && Arc::strong_count(&view.node) == 1
+            && Arc::weak_count(&view.node) == 0
+            && !view.layout.may_overlap()
     };
     if view.node.place.is_none() || !is_exclusive(view) {
         if view.node.place.is_none() {

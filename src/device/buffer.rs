@@ -41,7 +41,9 @@ impl Buffer {
         device.with_room(|| match &device.0 {
             Backend::Host => Ok(Memory::Host(HostBuffer::allocate(len, dtype.size())?).into()),
             #[cfg(feature = "opencl")]
-            Backend::OpenCl(context) => Ok(Memory::OpenCl(DeviceBuffer::allocate(context, len, dtype.size())?).into()),
+            Backend::OpenCl(context) => {
+                Ok(Memory::OpenCl(DeviceBuffer::allocate(context, len, dtype.size())?).into())
+            }
         })
     }
 
@@ -134,12 +136,18 @@ impl Buffer {
         unsafe {
             match self.memory() {
                 _ if bytes == 0 => {}
-                Memory::Host(buffer) if layout.is_standard() => parallel::copy(buffer.as_ptr().add(start), to, bytes),
-                Memory::Host(buffer) => host::run(&Kernel::copy(dtype, layout, &dense()), &[buffer.as_ptr(), to]),
+                Memory::Host(buffer) if layout.is_standard() => {
+                    parallel::copy(buffer.as_ptr().add(start), to, bytes)
+                }
+                Memory::Host(buffer) => {
+                    host::run(&Kernel::copy(dtype, layout, &dense()), &[buffer.as_ptr(), to])
+                }
                 #[cfg(feature = "opencl")]
                 Memory::OpenCl(buffer) if layout.is_standard() => buffer.download(start, to, bytes)?,
                 #[cfg(feature = "opencl")]
-                Memory::OpenCl(_) => self.copy_to(&self.device(), dtype, layout)?.read(dtype, &dense(), to)?,
+                Memory::OpenCl(_) => {
+                    self.copy_to(&self.device(), dtype, layout)?.read(dtype, &dense(), to)?
+                }
             }
         }
         Ok(())
@@ -164,9 +172,13 @@ impl Buffer {
         // SAFETY: the range was just checked, and the caller vouches for the rest.
         unsafe {
             match self.memory() {
-                Memory::Host(buffer) => parallel::copy(bytes.as_ptr(), buffer.as_ptr().add(start), bytes.len()),
+                Memory::Host(buffer) => {
+                    parallel::copy(bytes.as_ptr(), buffer.as_ptr().add(start), bytes.len())
+                }
                 #[cfg(feature = "opencl")]
-                Memory::OpenCl(buffer) => self.device().with_room(|| buffer.upload(start, bytes.as_ptr(), bytes.len()))?,
+                Memory::OpenCl(buffer) => {
+                    self.device().with_room(|| buffer.upload(start, bytes.as_ptr(), bytes.len()))?
+                }
             }
         }
         Ok(())
@@ -182,7 +194,9 @@ impl Buffer {
             match (self.on_host(), copy.on_host()) {
                 _ if len == 0 => {}
                 (_, Some(to)) => self.read(dtype, layout, to.as_ptr())?,
-                _ if self.is_on(device) => device.run(&mut Kernel::copy(dtype, layout, &dense), &[self, &copy])?,
+                _ if self.is_on(device) => {
+                    device.run(&mut Kernel::copy(dtype, layout, &dense), &[self, &copy])?
+                }
                 (Some(from), _) if layout.is_standard() => {
                     let start = from.as_ptr().add(layout.offset * dtype.size());
                     copy.write(0, std::slice::from_raw_parts(start, copy.bytes()))?;

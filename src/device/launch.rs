@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Backend, Buffer, Device};
 use crate::backend::host;
 use crate::error::Result;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Split};
 use crate::layout::Layout;
 
 impl Device {
@@ -16,16 +16,28 @@ impl Device {
     #[inline]
     pub(crate) unsafe fn run(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<()> {
         debug_assert!(kernel.accesses.iter().all(|access| {
-            access.buffer.is_none_or(|buffer| kernel.layout(access).span().1 < buffers[buffer].bytes() / access.dtype.size())
+            access.buffer.is_none_or(|buffer| {
+                kernel.layout(access).span().1 < buffers[buffer].bytes() / access.dtype.size()
+            })
         }));
         if !buffers.iter().all(|buffer| buffer.is_on(self)) {
             let local = self.fetch(kernel, buffers)?;
             // SAFETY: the accesses were rewritten to match the copies.
             return unsafe { self.run(kernel, &local.iter().collect::<Vec<_>>()) };
         }
+        if let Some(Split { temporaries, mut kernels }) = self.split(kernel, buffers.len()) {
+            let temporaries = temporaries
+                .iter()
+                .map(|&(dtype, len)| Buffer::allocate(self, dtype, len))
+                .collect::<Result<Vec<_>>>()?;
+            let buffers: Vec<&Buffer> = buffers.iter().copied().chain(&temporaries).collect();
+            // SAFETY: the temporaries have the lengths asked for, and only the last kernel writes outputs.
+            return kernels.iter_mut().try_for_each(|kernel| unsafe { self.run(kernel, &buffers) });
+        }
         match &self.0 {
             Backend::Host => {
-                let memory: SmallVec<[_; 8]> = buffers.iter().filter_map(|buffer| Some(buffer.on_host()?.as_ptr())).collect();
+                let memory: SmallVec<[_; 8]> =
+                    buffers.iter().filter_map(|buffer| Some(buffer.on_host()?.as_ptr())).collect();
                 // SAFETY: the caller's promise.
                 unsafe { host::run(kernel, &memory) };
                 Ok(())
@@ -39,10 +51,35 @@ impl Device {
             }
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => {
-                let memory: SmallVec<[_; 8]> = buffers.iter().filter_map(|buffer| buffer.on_opencl()).collect();
+                let memory: SmallVec<[_; 8]> =
+                    buffers.iter().filter_map(|buffer| buffer.on_opencl()).collect();
                 // SAFETY: the caller's promise.
                 self.with_room(|| unsafe { context.run(kernel, &memory) })
             }
+        }
+    }
+
+    /// The kernels to run instead of one whose lanes are too long to fill this device or to sum well.
+    #[inline]
+    pub(crate) fn split(&self, kernel: &Kernel, buffers: usize) -> Option<Split> {
+        let segment = match &self.0 {
+            _ if kernel.lane_rank == 0 || kernel.segment.is_some() => None,
+            Backend::Host => host::segment(kernel),
+            // A kernel that falls back is cut by the host, in the host's way.
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => {
+                (context.limits.has_f64 || !kernel.uses_f64()).then(|| context.segment(kernel)).flatten()
+            }
+        };
+        segment.map(|segment| kernel.split(segment, buffers))
+    }
+
+    /// The longest lane that one kernel can fold and then use again.
+    pub(crate) fn longest_held_lane(&self) -> usize {
+        match &self.0 {
+            Backend::Host => host::LONGEST_HELD_LANE,
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => context.longest_held_lane(),
         }
     }
 
@@ -50,7 +87,9 @@ impl Device {
     pub(crate) fn source(&self, kernel: &Kernel) -> Option<String> {
         match &self.0 {
             #[cfg(feature = "opencl")]
-            Backend::OpenCl(context) if context.limits.has_f64 || !kernel.uses_f64() => Some(context.source(kernel)),
+            Backend::OpenCl(context) if context.limits.has_f64 || !kernel.uses_f64() => {
+                Some(context.source(kernel))
+            }
             _ => {
                 let _ = kernel;
                 None
@@ -63,9 +102,15 @@ impl Device {
     fn fetch(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
         let mut local: Vec<Buffer> = buffers.iter().map(|&buffer| buffer.clone()).collect();
         for (slot, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_on(self)) {
-            let accesses = kernel.accesses.iter().enumerate().filter(|(_, access)| access.buffer == Some(slot));
-            let reads: Vec<_> = accesses.map(|(index, access)| (index, kernel.layout(access).without_repeats())).collect();
-            let dtype = kernel.accesses[reads[0].0].dtype;
+            let accesses =
+                kernel.accesses.iter().enumerate().filter(|(_, access)| access.buffer == Some(slot));
+            let reads: Vec<_> =
+                accesses.map(|(index, access)| (index, kernel.layout(access).without_repeats())).collect();
+            let Some(dtype) = reads.first().map(|read| kernel.accesses[read.0].dtype) else {
+                // Nothing reads it after all, so any buffer here can take its place.
+                local[slot] = buffers[buffers.len() - 1].clone();
+                continue;
+            };
             let whole = Layout::standard(&[buffer.bytes() / dtype.size()]);
             let wanted = reads.iter().fold(0usize, |sum, (_, layout)| sum.saturating_add(layout.len()));
             if wanted >= whole.len() || reads.len() > 4 || buffer.mirrors().find(self, &whole).is_some() {
@@ -75,7 +120,8 @@ impl Device {
             for (count, (index, layout)) in reads.iter().enumerate() {
                 let (copy, access) = (buffer.mirror(self, dtype, layout)?, &mut kernel.accesses[*index]);
                 let dense = Layout::standard(&layout.shape);
-                access.strides = dense.axes().map(|(len, stride)| if len == 1 { 0 } else { stride }).collect();
+                access.strides =
+                    dense.axes().map(|(len, stride)| if len == 1 { 0 } else { stride }).collect();
                 access.offset = 0;
                 if count == 0 {
                     local[slot] = copy;
@@ -94,7 +140,10 @@ impl Device {
 #[cfg(feature = "opencl")]
 unsafe fn run_on_host_instead(kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<()> {
     let host = Device::host();
-    let copies = buffers.iter().map(|buffer| buffer.copy_all_to(&host, crate::dtype::DType::U8)).collect::<Result<Vec<_>>>()?;
+    let copies = buffers
+        .iter()
+        .map(|buffer| buffer.copy_all_to(&host, crate::dtype::DType::U8))
+        .collect::<Result<Vec<_>>>()?;
     // SAFETY: the copies are as large as the buffers, and the caller may write the outputs.
     unsafe {
         host.run(kernel, &copies.iter().collect::<Vec<_>>())?;

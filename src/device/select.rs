@@ -45,7 +45,9 @@ impl Device {
     pub fn try_best() -> Result<Device> {
         let query = std::env::var_os("NDFUSE_DEVICE").unwrap_or_default();
         let device = match query.to_string_lossy().trim() {
-            "" => strongest(opencl_devices().0.into_iter().filter(Device::is_gpu)).unwrap_or(Device::host()).opened()?,
+            "" => strongest(opencl_devices().0.into_iter().filter(Device::is_gpu))
+                .unwrap_or(Device::host())
+                .opened()?,
             query => Device::find(query)?,
         };
         log::info!("using {device}");
@@ -88,7 +90,10 @@ impl Device {
         };
         let none = || {
             let describe = |(number, device): (usize, &Device)| {
-                format!("opencl:{number} is {device}{}", if device.is_gpu() { "" } else { ", which is not a GPU" })
+                format!(
+                    "opencl:{number} is {device}{}",
+                    if device.is_gpu() { "" } else { ", which is not a GPU" }
+                )
             };
             let facts: Vec<String> = devices.iter().enumerate().map(describe).chain(notes).collect();
             Error::NoDevice { query: query.to_owned(), reason: facts.join("; ") }
@@ -110,7 +115,10 @@ fn opencl_devices() -> (Vec<Device>, Vec<String>) {
     #[cfg(feature = "opencl")]
     {
         let found = crate::backend::opencl::discovered();
-        (found.devices.iter().map(|context| Device(Backend::OpenCl(context.clone()))).collect(), found.notes.clone())
+        (
+            found.devices.iter().map(|context| Device(Backend::OpenCl(context.clone()))).collect(),
+            found.notes.clone(),
+        )
     }
     #[cfg(not(feature = "opencl"))]
     (Vec::new(), vec!["ndfuse was built without its `opencl` feature".into()])
@@ -121,6 +129,8 @@ fn strongest(devices: impl Iterator<Item = Device>) -> Option<Device> {
     devices.min_by_key(|device| match &device.0 {
         Backend::Host => Reverse((false, false, 0)),
         #[cfg(feature = "opencl")]
-        Backend::OpenCl(context) => Reverse((context.limits.is_gpu, !context.limits.shares_memory, context.limits.memory_bytes)),
+        Backend::OpenCl(context) => {
+            Reverse((context.limits.is_gpu, !context.limits.shares_memory, context.limits.memory_bytes))
+        }
     })
 }

@@ -19,7 +19,10 @@ pub(crate) fn explain(view: &View) -> String {
         Ok(()) if story.kernels.is_empty() => "nothing to run\n".into(),
         Ok(()) => {
             let count = story.kernels.len();
-            (1..).zip(&story.kernels).map(|(number, text)| format!("kernel {number} of {count} {text}")).collect()
+            (1..)
+                .zip(&story.kernels)
+                .map(|(number, text)| format!("kernel {number} of {count} {text}"))
+                .collect()
         }
     }
 }
@@ -32,10 +35,22 @@ struct Story {
 }
 
 impl Story {
+    fn add(&mut self, kernel: &Kernel, device: &Device, buffers: usize) {
+        match device.split(kernel, buffers) {
+            Some(split) => split
+                .kernels
+                .iter()
+                .for_each(|kernel| self.add(kernel, device, buffers + split.temporaries.len())),
+            None => self.kernels.push(describe(kernel, device)),
+        }
+    }
+
     fn follow(&mut self, group: &[Arc<Node>], user: &Device) -> Result<()> {
         let device = group[0].place.as_ref().unwrap_or(user);
         loop {
-            let is_wanted = |node: &&Arc<Node>| node.is_pending() && !self.stored.iter().any(|known| Arc::ptr_eq(known, node));
+            let is_wanted = |node: &&Arc<Node>| {
+                node.is_pending() && !self.stored.iter().any(|known| Arc::ptr_eq(known, node))
+            };
             let group: Vec<_> = group.iter().filter(is_wanted).cloned().collect();
             if group.is_empty() || group[0].len == 0 {
                 return Ok(());
@@ -44,8 +59,9 @@ impl Story {
             let mut plan = Plan::new(device, &assumed);
             plan.add_roots(&group)?;
             if plan.blockers.is_empty() && !plan.outputs.is_empty() {
+                plan.store_shared_folds();
                 plan.finish();
-                self.kernels.push(describe(&plan.kernel, device));
+                self.add(&plan.kernel, device, plan.inputs.len() + plan.outputs.len());
                 self.stored.extend(plan.outputs.iter().map(|&id| Arc::clone(plan.node(id))));
             }
             let blockers = std::mem::take(&mut plan.blockers);
@@ -56,7 +72,17 @@ impl Story {
 }
 
 fn describe(kernel: &Kernel, device: &Device) -> String {
-    let mut text = format!("on {device}, over {:?}\n", kernel.shape);
+    let mut text = format!("on {device}, over {:?}", kernel.shape);
+    if kernel.lane_rank > 0 {
+        _ = write!(
+            text,
+            ", as {} lanes of {} in {} segments",
+            kernel.rows(),
+            kernel.lane_len(),
+            kernel.segments()
+        );
+    }
+    text.push('\n');
     let access = |index: usize| {
         let access = &kernel.accesses[index];
         let place = access.buffer.map_or_else(|| "position".into(), |buffer| format!("buffer {buffer}"));
@@ -65,7 +91,13 @@ fn describe(kernel: &Kernel, device: &Device) -> String {
     for (index, instr) in kernel.code.instrs.iter().enumerate() {
         let meaning = match instr.kind {
             Kind::Load(index) => format!("load {}", access(index as usize)),
-            Kind::Apply(op, _) => instr.args().iter().fold(op.name().to_owned(), |text, arg| format!("{text} v{}", arg.0)),
+            Kind::Apply(op, _) => {
+                instr.args().iter().fold(op.name().to_owned(), |text, arg| format!("{text} v{}", arg.0))
+            }
+            Kind::Folded { fold, part } => {
+                let verb = if kernel.is_scan() { "scan" } else { "fold" };
+                format!("{verb} v{}", kernel.code.folds[usize::from(fold)].inputs[usize::from(part)].0)
+            }
             Kind::Constant(_) => "constant".into(),
             Kind::Scalar(_) | Kind::Parameter(_) => "argument".into(),
         };

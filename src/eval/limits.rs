@@ -78,7 +78,8 @@ impl Census {
 
 pub(super) fn fit_one_kernel(group: &[Arc<Node>], next: &Arc<Node>) -> bool {
     let all = || group.iter().chain([next]);
-    all().map(|node| node.summary.weight).sum::<usize>() <= MAX_WEIGHT || Census::of(all()).weight <= MAX_WEIGHT
+    all().map(|node| node.summary.weight).sum::<usize>() <= MAX_WEIGHT
+        || Census::of(all()).weight <= MAX_WEIGHT
 }
 
 /// Runs work under a new node until it is within the limits, and corrects its summary.
@@ -90,7 +91,7 @@ fn relieve(node: &mut Arc<Node>) {
             break census;
         }
         let Some(group) = next_to_run(node) else { break census };
-        if let Err(error) = evaluate_group(&group, &node.device()) {
+        if let Err(error) = evaluate_group(&group, &node.device(), &mut run::Tally::default()) {
             // Nobody asked for this work, so the error waits for whoever reads it.
             group.iter().for_each(|node| run::settle(node, Err(error.clone())));
         }
@@ -107,5 +108,8 @@ fn next_to_run(node: &Arc<Node>) -> Option<Vec<Arc<Node>>> {
         return blocker_groups(std::mem::take(&mut plan.blockers), &[]).pop();
     }
     let work = node.pending_work()?;
-    work.inputs().filter(|input| input.is_pending()).max_by_key(|input| input.summary.weight).map(|input| vec![Arc::clone(input)])
+    work.inputs()
+        .filter(|input| input.is_pending())
+        .max_by_key(|input| input.summary.weight)
+        .map(|input| vec![Arc::clone(input)])
 }

@@ -12,9 +12,10 @@ pub(crate) use explain::explain;
 pub(crate) use limits::{defer, defer_at};
 pub(crate) use views::{copy, ready, standard, to_device};
 
+use self::run::Tally;
 use crate::device::{Buffer, Device};
 use crate::error::Result;
-use crate::graph::{Action, Node};
+use crate::graph::Node;
 
 /// The most outputs that one kernel is asked for.
 const MAX_GROUP: usize = 8;
@@ -23,7 +24,7 @@ const MAX_GROUP: usize = 8;
 #[inline]
 pub(crate) fn evaluate(node: &Arc<Node>) -> Result<&Buffer> {
     if node.is_pending() {
-        evaluate_group(std::slice::from_ref(node), &Device::host())?;
+        evaluate_group(std::slice::from_ref(node), &Device::host(), &mut Tally::default())?;
     }
     Ok(node.buffer()?.expect("just evaluated"))
 }
@@ -31,7 +32,7 @@ pub(crate) fn evaluate(node: &Arc<Node>) -> Result<&Buffer> {
 /// Computes several nodes, sharing kernels where they can.
 pub(crate) fn evaluate_all(nodes: &[Arc<Node>]) -> Result<()> {
     for group in groups(nodes.to_vec(), |_| true) {
-        evaluate_group(&group, &Device::host())?;
+        evaluate_group(&group, &Device::host(), &mut Tally::default())?;
     }
     nodes.iter().try_for_each(|node| node.buffer().map(drop))
 }
@@ -40,15 +41,15 @@ pub(crate) fn evaluate_all(nodes: &[Arc<Node>]) -> Result<()> {
 ///
 /// The recursion is as deep as the pending work, which `limits` bounds.
 #[inline]
-fn evaluate_group(group: &[Arc<Node>], user: &Device) -> Result<()> {
+fn evaluate_group(group: &[Arc<Node>], user: &Device, tally: &mut Tally) -> Result<()> {
     let device = group[0].place.as_ref().unwrap_or(user);
     if let [node] = group {
         small::try_evaluate(node)?;
     }
     while group.iter().any(|node| node.is_pending()) {
-        let blockers = run::attempt(group, device)?;
+        let blockers = run::attempt(group, device, tally)?;
         if !blockers.is_empty() {
-            clear(blockers, group, device)?;
+            clear(blockers, group, device, tally)?;
         }
     }
     Ok(())
@@ -56,27 +57,32 @@ fn evaluate_group(group: &[Arc<Node>], user: &Device) -> Result<()> {
 
 /// Computes the nodes that stand in the way of `blocked`.
 #[inline(never)]
-fn clear(blockers: Vec<Arc<Node>>, blocked: &[Arc<Node>], device: &Device) -> Result<()> {
+fn clear(blockers: Vec<Arc<Node>>, blocked: &[Arc<Node>], device: &Device, tally: &mut Tally) -> Result<()> {
     // Holding the later ones meanwhile would keep their buffers from being donated.
     let weaken = |group: Vec<Arc<Node>>| group.iter().map(Arc::downgrade).collect::<Vec<_>>();
     let queue: Vec<_> = blocker_groups(blockers, blocked).into_iter().map(weaken).collect();
     for group in queue {
         let group: Vec<_> = group.iter().filter_map(Weak::upgrade).collect();
         if !group.is_empty() {
-            evaluate_group(&group, device)?;
+            evaluate_group(&group, device, tally)?;
         }
     }
     Ok(())
 }
 
-fn blocker_groups(blockers: Vec<Arc<Node>>, _blocked: &[Arc<Node>]) -> Vec<Vec<Arc<Node>>> {
-    groups(blockers, |_| false)
+/// Blockers with folds may share a pass over their input, unless that has just failed for all of them.
+fn blocker_groups(blockers: Vec<Arc<Node>>, blocked: &[Arc<Node>]) -> Vec<Vec<Arc<Node>>> {
+    let is_stuck = !blocked.is_empty()
+        && blocked
+            .iter()
+            .all(|node| !node.is_pending() || blockers.iter().any(|blocker| Arc::ptr_eq(blocker, node)));
+    groups(blockers, |node| node.summary.has_fold && !is_stuck)
 }
 
 /// Sorts pending nodes into groups that might share a kernel, of those that `may_share`.
 fn groups(nodes: Vec<Arc<Node>>, may_share: impl Fn(&Node) -> bool) -> Vec<Vec<Arc<Node>>> {
     let may_share = |node: &Node| {
-        may_share(node) && node.work.lock().as_ref().is_some_and(|work| !matches!(work.action, Action::Update(_)))
+        may_share(node) && node.work.lock().as_ref().is_some_and(|work| !work.action.needs_own_kernel())
     };
     let mut groups: Vec<(bool, Vec<Arc<Node>>)> = Vec::new();
     for node in nodes.into_iter().filter(|node| node.is_pending()) {

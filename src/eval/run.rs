@@ -1,7 +1,7 @@
 //! Runs one kernel: claims its outputs, finds their memory, launches, and publishes the results.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
@@ -13,9 +13,39 @@ use crate::plan::{Holder, NodeId, Plan};
 /// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
 const LAUNCH_COST: usize = 1 << 16;
 
+/// The weight of work that one evaluation computes as often as its kernels need it.
+const MAX_REPEATED: usize = 8;
+
+/// Counts the elements computed from nodes without storing them. For light nodes the count waits for
+/// the end of the evaluation, since computing them again is cheaper than a pass to store them.
+#[derive(Default)]
+pub(super) struct Tally(Vec<(Weak<Node>, usize)>);
+
+impl Tally {
+    fn add(&mut self, node: &Arc<Node>, count: usize) {
+        if node.summary.weight <= MAX_REPEATED {
+            self.0.push((Arc::downgrade(node), count))
+        } else {
+            book(node, count)
+        }
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.0
+            .iter()
+            .for_each(|(node, count)| node.upgrade().into_iter().for_each(|node| book(&node, *count)));
+    }
+}
+
+fn book(node: &Node, count: usize) {
+    _ = node.computed.fetch_update(Relaxed, Relaxed, |computed| Some(computed.saturating_add(count)));
+}
+
 /// Tries to compute `roots` in one kernel, and otherwise gives the nodes to store first. If another
 /// thread got in the way, it may do neither.
-pub(super) fn attempt(roots: &[Arc<Node>], device: &Device) -> Result<Vec<Arc<Node>>> {
+pub(super) fn attempt(roots: &[Arc<Node>], device: &Device, tally: &mut Tally) -> Result<Vec<Arc<Node>>> {
     if roots[0].len == 0 {
         for root in roots {
             settle(root, Ok(Buffer::allocate(device, root.dtype, 0)?));
@@ -27,6 +57,7 @@ pub(super) fn attempt(roots: &[Arc<Node>], device: &Device) -> Result<Vec<Arc<No
     if !plan.blockers.is_empty() || plan.outputs.is_empty() {
         return Ok(std::mem::take(&mut plan.blockers));
     }
+    plan.store_shared_folds();
     plan.finish();
 
     // Claiming in the order of addresses means that no two threads wait for each other.
@@ -39,29 +70,35 @@ pub(super) fn attempt(roots: &[Arc<Node>], device: &Device) -> Result<Vec<Arc<No
 
     let holders = plan.holders();
     let mut outputs: SmallVec<[Buffer; 2]> = SmallVec::new();
-    if let Some(base) = plan.base {
-        // Storing the value makes it let go of the base, which is cheaper than copying the base.
-        if let (Holder::FusedWork, Some(value)) = (holders[base], plan.written_value()) {
-            return Ok(vec![Arc::clone(plan.node(value))]);
-        }
-        let copy = || stored(plan.node(base)).copy_all_to(device, plan.node(base).dtype);
-        outputs.push(donation(&plan, &holders, base, plan.outputs[0]).map_or_else(copy, |buffer| Ok(buffer.for_overwriting()))?);
+    // Storing a written value makes it let go of the base, which is cheaper than copying the base.
+    if let (Some(Holder::FusedWork), Some(value)) =
+        (plan.base.map(|base| holders[base]), plan.base.and_then(|_| plan.written_value()))
+    {
+        return Ok(vec![Arc::clone(plan.node(value))]);
     }
-    for (index, &id) in plan.outputs.iter().enumerate().skip(outputs.len()) {
-        let donor = (index + 1 == plan.outputs.len()).then(|| find_donor(&plan, &holders, id)).flatten();
-        let node = plan.node(id);
-        outputs.push(donor.map_or_else(|| Buffer::allocate(device, node.dtype, node.len), |buffer| Ok(buffer.for_overwriting()))?);
+    for (index, &id) in plan.outputs.iter().enumerate() {
+        let (node, is_last) = (plan.node(id), index + 1 == plan.outputs.len());
+        let donor = match plan.base {
+            _ if !is_last => None,
+            Some(base) => donation(&plan, &holders, base, id),
+            None => find_donor(&plan, &holders, id),
+        };
+        outputs.push(match (donor, plan.base.filter(|_| is_last)) {
+            (Some(buffer), _) => buffer.for_overwriting(),
+            (None, Some(base)) => stored(plan.node(base)).copy_all_to(device, node.dtype)?,
+            (None, None) => Buffer::allocate(device, node.dtype, node.len)?,
+        });
     }
 
-    let buffers: SmallVec<[&Buffer; 8]> = plan.inputs.iter().map(|&id| stored(&plan.nodes[id].node)).chain(&outputs).collect();
+    let buffers: SmallVec<[&Buffer; 8]> =
+        plan.inputs.iter().map(|&id| stored(&plan.nodes[id].node)).chain(&outputs).collect();
     // SAFETY: maps are composed from layouts that lie inside their nodes, and each output is either
     // new or held by nobody else.
     unsafe { device.run(&mut plan.kernel, &buffers) }?;
     drop(buffers);
 
     for id in plan.fused().filter(|&id| holders[id] == Holder::Outsider && !plan.outputs.contains(&id)) {
-        let count = plan.kernel.len().max(LAUNCH_COST);
-        _ = plan.node(id).computed.fetch_update(Relaxed, Relaxed, |computed| Some(computed.saturating_add(count)));
+        tally.add(plan.node(id), plan.kernel.len().max(LAUNCH_COST));
     }
     for (&id, buffer) in plan.outputs.iter().zip(outputs) {
         _ = plan.node(id).result.set(Ok(buffer));
@@ -86,8 +123,11 @@ fn stored(node: &Node) -> &Buffer {
 #[inline]
 fn donation<'p>(plan: &'p Plan<'_>, holders: &[Holder], input: NodeId, output: NodeId) -> Option<&'p Buffer> {
     let (from, to) = (plan.node(input), plan.node(output));
-    let is_free = holders[input] == Holder::Nobody && from.len == to.len && from.dtype.size() == to.dtype.size();
-    is_free.then(|| stored(from)).filter(|buffer| buffer.is_on(plan.device) && buffer.is_writable_as(to.dtype))
+    let is_free =
+        holders[input] == Holder::Nobody && from.len == to.len && from.dtype.size() == to.dtype.size();
+    is_free
+        .then(|| stored(from))
+        .filter(|buffer| buffer.is_on(plan.device) && buffer.is_writable_as(to.dtype))
 }
 
 /// An input that the kernel's last store can overwrite, because each index reads only its own element.
@@ -97,6 +137,7 @@ fn find_donor<'p>(plan: &'p Plan<'_>, holders: &[Holder], output: NodeId) -> Opt
     let target = &kernel.accesses[kernel.stores.last()?.access];
     plan.inputs.iter().enumerate().find_map(|(slot, &input)| {
         let mut reads = kernel.accesses.iter().filter(|access| access.buffer == Some(slot));
-        donation(plan, holders, input, output).filter(|_| reads.all(|read| read.offset == target.offset && read.strides == target.strides))
+        donation(plan, holders, input, output)
+            .filter(|_| reads.all(|read| read.offset == target.offset && read.strides == target.strides))
     })
 }

@@ -25,7 +25,12 @@ pub(super) fn try_evaluate(node: &Node) -> Result<()> {
     let mut claim = node.work.lock();
     let Some(work) = claim.as_mut() else { return Ok(()) };
     // Each level of the tree takes at most one slot more than it adds to the weight.
-    let mut walk = Walk { slots: Immediate::new(node.len, 2 * node.summary.weight + 2), dtype: node.dtype, donor: None, last_input: std::ptr::null_mut() };
+    let mut walk = Walk {
+        slots: Immediate::new(node.len, 2 * node.summary.weight + 2),
+        dtype: node.dtype,
+        donor: None,
+        last_input: std::ptr::null_mut(),
+    };
     let Some((op, args)) = walk.arguments(work, node.dtype, 0) else { return Ok(()) };
     let output = match walk.donor.take() {
         Some(buffer) => buffer,
@@ -69,8 +74,10 @@ impl Walk {
     /// Uses `slot` and those after it, and leaves the result in none but `slot`.
     fn operand(&mut self, operand: &mut Operand, slot: usize) -> Option<Elements> {
         match operand {
-            // SAFETY: there is a slot for every node and scalar of the tree.
-            Operand::Scalar(scalar) if is_plain(scalar.dtype) => Some(unsafe { self.slots.scalar(scalar, slot) }),
+            Operand::Scalar(scalar) if is_plain(scalar.dtype) => {
+                // SAFETY: there is a slot for every node and scalar of the tree.
+                Some(unsafe { self.slots.scalar(scalar, slot) })
+            }
             Operand::Array(node, None) if is_plain(node.dtype) => {
                 let Some(result) = node.result.get() else {
                     let Node { work, dtype, .. } = Arc::get_mut(node)?;
@@ -80,7 +87,10 @@ impl Walk {
                 };
                 let buffer = result.as_ref().ok()?;
                 let start = buffer.on_host()?.as_ptr();
-                if Arc::strong_count(node) == 1 && node.dtype.size() == self.dtype.size() && buffer.is_writable_as(self.dtype) {
+                if Arc::strong_count(node) == 1
+                    && node.dtype.size() == self.dtype.size()
+                    && buffer.is_writable_as(self.dtype)
+                {
                     std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
                     self.donor = Some(buffer.for_overwriting());
                 }

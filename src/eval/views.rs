@@ -10,7 +10,10 @@ use crate::layout::Layout;
 
 /// A pending copy of the view's elements, in row-major order.
 pub(crate) fn copy(view: &View) -> View {
-    View::whole(defer(view.node.dtype, view.layout.len(), Work::new(Action::Copy, [view.operand()])), view.shape())
+    View::whole(
+        defer(view.node.dtype, view.layout.len(), Work::new(Action::Copy, [view.operand()])),
+        view.shape(),
+    )
 }
 
 /// The view's elements, stored. Of pending work, only what the view shows is computed.
@@ -32,20 +35,32 @@ pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {
     if node.buffer()?.is_none() && node.place.is_none() {
         // Generated elements are not moved, but generated there.
         let work = node.pending_work().filter(|_| node.summary.trivial);
-        let work = work.unwrap_or_else(|| Work::new(Action::Copy, [View::whole(Arc::clone(node), &[node.len]).operand()]));
-        return Ok(View { node: defer_at(node.dtype, node.len, Some(device.clone()), work), layout: view.layout.clone() });
+        let work = work.unwrap_or_else(|| {
+            Work::new(Action::Copy, [View::whole(Arc::clone(node), &[node.len]).operand()])
+        });
+        return Ok(View {
+            node: defer_at(node.dtype, node.len, Some(device.clone()), work),
+            layout: view.layout.clone(),
+        });
     }
     if node.place.as_ref() == Some(device) {
         return Ok(view.clone());
     }
     if let Some(buffer) = node.buffer()?.filter(|buffer| buffer.is_on(device)) {
-        return Ok(View { node: Arc::new(Node::stored(node.dtype, buffer.clone())), layout: view.layout.clone() });
+        return Ok(View {
+            node: Arc::new(Node::stored(node.dtype, buffer.clone())),
+            layout: view.layout.clone(),
+        });
     }
     // Move each element once: all of the storage if the view has as many, else just the view's.
     let distinct = view.layout.without_repeats();
     let keeps_layout = distinct.len() >= node.len;
     let source = ready(&view.with(if keeps_layout { Layout::standard(&[node.len]) } else { distinct }))?;
     let buffer = evaluate(&source.node)?.copy_to(device, node.dtype, &source.layout)?;
-    let layout = if keeps_layout { view.layout.clone() } else { Layout::standard(source.shape()).broadcast("to_device", view.shape())? };
+    let layout = if keeps_layout {
+        view.layout.clone()
+    } else {
+        Layout::standard(source.shape()).broadcast("to_device", view.shape())?
+    };
     Ok(View { node: Arc::new(Node::stored(node.dtype, buffer)), layout })
 }

@@ -58,13 +58,18 @@ impl Header {
             [b'P', b'K', ..] => return Err(damaged("it is a zip archive, perhaps a .npz")),
             [0x1F, 0x8B, ..] => return Err(damaged("it is compressed with gzip")),
             [0x80, 2..=5, ..] => return Err(damaged("it is a Python pickle, which is never loaded")),
-            _ if !start.iter().zip(MAGIC).all(|(a, b)| a == b) => return Err(damaged("it lacks the magic string \\x93NUMPY")),
+            _ if !start.iter().zip(MAGIC).all(|(a, b)| a == b) => {
+                return Err(damaged("it lacks the magic string \\x93NUMPY"));
+            }
             [_, _, _, _, _, _, 1, _] => 2,
             [_, _, _, _, _, _, 2 | 3, _] => 4,
-            [_, _, _, _, _, _, major, minor] => return Err(damaged(format!("its version, {major}.{minor}, is unknown"))),
+            [_, _, _, _, _, _, major, minor] => {
+                return Err(damaged(format!("its version, {major}.{minor}, is unknown")));
+            }
             _ => return Err(truncated()),
         };
-        let mut read_exactly = |len| Some(read_up_to(reader, len)?).filter(|bytes| bytes.len() == len).ok_or_else(truncated);
+        let mut read_exactly =
+            |len| Some(read_up_to(reader, len)?).filter(|bytes| bytes.len() == len).ok_or_else(truncated);
         let len = read_exactly(length_bytes)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
         if len > MAX_HEADER {
             return Err(damaged(format!("its header of {len} bytes is past the limit of {MAX_HEADER}")));
@@ -82,7 +87,8 @@ impl Header {
         };
         let lengths = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
         let comma = if shape.len() == 1 { "," } else { "" };
-        let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({lengths}{comma}), }}");
+        let text =
+            format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({lengths}{comma}), }}");
         // Spaces and a newline bring the data to a multiple of 64 bytes.
         let before = MAGIC.len() + 4;
         let len = (before + text.len() + 1).next_multiple_of(64) - before;
@@ -102,7 +108,10 @@ impl<'a> Parser<'a> {
     }
 
     fn expected(&self, what: &str) -> Error {
-        damaged(format!("its header should have {what} at {:?}", self.rest.trim().chars().take(24).collect::<String>()))
+        damaged(format!(
+            "its header should have {what} at {:?}",
+            self.rest.trim().chars().take(24).collect::<String>()
+        ))
     }
 
     fn expect(&mut self, token: &str) -> Result<()> {
@@ -123,7 +132,8 @@ impl<'a> Parser<'a> {
     fn string(&mut self) -> Result<&'a str> {
         // Python 2 marked some strings with a prefix.
         _ = self.eat("u") || self.eat("b");
-        let quote = ["'", "\""].into_iter().find(|quote| self.eat(quote)).ok_or_else(|| self.expected("a string"))?;
+        let quote =
+            ["'", "\""].into_iter().find(|quote| self.eat(quote)).ok_or_else(|| self.expected("a string"))?;
         let (text, rest) = self.rest.split_once(quote).ok_or_else(|| self.expected("a closing quote"))?;
         self.rest = rest;
         Ok(text)
@@ -131,7 +141,9 @@ impl<'a> Parser<'a> {
 
     fn length(&mut self) -> Result<usize> {
         let rest = self.rest.trim_start_matches(|c: char| c.is_ascii_digit());
-        let len = self.rest[..self.rest.len() - rest.len()].parse().map_err(|_| self.expected("a length that fits usize"))?;
+        let len = self.rest[..self.rest.len() - rest.len()]
+            .parse()
+            .map_err(|_| self.expected("a length that fits usize"))?;
         // Python 2 wrote long integers with a suffix.
         self.rest = rest.trim_start_matches(['L', 'l']);
         Ok(len)
@@ -142,7 +154,11 @@ impl<'a> Parser<'a> {
         self.expect("(")?;
         self.list(")", |parser| {
             shape.push(parser.length()?);
-            if shape.len() > MAX_RANK { Err(damaged(format!("it has more axes than the limit of {MAX_RANK}"))) } else { Ok(()) }
+            if shape.len() > MAX_RANK {
+                Err(damaged(format!("it has more axes than the limit of {MAX_RANK}")))
+            } else {
+                Ok(())
+            }
         })?;
         let too_large = || damaged(format!("its shape, {shape:?}, has too many elements"));
         check_shape("read", &shape).map_err(|_| too_large())?;
@@ -151,7 +167,9 @@ impl<'a> Parser<'a> {
 
     fn dtype(&mut self) -> Result<(DType, bool)> {
         if self.eat("[") {
-            return Err(damaged("it holds records (a structured dtype); save each field as an array of its own"));
+            return Err(damaged(
+                "it holds records (a structured dtype); save each field as an array of its own",
+            ));
         }
         let descr = self.string()?;
         let swapped = descr.starts_with(if cfg!(target_endian = "little") { '>' } else { '<' });

@@ -42,7 +42,10 @@ pub struct NpyReader<R> {
 
 impl<R> fmt::Debug for NpyReader<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("NpyReader").field("dtype", &self.header.dtype).field("shape", &self.header.shape).finish()
+        f.debug_struct("NpyReader")
+            .field("dtype", &self.header.dtype)
+            .field("shape", &self.header.shape)
+            .finish()
     }
 }
 
@@ -127,9 +130,18 @@ fn read_array(reader: &mut dyn Read, header: &Header, available: Option<u64>, dt
 }
 
 /// Reads the data as words of the size whose bytes may need swapping.
-fn read_words<W: PrimInt + bytemuck::Pod>(reader: &mut dyn Read, header: &Header, available: Option<u64>) -> Result<HostBuffer> {
+fn read_words<W: PrimInt + bytemuck::Pod>(
+    reader: &mut dyn Read,
+    header: &Header,
+    available: Option<u64>,
+) -> Result<HostBuffer> {
     let bytes = header.shape.iter().product::<usize>() as u128 * header.dtype.size() as u128;
-    let truncated = |found: u128| damaged(format!("it is truncated: shape {:?} of {} takes {bytes} bytes, but only {found} follow", header.shape, header.dtype));
+    let truncated = |found: u128| {
+        damaged(format!(
+            "it is truncated: shape {:?} of {} takes {bytes} bytes, but only {found} follow",
+            header.shape, header.dtype
+        ))
+    };
     if let Some(available) = available.filter(|&available| u128::from(available) < bytes) {
         return Err(truncated(available.into()));
     }

@@ -4,9 +4,11 @@
 //! types only in loads, stores, casts between halves and `f32`, selections of halves, and the
 //! joining and splitting of complex parts.
 
+use std::hash::{Hash, Hasher};
+
 use smallvec::SmallVec;
 
-use super::complex;
+use super::{Fold, Parts, complex};
 use crate::dtype::{DType, Scalar};
 use crate::op::Op;
 
@@ -31,6 +33,8 @@ pub(crate) enum Kind {
     Constant(u64),
     /// The element that an access reaches, or its position if it has no buffer.
     Load(u32),
+    /// One part of the state that an entry of [`Code::folds`] arrives at.
+    Folded { fold: u16, part: u16 },
     /// Arguments past the operation's arity repeat the first.
     Apply(Op, [Value; 3]),
 }
@@ -56,14 +60,30 @@ pub(crate) struct Code {
     pub instrs: SmallVec<[Instr; 12]>,
     /// The bits of each [`Kind::Scalar`].
     pub scalars: SmallVec<[u64; 4]>,
+    pub folds: Vec<Fold>,
     rewritten: bool,
 }
 
-/// Code with parameters, such as a traced closure.
+/// Code with parameters, such as a traced closure. Functions that differ only in the values of their
+/// scalars are equal, since they make the same program.
 #[derive(Debug)]
 pub(crate) struct Function {
     pub code: Code,
-    pub results: SmallVec<[Value; 2]>,
+    pub results: Parts,
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Function) -> bool {
+        self.code.instrs == other.code.instrs && self.results == other.results
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.code.instrs, &self.results).hash(state);
+    }
 }
 
 impl Function {
@@ -181,7 +201,7 @@ impl Code {
     }
 
     /// Adds a function's code, applied to `args`.
-    pub fn inline(&mut self, function: &Function, args: &[Value]) -> SmallVec<[Value; 2]> {
+    pub fn inline(&mut self, function: &Function, args: &[Value]) -> Parts {
         self.rewritten = true;
         let mut values: Vec<Value> = Vec::with_capacity(function.code.instrs.len());
         for &Instr { dtype, kind } in &function.code.instrs {
@@ -199,24 +219,49 @@ impl Code {
         self.rewritten
     }
 
-    /// Removes what `roots` do not depend on, and renumbers them.
+    /// The values of the state that a fold arrives at.
+    pub fn folded(&mut self, fold: usize) -> Parts {
+        let inputs = self.folds[fold].inputs.clone();
+        (0..)
+            .zip(inputs)
+            .map(|(part, input)| self.push(self.dtype(input), Kind::Folded { fold: fold as u16, part }))
+            .collect()
+    }
+
+    /// Keeps only what `roots` depend on, each value after those it needs, and renumbers them.
     pub(super) fn keep_only(&mut self, roots: Vec<&mut Value>) {
-        let mut live = vec![false; self.instrs.len()];
-        roots.iter().for_each(|root| live[root.index()] = true);
-        for (index, instr) in self.instrs.iter().enumerate().rev() {
-            if live[index] {
-                instr.args().iter().for_each(|arg| live[arg.index()] = true);
+        let mut old = std::mem::take(self);
+        let mut moved: Vec<Option<Value>> = vec![None; old.instrs.len()];
+        let mut moved_folds: Vec<Option<u16>> = vec![None; old.folds.len()];
+        let mut wanted: Vec<Value> = roots.iter().rev().map(|root| **root).collect();
+        while let Some(&value) = wanted.last() {
+            let (instr, waiting) = (old.instrs[value.index()], wanted.len());
+            let is_missing = |value: &Value| moved[value.index()].is_none();
+            wanted.extend(instr.args().iter().rev().copied().filter(is_missing));
+            if let Kind::Folded { fold, .. } = instr.kind {
+                wanted
+                    .extend(old.folds[usize::from(fold)].values_mut().map(|value| *value).filter(is_missing));
             }
-        }
-        let old = std::mem::take(self);
-        let mut moved = vec![Value::default(); live.len()];
-        for (index, &Instr { dtype, kind }) in old.instrs.iter().enumerate().filter(|&(index, _)| live[index]) {
-            moved[index] = match kind {
-                Kind::Scalar(k) => self.real_scalar(dtype, old.scalars[k as usize]),
-                Kind::Apply(op, args) => self.push(dtype, Kind::Apply(op, args.map(|arg| moved[arg.index()]))),
-                _ => self.push(dtype, kind),
+            if wanted.len() > waiting || !is_missing(&wanted.pop().expect("just seen")) {
+                continue;
+            }
+            let rename = |value: Value| moved[value.index()].expect("moved before its users");
+            let new = match instr.kind {
+                Kind::Scalar(k) => self.real_scalar(instr.dtype, old.scalars[k as usize]),
+                Kind::Apply(op, args) => self.push(instr.dtype, Kind::Apply(op, args.map(rename))),
+                Kind::Folded { fold, part } => {
+                    let fold = *moved_folds[usize::from(fold)].get_or_insert_with(|| {
+                        let mut fold = old.folds[usize::from(fold)].clone();
+                        fold.values_mut().for_each(|value| *value = rename(*value));
+                        self.folds.push(fold);
+                        self.folds.len() as u16 - 1
+                    });
+                    self.push(instr.dtype, Kind::Folded { fold, part })
+                }
+                kind => self.push(instr.dtype, kind),
             };
+            moved[value.index()] = Some(new);
         }
-        roots.into_iter().for_each(|root| *root = moved[root.index()]);
+        roots.into_iter().for_each(|root| *root = moved[root.index()].expect("a root is wanted"));
     }
 }

@@ -72,7 +72,8 @@ impl<'a> Part<'a> {
 
     fn parts(self) -> Pair<'a> {
         let dtype = self.dtype();
-        let part = |op| Part { value: self.code.borrow_mut().primitive(op, dtype.part(), &[self.value]), ..self };
+        let part =
+            |op| Part { value: self.code.borrow_mut().primitive(op, dtype.part(), &[self.value]), ..self };
         (part(Op::Re), part(Op::Im))
     }
 }

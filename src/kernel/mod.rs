@@ -2,10 +2,12 @@
 
 mod code;
 mod complex;
+mod lanes;
 
 use smallvec::SmallVec;
 
 pub(crate) use code::{Code, Function, Instr, Kind, Value};
+pub(crate) use lanes::{Fold, MAX_PARTS, Mode, Parts, SHORT_LANE, Shortcut, Split, Timing};
 
 use crate::dtype::DType;
 use crate::layout::{Dims, Layout, Strides};
@@ -18,6 +20,15 @@ pub(crate) struct Access {
     pub dtype: DType,
     pub offset: usize,
     pub strides: Strides,
+    /// Added for each segment, in a kernel whose lanes are cut.
+    pub segment_stride: isize,
+}
+
+impl Access {
+    #[inline]
+    pub fn new(buffer: Option<usize>, dtype: DType, offset: usize, strides: Strides) -> Access {
+        Access { buffer, dtype, offset, strides, segment_stride: 0 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +45,10 @@ pub(crate) struct Store {
 pub(crate) struct Kernel {
     /// The domain. No axis has length 0 or 1.
     pub shape: Dims,
+    /// How many of the last axes form the lanes of folds; see `lanes`.
+    pub lane_rank: usize,
+    /// If set, lanes are cut into segments of this length, which are folded or scanned separately.
+    pub segment: Option<usize>,
     pub accesses: SmallVec<[Access; 4]>,
     pub code: Code,
     pub stores: SmallVec<[Store; 2]>,
@@ -45,7 +60,7 @@ impl Kernel {
         let mut kernel = Kernel { shape: from.shape.clone(), ..Kernel::default() };
         for (buffer, layout) in [from, to].into_iter().enumerate() {
             let (offset, strides) = (layout.offset, layout.strides.clone());
-            kernel.accesses.push(Access { buffer: Some(buffer), dtype, offset, strides });
+            kernel.accesses.push(Access::new(Some(buffer), dtype, offset, strides));
         }
         let value = kernel.code.push(dtype, Kind::Load(0));
         kernel.stores.push(Store { access: 1, value });
@@ -67,27 +82,75 @@ impl Kernel {
 
     /// Whether any value has `f64` parts.
     pub fn uses_f64(&self) -> bool {
-        self.code.instrs.iter().any(|instr| instr.dtype.part() == DType::F64)
+        let combiners = self.code.folds.iter().flat_map(|fold| &fold.combine.code.instrs);
+        self.code.instrs.iter().chain(combiners).any(|instr| instr.dtype.part() == DType::F64)
     }
 
-    /// Drops unused code, and rearranges the domain into the fewest axes that write memory in order.
+    /// Drops unused code, and rearranges the domain into the fewest axes that go through memory in order.
     #[inline]
     pub fn simplify(&mut self) {
         if self.code.may_have_dead_code() {
-            self.code.keep_only(self.stores.iter_mut().map(|store| &mut store.value).collect());
+            self.remove_unused();
         }
         let output = self.stores[self.stores.len() - 1].access;
-        if self.shape.len() == 1 && self.shape[0] > 1 && self.accesses[output].strides[0] > 0 {
+        if self.shape.len() == 1
+            && self.lane_rank == 0
+            && self.shape[0] > 1
+            && self.accesses[output].strides[0] > 0
+        {
             return;
         }
-        let mut order: Dims = (0..self.shape.len()).filter(|&axis| self.shape[axis] > 1).collect();
-        for &axis in &order {
-            if self.accesses[output].strides[axis] < 0 {
-                self.reverse(axis);
+        if self.code.folds.is_empty() {
+            // A closure ignored the fold that the lane was for.
+            let unused = if self.is_per_element(&self.accesses[output]) {
+                0..0
+            } else {
+                self.row_rank()..self.shape.len()
+            };
+            self.shape[unused].fill(1);
+            self.lane_rank = 0;
+        }
+        let row_rank = self.row_rank();
+        let guide = self.main_access().filter(|_| !self.is_per_element(&self.accesses[output])).cloned();
+        let guide = guide
+            .filter(|main| !main.strides[..row_rank].contains(&0))
+            .unwrap_or_else(|| self.accesses[output].clone());
+        let rows = self.in_memory_order(0..row_rank, &guide.strides);
+        let lane = match self.main_access() {
+            Some(main) if self.is_commutative() && self.lane_len() > SHORT_LANE => {
+                self.in_memory_order(row_rank..self.shape.len(), &main.strides.clone())
+            }
+            _ => (row_rank..self.shape.len()).collect(),
+        };
+        let (rows, lane) = (self.merged(&rows), self.merged(&lane));
+        (self.shape, self.lane_rank) = (rows.iter().chain(&lane).map(|axis| axis.0).collect(), lane.len());
+        for access in &mut self.accesses {
+            access.strides = rows.iter().chain(&lane).map(|axis| access.strides[axis.1]).collect();
+        }
+    }
+
+    /// Drops the code and the accesses that no store depends on.
+    fn remove_unused(&mut self) {
+        self.code.keep_only(self.stores.iter_mut().map(|store| &mut store.value).collect());
+        let old = std::mem::take(&mut self.accesses);
+        let mut keep = |access: usize| {
+            self.accesses.push(old[access].clone());
+            self.accesses.len() - 1
+        };
+        for instr in &mut self.code.instrs {
+            if let Kind::Load(access) = &mut instr.kind {
+                *access = keep(*access as usize) as u32;
             }
         }
-        order.sort_by_key(|&axis| -self.accesses[output].strides[axis]);
-        self.rearrange(&order);
+        self.stores.iter_mut().for_each(|store| store.access = keep(store.access));
+    }
+
+    /// Orders `axes` by falling `strides`, after reversing those along which they are negative.
+    fn in_memory_order(&mut self, axes: std::ops::Range<usize>, strides: &[isize]) -> Dims {
+        let mut order: Dims = axes.filter(|&axis| self.shape[axis] > 1).collect();
+        order.iter().filter(|&&axis| strides[axis] < 0).for_each(|&axis| self.reverse(axis));
+        order.sort_by_key(|&axis| if strides[axis] == 0 { isize::MIN } else { -strides[axis].abs() });
+        order
     }
 
     fn reverse(&mut self, axis: usize) {
@@ -98,28 +161,29 @@ impl Kernel {
         }
     }
 
-    /// Takes the axes in `order`, merging neighbours that every access walks as one.
-    fn rearrange(&mut self, order: &[usize]) {
-        let (mut shape, mut kept) = (Dims::new(), Dims::new());
+    /// Merges neighbours in `order` that every access walks as one, into a length and an innermost axis.
+    fn merged(&self, order: &[usize]) -> SmallVec<[(usize, usize); 4]> {
+        let mut merged: SmallVec<[(usize, usize); 4]> = SmallVec::new();
         for &axis in order {
             let len = self.shape[axis];
-            let continues = |&outer: &usize| {
-                self.accesses.iter().all(|a| a.strides[axis].checked_mul(len as isize) == Some(a.strides[outer]))
+            let continues = |outer: usize| {
+                self.accesses
+                    .iter()
+                    .all(|a| a.strides[axis].checked_mul(len as isize) == Some(a.strides[outer]))
             };
-            let outer_len = kept.last().is_some_and(continues).then(|| kept.pop().and(shape.pop())).flatten();
-            shape.push(len * outer_len.unwrap_or(1));
-            kept.push(axis);
+            match merged.last_mut() {
+                Some(outer) if continues(outer.1) => *outer = (outer.0 * len, axis),
+                _ => merged.push((len, axis)),
+            }
         }
-        self.shape = shape;
-        for access in &mut self.accesses {
-            access.strides = kept.iter().map(|&axis| access.strides[axis]).collect();
-        }
+        merged
     }
 
     /// The axis along which `access` should be read in tiles, because it crosses the last one.
     pub fn crossing_axis(&self, access: &Access) -> Option<usize> {
         let (last, outer) = access.strides.split_last()?;
-        let moving = outer.iter().map(|stride| stride.unsigned_abs()).enumerate().filter(|&(_, step)| step > 0);
+        let moving =
+            outer.iter().map(|stride| stride.unsigned_abs()).enumerate().filter(|&(_, step)| step > 0);
         let (axis, step) = moving.min_by_key(|&(_, step)| step)?;
         (access.buffer.is_some() && step < last.unsigned_abs()).then_some(axis)
     }

@@ -185,7 +185,9 @@ pub(crate) fn collapse(axes: impl IntoIterator<Item = (usize, isize)>) -> Axes {
     let mut merged = Axes::new();
     for (len, stride) in axes.into_iter().filter(|&(len, _)| len != 1) {
         match merged.last_mut() {
-            Some(outer) if stride.checked_mul(len as isize) == Some(outer.1) => *outer = (outer.0 * len, stride),
+            Some(outer) if stride.checked_mul(len as isize) == Some(outer.1) => {
+                *outer = (outer.0 * len, stride)
+            }
             _ => merged.push((len, stride)),
         }
     }

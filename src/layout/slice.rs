@@ -109,11 +109,16 @@ impl Layout {
         for &SliceElem { kind, step } in elems {
             let first = match kind {
                 Kind::Range { .. } if step == 0 => {
-                    return Err(Error::shape(operation, &self.shape, format!("the step on axis {axis} is 0")));
+                    return Err(Error::shape(
+                        operation,
+                        &self.shape,
+                        format!("the step on axis {axis} is 0"),
+                    ));
                 }
                 Kind::Range { start, end } => {
                     let len = self.shape[axis];
-                    let bound = |i| from_either_end(i, len).ok_or_else(|| self.index_error(operation, axis, i));
+                    let bound =
+                        |i| from_either_end(i, len).ok_or_else(|| self.index_error(operation, axis, i));
                     let start = bound(start)?;
                     let end = end.map_or(Ok(len), bound)?.max(start);
                     let count = ((end - start) as u128).div_ceil(step.unsigned_abs()) as usize;

@@ -37,7 +37,9 @@ impl Layout {
     /// Resolves an index that may count from the end of `axis`.
     pub(super) fn index_along(&self, operation: &'static str, axis: usize, index: i128) -> Result<usize> {
         let len = self.shape[axis];
-        from_either_end(index, len).filter(|&i| i < len).ok_or_else(|| self.index_error(operation, axis, index))
+        from_either_end(index, len)
+            .filter(|&i| i < len)
+            .ok_or_else(|| self.index_error(operation, axis, index))
     }
 
     fn advance(&mut self, axis: usize, steps: usize) {

@@ -64,7 +64,9 @@ mod tests {
     #[test]
     fn evicts_the_oldest_buffers_past_its_limit() {
         let pool = Pool::new(100);
-        [(40, 'a'), (40, 'b'), (30, 'c'), (101, 'd')].into_iter().for_each(|(size, name)| pool.put(size, name));
+        [(40, 'a'), (40, 'b'), (30, 'c'), (101, 'd')]
+            .into_iter()
+            .for_each(|(size, name)| pool.put(size, name));
         assert_eq!(pool.bytes(), 70);
         assert_eq!([pool.take(40), pool.take(40), pool.take(30)], [Some('b'), None, Some('c')]);
     }

@@ -4,7 +4,7 @@
 //! cut where the next term is below a fraction of an ulp; `scripts/fit_erf.py` fits those of `erf`.
 #![allow(clippy::excessive_precision)]
 
-use std::f64::consts::{FRAC_2_PI, FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E};
 
 use num_traits::Float;
 

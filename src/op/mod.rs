@@ -9,12 +9,24 @@ use crate::dtype::DType;
 
 /// Whether `dtype` belongs to a class of types named in the table.
 macro_rules! in_class {
-    (float, $dtype:expr) => { matches!($dtype, DType::F32 | DType::F64) };
-    (int, $dtype:expr) => { $dtype.is_integer() };
-    (signed, $dtype:expr) => { $dtype.is_signed() };
-    (unsigned, $dtype:expr) => { $dtype.is_integer() && !$dtype.is_signed() };
-    (bool, $dtype:expr) => { $dtype == DType::Bool };
-    (bits, $dtype:expr) => { $dtype.is_integer() || $dtype == DType::Bool };
+    (float, $dtype:expr) => {
+        matches!($dtype, DType::F32 | DType::F64)
+    };
+    (int, $dtype:expr) => {
+        $dtype.is_integer()
+    };
+    (signed, $dtype:expr) => {
+        $dtype.is_signed()
+    };
+    (unsigned, $dtype:expr) => {
+        $dtype.is_integer() && !$dtype.is_signed()
+    };
+    (bool, $dtype:expr) => {
+        $dtype == DType::Bool
+    };
+    (bits, $dtype:expr) => {
+        $dtype.is_integer() || $dtype == DType::Bool
+    };
 }
 
 macro_rules! define_operations {
@@ -95,8 +107,32 @@ impl Op {
         use Op::*;
         !matches!(
             self,
-            Add | Sub | Mul | Div | Neg | Abs | MulAdd | Minimum | Maximum | Not | And | Or | Xor | Shl | Shr | Cast
-                | Select | Complex | Re | Im | Conj | Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual
+            Add | Sub
+                | Mul
+                | Div
+                | Neg
+                | Abs
+                | MulAdd
+                | Minimum
+                | Maximum
+                | Not
+                | And
+                | Or
+                | Xor
+                | Shl
+                | Shr
+                | Cast
+                | Select
+                | Complex
+                | Re
+                | Im
+                | Conj
+                | Equal
+                | NotEqual
+                | Less
+                | LessEqual
+                | Greater
+                | GreaterEqual
         )
     }
 }

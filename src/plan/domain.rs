@@ -21,6 +21,8 @@ pub(super) struct MapId(u32);
 pub(super) struct Domain {
     /// No axis has length 1.
     pub shape: Dims,
+    /// How many of the last axes form the lane that folds run along.
+    pub lane_rank: usize,
     maps: SmallVec<[Map; 2]>,
 }
 
@@ -32,7 +34,11 @@ impl Domain {
     pub fn new(len: usize) -> Domain {
         let rank = usize::from(len > 1);
         let strides = Strides::from_buf_and_len([1; 4], rank);
-        Domain { shape: Dims::from_buf_and_len([len; 4], rank), maps: smallvec![Map { offset: 0, strides }] }
+        Domain {
+            shape: Dims::from_buf_and_len([len; 4], rank),
+            lane_rank: 0,
+            maps: smallvec![Map { offset: 0, strides }],
+        }
     }
 
     #[inline]
@@ -46,7 +52,11 @@ impl Domain {
     }
 
     pub fn layout(&self, id: MapId) -> Layout {
-        Layout { shape: self.shape.clone(), strides: self.map(id).strides.clone(), offset: self.map(id).offset }
+        Layout {
+            shape: self.shape.clone(),
+            strides: self.map(id).strides.clone(),
+            offset: self.map(id).offset,
+        }
     }
 
     pub fn intern(&mut self, map: Map) -> MapId {
@@ -56,8 +66,78 @@ impl Domain {
         }) as u32)
     }
 
+    fn row_rank(&self) -> usize {
+        self.shape.len() - self.lane_rank
+    }
+
+    pub fn has_lane(&self) -> bool {
+        self.lane_rank > 0
+    }
+
+    pub fn lane_len(&self) -> usize {
+        self.tail_len(self.lane_rank)
+    }
+
+    /// The number of elements in the last `axes` axes.
+    pub fn tail_len(&self, axes: usize) -> usize {
+        self.shape.iter().rev().take(axes).product()
+    }
+
+    /// How many of the last axes a map stays in place along.
+    pub fn constant_tail(&self, id: MapId) -> usize {
+        self.map(id).strides.iter().rev().take_while(|&&stride| stride == 0).count()
+    }
+
+    pub fn is_per_row(&self, id: MapId) -> bool {
+        self.constant_tail(id) >= self.lane_rank
+    }
+
+    /// Whether code under a map is run more than once for some position.
+    pub fn repeats(&self, id: MapId) -> bool {
+        if self.is_per_row(id) { self.row_layout(id) } else { self.layout(id) }.may_overlap()
+    }
+
+    /// Whether a map takes the rows to each of `len` positions once.
+    pub fn covers_by_rows(&self, id: MapId, len: usize) -> bool {
+        self.is_per_row(id) && self.row_layout(id).len() == len && !self.repeats(id)
+    }
+
+    fn row_layout(&self, id: MapId) -> Layout {
+        self.layout(id).pick(0..self.row_rank())
+    }
+
+    /// Makes the last `axes` axes the lane.
+    pub fn make_lane(&mut self, axes: usize) {
+        self.lane_rank = axes;
+    }
+
+    /// Adds an axis of `len` as the lane. No existing map moves along it.
+    pub fn add_lane(&mut self, len: usize) {
+        self.shape.push(len);
+        self.maps.iter_mut().for_each(|map| map.strides.push(0));
+        self.lane_rank = 1;
+    }
+
+    /// The map to element `step` of the lanes of length `len` that `id` gives the numbers of.
+    pub fn within_lane(&mut self, id: MapId, len: usize, step: usize) -> MapId {
+        let map = self.map(id);
+        self.intern(Map {
+            offset: map.offset * len + step,
+            strides: map.strides.iter().map(|stride| stride * len as isize).collect(),
+        })
+    }
+
+    /// The map along the domain's lane, through the lanes that a per-row map gives the numbers of.
+    pub fn along_lane(&mut self, id: MapId) -> MapId {
+        let first = self.within_lane(id, self.lane_len(), 0);
+        let (mut map, row_rank) = (self.map(first).clone(), self.row_rank());
+        map.strides[row_rank..].copy_from_slice(&Layout::standard(&self.shape[row_rank..]).strides);
+        self.intern(map)
+    }
+
     /// Makes two axes of one, the inner of which has length `inner`.
     fn split(&mut self, axis: usize, inner: usize) {
+        self.lane_rank += usize::from(axis >= self.row_rank());
         self.shape[axis] /= inner;
         self.shape.insert(axis + 1, inner);
         for map in &mut self.maps {
@@ -77,7 +157,8 @@ impl Domain {
             }
             digits
         };
-        let position = |digits: &[isize]| digits.iter().zip(&axes).map(|(digit, axis)| digit * axis.1).sum::<isize>();
+        let position =
+            |digits: &[isize]| digits.iter().zip(&axes).map(|(digit, axis)| digit * axis.1).sum::<isize>();
 
         let start = self.map(outer).offset;
         let origin = coordinates(start);
@@ -89,9 +170,16 @@ impl Domain {
         while axis > 0 {
             let next = coordinates(start.wrapping_add_signed(self.map(outer).strides[axis - 1]));
             let moves: Strides = next.iter().zip(&origin).map(|(next, origin)| next - origin).collect();
-            let steps_within = |(&step, &(down, up)): (&isize, &(usize, usize))| (if step < 0 { down } else { up }).checked_div(step.unsigned_abs());
+            let steps_within = |(&step, &(down, up)): (&isize, &(usize, usize))| {
+                (if step < 0 { down } else { up }).checked_div(step.unsigned_abs())
+            };
             let len = self.shape[axis - 1];
-            let straight = moves.iter().zip(&room).filter_map(steps_within).min().map_or(len, |steps| len.min(steps + 1));
+            let straight = moves
+                .iter()
+                .zip(&room)
+                .filter_map(steps_within)
+                .min()
+                .map_or(len, |steps| len.min(steps + 1));
             if straight < len {
                 // The walk wraps around an axis of `layout` after `straight` steps.
                 if straight == 1 || !len.is_multiple_of(straight) {

@@ -28,7 +28,12 @@ impl Plan<'_> {
             let id = self.meet(Arc::clone(root));
             let (value, map) = match (self.known(id, Domain::FLAT), root.pending_work()) {
                 (_, None) => continue,
-                (_, Some(Work { action: Action::Update(region), operands })) => self.update(id, &region, operands)?,
+                (_, Some(Work { action: Action::Update(region), operands })) => {
+                    self.update(id, &region, operands)?
+                }
+                (_, Some(Work { action: Action::Scan(reduction, target), operands })) => {
+                    self.scan(id, &reduction, &target, operands)?
+                }
                 (Some(value), _) => (value, Domain::FLAT),
                 (None, Some(work)) => (self.fuse(id, work, Domain::FLAT)?, Domain::FLAT),
             };
@@ -52,13 +57,13 @@ impl Plan<'_> {
 
     #[inline]
     fn access(&mut self, buffer: Option<usize>, dtype: DType, map: MapId) -> usize {
-        self.kernel.accesses.push(Access { buffer, dtype, offset: 0, strides: Strides::new() });
+        self.kernel.accesses.push(Access::new(buffer, dtype, 0, Strides::new()));
         self.access_maps.push(map);
         self.access_maps.len() - 1
     }
 
     #[inline]
-    fn store(&mut self, id: NodeId, value: Value, map: MapId) {
+    pub(super) fn store(&mut self, id: NodeId, value: Value, map: MapId) {
         let access = self.access(None, self.node(id).dtype, map);
         self.kernel.stores.push(Store { access, value });
         self.outputs.push(id);
@@ -66,7 +71,7 @@ impl Plan<'_> {
 
     /// Asks for a node to be stored first, and gives a stand-in so that planning can find the others.
     #[cold]
-    fn block(&mut self, id: NodeId) -> Value {
+    pub(super) fn block(&mut self, id: NodeId) -> Value {
         let node = Arc::clone(self.node(id));
         let value = self.kernel.code.push(node.dtype, Kind::Constant(0));
         if !self.blockers.iter().any(|known| Arc::ptr_eq(known, &node)) {
@@ -82,6 +87,11 @@ impl Plan<'_> {
     /// The value of a node at the position that `map` gives.
     #[inline]
     fn value(&mut self, id: NodeId, map: MapId) -> Result<Value> {
+        let node = self.node(id);
+        if node.summary.has_fold && node.is_pending() && !self.is_assumed(node) && self.must_store_folded(map)
+        {
+            return Ok(self.block(id));
+        }
         if let Some(value) = self.known(id, map) {
             return Ok(value);
         }
@@ -96,16 +106,16 @@ impl Plan<'_> {
     #[inline]
     fn must_store(&self, id: NodeId, work: &Work, map: MapId) -> bool {
         let Visit { node, inputs } = &self.nodes[id];
-        if matches!(work.action, Action::Update(_)) || node.place.as_ref().is_some_and(|place| place != self.device) {
+        if work.action.needs_own_kernel() || node.place.as_ref().is_some_and(|place| place != self.device) {
             return true;
         }
-        let is_repeated = || self.domain.len() > node.len || self.domain.map(map).strides.contains(&0);
-        if node.summary.costly && self.domain.len() >= MIN_WORTH_STORING && is_repeated() {
+        if node.summary.costly && self.domain.len() >= MIN_WORTH_STORING && self.domain.repeats(map) {
             return true;
         }
         // Fusing anything through two maps would double the code at every step of a stencil loop.
         let is_slight = node.summary.weight <= MAX_DUPLICATED && !node.summary.costly;
-        let is_reused = (inputs.is_some() && !is_slight) || node.computed.load(Relaxed) >= node.len;
+        let is_reused = (inputs.is_some() && !is_slight && self.repeating == 0)
+            || node.computed.load(Relaxed) >= node.len;
         is_reused && !node.summary.trivial
     }
 
@@ -130,13 +140,20 @@ impl Plan<'_> {
     }
 
     fn fuse(&mut self, id: NodeId, Work { action, operands }: Work, map: MapId) -> Result<Value> {
+        if let Action::Fold(reduction) = &action {
+            let value = self.fold(id, reduction, operands, map)?;
+            self.values.push((id as u16, map, value));
+            return Ok(value);
+        }
         let Some(args) = self.operands(id, operands, map)? else { return Ok(self.block(id)) };
         let (dtype, code) = (self.nodes[id].node.dtype, &mut self.kernel.code);
         let value = match action {
             Action::Copy => args[0],
             Action::Apply(op) => code.apply(op, dtype, &args),
             Action::Call(function, result) => code.inline(&function, &args)[result],
-            Action::Update(_) => unreachable!("a write to a region is always a root"),
+            Action::Fold(_) | Action::Update(_) | Action::Scan(..) => {
+                unreachable!("planned in their own ways")
+            }
         };
         self.values.push((id as u16, map, value));
         Ok(value)
@@ -144,12 +161,19 @@ impl Plan<'_> {
 
     /// The values of a node's operands, unless one of their views cannot be followed from `map`.
     #[inline]
-    fn operands(&mut self, id: NodeId, operands: SmallVec<[Operand; 2]>, map: MapId) -> Result<Option<SmallVec<[Value; 4]>>> {
+    pub(super) fn operands(
+        &mut self,
+        id: NodeId,
+        operands: SmallVec<[Operand; 2]>,
+        map: MapId,
+    ) -> Result<Option<SmallVec<[Value; 4]>>> {
         // All maps come first, since going down one operand may split the domain against another.
         let mut maps: SmallVec<[MapId; 4]> = SmallVec::new();
         for operand in &operands {
             let composed = match operand {
-                Operand::Array(_, Some(layout)) | Operand::Position(_, Some(layout)) => self.domain.compose(map, layout),
+                Operand::Array(_, Some(layout)) | Operand::Position(_, Some(layout)) => {
+                    self.domain.compose(map, layout)
+                }
                 _ => Some(map),
             };
             let Some(composed) = composed else { return Ok(None) };
@@ -177,9 +201,15 @@ impl Plan<'_> {
     }
 
     /// Plans a write to a region as a kernel over that region alone.
-    fn update(&mut self, id: NodeId, region: &Layout, mut operands: SmallVec<[Operand; 2]>) -> Result<(Value, MapId)> {
+    fn update(
+        &mut self,
+        id: NodeId,
+        region: &Layout,
+        mut operands: SmallVec<[Operand; 2]>,
+    ) -> Result<(Value, MapId)> {
         self.domain = Domain::new(region.len());
-        let target = self.domain.compose(Domain::FLAT, region).expect("a flat domain splits to fit any layout");
+        let target =
+            self.domain.compose(Domain::FLAT, region).expect("a flat domain splits to fit any layout");
         let Operand::Array(base, None) = operands.remove(0) else { unreachable!("the base is a whole node") };
         let base = self.meet(base);
         self.base = Some(base);

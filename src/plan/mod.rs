@@ -4,6 +4,7 @@
 //! writing code on the way back up. It ends in one kernel, or in the nodes to store before trying again.
 
 mod domain;
+mod folds;
 mod holders;
 mod lower;
 
@@ -49,6 +50,16 @@ pub(crate) struct Plan<'a> {
     /// Nodes that must be stored first, inputs first. If there are any, there is no kernel.
     pub blockers: Vec<Arc<Node>>,
     pub kernel: Kernel,
+    /// The folds that run along the lane, with where they would be stored.
+    folds: Vec<(NodeId, MapId, Value)>,
+    /// How many such folds, unrolled folds, and later steps of unrolled folds planning is now inside.
+    folding: usize,
+    unrolling: usize,
+    repeating: usize,
+    /// Whether elements may be used again after a fold, whether that was tried, and whether it failed.
+    may_hold_lanes: bool,
+    tried_holding: bool,
+    holding_failed: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -67,19 +78,37 @@ impl<'a> Plan<'a> {
             base: None,
             blockers: Vec::new(),
             kernel: Kernel::default(),
+            folds: Vec::new(),
+            folding: 0,
+            unrolling: 0,
+            repeating: 0,
+            may_hold_lanes: true,
+            tried_holding: false,
+            holding_failed: false,
         }
     }
 
     /// Plans `roots`, which have one length that is not 0. Those no longer pending are left out.
     #[inline]
     pub fn add_roots(&mut self, roots: &[Arc<Node>]) -> Result<()> {
-        self.lower_roots(roots)
+        self.lower_roots(roots)?;
+        if self.cannot_hold_lanes() {
+            *self = Plan { may_hold_lanes: false, ..Plan::new(self.device, self.assumed) };
+            self.lower_roots(roots)?;
+        }
+        Ok(())
     }
 
     /// Completes the kernel.
     #[inline]
     pub fn finish(&mut self) {
-        let kernel = &mut self.kernel;
+        let mut kernel = std::mem::take(&mut self.kernel);
+        self.complete(&mut kernel);
+        self.kernel = kernel;
+    }
+
+    #[inline]
+    fn complete(&self, kernel: &mut Kernel) {
         for (slot, store) in (self.inputs.len()..).zip(&kernel.stores) {
             kernel.accesses[store.access].buffer = Some(slot);
         }
@@ -89,6 +118,7 @@ impl<'a> Plan<'a> {
             access.strides.extend_from_slice(&map.strides);
         }
         kernel.shape.extend_from_slice(&self.domain.shape);
+        kernel.lane_rank = self.domain.lane_rank;
         kernel.simplify();
     }
 
@@ -105,7 +135,7 @@ impl<'a> Plan<'a> {
 
     /// The second operand of a region's write, if it is a node that the kernel computes.
     pub fn written_value(&self) -> Option<NodeId> {
-        let inputs = self.nodes[self.outputs[0]].inputs.as_ref()?;
+        let inputs = self.nodes[*self.outputs.last()?].inputs.as_ref()?;
         inputs.get(1).map(|&id| id.into()).filter(|&id: &NodeId| self.nodes[id].inputs.is_some())
     }
 }

@@ -39,7 +39,10 @@ fn generated_arrays() {
         assert_eq!(on(&device, NdArray::eye(3)).slice(s![1..]), array![[0u8, 1, 0], [0, 0, 1]]);
         assert_eq!(on(&device, NdArray::range(-100i8, 127, 100)), array![-100, 0, 100]);
         assert_eq!(on(&device, NdArray::linspace(0.1f32, 0.7, 7)).slice(s![..;6]), array![0.1, 0.7]);
-        assert_eq!(on(&device, NdArray::range(0, i64::MAX, 1)).slice(s![-2..]), array![i64::MAX - 2, i64::MAX - 1]);
+        assert_eq!(
+            on(&device, NdArray::range(0, i64::MAX, 1)).slice(s![-2..]),
+            array![i64::MAX - 2, i64::MAX - 1]
+        );
     }
     assert_eq!(NdArray::range(0.0f32, 0.3, 0.1).len(), 3);
     assert_eq!(NdArray::range(1.0, 0.0, 0.5).len(), 0);
@@ -51,11 +54,15 @@ fn generated_arrays() {
 
 #[test]
 fn printing_matches_ndarray() {
-    let shapes: [&[usize]; 10] = [&[], &[3], &[0, 3], &[2, 3], &[2, 2, 2], &[499], &[500], &[12, 50], &[7, 11, 12], &[2, 7, 3, 20]];
+    let shapes: [&[usize]; 10] =
+        [&[], &[3], &[0, 3], &[2, 3], &[2, 2, 2], &[499], &[500], &[12, 50], &[7, 11, 12], &[2, 7, 3, 20]];
     for shape in shapes {
         let model: ArrayD<f32> = counting(shape).mapv(|v| v as f32 / 4.0).reversed_axes();
         let array = upload(&Device::host(), &model.t().to_owned()).t();
-        assert_eq!(format!("{array} {array:6.1} {array:#} {array:e}"), format!("{model} {model:6.1} {model:#} {model:e}"));
+        assert_eq!(
+            format!("{array} {array:6.1} {array:#} {array:e}"),
+            format!("{model} {model:6.1} {model:#} {model:e}")
+        );
     }
     assert_eq!(format!("{:?}", array![1.0f32]), "[1.0], shape=[1], strides=[1], dtype=f32, device=host");
 }
@@ -87,5 +94,7 @@ fn devices_are_found_by_name() {
         assert_eq!(Device::find(&device.name()[1..].to_uppercase()).unwrap().name(), device.name());
     }
     assert!(matches!(Device::find("opencl:99"), Err(ndfuse::Error::NoDevice { .. })));
-    assert!(Device::best().is_gpu() || Device::best().is_host() || std::env::var_os("NDFUSE_DEVICE").is_some());
+    assert!(
+        Device::best().is_gpu() || Device::best().is_host() || std::env::var_os("NDFUSE_DEVICE").is_some()
+    );
 }

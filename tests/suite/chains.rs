@@ -29,7 +29,9 @@ impl Twin {
 
     pub fn zip(&self, other: &Twin) -> Twin {
         let right = other.model.broadcast(self.model.shape()).unwrap();
-        let model = ndarray::Zip::from(&self.model).and(&right).map_collect(|x, y| x.wrapping_mul(3).wrapping_sub(*y));
+        let model = ndarray::Zip::from(&self.model)
+            .and(&right)
+            .map_collect(|x, y| x.wrapping_mul(3).wrapping_sub(*y));
         Twin { array: self.array.zip_map(&other.array, |x, y| x * 3 - y), model }
     }
 
@@ -44,7 +46,8 @@ impl Twin {
                 (array.flip(axis), format!("flip {axis}"))
             }
             1 | 2 => {
-                let (ours, theirs): (Vec<_>, Vec<_>) = shape.iter().map(|&len| random_range(rng, len)).unzip();
+                let (ours, theirs): (Vec<_>, Vec<_>) =
+                    shape.iter().map(|&len| random_range(rng, len)).unzip();
                 model.slice_each_axis_inplace(|axis| theirs[axis.axis.0]);
                 (array.slice(&ours), format!("slice {theirs:?}"))
             }
@@ -66,12 +69,16 @@ impl Twin {
             4..=6 => {
                 let mut mirrored = model.clone();
                 mirrored.invert_axis(Ax(axis));
-                return (self.zip(&Twin { array: array.flip(axis), model: mirrored }), format!("zip with flip {axis}"));
+                return (
+                    self.zip(&Twin { array: array.flip(axis), model: mirrored }),
+                    format!("zip with flip {axis}"),
+                );
             }
             7 => {
                 let (mut rest, mut target) = (array.len(), Vec::new());
                 for _ in 0..rng.usize(0..3) {
-                    let factor = rng.choice((1..=12).filter(|k| rest.is_multiple_of(*k)).collect::<Vec<_>>()).unwrap();
+                    let factor =
+                        rng.choice((1..=12).filter(|k| rest.is_multiple_of(*k)).collect::<Vec<_>>()).unwrap();
                     target.push(factor);
                     rest /= factor;
                 }
@@ -86,7 +93,10 @@ impl Twin {
                 (array.insert_axis(axis).broadcast(&target).unwrap(), format!("broadcast {target:?}"))
             }
             9 => {
-                let other: Vec<usize> = shape[axis.min(rank)..].iter().map(|&len| if rng.u8(..3) == 0 { 1 } else { len }).collect();
+                let other: Vec<usize> = shape[axis.min(rank)..]
+                    .iter()
+                    .map(|&len| if rng.u8(..3) == 0 { 1 } else { len })
+                    .collect();
                 let place = if rng.bool() { array.device() } else { Device::host() };
                 return (self.zip(&Twin::random(rng, &place, &other)), format!("zip with {other:?}"));
             }
@@ -103,7 +113,15 @@ impl Twin {
 pub fn random_shape(rng: &mut Rng, large: bool) -> Vec<usize> {
     let rank = rng.usize(usize::from(large)..5);
     let longest = if large { 4e5f64.powf(1.0 / rank as f64) as usize } else { 8 };
-    (0..rank).map(|_| if large { rng.usize(longest / 2..longest) & !(3 * rng.usize(..2)) } else { rng.usize(1..=longest) }).collect()
+    (0..rank)
+        .map(|_| {
+            if large {
+                rng.usize(longest / 2..longest) & !(3 * rng.usize(..2))
+            } else {
+                rng.usize(1..=longest)
+            }
+        })
+        .collect()
 }
 
 #[test]
@@ -112,7 +130,8 @@ fn random_chains_match_ndarray() {
         for seed in seeds(if device.is_host() { 1500 } else { 50 }) {
             let mut rng = Rng::with_seed(seed);
             let shape = random_shape(&mut rng, seed % if device.is_host() { 20 } else { 3 } == 0);
-            let (mut twin, mut story) = (Twin::random(&mut rng, &device, &shape), vec![format!("seed {seed}: {shape:?}")]);
+            let (mut twin, mut story) =
+                (Twin::random(&mut rng, &device, &shape), vec![format!("seed {seed}: {shape:?}")]);
             for _ in 0..rng.usize(1..10) {
                 let (next, name) = twin.step(&mut rng);
                 twin = next;

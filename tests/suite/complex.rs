@@ -49,8 +49,12 @@ where
             ("powf", a.powf(k), |x, _| x.powf(2.5)),
             ("powc", a.powc(b), |x, y| x.powc(y)),
             ("polar", NdArray::from_parts(a.abs(), a.arg()), |x, _| C::new(x.norm(), x.arg())),
-            ("parts", NdArray::from_parts(a.im() + a.norm_sqr(), a.re()), |x, _| C::new(x.im + x.norm_sqr(), x.re)),
-            ("if_else", (a.re().less(b.re()) & a.not_equal(b) & a.equal(a)).if_else(a, b), |x, y| if x.re < y.re { x } else { y }),
+            ("parts", NdArray::from_parts(a.im() + a.norm_sqr(), a.re()), |x, _| {
+                C::new(x.im + x.norm_sqr(), x.re)
+            }),
+            ("if_else", (a.re().less(b.re()) & a.not_equal(b) & a.equal(a)).if_else(a, b), |x, y| {
+                if x.re < y.re { x } else { y }
+            }),
             ("cast", a.cast::<i32>().cast(), |x, _| x.re.trunc().into()),
         ];
         eval_together(cases.iter().map(|case| &case.1));
@@ -59,7 +63,10 @@ where
                 let want = reference(wide(x), wide(y));
                 // The reference's own formulas lose a few digits.
                 let tolerance = (32.0 * T::epsilon().to_f64().unwrap()).max(1e-13) * want.norm().max(1.0);
-                assert!((wide(got) - want).norm() <= tolerance, "{name}({x}, {y}) = {got}, not {want}, on {device}");
+                assert!(
+                    (wide(got) - want).norm() <= tolerance,
+                    "{name}({x}, {y}) = {got}, not {want}, on {device}"
+                );
             }
         }
         let exact: Vec<_> = cases[..8].iter().map(|case| case.1.to_vec().unwrap()).collect();
@@ -81,9 +88,22 @@ fn complex_f64() {
 fn extremes_neither_overflow_nor_lose_the_branch() {
     let (c, inf) = (Complex::<f32>::new, f32::INFINITY);
     for device in devices() {
-        let z = vector(&device, &[c(-4.0, 0.0), c(-4.0, -0.0), c(0.0, 0.0), c(0.0, 2f32.powi(127)), c(0.0, 2f32.powi(-141)), c(1.0, inf)]);
+        let z = vector(
+            &device,
+            &[
+                c(-4.0, 0.0),
+                c(-4.0, -0.0),
+                c(0.0, 0.0),
+                c(0.0, 2f32.powi(127)),
+                c(0.0, 2f32.powi(-141)),
+                c(1.0, inf),
+            ],
+        );
         let (large, small) = (2f32.powi(63), 2f32.powi(-71));
-        assert_eq!(z.sqrt(), array![c(0.0, 2.0), c(0.0, -2.0), c(0.0, 0.0), c(large, large), c(small, small), c(inf, inf)]);
+        assert_eq!(
+            z.sqrt(),
+            array![c(0.0, 2.0), c(0.0, -2.0), c(0.0, 0.0), c(large, large), c(small, small), c(inf, inf)]
+        );
 
         let z = vector(&device, &[c(1e30, 1e30), c(1e-30, -1e-30)]);
         assert_eq!(&z / z.clone(), array![c(1.0, 0.0), c(1.0, 0.0)]);
@@ -91,7 +111,8 @@ fn extremes_neither_overflow_nor_lose_the_branch() {
 
         let z = vector(&device, &[c(200.0, 0.0), c(f32::NAN, inf), c(0.0, inf)]);
         assert_eq!((z.exp().get(0).unwrap(), z.tanh().get(0).unwrap()), (c(inf, 0.0), c(1.0, 0.0)));
-        let classes = z.is_nan().cast::<u8>() + z.is_infinite().cast::<u8>() * 2 + z.is_finite().cast::<u8>() * 4;
+        let classes =
+            z.is_nan().cast::<u8>() + z.is_infinite().cast::<u8>() * 2 + z.is_finite().cast::<u8>() * 4;
         assert_eq!(classes + z.cast::<bool>().cast::<u8>() * 8, array![12, 9, 10]);
     }
 }

@@ -51,7 +51,9 @@ fn misuse_panics_or_is_returned_by_checked() {
 fn a_panic_points_at_the_callers_line() {
     isolated(|| {
         let (sender, locations) = std::sync::mpsc::channel();
-        std::panic::set_hook(Box::new(move |info| sender.send(info.location().unwrap().file().to_owned()).unwrap()));
+        std::panic::set_hook(Box::new(move |info| {
+            sender.send(info.location().unwrap().file().to_owned()).unwrap()
+        }));
         let mut m = array![[1.0, 2.0]];
         panic_message(|| m.t().flatten().slice(s![..1]).windows(1).flip(5));
         panic_message(|| &m * array![1.0, 2.0, 3.0]);
@@ -102,7 +104,10 @@ fn a_failure_in_work_nobody_asked_for_waits_for_a_read() {
 #[test]
 fn a_gpu_that_fills_up_stays_usable() {
     isolated(|| {
-        for device in devices().into_iter().filter(|device| device.is_gpu() && std::env::var_os("NDFUSE_TEST_HUGE").is_some()) {
+        for device in devices()
+            .into_iter()
+            .filter(|device| device.is_gpu() && std::env::var_os("NDFUSE_TEST_HUGE").is_some())
+        {
             let x = on(&device, NdArray::<u32>::range(0, 1 << 30, 1)).eval().unwrap();
             let mut held = Vec::new();
             let error = (1..).find_map(|k| (&x + k).eval().map(|y| held.push(y)).err()).unwrap();

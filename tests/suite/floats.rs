@@ -6,8 +6,33 @@ use ndfuse::{Float, bf16, f16};
 use crate::support::*;
 
 const EDGES: [f64; 27] = [
-    0.0, 5e-324, 1e-310, 1e-42, 1.2e-38, 1e-20, 6e-8, 1e-3, 0.49999997, 0.5, 0.9, 1.0, 1.5, 2.5, 3.0, 4.0, 9.0, 20.5, 88.5, 103.0, 709.5,
-    740.0, 8388609.0, 3e38, 1e300, f64::INFINITY, f64::NAN,
+    0.0,
+    5e-324,
+    1e-310,
+    1e-42,
+    1.2e-38,
+    1e-20,
+    6e-8,
+    1e-3,
+    0.49999997,
+    0.5,
+    0.9,
+    1.0,
+    1.5,
+    2.5,
+    3.0,
+    4.0,
+    9.0,
+    20.5,
+    88.5,
+    103.0,
+    709.5,
+    740.0,
+    8388609.0,
+    3e38,
+    1e300,
+    f64::INFINITY,
+    f64::NAN,
 ];
 
 /// Pairs of edge values, then pairs of random numbers of every size.
@@ -29,7 +54,11 @@ fn wide<T: Float>(x: T) -> f64 {
 pub fn ulps<T: Float>(actual: T, exact: f64) -> f64 {
     let (got, rounded) = (wide(actual), wide(T::lit(exact)));
     if got.is_nan() || exact.is_nan() || got.is_infinite() || exact.is_infinite() || exact == 0.0 {
-        return if got.to_bits() == rounded.to_bits() || (got.is_nan() && exact.is_nan()) { 0.0 } else { f64::INFINITY };
+        return if got.to_bits() == rounded.to_bits() || (got.is_nan() && exact.is_nan()) {
+            0.0
+        } else {
+            f64::INFINITY
+        };
     }
     let binade = f64::from_bits(exact.to_bits() & 0x7FF << 52).max(wide(T::min_positive_value()));
     (got - exact).abs() / binade / wide(T::epsilon())
@@ -37,7 +66,13 @@ pub fn ulps<T: Float>(actual: T, exact: f64) -> f64 {
 
 fn python_mod<F: num_traits::Float>(x: F, y: F) -> F {
     let r = x % y;
-    if r.is_zero() { r.copysign(y) } else if r.is_sign_negative() != y.is_sign_negative() { r + y } else { r }
+    if r.is_zero() {
+        r.copysign(y)
+    } else if r.is_sign_negative() != y.is_sign_negative() {
+        r + y
+    } else {
+        r
+    }
 }
 
 /// `F` is the type that arithmetic on `T` is carried out in.
@@ -86,8 +121,12 @@ fn exact_operations<T: Float, F: Float + num_traits::Euclid>() {
             ("is_nan", flag(a.is_nan()), |x, _| of(x.is_nan())),
             ("is_infinite", flag(a.is_infinite()), |x, _| of(x.is_infinite())),
             ("is_finite", flag(a.is_finite()), |x, _| of(x.is_finite())),
-            ("is_sign_negative", flag(a.is_sign_negative() & !a.is_nan()), |x, _| of(x.is_sign_negative() && !x.is_nan())),
-            ("is_sign_positive", flag(a.is_sign_positive() & !a.is_nan()), |x, _| of(x.is_sign_positive() && !x.is_nan())),
+            ("is_sign_negative", flag(a.is_sign_negative() & !a.is_nan()), |x, _| {
+                of(x.is_sign_negative() && !x.is_nan())
+            }),
+            ("is_sign_positive", flag(a.is_sign_positive() & !a.is_nan()), |x, _| {
+                of(x.is_sign_positive() && !x.is_nan())
+            }),
             ("if_else", a.less(b).if_else(a, b), |x, y| if x < y { x } else { y }),
         ];
         let unfused = a * b + a;
@@ -96,7 +135,11 @@ fn exact_operations<T: Float, F: Float + num_traits::Euclid>() {
             for ((got, &x), &y) in array.to_vec().unwrap().into_iter().zip(&xs).zip(&ys) {
                 // The sign of a NaN is part of its payload, which may differ.
                 let is_free = name == "copysign" && y.is_nan();
-                assert!(is_free || ulps(got, wide(reference(x, y))) == 0.0, "{name}({x:?}, {y:?}) = {got:?} as {} on {device}", T::DTYPE);
+                assert!(
+                    is_free || ulps(got, wide(reference(x, y))) == 0.0,
+                    "{name}({x:?}, {y:?}) = {got:?} as {} on {device}",
+                    T::DTYPE
+                );
             }
         };
         for (name, array, reference) in &cases {
@@ -147,7 +190,13 @@ fn approximate_operations<T: Float>() {
         let mut faults = Vec::new();
         for (name, bound, array, reference) in &cases {
             let bound = if device.is_host() { 4.0 } else { *bound };
-            let errors = array.to_vec().unwrap().into_iter().zip(&xs).zip(&ys).map(|((got, &x), &y)| (ulps(got, reference(wide(x), wide(y))), x, y, got));
+            let errors = array
+                .to_vec()
+                .unwrap()
+                .into_iter()
+                .zip(&xs)
+                .zip(&ys)
+                .map(|((got, &x), &y)| (ulps(got, reference(wide(x), wide(y))), x, y, got));
             let (error, x, y, got) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
             if error > bound {
                 faults.push(format!("{name}({x:?}, {y:?}) = {got:?} is {error} ulp off"));
@@ -185,7 +234,10 @@ fn floor_division_gives_numpys_values() {
         let x = vector(&device, &[-9.0, 9.0, 1.0, -0.0, 5.0, -5.0, 1.0, 0.5]);
         let y = vector(&device, &[4.0, -4.0, 0.1, 3.0, inf, inf, 0.0, -2.0]);
         assert_eq!(format!("{}", x.floor_div(&y)), "[-3, -3, 9, -0, 0, -1, inf, -1]");
-        assert_eq!(format!("{}", x.cast::<f32>().floor_div(y.cast::<f32>())), "[-3, -3, 9, -0, 0, -1, inf, -1]");
+        assert_eq!(
+            format!("{}", x.cast::<f32>().floor_div(y.cast::<f32>())),
+            "[-3, -3, 9, -0, 0, -1, inf, -1]"
+        );
     }
 }
 
@@ -201,7 +253,8 @@ fn normal_and_subnormal_go_by_the_type_itself() {
 #[test]
 fn every_simd_level_agrees_with_the_references() {
     if !is_child() {
-        let children = ["baseline", "avx2"].map(|level| spawn_self(&[("NDFUSE_SIMD", level), ("NDFUSE_DEVICE", "host")]));
+        let children = ["baseline", "avx2"]
+            .map(|level| spawn_self(&[("NDFUSE_SIMD", level), ("NDFUSE_DEVICE", "host")]));
         return children.into_iter().for_each(|child| drop(passed(child)));
     }
     exact_operations::<f32, f32>();

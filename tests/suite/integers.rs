@@ -11,7 +11,13 @@ fn check<T: Element>(inputs: &[impl std::fmt::Debug], cases: Vec<(&str, NdArray<
     for (name, actual, expected) in cases {
         for ((got, want), input) in actual.to_vec().unwrap().into_iter().zip(expected).zip(inputs) {
             // Comparing the text tells the zeros apart, and makes NaN equal itself.
-            assert_eq!(format!("{got:?}"), format!("{want:?}"), "{name} of {input:?} as {} on {}", T::DTYPE, actual.device());
+            assert_eq!(
+                format!("{got:?}"),
+                format!("{want:?}"),
+                "{name} of {input:?} as {} on {}",
+                T::DTYPE,
+                actual.device()
+            );
         }
     }
 }
@@ -102,15 +108,18 @@ fn bool_ops() {
     let expect = |f: fn(bool, bool) -> bool| xs.iter().zip(&ys).map(|(&x, &y)| f(x, y)).collect();
     for device in devices() {
         let (a, b) = (&vector(&device, &xs), &vector(&device, &ys));
-        check(&xs, vec![
-            ("!", !a, expect(|x, _| !x)),
-            ("&", a & b, expect(|x, y| x & y)),
-            ("|", a | b, expect(|x, y| x | y)),
-            ("^", true ^ a ^ b, expect(|x, y| x == y)),
-            ("equal", a.equal(b), expect(|x, y| x == y)),
-            ("not_equal", a.not_equal(b), expect(|x, y| x != y)),
-            ("if_else", a.if_else(b, true), expect(|x, y| !x || y)),
-        ]);
+        check(
+            &xs,
+            vec![
+                ("!", !a, expect(|x, _| !x)),
+                ("&", a & b, expect(|x, y| x & y)),
+                ("|", a | b, expect(|x, y| x | y)),
+                ("^", true ^ a ^ b, expect(|x, y| x == y)),
+                ("equal", a.equal(b), expect(|x, y| x == y)),
+                ("not_equal", a.not_equal(b), expect(|x, y| x != y)),
+                ("if_else", a.if_else(b, true), expect(|x, y| !x || y)),
+            ],
+        );
     }
 }
 
@@ -120,10 +129,14 @@ fn nearest_half(value: f64, exact: Option<i128>, decode: fn(u16) -> f64, infinit
         return 0x7FFF;
     }
     // Overflow rounds as though the next power of two existed.
-    let size = |bits: u16| if bits == infinity { 2.0 * decode(bits - 1) - decode(bits - 2) } else { decode(bits) };
-    let above = (0..infinity).collect::<Vec<_>>().partition_point(|&bits| size(bits) < value.abs()).max(1) as u16;
+    let size =
+        |bits: u16| if bits == infinity { 2.0 * decode(bits - 1) - decode(bits - 2) } else { decode(bits) };
+    let above =
+        (0..infinity).collect::<Vec<_>>().partition_point(|&bits| size(bits) < value.abs()).max(1) as u16;
     let middle = (size(above - 1) + size(above)) / 2.0;
-    let side = exact.filter(|_| middle > 1e15).map_or(value.abs().total_cmp(&middle), |exact| exact.abs().cmp(&(middle as i128)));
+    let side = exact
+        .filter(|_| middle > 1e15)
+        .map_or(value.abs().total_cmp(&middle), |exact| exact.abs().cmp(&(middle as i128)));
     let bits = if side.is_gt() || (side.is_eq() && above.is_multiple_of(2)) { above } else { above - 1 };
     bits | u16::from(value.is_sign_negative()) << 15
 }

@@ -10,16 +10,26 @@ use crate::support::*;
 fn check<T: Number>(rows: usize, cols: usize) {
     let mut rng = fastrand::Rng::with_seed(3);
     let mut random = |shape: &[usize]| ArrayD::from_shape_simple_fn(shape, || T::lit(rng.u8(..50).into()));
-    let (x, y, wide, flat) = (random(&[rows, cols]), random(&[cols, rows]), random(&[rows + 2, 2 * cols]), random(&[rows * cols]));
+    let (x, y, wide, flat) =
+        (random(&[rows, cols]), random(&[cols, rows]), random(&[rows + 2, 2 * cols]), random(&[rows * cols]));
     for device in devices() {
-        let (a, b, w, f) = (upload(&device, &x), upload(&device, &y), upload(&device, &wide), upload(&device, &flat));
+        let (a, b, w, f) =
+            (upload(&device, &x), upload(&device, &y), upload(&device, &wide), upload(&device, &flat));
         let context = |name| (name, T::DTYPE, rows, cols);
         let column = x.slice(ns![.., ..1]);
         let expected = &x.slice(ns![.., ..;-1]) + &x.slice(ns![..;-1, ..]) + x.index_axis(Ax(0), 1) + column;
-        assert_matches(&(a.flip(1) + a.flip(0) + a.row(1) + a.slice(s![.., ..1])), &expected, context("flips"));
+        assert_matches(
+            &(a.flip(1) + a.flip(0) + a.row(1) + a.slice(s![.., ..1])),
+            &expected,
+            context("flips"),
+        );
 
         let expected = &wide.slice(ns![1..-1, 1..=cols]) + &wide.slice(ns![2.., ..;-2]);
-        assert_matches(&(w.slice(s![1..-1, 1..=cols]) + w.slice(s![2.., ..;-2])), &expected.into_dyn(), context("slices"));
+        assert_matches(
+            &(w.slice(s![1..-1, 1..=cols]) + w.slice(s![2.., ..;-2])),
+            &expected.into_dyn(),
+            context("slices"),
+        );
 
         let expected = &x + &y.t() + y.slice(ns![..;-1, ..;-1]).t();
         assert_matches(&(&a + b.t() + b.flip(0).flip(1).t()), &expected, context("transposes"));
@@ -69,7 +79,29 @@ fn later_shapes_share_a_generic_program_that_is_right() {
             let x = counting(&[rows, cols]).mapv(|v| v as u32);
             let a = upload(&device, &x);
             assert_matches(&a.t().eval().unwrap(), &x.t().to_owned(), (rows, cols));
-            assert_matches(&a.flip(1).eval().unwrap(), &x.slice(ns![.., ..;-1]).into_dyn().to_owned(), (rows, cols));
+            assert_matches(
+                &a.flip(1).eval().unwrap(),
+                &x.slice(ns![.., ..;-1]).into_dyn().to_owned(),
+                (rows, cols),
+            );
+        }
+    }
+}
+
+#[test]
+fn stencils_read_neighbouring_rows() {
+    for device in devices() {
+        for shape in [[2, 67, 1030], [1, 64, 1026]] {
+            let x = counting(&shape);
+            let a = upload(&device, &x);
+            let expected = &x.slice(ns![.., ..-2, 1..-1]) * 3 + &x.slice(ns![.., 2.., 1..-1]) * 5
+                - x.slice(ns![.., 1..-1, 2..]);
+            assert_matches(
+                &(a.slice(s![.., ..-2, 1..-1]) * 3 + a.slice(s![.., 2.., 1..-1]) * 5
+                    - a.slice(s![.., 1..-1, 2..])),
+                &expected.into_dyn(),
+                shape,
+            );
         }
     }
 }
@@ -88,6 +120,36 @@ fn rank_32() {
 fn a_closure_with_more_constants_than_arguments_hold() {
     for device in devices() {
         let y = vector(&device, &[1i64, 2]).mapv(|x| (0..600).fold(x, |sum, k| sum * 3 + k));
-        assert_eq!(y.to_vec().unwrap(), [1i64, 2].map(|x| (0..600).fold(x, |sum: i64, k| sum.wrapping_mul(3).wrapping_add(k))));
+        assert_eq!(
+            y.to_vec().unwrap(),
+            [1i64, 2].map(|x| (0..600).fold(x, |sum: i64, k| sum.wrapping_mul(3).wrapping_add(k)))
+        );
+    }
+}
+
+#[test]
+fn indices_past_32_bits() {
+    const LEN: usize = (1 << 32) + 6;
+    for device in devices().into_iter().filter(|device| {
+        (device.is_host() || device.is_gpu()) && std::env::var_os("NDFUSE_TEST_HUGE").is_some()
+    }) {
+        let mut x = on(&device, NdArray::<u8>::zeros(LEN));
+        x.slice_mut(s![-1]).fill(1);
+        assert_eq!(x.argmax().item().unwrap(), LEN as i64 - 1);
+        assert_eq!(x.slice(s![-(1i64 << 31) - 6..]).argmax().item().unwrap(), 2_147_483_653);
+        assert_eq!((x.flip(0) + 1).eval().unwrap().slice(s![..2]), array![2, 1]);
+        assert_eq!(x.cumsum(0).slice(s![-2..]), array![0, 1]);
+        assert_eq!(
+            x.slice(s![6..])
+                .reshape((1 << 16, 1 << 16))
+                .unwrap()
+                .t()
+                .eval()
+                .unwrap()
+                .get([65_535, 65_535])
+                .unwrap(),
+            1
+        );
+        assert_eq!(x.slice(s![7..]).to_owned().eval().unwrap().get(LEN - 8).unwrap(), 1);
     }
 }

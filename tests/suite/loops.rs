@@ -21,14 +21,20 @@ fn a_hundred_thousand_heat_steps() {
             let mut u = upload(&device, &start.clone().into_dyn());
             let cost = cost(&device, || {
                 for _ in 0..100_000 {
-                    let around = u.slice(s![..-2, 1..-1]) + u.slice(s![2.., 1..-1]) + u.slice(s![1..-1, ..-2]) + u.slice(s![1..-1, 2..]);
+                    let around = u.slice(s![..-2, 1..-1])
+                        + u.slice(s![2.., 1..-1])
+                        + u.slice(s![1..-1, ..-2])
+                        + u.slice(s![1..-1, 2..]);
                     let change = (around - u.slice(s![1..-1, 1..-1]) * 4.0) * 1e-4;
                     let mut inside = u.slice_mut(s![1..-1, 1..-1]);
                     inside += change;
                 }
                 assert_matches(&u, &model.clone().into_dyn(), "heat");
             });
-            assert!(cost.programs <= 12 && cost.launches <= 200_000 && cost.extra_peak <= 2 * 4 * (N * N) as u64, "{cost:?} on {device}");
+            assert!(
+                cost.programs <= 12 && cost.launches <= 200_000 && cost.extra_peak <= 2 * 4 * (N * N) as u64,
+                "{cost:?} on {device}"
+            );
         }
     });
 }
@@ -73,7 +79,9 @@ fn coupled_variables_build_a_bounded_number_of_programs() {
                 for _ in 0..5000 {
                     v -= &x * 3;
                     x += &v;
-                    model = model.map(|(x, v)| (x.wrapping_add(v.wrapping_sub(x.wrapping_mul(3))), v.wrapping_sub(x.wrapping_mul(3))));
+                    model = model.map(|(x, v)| {
+                        (x.wrapping_add(v.wrapping_sub(x.wrapping_mul(3))), v.wrapping_sub(x.wrapping_mul(3)))
+                    });
                 }
             });
             assert!(cost.programs <= 12, "{cost:?}");
@@ -88,7 +96,9 @@ fn a_lazy_sum_lets_go_of_its_terms() {
     isolated(|| {
         for device in devices() {
             let mut total = on(&device, NdArray::<i32>::zeros(LEN));
-            let cost = cost(&device, || (0..200).for_each(|k| total += &on(&device, NdArray::from_vec(vec![k; LEN]))));
+            let cost = cost(&device, || {
+                (0..200).for_each(|k| total += &on(&device, NdArray::from_vec(vec![k; LEN])))
+            });
             assert!(cost.extra_peak <= 6 * 4 * LEN as u64, "{cost:?} on {device}");
             assert_eq!(total.get(LEN - 1).unwrap(), 19_900);
         }
@@ -98,7 +108,8 @@ fn a_lazy_sum_lets_go_of_its_terms() {
 #[test]
 fn hundreds_of_buffers_in_one_expression() {
     for device in devices() {
-        let halves = [0..150, 150..300].map(|half| half.map(|k| on(&device, array![[k, k], [k, k]]).t()).reduce(|a, b| a + b).unwrap());
+        let halves = [0..150, 150..300]
+            .map(|half| half.map(|k| on(&device, array![[k, k], [k, k]]).t()).reduce(|a, b| a + b).unwrap());
         assert_eq!(&halves[0] + &halves[1], NdArray::from_elem((2, 2), 44_850));
     }
 }
@@ -106,7 +117,15 @@ fn hundreds_of_buffers_in_one_expression() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_hundred_thousand_launches_leak_nothing() {
-    let resident_pages = || std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse::<i64>().unwrap();
+    let resident_pages = || {
+        std::fs::read_to_string("/proc/self/statm")
+            .unwrap()
+            .split(' ')
+            .nth(1)
+            .unwrap()
+            .parse::<i64>()
+            .unwrap()
+    };
     isolated(|| {
         for device in devices() {
             let x = on(&device, array![1.0f32, 2.0]);
@@ -114,7 +133,11 @@ fn a_hundred_thousand_launches_leak_nothing() {
             launch(5_000);
             let before = resident_pages();
             launch(100_000);
-            assert!(resident_pages() - before < 500, "grew by {} pages on {device}", resident_pages() - before);
+            assert!(
+                resident_pages() - before < 500,
+                "grew by {} pages on {device}",
+                resident_pages() - before
+            );
         }
     });
 }

@@ -8,24 +8,29 @@ use crate::support::*;
 
 /// A view of `source` with the given shape, if it is large enough; else fresh data.
 fn value_like(rng: &mut Rng, source: &Twin, shape: &[usize]) -> Twin {
-    if source.array.ndim() != shape.len() || source.array.shape().iter().zip(shape).any(|(have, want)| have < want) {
+    if source.array.ndim() != shape.len()
+        || source.array.shape().iter().zip(shape).any(|(have, want)| have < want)
+    {
         return Twin::random(rng, &source.array.device(), shape);
     }
-    let starts: Vec<usize> = source.array.shape().iter().zip(shape).map(|(have, want)| rng.usize(0..=have - want)).collect();
+    let starts: Vec<usize> =
+        source.array.shape().iter().zip(shape).map(|(have, want)| rng.usize(0..=have - want)).collect();
     let range = |axis: usize| starts[axis]..starts[axis] + shape[axis];
     let array = source.array.slice(&(0..shape.len()).map(|axis| range(axis).into()).collect::<Vec<_>>());
     Twin { array, model: source.model.slice_each_axis(|axis| range(axis.axis.0).into()).to_owned() }
 }
 
 fn write(rng: &mut Rng, variables: &mut [Twin], target: usize, source: usize) -> String {
-    let (ours, theirs): (Vec<_>, Vec<_>) = variables[target].array.shape().iter().map(|&len| random_range(rng, len)).unzip();
+    let (ours, theirs): (Vec<_>, Vec<_>) =
+        variables[target].array.shape().iter().map(|&len| random_range(rng, len)).unzip();
     let shape = variables[target].array.slice(&ours).shape().to_vec();
     let mut value = value_like(rng, &variables[source], &shape);
     if rng.bool() {
         value = value.zip(&value);
     }
     let Twin { array, model } = &mut variables[target];
-    let (mut region, mut mirror) = (array.slice_mut(&ours), model.slice_each_axis_mut(|axis| theirs[axis.axis.0]));
+    let (mut region, mut mirror) =
+        (array.slice_mut(&ours), model.slice_each_axis_mut(|axis| theirs[axis.axis.0]));
     let kind = rng.u8(..3);
     match kind {
         0 => (region.assign(value.array), mirror.assign(&value.model)).0,
@@ -54,14 +59,20 @@ fn run(seed: u64, places: &[Device], steps: usize) {
             }
             3..=5 => write(&mut rng, &mut variables, target, source),
             6 => {
-                let value = value_like(&mut rng, &variables[source], &variables[target].array.shape().to_vec());
+                let value =
+                    value_like(&mut rng, &variables[source], &variables[target].array.shape().to_vec());
                 variables[target].array ^= &value.array;
                 variables[target].model ^= &value.model;
                 "xor".into()
             }
             7 if !variables[target].array.is_empty() => {
-                let index: Vec<usize> = variables[target].array.shape().iter().map(|&len| rng.usize(..len)).collect();
-                assert_eq!(variables[target].array[&index], variables[target].model[&index[..]], "{story:#?}");
+                let index: Vec<usize> =
+                    variables[target].array.shape().iter().map(|&len| rng.usize(..len)).collect();
+                assert_eq!(
+                    variables[target].array[&index],
+                    variables[target].model[&index[..]],
+                    "{story:#?}"
+                );
                 variables[target].array.set(&index, -1).unwrap();
                 variables[target].model[&index[..]] = -1;
                 format!("set {index:?}")
@@ -71,7 +82,8 @@ fn run(seed: u64, places: &[Device], steps: usize) {
                 "clone".into()
             }
             9 => {
-                variables[target].array = variables[target].array.to_device(rng.choice(places).unwrap()).unwrap();
+                variables[target].array =
+                    variables[target].array.to_device(rng.choice(places).unwrap()).unwrap();
                 "move".into()
             }
             10 => {

@@ -8,7 +8,8 @@ use crate::support::*;
 
 fn file(version: u8, header: &str, data: &[u8]) -> Vec<u8> {
     let len = (header.len() as u32).to_le_bytes();
-    [b"\x93NUMPY", &[version, 0][..], &len[..if version == 1 { 2 } else { 4 }], header.as_bytes(), data].concat()
+    [b"\x93NUMPY", &[version, 0][..], &len[..if version == 1 { 2 } else { 4 }], header.as_bytes(), data]
+        .concat()
 }
 
 fn read<T: Element>(bytes: &[u8]) -> Result<NdArray<T>, Error> {
@@ -23,7 +24,9 @@ fn every_type_survives_a_round_trip() {
         let mut stream = Vec::new();
         arrays.iter().for_each(|array| array.write_npy(&mut stream).unwrap());
         let mut stream = &stream[..];
-        arrays.iter().for_each(|array| assert_eq!(&NpyReader::new(&mut stream).unwrap().read::<T>().unwrap(), array));
+        arrays
+            .iter()
+            .for_each(|array| assert_eq!(&NpyReader::new(&mut stream).unwrap().read::<T>().unwrap(), array));
     }
     macro_rules! each {
         ($($T:ty),*) => { devices().iter().for_each(|device| { $(round_trip::<$T>(device);)* }) };
@@ -42,13 +45,24 @@ fn writes_the_bytes_that_numpy_does() {
 #[test]
 fn reads_every_order_version_and_old_spelling() {
     for version in 1..=3 {
-        let fortran = file(version, "{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }\n", &[1, 4, 2, 5, 3, 6]);
+        let fortran = file(
+            version,
+            "{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }\n",
+            &[1, 4, 2, 5, 3, 6],
+        );
         assert_eq!(read::<u8>(&fortran).unwrap(), array![[1, 2, 3], [4, 5, 6]]);
-        assert_eq!(NpyReader::new(&fortran[..]).unwrap().read_as::<f64>().unwrap().row(1), array![4.0, 5.0, 6.0]);
+        assert_eq!(
+            NpyReader::new(&fortran[..]).unwrap().read_as::<f64>().unwrap().row(1),
+            array![4.0, 5.0, 6.0]
+        );
     }
     let old = file(1, "{\"shape\":(1L, 2L),u'fortran_order':False,'descr':u'>i2'}", &[0, 1, 1, 2]);
     assert_eq!(read::<i16>(&old).unwrap(), array![[1, 258]]);
-    let complex = file(1, "{'descr': '>c8', 'fortran_order': False, 'shape': ()}", &[1f32.to_be_bytes(), 2f32.to_be_bytes()].concat());
+    let complex = file(
+        1,
+        "{'descr': '>c8', 'fortran_order': False, 'shape': ()}",
+        &[1f32.to_be_bytes(), 2f32.to_be_bytes()].concat(),
+    );
     assert_eq!(read::<Complex<f32>>(&complex).unwrap().into_vec().unwrap(), [Complex::new(1.0, 2.0)]);
     let flags = file(1, "{'descr': '|b1', 'fortran_order': False, 'shape': (3,)}", &[0, 1, 255]);
     assert_eq!(read::<bool>(&flags).unwrap().cast::<u8>(), array![0, 1, 1]);
@@ -56,7 +70,9 @@ fn reads_every_order_version_and_old_spelling() {
 
 #[test]
 fn bad_files_are_refused_with_the_cause() {
-    let with = |descr: &str, shape: &str| file(1, &format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}"), &[0; 8]);
+    let with = |descr: &str, shape: &str| {
+        file(1, &format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}"), &[0; 8])
+    };
     let cases = [
         (with("'<f4'", "(3,)"), "truncated: shape [3] of f32 takes 12 bytes, but only 8 follow"),
         (with("'<f4'", "(1000000000000,)"), "truncated"),
@@ -82,7 +98,9 @@ fn bad_files_are_refused_with_the_cause() {
         }
     }
     let good = with("'<f4'", "(2,)");
-    (1..good.len()).for_each(|len| assert!(read::<f32>(&good[..len]).unwrap_err().to_string().contains("truncated"), "{len}"));
+    (1..good.len()).for_each(|len| {
+        assert!(read::<f32>(&good[..len]).unwrap_err().to_string().contains("truncated"), "{len}")
+    });
     assert!(NdArray::<f32>::load_npy("no such.npy").unwrap_err().to_string().starts_with("no such.npy: "));
 }
 

@@ -1,7 +1,7 @@
 //! How many kernels, programs and transfers things take.
 
-use ndfuse::prelude::*;
 use ndfuse::Number;
+use ndfuse::prelude::*;
 
 use crate::support::*;
 
@@ -9,11 +9,13 @@ use crate::support::*;
 fn one_program_for_each_expression_dtype_and_shape() {
     fn programs<T: Number>(device: &Device, cols: usize) -> [u64; 4] {
         let x = on(device, NdArray::from_shape_fn((6, cols), |(i, j)| T::lit((i + j) as f64)));
-        [x.slice(s![1..4, ..;2]), x.flip(1), x.row(0).broadcast((3, cols)).unwrap(), x.mapv(|v| v * v)].map(|y| {
-            let cost = cost(device, || y.eval().unwrap());
-            assert_eq!(cost.launches, 1);
-            cost.programs
-        })
+        [x.slice(s![1..4, ..;2]), x.flip(1), x.row(0).broadcast((3, cols)).unwrap(), x.mapv(|v| v * v)].map(
+            |y| {
+                let cost = cost(device, || y.eval().unwrap());
+                assert_eq!(cost.launches, 1);
+                cost.programs
+            },
+        )
     }
     isolated(|| {
         for device in opencl_devices() {
@@ -32,7 +34,8 @@ fn a_chain_of_views_and_maps_is_one_kernel() {
             let pixels = on(&device, NdArray::from_shape_fn((512, 512), |(i, j)| (i * 7 + j * 3) as u8));
             let x = pixels.cast::<f32>() / 255.0;
             let y = (1.0 - (x.flip(1) * x.row(0)).powi(2)).sqrt();
-            let z = (pixels.t().flatten() + 1).reshape((128, 2048)).unwrap().flip(0).slice(s![..;2, NewAxis]) * 3;
+            let z =
+                (pixels.t().flatten() + 1).reshape((128, 2048)).unwrap().flip(0).slice(s![..;2, NewAxis]) * 3;
             assert!(y.explain().starts_with("kernel 1 of 1"), "{}", y.explain());
             assert_eq!(y.explain().contains("kernel __attribute__"), !device.is_host());
             assert!(!y.explain().contains("double"));
@@ -49,7 +52,11 @@ fn scalars_and_offsets_are_arguments() {
     isolated(|| {
         for device in opencl_devices() {
             let x = vector(&device, &(0..1003).collect::<Vec<i32>>());
-            let cost = cost(&device, || (0..1000).for_each(|k| assert_eq!((x.slice(s![k..k + 2]) * k).to_vec().unwrap(), [k * k, k * k + k])));
+            let cost = cost(&device, || {
+                (0..1000).for_each(|k| {
+                    assert_eq!((x.slice(s![k..k + 2]) * k).to_vec().unwrap(), [k * k, k * k + k])
+                })
+            });
             assert_eq!(cost.programs, 1);
         }
     });
@@ -80,13 +87,23 @@ fn only_what_is_read_is_computed_and_moved() {
             assert_eq!(cost(&device, || x.column(3).to_host().unwrap()).downloaded, 4000);
             assert_eq!(cost(&device, || x.get([5, 5]).unwrap()).downloaded, 4);
             assert_eq!(cost(&device, || (0..100).map(|k| x[[k, k]]).sum::<i32>()).downloaded, 4_000_000);
-            assert_eq!(cost(&device, || on(&device, host.row(1).broadcast((50, 1000)).unwrap())).uploaded, 4000);
-            assert_eq!(cost(&device, || on(&device, NdArray::<f32>::linspace(0.0, 1.0, 99)).eval().unwrap()).uploaded, 0);
+            assert_eq!(
+                cost(&device, || on(&device, host.row(1).broadcast((50, 1000)).unwrap())).uploaded,
+                4000
+            );
+            assert_eq!(
+                cost(&device, || on(&device, NdArray::<f32>::linspace(0.0, 1.0, 99)).eval().unwrap())
+                    .uploaded,
+                0
+            );
             assert_eq!(cost(&device, || (&x + array![1] + NdArray::eye(1000)).eval().unwrap()).uploaded, 0);
 
             let reused = cost(&device, || (0..5).for_each(|_| drop((&x + host.column(2)).eval().unwrap())));
             assert_eq!(reused.uploaded, 4000);
-            assert_eq!(cost(&device, || (0..5).for_each(|_| drop((&x + &host).eval().unwrap()))).uploaded, 4_000_000);
+            assert_eq!(
+                cost(&device, || (0..5).for_each(|_| drop((&x + &host).eval().unwrap()))).uploaded,
+                4_000_000
+            );
             drop((x, host));
             assert_eq!(device.stats().bytes_live, 0);
             device.release_cached_memory();
@@ -114,7 +131,8 @@ fn the_disk_cache_survives_races_and_damage() {
         for device in opencl_devices() {
             let x = vector(&device, &[1, 2]);
             assert_eq!(((&x * 3).to_vec().unwrap(), x.flip(0).to_vec().unwrap()), (vec![3, 6], vec![2, 1]));
-            (built, loaded) = (built + device.stats().programs_built, loaded + device.stats().programs_loaded);
+            (built, loaded) =
+                (built + device.stats().programs_built, loaded + device.stats().programs_loaded);
         }
         return println!("built {built}, loaded {loaded}.");
     }
@@ -130,7 +148,11 @@ fn the_disk_cache_survives_races_and_damage() {
         let path = entry.unwrap().path();
         let mut bytes = std::fs::read(&path).unwrap();
         let middle = bytes.len() / 2;
-        if index % 2 == 0 { bytes.truncate(middle) } else { bytes[middle] ^= 1 }
+        if index % 2 == 0 {
+            bytes.truncate(middle)
+        } else {
+            bytes[middle] ^= 1
+        }
         std::fs::write(path, bytes).unwrap();
     }
     assert!(passed(start(&folder)).contains(&cold));
@@ -155,8 +177,15 @@ fn without_a_driver_the_host_is_all_there_is() {
     if is_child() {
         assert_eq!((Device::all(), Device::best()), (vec![Device::host()], Device::host()));
         let error = Device::try_best().unwrap_err().to_string();
-        return assert!(error.starts_with("no device matches \"GPU\"") && error.to_lowercase().contains("opencl"), "{error}");
+        return assert!(
+            error.starts_with("no device matches \"GPU\"") && error.to_lowercase().contains("opencl"),
+            "{error}"
+        );
     }
     let empty = tempfile::tempdir().unwrap();
-    passed(spawn_self(&[("OCL_ICD_VENDORS", empty.path().to_str().unwrap()), ("OCL_ICD_FILENAMES", ""), ("NDFUSE_DEVICE", "GPU")]));
+    passed(spawn_self(&[
+        ("OCL_ICD_VENDORS", empty.path().to_str().unwrap()),
+        ("OCL_ICD_FILENAMES", ""),
+        ("NDFUSE_DEVICE", "GPU"),
+    ]));
 }

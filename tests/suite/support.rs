@@ -14,7 +14,11 @@ pub fn devices() -> Vec<Device> {
     }
     let all = Device::all();
     let needs_opencl = cfg!(feature = "opencl") && std::env::var("CI").is_ok_and(|ci| ci == "true");
-    assert!(all.len() > 1 || !needs_opencl, "CI must test an OpenCL device: {}", Device::find("opencl").unwrap_err());
+    assert!(
+        all.len() > 1 || !needs_opencl,
+        "CI must test an OpenCL device: {}",
+        Device::find("opencl").unwrap_err()
+    );
     all
 }
 

@@ -23,7 +23,11 @@ fn threads_find_one_device_list_and_build_a_program_once() {
         assert!(lists.iter().all(|list| *list == lists[0]));
         for device in devices() {
             let ones = vector(&device, &[1; 100]);
-            let cost = cost(&device, || race(|t| (0..200).for_each(|_| assert_eq!((&ones * t as i32).to_vec().unwrap(), [t as i32; 100]))));
+            let cost = cost(&device, || {
+                race(|t| {
+                    (0..200).for_each(|_| assert_eq!((&ones * t as i32).to_vec().unwrap(), [t as i32; 100]))
+                })
+            });
             assert_eq!((cost.programs, cost.launches), (u64::from(!device.is_host()), 1600));
         }
     });
@@ -48,7 +52,9 @@ fn a_pending_array_read_inside_par_iter() {
             let x = vector(&device, &vec![1; 1 << 19]);
             for round in 0..10 {
                 let shared = &x + round;
-                let total: i32 = pool.install(|| (0..64).into_par_iter().map(|k| shared.eval().unwrap().get(k).unwrap()).sum());
+                let total: i32 = pool.install(|| {
+                    (0..64).into_par_iter().map(|k| shared.eval().unwrap().get(k).unwrap()).sum()
+                });
                 assert_eq!(total, 64 * (round + 1));
             }
         }
@@ -60,7 +66,8 @@ fn donation_never_takes_a_buffer_that_another_thread_reads() {
     for _ in 0..300 {
         let first = NdArray::from_vec(vec![1; 2000]) + 1;
         let second = &first * 2;
-        let mut users: Vec<_> = (0..8).map(|t| Some(if t % 2 == 0 { &first * 2 } else { second.clone() })).collect();
+        let mut users: Vec<_> =
+            (0..8).map(|t| Some(if t % 2 == 0 { &first * 2 } else { second.clone() })).collect();
         drop((first, second));
         let users: Vec<_> = users.drain(..).map(std::sync::Mutex::new).collect();
         race(|t| assert_eq!(users[t].lock().unwrap().take().unwrap().into_vec().unwrap(), [4; 2000]));

@@ -78,7 +78,10 @@ fn unshared_arrays_are_updated_without_allocating() {
                 ndfuse::eval(&[&x, &turned]).unwrap();
             });
             assert_eq!((cost.extra_peak, cost.launches), (0, 6), "{device}");
-            assert_eq!([[0, 0], [3, 0], [4, 0], [4, 5]].map(|index| x.get(index).unwrap()), [3.0, 0.0, 1.0, 2.0]);
+            assert_eq!(
+                [[0, 0], [3, 0], [4, 0], [4, 5]].map(|index| x.get(index).unwrap()),
+                [3.0, 0.0, 1.0, 2.0]
+            );
             assert_eq!(turned.get([1, 2]).unwrap(), 2.0);
         }
     });
@@ -104,7 +107,9 @@ fn an_overlapping_write_costs_its_region() {
 fn a_million_sets_copy_nothing() {
     isolated(|| {
         let mut x = NdArray::from_shape_vec((1000, 1000), vec![0u32; 1_000_000]).unwrap();
-        let cost = cost(&Device::host(), || (0..1_000_000).for_each(|k| x.set([k / 1000, k % 1000], k as u32).unwrap()));
+        let cost = cost(&Device::host(), || {
+            (0..1_000_000).for_each(|k| x.set([k / 1000, k % 1000], k as u32).unwrap())
+        });
         assert_eq!((cost.extra_peak, cost.launches), (0, 0));
         assert!(x.into_vec().unwrap().into_iter().eq(0..1_000_000));
     });

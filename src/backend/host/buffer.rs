@@ -151,7 +151,10 @@ impl HostBuffer {
     pub unsafe fn take_vec<T>(&mut self) -> Option<Vec<T>> {
         let layout = self.allocation.layout;
         // A donated buffer may have started as a `Vec` of another type.
-        if self.origin != Origin::Vec || layout.align() != align_of::<T>() || !layout.size().is_multiple_of(size_of::<T>()) {
+        if self.origin != Origin::Vec
+            || layout.align() != align_of::<T>()
+            || !layout.size().is_multiple_of(size_of::<T>())
+        {
             return None;
         }
         let allocation = ManuallyDrop::new(std::mem::replace(&mut self.allocation, Allocation::NONE));

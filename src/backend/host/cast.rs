@@ -1,9 +1,10 @@
 //! Loops for the operations outside the table: casts, selection, and complex parts.
 
-use half::slice::HalfFloatSliceExt;
 use half::f16;
+use half::slice::HalfFloatSliceExt;
 
-use super::loops::{CHUNK, Loop, Source, for_class, pointwise};
+use super::loops::{CHUNK, Inputs, Loop, Source, for_class, pointwise};
+use super::moves::by_size;
 use super::simd::Output;
 use crate::dtype::DType;
 use crate::op::{Op, math};
@@ -18,7 +19,9 @@ pub(super) fn find(op: Op, from: DType, to: DType) -> Loop {
         (Op::Cast, ..) => cast(from, to),
         (Op::Narrow, DType::F64, _) => pointwise!(|x: f64| -> f32 { math::narrow_float(x) }),
         (Op::Narrow, DType::U64, _) => pointwise!(|x: u64| -> f32 { math::narrow_integer(x) }),
-        (Op::Narrow, ..) => pointwise!(|x: i64| -> f32 { math::narrow_integer(x.unsigned_abs()).copysign(x as f32) }),
+        (Op::Narrow, ..) => {
+            pointwise!(|x: i64| -> f32 { math::narrow_integer(x.unsigned_abs()).copysign(x as f32) })
+        }
         (Op::Select, ..) => select(to.size()),
         (Op::Complex, DType::F32, _) => pointwise!(|re: u32, im: u32| -> [u32; 2] { [re, im] }),
         (Op::Complex, ..) => pointwise!(|re: u64, im: u64| -> [u64; 2] { [re, im] }),
@@ -28,6 +31,11 @@ pub(super) fn find(op: Op, from: DType, to: DType) -> Loop {
         (Op::Im, ..) => pointwise!(|z: [u64; 2]| -> u64 { z[1] }),
         _ => unreachable!("{op:?} is rewritten before it reaches a back end"),
     }
+}
+
+/// The loop that copies elements of `size` bytes.
+pub(super) fn copy(size: usize) -> Loop {
+    by_size!(size, E => pointwise!(|x: E| -> E { x }))
 }
 
 fn select(size: usize) -> Loop {
@@ -89,7 +97,10 @@ unsafe fn convert<A, B: Copy + Default>(output: &mut Output, source: Source, chu
     for (index, out) in output.chunks_exact_mut(size_of_val(&converted)).enumerate() {
         // SAFETY: the source has an aligned chunk for each of the output's, which has room for one.
         unsafe {
-            chunk(std::slice::from_raw_parts(source.start.add(index * source.step).cast(), CHUNK), &mut converted);
+            chunk(
+                std::slice::from_raw_parts(source.start.add(index * source.step).cast(), CHUNK),
+                &mut converted,
+            );
             out.as_mut_ptr().cast::<[B; CHUNK]>().write_unaligned(converted);
         }
     }
@@ -97,14 +108,14 @@ unsafe fn convert<A, B: Copy + Default>(output: &mut Output, source: Source, chu
 
 /// # Safety
 /// As for any [`Loop`].
-unsafe fn widen_f16(output: &mut Output, sources: &[Source; 3]) {
+unsafe fn widen_f16(output: &mut Output, inputs: &Inputs) {
     // SAFETY: the caller's promise.
-    unsafe { convert(output, sources[0], <[f16]>::convert_to_f32_slice) }
+    unsafe { convert(output, inputs.sources[0], <[f16]>::convert_to_f32_slice) }
 }
 
 /// # Safety
 /// As for any [`Loop`].
-unsafe fn round_to_f16(output: &mut Output, sources: &[Source; 3]) {
+unsafe fn round_to_f16(output: &mut Output, inputs: &Inputs) {
     // SAFETY: the caller's promise.
-    unsafe { convert(output, sources[0], |from, to: &mut [f16]| to.convert_from_f32_slice(from)) }
+    unsafe { convert(output, inputs.sources[0], |from, to: &mut [f16]| to.convert_from_f32_slice(from)) }
 }

@@ -86,6 +86,11 @@ impl Immediate {
     unsafe fn run(&self, op: Op, dtype: DType, [a, b, c]: &[Elements; 3], output: *mut u8) {
         let bytes = self.len.next_multiple_of(CHUNK) * dtype.size();
         // SAFETY: the caller's promise.
-        unsafe { loops::find(op, a.dtype, dtype)(std::slice::from_raw_parts_mut(output.cast(), bytes), &[a.source, b.source, c.source]) }
+        unsafe {
+            loops::find(op, a.dtype, dtype)(
+                std::slice::from_raw_parts_mut(output.cast(), bytes),
+                &[a.source, b.source, c.source].into(),
+            )
+        }
     }
 }

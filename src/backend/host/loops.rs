@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use libm::Libm;
 
 use super::cast;
-use super::simd::{Compiled, Output, Routine, compiled};
+use super::simd::{Compiled, Output, Routine, compiled, prefetch};
 use crate::dtype::DType;
 use crate::op::{Op, math, operation_table};
 
@@ -27,7 +27,40 @@ impl Source {
     pub const UNSET: Source = Source { start: std::ptr::dangling(), step: 0 };
 }
 
-pub(super) type Loop = Compiled<[Source; 3]>;
+/// Memory that a loop prefetches as it goes, for a later one.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stream {
+    pub next: *const u8,
+    /// Bytes per chunk; 0 if there is nothing to fetch.
+    pub step: isize,
+}
+
+impl Stream {
+    pub const NONE: Stream = Stream { next: std::ptr::null(), step: 0 };
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        if self.step != 0 {
+            // Four requests cover a chunk of 4-byte elements, and lines come in pairs for wider ones.
+            (0..4).for_each(|k| prefetch::<false>(self.next.wrapping_offset(k * (self.step >> 2))));
+            self.next = self.next.wrapping_offset(self.step);
+        }
+    }
+}
+
+pub(super) struct Inputs {
+    pub sources: [Source; 3],
+    pub streams: [Stream; 2],
+}
+
+impl From<[Source; 3]> for Inputs {
+    #[inline]
+    fn from(sources: [Source; 3]) -> Inputs {
+        Inputs { sources, streams: [Stream::NONE; 2] }
+    }
+}
+
+pub(super) type Loop = Compiled<Inputs>;
 
 /// An operation on one type. Arguments that it does not have are `()`.
 pub(super) trait Scalar {
@@ -52,14 +85,20 @@ pub(super) trait Scalar {
 struct Chunked<S>(PhantomData<S>);
 
 impl<S: Scalar> Routine for Chunked<S> {
-    type Input = [Source; 3];
+    type Input = Inputs;
 
     #[inline(always)]
-    unsafe fn run<const FMA: bool>(output: &mut Output, &[a, b, c]: &[Source; 3]) {
+    unsafe fn run<const FMA: bool>(
+        output: &mut Output,
+        &Inputs { sources: [a, b, c], streams: [mut first, mut second] }: &Inputs,
+    ) {
         let chunks = output.len() / (CHUNK * size_of::<S::Out>());
         let mut out = output.as_mut_ptr().cast::<S::Out>();
-        let (mut xs, mut ys, mut zs) = (a.start.cast::<S::A>(), b.start.cast::<S::B>(), c.start.cast::<S::C>());
+        let (mut xs, mut ys, mut zs) =
+            (a.start.cast::<S::A>(), b.start.cast::<S::B>(), c.start.cast::<S::C>());
         for _ in 0..chunks {
+            first.advance();
+            second.advance();
             // SAFETY: the caller provides a chunk of each source for each chunk of the output.
             unsafe {
                 let mut hard = false;
@@ -76,7 +115,8 @@ impl<S: Scalar> Routine for Chunked<S> {
                 }
                 out = out.add(CHUNK);
             }
-            (xs, ys, zs) = (xs.wrapping_byte_add(a.step), ys.wrapping_byte_add(b.step), zs.wrapping_byte_add(c.step));
+            (xs, ys, zs) =
+                (xs.wrapping_byte_add(a.step), ys.wrapping_byte_add(b.step), zs.wrapping_byte_add(c.step));
         }
     }
 }

@@ -5,14 +5,18 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::cast;
 use super::lookahead::Lookahead;
-use super::loops::{self, CHUNK, Loop, Source};
+use super::loops::{self, CHUNK, Inputs, Loop, Source, Stream};
 use super::moves::by_size;
 use super::walk::Walk;
 use crate::kernel::{Code, Kind, Store, Value};
 
 /// How much of the first-level cache a block's temporaries may take.
 const CACHE_BUDGET: usize = 16 << 10;
+
+/// How much working memory a thread keeps between kernels.
+const MAX_FREE_SCRATCH: usize = 16 << 20;
 
 /// Initialised, cache-line-aligned working memory, reused by its thread.
 pub(super) struct Scratch {
@@ -27,8 +31,11 @@ thread_local! {
 impl Scratch {
     #[inline]
     pub fn new(len: usize) -> Scratch {
-        let reused = FREE_SCRATCH.try_with(|free| free.borrow_mut().pop()).ok().flatten();
-        let mut bytes = reused.filter(|bytes| bytes.len() >= len + 64).unwrap_or_else(|| vec![0; len + 64]);
+        let take = |free: &mut Vec<Vec<u8>>| {
+            Some(free.remove(free.iter().rposition(|bytes| bytes.len() >= len + 64)?))
+        };
+        let reused = FREE_SCRATCH.try_with(|free| take(&mut free.borrow_mut())).ok().flatten();
+        let mut bytes = reused.unwrap_or_else(|| vec![0; (len + 64).next_power_of_two().max(64 << 10)]);
         let start = bytes.as_mut_ptr();
         Scratch { bytes, start: start.wrapping_add(start.align_offset(64)) }
     }
@@ -37,9 +44,13 @@ impl Scratch {
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
-        if self.bytes.len() <= 4 << 20 {
-            _ = FREE_SCRATCH.try_with(|free| free.borrow_mut().push(std::mem::take(&mut self.bytes)));
-        }
+        _ = FREE_SCRATCH.try_with(|free| {
+            let mut free = free.borrow_mut();
+            free.push(std::mem::take(&mut self.bytes));
+            while free.iter().map(Vec::len).sum::<usize>() > MAX_FREE_SCRATCH {
+                free.remove(0);
+            }
+        });
     }
 }
 
@@ -60,8 +71,8 @@ struct Step {
     size: u32,
     /// The register, or for a fill the byte offset among the fills.
     place: u32,
-    /// Its share of the time that a block takes, roughly.
-    effort: u32,
+    /// How many streams its loop prefetches.
+    streams: u8,
 }
 
 /// Code with its loops looked up and its values assigned to registers.
@@ -93,9 +104,11 @@ impl Program {
             let action = match instr.kind {
                 Kind::Scalar(k) => Action::Fill(code.scalars[k as usize]),
                 Kind::Constant(bits) => Action::Fill(bits),
-                Kind::Parameter(_) => Action::Given,
+                Kind::Parameter(_) | Kind::Folded { .. } => Action::Given,
                 Kind::Load(access) => Action::Load(access),
-                Kind::Apply(op, args) => Action::Apply(loops::find(op, instrs[args[0].index()].dtype, instr.dtype), args),
+                Kind::Apply(op, args) => {
+                    Action::Apply(loops::find(op, instrs[args[0].index()].dtype, instr.dtype), args)
+                }
             };
             let take = |count: &mut usize, amount| std::mem::replace(count, *count + amount) as u32;
             let place = match action {
@@ -104,12 +117,7 @@ impl Program {
                 _ => free.pop().unwrap_or_else(|| take(&mut program.registers, 1)),
             };
             program.width = program.width.max(size);
-            let effort = match instr.kind {
-                Kind::Apply(op, _) if op.is_costly() => crate::tune("EFFORT", 4) as u32,
-                Kind::Apply(..) => 1,
-                _ => 0,
-            };
-            program.steps.push(Step { action, size: size as u32, place, effort });
+            program.steps.push(Step { action, size: size as u32, place, streams: 0 });
             // Arguments are released only now, because a loop's output may not overlap them.
             if let Kind::Apply(_, args) = instr.kind {
                 for arg in args {
@@ -122,18 +130,26 @@ impl Program {
                 }
             }
         }
+        // Slow loops hide the most waiting. Without any, the streams are shared out among all.
+        let is_slow = |index: &usize| matches!(instrs[*index].kind, Kind::Apply(op, _) if op.is_costly());
+        let loops = (0..instrs.len()).filter(|&index| matches!(instrs[index].kind, Kind::Apply(..)));
+        let (has_slow, last) = (loops.clone().any(|index| is_slow(&index)), loops.clone().next_back());
+        for index in loops {
+            program.steps[index].streams =
+                if is_slow(&index) || Some(index) == last { 2 } else { u8::from(!has_slow) };
+        }
         program
     }
 
-    pub fn effort(&self) -> u32 {
-        self.steps.iter().map(|step| step.effort).sum()
+    pub fn has_loops(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Apply(..)))
     }
 
     /// The number of elements per block that keeps the registers in the first-level cache.
     #[inline]
     pub fn block_len(&self) -> usize {
         let fitting = (CACHE_BUDGET / self.width) as u32 / self.registers.max(1) as u32;
-        (1 << fitting.max(1).ilog2()).clamp(4 * CHUNK, crate::tune("BLOCK", 1024))
+        (1 << fitting.max(1).ilog2()).clamp(4 * CHUNK, 1024)
     }
 }
 
@@ -142,8 +158,8 @@ pub(super) struct Machine<'a> {
     steps: &'a [Step],
     /// Where each value is now.
     sources: SmallVec<[Source; 12]>,
-    registers: *mut u8,
-    register_bytes: usize,
+    /// Where each step writes.
+    homes: SmallVec<[*mut u8; 12]>,
     /// Memory to ask for during the next run.
     pub lookahead: Lookahead,
     _scratch: Scratch,
@@ -166,12 +182,29 @@ impl<'a> Machine<'a> {
             }
         }
         let registers = scratch.start.wrapping_add(program.fill_bytes);
-        Machine { steps: &program.steps, sources, registers, register_bytes, lookahead: Lookahead::default(), _scratch: scratch }
+        let homes = program
+            .steps
+            .iter()
+            .map(|step| registers.wrapping_add(step.place as usize * register_bytes))
+            .collect();
+        Machine { steps: &program.steps, sources, homes, lookahead: Lookahead::default(), _scratch: scratch }
     }
 
     #[inline]
     pub fn get(&self, value: Value) -> Source {
         self.sources[value.index()]
+    }
+
+    /// Says where a parameter is.
+    #[inline]
+    pub fn set(&mut self, value: Value, source: Source) {
+        self.sources[value.index()] = source;
+    }
+
+    /// Has a value computed at `home`, which must be as large as a register, from now on.
+    #[inline]
+    pub fn redirect(&mut self, value: Value, home: *mut u8) {
+        self.homes[value.index()] = home;
     }
 
     /// Runs the instructions in `steps` for the elements in `range`. The last one writes to `direct`
@@ -181,48 +214,84 @@ impl<'a> Machine<'a> {
     /// `range` must fit the machine's capacity, be readable through the walks that are loaded, and be
     /// writable at `direct`; values from outside `steps` must be set for it.
     #[inline]
-    pub unsafe fn run(&mut self, steps: Range<usize>, walks: &[Walk], range: Range<usize>, direct: Option<*mut u8>) {
-        let sources = &mut self.sources[..];
+    pub unsafe fn run(
+        &mut self,
+        steps: Range<usize>,
+        walks: &[Walk],
+        range: Range<usize>,
+        direct: Option<*mut u8>,
+    ) {
+        let (sources, homes) = (&mut self.sources[..], &self.homes[..]);
         let padded = range.len().next_multiple_of(CHUNK);
         for (index, step) in steps.clone().zip(&self.steps[steps.clone()]) {
-            let register = self.registers.wrapping_add(step.place as usize * self.register_bytes);
+            let register = homes[index];
             sources[index] = match step.action {
                 Action::Fill(_) | Action::Given => continue,
-                // SAFETY: the caller's promise; a register has room for whole chunks.
-                Action::Load(access) => unsafe { walks[access as usize].read(range.clone(), register) },
+                Action::Load(access) => {
+                    let walk = &walks[access as usize];
+                    let spare = direct
+                        .filter(|_| index + 1 == steps.end && walk.is_reversed() && range.len() > 1)
+                        .unwrap_or(register);
+                    // SAFETY: the caller's promise; both have room for whole chunks, and what is read
+                    // backwards is never the output's own memory.
+                    unsafe { walk.read(range.clone(), spare) }
+                }
                 Action::Apply(run, [a, b, c]) => {
-                    self.lookahead.advance(step.effort);
                     let args = [sources[a.index()], sources[b.index()], sources[c.index()]];
                     let varies = args[0].step | args[1].step | args[2].step != 0;
                     let apart = |out: &*mut u8| args.iter().all(|arg| arg.start != *out);
-                    let start = direct.filter(|_| varies && index + 1 == steps.end).filter(apart).unwrap_or(register);
+                    let start =
+                        direct.filter(|_| varies && index + 1 == steps.end).filter(apart).unwrap_or(register);
                     let (len, size) = (if varies { padded } else { CHUNK }, step.size as usize);
+                    let inputs = Inputs {
+                        sources: args,
+                        streams: if varies { self.lookahead.take(step.streams) } else { [Stream::NONE; 2] },
+                    };
                     // SAFETY: each source has `len` elements or is uniform, and none overlaps the
                     // output: registers are distinct, and memory is only ever shared exactly.
-                    unsafe { run(std::slice::from_raw_parts_mut(start.cast(), len * size), &args) };
+                    unsafe { run(std::slice::from_raw_parts_mut(start.cast(), len * size), &inputs) };
                     Source { start, step: if varies { CHUNK * size } else { 0 } }
                 }
             };
         }
     }
 
-    /// Runs all the code for the elements in `range`, and stores the results.
+    /// Runs the last of the code for the elements in `range`, and stores the results.
     ///
     /// # Safety
     /// As for [`run`](Self::run), and `range` must be writable through the walks that are stored.
     #[inline]
-    pub unsafe fn run_and_store(&mut self, stores: &[Store], walks: &[Walk], range: Range<usize>) {
-        let direct = match stores {
-            [store] if store.value.index() + 1 == self.steps.len() => walks[store.access].dense(&range),
+    pub unsafe fn run_and_store(
+        &mut self,
+        steps: Range<usize>,
+        stores: &[Store],
+        walks: &[Walk],
+        range: Range<usize>,
+    ) {
+        let dense = match stores {
+            [store] => walks[store.access].dense(&range),
             _ => None,
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's promise; a source is either the output itself or apart from it.
         unsafe {
-            self.run(0..self.steps.len(), walks, range.clone(), direct);
+            self.run(
+                steps.clone(),
+                walks,
+                range.clone(),
+                dense.filter(|_| stores[0].value.index() + 1 == steps.end),
+            );
             for store in stores {
-                let source = self.get(store.value);
-                if Some(source.start.cast_mut()) != direct {
-                    walks[store.access].write(range.clone(), source);
+                let (source, walk) = (self.get(store.value), &walks[store.access]);
+                match dense {
+                    Some(output) if output == source.start.cast_mut() => {}
+                    Some(output) => {
+                        let inputs = Inputs { sources: [source; 3], streams: self.lookahead.take(2) };
+                        cast::copy(walk.size())(
+                            std::slice::from_raw_parts_mut(output.cast(), range.len() * walk.size()),
+                            &inputs,
+                        );
+                    }
+                    None => walk.write(range.clone(), source),
                 }
             }
         }

@@ -15,10 +15,13 @@ use crate::kernel::Kernel;
 const MIN_ROW: usize = 256;
 /// Shorter axes than this gain nothing from tiles.
 const MIN_TILE: usize = 8;
+/// The size of a tile's transposed inputs together, and the length of its rows.
+const STAGE_BYTES: usize = 512 << 10;
+const TILE_COLS: usize = 1024;
 
 /// How many elements make a task: enough work to pay for waking a thread.
 pub(super) fn task_len(kernel: &Kernel) -> usize {
-    if kernel.code.instrs.len() > 24 { 1 << 13 } else { crate::tune("TASK", 1 << 16) }
+    if kernel.code.instrs.len() > 24 { 1 << 13 } else { 1 << 16 }
 }
 
 /// # Safety
@@ -40,9 +43,8 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let walks = SharedWalks(walks);
     parallel::share(len.div_ceil(step), &|tasks| {
         let walks = walks.get();
-        let block = block.min(crate::tune("BIG", 512));
         let mut machine = Machine::new(&program, block);
-        machine.lookahead = Lookahead::new(program.effort());
+        machine.lookahead = Lookahead::new(block);
         for task in tasks {
             // SAFETY: the caller's promise; tasks have disjoint ranges.
             unsafe { run_range(&mut machine, kernel, &walks, piece(task, step, len), block) };
@@ -53,7 +55,11 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
 /// Cuts `range` into blocks of at most `block` elements, which as far as possible are whole chunks
 /// within one long row.
 #[inline]
-pub(super) fn blocks(walks: &[Walk], range: Range<usize>, block: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn blocks(
+    walks: &[Walk],
+    range: Range<usize>,
+    block: usize,
+) -> impl Iterator<Item = Range<usize>> {
     let row = walks.iter().map(Walk::run_len).filter(|&len| len >= MIN_ROW).min().unwrap_or(usize::MAX);
     let mut start = range.start;
     let mut row_end = if start < row { row } else { (start / row + 1) * row };
@@ -71,11 +77,17 @@ pub(super) fn blocks(walks: &[Walk], range: Range<usize>, block: usize) -> impl 
 /// # Safety
 /// As for [`Machine::run_and_store`], with a capacity of `block`.
 #[inline]
-unsafe fn run_range(machine: &mut Machine<'_>, kernel: &Kernel, walks: &[Walk], range: Range<usize>, block: usize) {
+unsafe fn run_range(
+    machine: &mut Machine<'_>,
+    kernel: &Kernel,
+    walks: &[Walk],
+    range: Range<usize>,
+    block: usize,
+) {
     for block in blocks(walks, range, block) {
         machine.lookahead.aim(walks, &block);
         // SAFETY: the caller's promise.
-        unsafe { machine.run_and_store(&kernel.stores, walks, block) };
+        unsafe { machine.run_and_store(0..kernel.code.instrs.len(), &kernel.stores, walks, block) };
     }
 }
 
@@ -100,11 +112,18 @@ impl<'a> Tiles<'a> {
             axis.filter(|&axis| kernel.shape[axis].min(cols) >= MIN_TILE && !kernel.is_stored(index))
         };
         let axis = (0..kernel.accesses.len()).find_map(crossing)?;
-        let staged: Vec<usize> = (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis)).collect();
+        let staged: Vec<usize> =
+            (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis)).collect();
         let bytes: usize = staged.iter().map(|&index| kernel.accesses[index].dtype.size()).sum();
-        let area = (crate::tune("AREA", 256 << 10) / bytes).next_power_of_two().max(CHUNK * CHUNK);
-        let cols = cols.min(crate::tune("COLS", 512).max(area / kernel.shape[axis] / CHUNK * CHUNK));
-        Some(Tiles { kernel, axis, rows: kernel.shape[axis].min((area / cols).next_multiple_of(16)), cols, staged })
+        let area = (STAGE_BYTES / bytes).next_power_of_two().max(CHUNK * CHUNK);
+        let cols = cols.min(TILE_COLS.max(area / kernel.shape[axis] / CHUNK * CHUNK));
+        Some(Tiles {
+            kernel,
+            axis,
+            rows: kernel.shape[axis].min((area / cols).next_multiple_of(16)),
+            cols,
+            staged,
+        })
     }
 
     /// The index of a tile's first element, and its rows and columns.
@@ -139,7 +158,8 @@ impl<'a> Tiles<'a> {
     /// As for [`super::run`].
     unsafe fn run(&self, program: &Program, walks: &SharedWalks) {
         let kernel = self.kernel;
-        let count: usize = kernel.shape.iter().enumerate().map(|(axis, len)| len.div_ceil(self.step(axis))).product();
+        let count: usize =
+            kernel.shape.iter().enumerate().map(|(axis, len)| len.div_ceil(self.step(axis))).product();
         let per_task = (task_len(kernel) / (self.rows * self.cols)).max(1);
         // Long rows are padded so that they do not compete for cache sets; short ones stay dense.
         let pitch = |cols: usize, size: usize| if cols >= MIN_ROW { cols + 64 / size } else { cols };
@@ -147,25 +167,36 @@ impl<'a> Tiles<'a> {
             let size = kernel.accesses[*index].dtype.size();
             (self.rows * pitch(self.cols, size) * size).next_multiple_of(64)
         };
-        let block = program.block_len().min(crate::tune("TBIG", 512));
+        let block = program.block_len();
         parallel::share(count.div_ceil(per_task), &|tasks| {
             let mut machine = Machine::new(program, block);
-            machine.lookahead = Lookahead::new(program.effort());
+            machine.lookahead = Lookahead::new(block);
             let walks = walks.get();
             let scratch = Scratch::new(self.staged.iter().map(stage_bytes).sum());
-            for (first, rows, cols) in tasks.flat_map(|task| piece(task, per_task, count)).map(|tile| self.locate(tile)) {
+            for (first, rows, cols) in
+                tasks.flat_map(|task| piece(task, per_task, count)).map(|tile| self.locate(tile))
+            {
                 let strides = |index: usize| {
                     let strides = &kernel.accesses[index].strides;
                     (strides[self.axis], strides[strides.len() - 1])
                 };
-                let branch = |(index, walk): (usize, &Walk)| walk.branch(first, [(rows, strides(index).0), (cols, strides(index).1)]);
+                let branch = |(index, walk): (usize, &Walk)| {
+                    walk.branch(first, [(rows, strides(index).0), (cols, strides(index).1)])
+                };
                 let mut local: Walks = walks.iter().enumerate().map(branch).collect();
                 let mut stage = scratch.start;
                 for index in &self.staged {
                     let (walk, (row_stride, col_stride)) = (&mut local[*index], strides(*index));
                     let (size, pitch) = (walk.size(), pitch(cols, walk.size()));
                     // SAFETY: the tile is inside the access, and the stage has room for it.
-                    unsafe { transpose(&Rect { start: walk.locate(0).0, rows, cols, row_stride, col_stride }, size, stage, pitch) };
+                    unsafe {
+                        transpose(
+                            &Rect { start: walk.locate(0).0, rows, cols, row_stride, col_stride },
+                            size,
+                            stage,
+                            pitch,
+                        )
+                    };
                     *walk = Walk::over(stage, size, [(rows, pitch as isize), (cols, 1)]);
                     stage = stage.wrapping_add(stage_bytes(index));
                 }

@@ -5,19 +5,24 @@
 
 mod buffer;
 mod cast;
+mod combiner;
 mod immediate;
+mod lanes;
 mod lookahead;
 mod loops;
 mod machine;
 mod map;
 mod moves;
+mod native;
 pub(crate) mod parallel;
 pub(crate) mod simd;
+mod stages;
 mod transpose;
 mod walk;
 
 pub(crate) use buffer::{HostBuffer, prefault, release_cached_memory, stats, uninitialised_vec};
 pub(crate) use immediate::{Elements, Immediate};
+pub(crate) use lanes::{LONGEST_HELD_LANE, segment};
 
 use crate::kernel::Kernel;
 use crate::memory::Counters;
@@ -34,5 +39,5 @@ pub(crate) static COUNTERS: Counters = Counters::new();
 pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     COUNTERS.launches.add(1);
     // SAFETY: the caller's promise.
-    unsafe { map::run(kernel, buffers) }
+    unsafe { if kernel.lane_rank > 0 { lanes::run(kernel, buffers) } else { map::run(kernel, buffers) } }
 }

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::loops::CHUNK;
 use super::simd::{Output, Routine, compiled};
 
 /// Rows of elements in memory; strides count elements.
@@ -12,6 +13,13 @@ pub(super) struct Rect {
     pub cols: usize,
     pub row_stride: isize,
     pub col_stride: isize,
+}
+
+impl Rect {
+    /// One element, repeated for a chunk.
+    pub fn splat(start: *mut u8) -> Rect {
+        Rect { start, rows: 1, cols: CHUNK, row_stride: 0, col_stride: 0 }
+    }
 }
 
 /// Evaluates `$body` with `$E` as an unsigned integer of `$size` bytes.
@@ -43,7 +51,8 @@ impl<E: Copy> Gather<E> {
         for row in 0..rect.rows {
             // SAFETY: the caller's promise.
             unsafe {
-                let (from, to) = (rect.start.cast::<E>().offset(row as isize * rect.row_stride), out.add(row * rect.cols));
+                let (from, to) =
+                    (rect.start.cast::<E>().offset(row as isize * rect.row_stride), out.add(row * rect.cols));
                 for col in 0..rect.cols {
                     to.add(col).write_unaligned(from.offset(col as isize * col_stride).read_unaligned());
                 }
@@ -141,7 +150,9 @@ where
             let mut position = rect.start.addr().wrapping_add_signed(row as isize * rect.row_stride);
             for col in 0..rect.cols {
                 // SAFETY: the output has room for the rectangle.
-                unsafe { out.add(row * rect.cols + col).write_unaligned(num_traits::AsPrimitive::as_(position)) };
+                unsafe {
+                    out.add(row * rect.cols + col).write_unaligned(num_traits::AsPrimitive::as_(position))
+                };
                 position = position.wrapping_add_signed(rect.col_stride);
             }
         }

@@ -81,17 +81,25 @@ pub(super) fn compiled<R: Routine>() -> Compiled<R::Input> {
         #[cfg(target_arch = "x86_64")]
         Level::Avx2 => version!(true, "avx2,fma,bmi2,lzcnt,popcnt"),
         #[cfg(target_arch = "x86_64")]
-        Level::Avx512 => version!(true, "avx2,fma,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl"),
+        Level::Avx512 => {
+            version!(true, "avx2,fma,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl")
+        }
     }
 }
 
-/// Starts bringing the cache line at `address`, which need not be valid, into the second-level cache.
+/// Starts bringing the cache line at `address`, which need not be valid, into the first-level cache if
+/// it is wanted `SOON`, and else into the second.
 #[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
+pub(super) fn prefetch<const SOON: bool>(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if SOON {
+            _mm_prefetch::<_MM_HINT_T0>(address.cast())
+        } else {
+            _mm_prefetch::<_MM_HINT_T1>(address.cast())
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -59,22 +59,26 @@ unsafe fn by_elements<E>(rect: &Rect, to: *mut E, pitch: isize) {
 unsafe fn by_squares<E>(rect: &Rect, to: *mut E, pitch: isize, square: impl Fn(*mut E, *mut E)) {
     let (rows, cols) = (rect.rows / STRIP * STRIP, rect.cols / STRIP * STRIP);
     let from = |row: usize, col: usize| {
-        rect.start.cast::<E>().wrapping_offset(row as isize * rect.row_stride + col as isize * rect.col_stride)
+        rect.start
+            .cast::<E>()
+            .wrapping_offset(row as isize * rect.row_stride + col as isize * rect.col_stride)
     };
     let to = |row: usize, col: usize| to.wrapping_offset(row as isize * pitch + col as isize);
-    let ahead = crate::tune("AHEAD", 1) * STRIP;
     for col in (0..cols).step_by(STRIP) {
         for row in (0..rows).step_by(STRIP) {
             // The columns are too short and too far apart for the processor to see them coming.
-            if (row * size_of::<E>()).is_multiple_of(64) && ahead > 0 && col + ahead < cols {
-                (0..STRIP).for_each(|k| prefetch(from(row, col + ahead + k).cast()));
+            if (row * size_of::<E>()).is_multiple_of(64) && col + STRIP < cols {
+                (0..STRIP).for_each(|k| prefetch::<false>(from(row, col + STRIP + k).cast()));
             }
             square(from(row, col), to(row, col));
         }
     }
-    for (row, col, rows, cols) in [(rows, 0, rect.rows - rows, cols), (0, cols, rect.rows, rect.cols - cols)] {
+    for (row, col, rows, cols) in [(rows, 0, rect.rows - rows, cols), (0, cols, rect.rows, rect.cols - cols)]
+    {
         // SAFETY: the edge is part of the rectangle.
-        unsafe { by_elements(&Rect { start: from(row, col).cast(), rows, cols, ..*rect }, to(row, col), pitch) };
+        unsafe {
+            by_elements(&Rect { start: from(row, col).cast(), rows, cols, ..*rect }, to(row, col), pitch)
+        };
     }
 }
 
@@ -116,7 +120,8 @@ mod x86 {
         // SAFETY: each square has eight columns and eight rows of one vector.
         unsafe {
             by_squares(rect, to, pitch, |from, to| {
-                let mut v: [_; 8] = from_fn(|k| _mm_loadu_si128(from.offset(k as isize * rect.col_stride).cast()));
+                let mut v: [_; 8] =
+                    from_fn(|k| _mm_loadu_si128(from.offset(k as isize * rect.col_stride).cast()));
                 for _ in 0..3 {
                     v = interleave!(v, _mm_unpacklo_epi16, _mm_unpackhi_epi16; 0 4, 1 5, 2 6, 3 7);
                 }
@@ -154,7 +159,10 @@ mod x86 {
                 for row in [0, 2, 4, 6] {
                     for col in [0, 4] {
                         let column = |k: isize| from.offset(row + (col + k) * rect.col_stride);
-                        let (a, b) = (_mm256_loadu2_m128d(column(2), column(0)), _mm256_loadu2_m128d(column(3), column(1)));
+                        let (a, b) = (
+                            _mm256_loadu2_m128d(column(2), column(0)),
+                            _mm256_loadu2_m128d(column(3), column(1)),
+                        );
                         _mm256_storeu_pd(to.offset(row * pitch + col), _mm256_unpacklo_pd(a, b));
                         _mm256_storeu_pd(to.offset((row + 1) * pitch + col), _mm256_unpackhi_pd(a, b));
                     }

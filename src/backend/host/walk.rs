@@ -53,19 +53,30 @@ impl Walk {
     /// The walks of all of a kernel's accesses.
     #[inline]
     pub fn all(kernel: &Kernel, buffers: &[*mut u8]) -> Walks {
-        let walk = |access: &Access| {
-            let size = access.dtype.size();
-            let start = match access.buffer {
-                Some(buffer) => buffers[buffer].wrapping_add(access.offset * size),
-                None => std::ptr::without_provenance_mut(access.offset),
-            };
-            // Of several views that move together, the foremost brings the memory in for the rest.
-            let is_ahead = |other: &Access| other.buffer == access.buffer && other.strides == access.strides && other.offset > access.offset;
-            let walk = Walk::over(start, size, kernel.shape.iter().copied().zip(access.strides.iter().copied()));
-            let is_stream = access.buffer.is_some() && !access.strides.contains(&0) && !kernel.accesses.iter().any(is_ahead);
-            Walk { has_buffer: access.buffer.is_some(), is_stream, ..walk }
+        let axes = |access: &'_ Access| kernel.shape.iter().copied().zip(access.strides.clone());
+        kernel.accesses.iter().map(|access| Walk::of(kernel, access, buffers, axes(access))).collect()
+    }
+
+    /// The walk of one access, along its `axes` in the order wanted.
+    #[inline]
+    pub fn of(
+        kernel: &Kernel,
+        access: &Access,
+        buffers: &[*mut u8],
+        axes: impl IntoIterator<Item = (usize, isize)>,
+    ) -> Walk {
+        let size = access.dtype.size();
+        let start = match access.buffer {
+            Some(buffer) => buffers[buffer].wrapping_add(access.offset * size),
+            None => std::ptr::without_provenance_mut(access.offset),
         };
-        kernel.accesses.iter().map(walk).collect()
+        // Of several views that move together, the foremost brings the memory in for the rest.
+        let is_ahead = |other: &Access| {
+            other.buffer == access.buffer && other.strides == access.strides && other.offset > access.offset
+        };
+        let is_stream =
+            access.buffer.is_some() && !access.strides.contains(&0) && !kernel.accesses.iter().any(is_ahead);
+        Walk { has_buffer: access.buffer.is_some(), is_stream, ..Walk::over(start, size, axes) }
     }
 
     /// A walk over dense or strided elements in scratch memory.
@@ -79,11 +90,19 @@ impl Walk {
 
     /// A walk along `axes` from the element at `index` of this one.
     pub fn branch(&self, index: usize, axes: impl IntoIterator<Item = (usize, isize)>) -> Walk {
-        Walk { has_buffer: self.has_buffer, is_stream: self.is_stream, ..Walk::over(self.locate(index).0, self.size, axes) }
+        Walk {
+            has_buffer: self.has_buffer,
+            is_stream: self.is_stream,
+            ..Walk::over(self.locate(index).0, self.size, axes)
+        }
     }
 
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    pub fn is_reversed(&self) -> bool {
+        self.run.1 < 0
     }
 
     /// How many elements follow each other along the innermost axis.
@@ -102,7 +121,9 @@ impl Walk {
         let steps = match self.outer.last() {
             // A short run is followed one row ahead.
             Some(&(_, row_stride)) if len <= distance => row_stride,
-            Some(&(_, row_stride)) if cols_left <= distance => row_stride + (distance as isize - len as isize) * stride,
+            Some(&(_, row_stride)) if cols_left <= distance => {
+                row_stride + (distance as isize - len as isize) * stride
+            }
             _ => distance as isize * stride,
         };
         Some((start.wrapping_offset(steps * self.size as isize), stride))
@@ -121,16 +142,26 @@ impl Walk {
             self.seek(index);
         }
         let Cursor { first, start, rows_left } = self.cursor.get();
-        (start.wrapping_offset((index - first) as isize * stride * self.unit()), len - (index - first), rows_left)
+        (
+            start.wrapping_offset((index - first) as isize * stride * self.unit()),
+            len - (index - first),
+            rows_left,
+        )
     }
 
     /// Moves the cursor to the run that holds `index`.
     #[inline(never)]
     fn seek(&self, index: usize) {
         let (len, cursor) = (self.run.0, self.cursor.get());
-        if let Some(&(_, stride)) = self.outer.last().filter(|_| cursor.rows_left > 1 && index.wrapping_sub(cursor.first + len) < len) {
+        if let Some(&(_, stride)) =
+            self.outer.last().filter(|_| cursor.rows_left > 1 && index.wrapping_sub(cursor.first + len) < len)
+        {
             let start = cursor.start.wrapping_offset(stride * self.unit());
-            return self.cursor.set(Cursor { first: cursor.first + len, start, rows_left: cursor.rows_left - 1 });
+            return self.cursor.set(Cursor {
+                first: cursor.first + len,
+                start,
+                rows_left: cursor.rows_left - 1,
+            });
         }
         let mut rest = index / len;
         let (first, mut position, mut rows_left) = (rest * len, 0, None);
@@ -140,7 +171,11 @@ impl Walk {
             position += along as isize * stride;
             rows_left.get_or_insert(len - along);
         }
-        self.cursor.set(Cursor { first, start: self.start.wrapping_offset(position * self.unit()), rows_left: rows_left.unwrap_or(1) });
+        self.cursor.set(Cursor {
+            first,
+            start: self.start.wrapping_offset(position * self.unit()),
+            rows_left: rows_left.unwrap_or(1),
+        });
     }
 
     /// Cuts `range` into rectangles, and passes each with the number of elements before it.
@@ -153,7 +188,8 @@ impl Walk {
             let (start, cols_left, rows_left) = self.locate(index);
             let wanted = range.end - index;
             let whole_rows = cols_left == len && wanted > len;
-            let (rows, cols) = if whole_rows { (rows_left.min(wanted / len), len) } else { (1, cols_left.min(wanted)) };
+            let (rows, cols) =
+                if whole_rows { (rows_left.min(wanted / len), len) } else { (1, cols_left.min(wanted)) };
             visit(&Rect { start, rows, cols, row_stride, col_stride }, index - range.start);
             index += rows * cols;
         }
@@ -192,7 +228,7 @@ impl Walk {
             let (start, cols_left, _) = self.locate(range.start);
             if cols_left >= range.len() {
                 // SAFETY: the caller's promise.
-                unsafe { fill(&Rect { start, rows: 1, cols: CHUNK, row_stride: 0, col_stride: 0 }, self.size, spare) };
+                unsafe { fill(&Rect::splat(start), self.size, spare) };
                 return Source { start: spare, step: 0 };
             }
         }

@@ -23,7 +23,10 @@ impl DeviceBuffer {
         // The largest size a driver reports is often well below what works, so only the total counts.
         let bytes = len.checked_mul(size).filter(|&bytes| bytes <= context.limits.memory_bytes);
         let Some((bytes, capacity)) = bytes.and_then(|bytes| Some((bytes, size_class(bytes)?))) else {
-            return Err(Error::OutOfMemory { device: context.name.clone(), bytes: len as u128 * size as u128 });
+            return Err(Error::OutOfMemory {
+                device: context.name.clone(),
+                bytes: len as u128 * size as u128,
+            });
         };
         // Rounding is for reuse, and must not be what makes a huge array fail.
         let capacity = if capacity > context.limits.memory_bytes / 8 { bytes } else { capacity };
@@ -31,9 +34,17 @@ impl DeviceBuffer {
             Some(mem) => mem,
             None => {
                 // Drivers that use host memory may abort if a deferred allocation fails.
-                let eager = if context.limits.is_gpu { cl::MemFlags::empty() } else { cl::MEM_ALLOC_HOST_PTR };
+                let eager =
+                    if context.limits.is_gpu { cl::MemFlags::empty() } else { cl::MEM_ALLOC_HOST_PTR };
                 // SAFETY: no host memory is lent to the driver.
-                let mem = unsafe { cl::create_buffer::<_, u8>(&context.handles()?.context, cl::MEM_READ_WRITE | eager, capacity, None) };
+                let mem = unsafe {
+                    cl::create_buffer::<_, u8>(
+                        &context.handles()?.context,
+                        cl::MEM_READ_WRITE | eager,
+                        capacity,
+                        None,
+                    )
+                };
                 context.backlog.lock().fresh_bytes += bytes;
                 mem.map_err(context.failure("allocate a buffer", bytes))?
             }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::discover::{Limits, text};
 use super::schedule::Plan;
 use super::transfer::Staging;
-use super::{DeviceBuffer, program, render};
+use super::{DeviceBuffer, program, render, schedule_lanes};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::memory::{Counters, Pool, Stats};
@@ -57,7 +57,11 @@ pub(super) struct Backlog {
 impl Context {
     pub(super) fn new(device: DeviceId, limits: Limits) -> Arc<Context> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let pool_limit = if limits.shares_memory { (limits.memory_bytes / 4).min(2 << 30) } else { limits.memory_bytes / 4 };
+        let pool_limit = if limits.shares_memory {
+            (limits.memory_bytes / 4).min(2 << 30)
+        } else {
+            limits.memory_bytes / 4
+        };
         Arc::new(Context {
             id: NEXT_ID.fetch_add(1, Relaxed),
             name: text(device, ffi::CL_DEVICE_NAME),
@@ -83,20 +87,32 @@ impl Context {
     pub fn handles(&self) -> Result<&Handles> {
         let open = || {
             let context = cl::create_context(None, &[self.device], None, None)?;
-            let queue = cl::create_command_queue(&context, self.device, None)?;
+            let queue = std::thread::scope(|scope| {
+                if self.name.starts_with("NVIDIA") {
+                    // The driver's first program loads its compiler, which can overlap with this.
+                    let empty = b".version 7.0\n.target sm_50\n.address_size 64\n\0";
+                    _ = std::thread::Builder::new().spawn_scoped(scope, || {
+                        cl::create_program_with_binary(&context, &[self.device], &[empty]).is_ok()
+                    });
+                }
+                cl::create_command_queue(&context, self.device, None)
+            })?;
             Ok(Handles { context, queue })
         };
-        self.handles.get_or_init(|| open().map_err(self.failure("open the device", 0))).as_ref().map_err(Error::clone)
+        self.handles
+            .get_or_init(|| open().map_err(self.failure("open the device", 0)))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     /// Turns the driver's error from an action that needed `bytes` of memory into ours.
     pub(super) fn failure(&self, action: &'static str, bytes: usize) -> impl Fn(cl::Error) -> Error {
         move |error| match error.api_status() {
-            Some(Status::CL_MEM_OBJECT_ALLOCATION_FAILURE | Status::CL_INVALID_BUFFER_SIZE | Status::CL_OUT_OF_HOST_MEMORY)
-                if bytes > 0 =>
-            {
-                Error::OutOfMemory { device: self.name.clone(), bytes: bytes as u128 }
-            }
+            Some(
+                Status::CL_MEM_OBJECT_ALLOCATION_FAILURE
+                | Status::CL_INVALID_BUFFER_SIZE
+                | Status::CL_OUT_OF_HOST_MEMORY,
+            ) if bytes > 0 => Error::OutOfMemory { device: self.name.clone(), bytes: bytes as u128 },
             status => {
                 let status = status.map_or_else(|| error.to_string(), |status| format!("{status:?}"));
                 Error::Driver { device: self.name.clone(), action, status }
@@ -122,6 +138,15 @@ impl Context {
         *self.staging.lock() = None;
     }
 
+    /// See [`schedule_lanes::segment`].
+    pub fn segment(&self, kernel: &Kernel) -> Option<usize> {
+        schedule_lanes::segment(kernel, &self.limits)
+    }
+
+    pub fn longest_held_lane(&self) -> usize {
+        schedule_lanes::longest_held_lane(&self.limits)
+    }
+
     /// The source of the program specialised for `kernel`.
     pub fn source(&self, kernel: &Kernel) -> String {
         let plan = Plan::new(kernel, &self.limits);
@@ -136,12 +161,21 @@ impl Context {
         let handles = self.handles()?;
         let plan = Plan::new(kernel, &self.limits);
         let words = |specialised| plan.words(kernel, specialised);
-        let (program, words) = program::find(self, kernel, &plan).map(|(program, specialised)| (program, words(specialised)))?;
-        let failure = self.failure("launch a kernel", buffers.iter().map(|buffer| buffer.bytes()).max().unwrap_or(0));
+        let (program, words) =
+            program::find(self, kernel, &plan).map(|(program, specialised)| (program, words(specialised)))?;
+        let failure =
+            self.failure("launch a kernel", buffers.iter().map(|buffer| buffer.bytes()).max().unwrap_or(0));
 
         let spilled = plan.recipe.spills(words.len(), &self.limits).then(|| {
             // SAFETY: the words are copied before the call returns.
-            unsafe { cl::create_buffer(&handles.context, cl::MEM_READ_ONLY | cl::MEM_COPY_HOST_PTR, words.len(), Some(&words)) }
+            unsafe {
+                cl::create_buffer(
+                    &handles.context,
+                    cl::MEM_READ_ONLY | cl::MEM_COPY_HOST_PTR,
+                    words.len(),
+                    Some(&words),
+                )
+            }
         });
         let spilled = spilled.transpose().map_err(&failure)?;
         let words = match &spilled {
@@ -149,7 +183,7 @@ impl Context {
             // SAFETY: the words outlive the argument, and have the layout of the program's struct.
             None => unsafe { ArgVal::from_raw(size_of_val(&words[..]), words.as_ptr().cast(), false) },
         };
-        let arguments = buffers.iter().map(|buffer| ArgVal::mem(buffer.mem())).chain([words]);
+        let arguments = plan.recipe.buffers().map(|slot| ArgVal::mem(buffers[slot].mem())).chain([words]);
         let group = plan.recipe.schedule.group;
         // SAFETY: the caller's promise.
         unsafe { program.launch(&handles.queue, arguments, plan.groups * group, group) }.map_err(&failure)?;
@@ -163,11 +197,13 @@ impl Context {
         let Ok(Handles { queue, .. }) = self.handles() else { return };
         let mut backlog = self.backlog.lock();
         backlog.launches += 1;
-        let is_full = backlog.launches >= LAUNCHES_PER_MARKER || backlog.fresh_bytes >= FRESH_BYTES_PER_MARKER;
+        let is_full =
+            backlog.launches >= LAUNCHES_PER_MARKER || backlog.fresh_bytes >= FRESH_BYTES_PER_MARKER;
         let mut earlier = None;
         if is_full {
             let mut marker = Event::null();
-            let marked = cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()));
+            let marked =
+                cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()));
             earlier = std::mem::take(&mut *backlog).marker;
             backlog.marker = marked.is_ok().then_some(marker);
         }

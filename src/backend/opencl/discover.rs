@@ -27,13 +27,16 @@ pub(crate) struct Limits {
 impl Limits {
     pub(super) fn of(device: DeviceId) -> Limits {
         let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
-        let group = number(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(number(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
+        let group =
+            number(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(number(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
         Limits {
             is_gpu: number(ffi::CL_DEVICE_TYPE) as u64 & (ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_CPU)
                 == ffi::CL_DEVICE_TYPE_GPU,
             shares_memory: number(ffi::CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
             has_f64: text(device, ffi::CL_DEVICE_EXTENSIONS).contains("cl_khr_fp64"),
-            exact_division: number(ffi::CL_DEVICE_SINGLE_FP_CONFIG) as u64 & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            exact_division: number(ffi::CL_DEVICE_SINGLE_FP_CONFIG) as u64
+                & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+                != 0,
             compute_units: number(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).max(1),
             group: 1 << group.clamp(1, 1024).ilog2(),
             local_bytes: number(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
@@ -48,7 +51,9 @@ fn number(device: DeviceId, request: u32) -> u64 {
     match cl::get_device_info_raw(device, request).unwrap_or_default().as_slice() {
         bytes @ [_, _, _, _] => bytemuck::pod_read_unaligned::<u32>(bytes).into(),
         bytes if bytes.len() == 8 => bytemuck::pod_read_unaligned(bytes),
-        bytes => bytes.get(..size_of::<usize>()).map_or(0, |first| bytemuck::pod_read_unaligned::<usize>(first) as u64),
+        bytes => bytes
+            .get(..size_of::<usize>())
+            .map_or(0, |first| bytemuck::pod_read_unaligned::<usize>(first) as u64),
     }
 }
 
@@ -63,8 +68,14 @@ pub(super) fn obstacle(device: DeviceId) -> Option<&'static str> {
     let obstacles = [
         (number(device, ffi::CL_DEVICE_AVAILABLE) == 0, "it is not available"),
         (number(device, ffi::CL_DEVICE_COMPILER_AVAILABLE) == 0, "it has no compiler"),
-        (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"), "it is older than OpenCL 1.2"),
-        ((number(device, ffi::CL_DEVICE_ENDIAN_LITTLE) != 0) != cfg!(target_endian = "little"), "its byte order differs"),
+        (
+            version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"),
+            "it is older than OpenCL 1.2",
+        ),
+        (
+            (number(device, ffi::CL_DEVICE_ENDIAN_LITTLE) != 0) != cfg!(target_endian = "little"),
+            "its byte order differs",
+        ),
     ];
     obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
@@ -91,13 +102,16 @@ fn discover() -> Discovery {
     for platform in platforms {
         let devices = cl::get_device_ids(platform, Some(cl::DeviceType::ALL), None).unwrap_or_default();
         if devices.is_empty() {
-            let name = cl::get_platform_info(platform, cl::PlatformInfo::Name).map(String::from).unwrap_or_default();
+            let name =
+                cl::get_platform_info(platform, cl::PlatformInfo::Name).map(String::from).unwrap_or_default();
             found.notes.push(format!("the OpenCL driver {name:?} lists no device"));
         }
         for device in devices {
             match obstacle(device) {
                 None => found.devices.push(Context::new(device, Limits::of(device))),
-                Some(reason) => found.notes.push(format!("{} is skipped: {reason}", text(device, ffi::CL_DEVICE_NAME))),
+                Some(reason) => {
+                    found.notes.push(format!("{} is skipped: {reason}", text(device, ffi::CL_DEVICE_NAME)))
+                }
             }
         }
     }
@@ -117,7 +131,11 @@ fn keeping_driver_list<R>(load: impl FnOnce() -> R) -> R {
         if !list.is_null() {
             let before = std::ffi::CStr::from_ptr(list).to_owned();
             let loaded = load();
-            let separators = before.to_bytes().iter().enumerate().filter(|&(at, &byte)| byte == b':' && *list.add(at) == 0);
+            let separators = before
+                .to_bytes()
+                .iter()
+                .enumerate()
+                .filter(|&(at, &byte)| byte == b':' && *list.add(at) == 0);
             separators.for_each(|(at, &byte)| *list.add(at) = byte as _);
             return loaded;
         }
@@ -130,14 +148,20 @@ fn platforms() -> Vec<PlatformId> {
     // SAFETY: with no room for entries, the call writes only the count.
     let status = unsafe { ffi::clGetPlatformIDs(0, std::ptr::null_mut(), &mut count) };
     // ocl's own listing retries for ten seconds when there is no driver.
-    if status != ffi::CL_SUCCESS || count == 0 { Vec::new() } else { cl::get_platform_ids().unwrap_or_default() }
+    if status != ffi::CL_SUCCESS || count == 0 {
+        Vec::new()
+    } else {
+        cl::get_platform_ids().unwrap_or_default()
+    }
 }
 
 fn why_no_platform() -> &'static str {
     #[cfg(target_os = "linux")]
     {
         // SAFETY: the names are C strings, and with RTLD_NOLOAD no library's code runs.
-        let is_open = |name: &std::ffi::CStr| unsafe { !libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null() };
+        let is_open = |name: &std::ffi::CStr| unsafe {
+            !libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null()
+        };
         if !is_open(c"libOpenCL.so.1") && !is_open(c"libOpenCL.so") {
             return "the OpenCL loader, libOpenCL.so.1, is not installed (on Debian and Ubuntu: ocl-icd-libopencl1)";
         }

@@ -32,7 +32,8 @@ impl DiskCache {
                 Some(folder) => std::path::absolute(folder).ok()?,
                 None => dirs::cache_dir()?.join("ndfuse"),
             };
-            let warn = |error: &io::Error| log::warn!("not caching programs in {}: {error}", folder.display());
+            let warn =
+                |error: &io::Error| log::warn!("not caching programs in {}: {error}", folder.display());
             DiskCache::open(&folder, MAX_BYTES).inspect_err(warn).ok()
         });
         CACHE.as_ref()
@@ -72,7 +73,9 @@ impl DiskCache {
     pub fn load(&self, key: u128) -> Option<Vec<u8>> {
         let mut file = File::open(self.path(key)).ok()?;
         let (mut checksum, mut binary) = ([0; 16], Vec::new());
-        let read = file.read_exact(&mut checksum).and_then(|()| (&file).take(self.max_bytes).read_to_end(&mut binary));
+        let read = file
+            .read_exact(&mut checksum)
+            .and_then(|()| (&file).take(self.max_bytes).read_to_end(&mut binary));
         if read.is_err() || checksum != DiskCache::checksum(key, &binary) {
             log::warn!("ignoring the damaged cache entry {}", self.path(key).display());
             return None;
@@ -85,7 +88,8 @@ impl DiskCache {
     pub fn store(&self, key: u128, binary: &[u8]) {
         let write = || -> io::Result<()> {
             // A file left by a crash has the usual extension, so that eviction removes it in time.
-            let mut file = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.folder)?;
+            let mut file =
+                tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.folder)?;
             file.write_all(&DiskCache::checksum(key, binary))?;
             file.write_all(binary)?;
             file.persist(self.path(key))?;
@@ -131,7 +135,8 @@ mod tests {
         fs::write(cache.folder.join("notes.txt"), "mine").unwrap();
         for key in 0..100 {
             cache.store(key, &[7; 500]);
-            let total: u64 = fs::read_dir(&cache.folder).unwrap().map(|e| e.unwrap().metadata().unwrap().len()).sum();
+            let total: u64 =
+                fs::read_dir(&cache.folder).unwrap().map(|e| e.unwrap().metadata().unwrap().len()).sum();
             assert!(total <= 10_004, "{total} bytes");
         }
         assert!((0..100).filter_map(|key| cache.load(key)).count() >= 15);

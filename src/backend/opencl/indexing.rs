@@ -7,6 +7,7 @@
 
 use smallvec::SmallVec;
 
+use super::schedule_lanes::SEGMENT;
 use crate::dtype::DType;
 use crate::kernel::{Access, Kernel};
 use crate::layout::Dims;
@@ -21,8 +22,13 @@ pub(super) enum Size {
     /// A number to divide by, for which the program also gets a macro `BY_name`.
     NamedDivisor(&'static str),
     /// The number of elements inside an axis.
-    Inside { axis: usize },
-    Factor { access: usize, axis: usize },
+    Inside {
+        axis: usize,
+    },
+    Factor {
+        access: usize,
+        axis: usize,
+    },
 }
 
 impl Size {
@@ -130,7 +136,8 @@ impl Indices<'_> {
             return Packing::Scattered;
         }
         let is_covered = |axis| axis == last || (is_linear && self.axes[index].contains(&axis));
-        let keeps_alignment = |(axis, stride): (usize, &isize)| is_covered(axis) || stride % width as isize == 0;
+        let keeps_alignment =
+            |(axis, stride): (usize, &isize)| is_covered(axis) || stride % width as isize == 0;
         let can_align = access.buffer.is_some() && access.strides.iter().enumerate().all(keeps_alignment);
         match access.strides[last] {
             1 if can_align && access.offset.is_multiple_of(width) => Packing::Dense,
@@ -143,8 +150,12 @@ impl Indices<'_> {
     pub fn route(&self, number: usize, along: usize, width: usize, sizes: &mut SizeList) -> Route {
         let access = &self.kernel.accesses[number];
         let mut terms = SmallVec::new();
-        for index in 0..self.axes.len() {
-            for (axis, inside, factor) in self.factors(access, index).filter(|&(_, _, factor)| factor != 0) {
+        // Segments count as one more index, of one axis after the domain's own.
+        let segments =
+            |index| (index == SEGMENT).then_some((self.kernel.shape.len(), 1, access.segment_stride));
+        for index in 0..=SEGMENT {
+            let own = (index < self.axes.len()).then(|| self.factors(access, index)).into_iter().flatten();
+            for (axis, inside, factor) in own.chain(segments(index)).filter(|&(_, _, factor)| factor != 0) {
                 if inside > 1 {
                     sizes.add(Size::Inside { axis }, inside);
                 }
@@ -159,7 +170,13 @@ impl Indices<'_> {
                 terms.push(Term { index, axis, divided: inside > 1, factor });
             }
         }
-        Route { buffer: access.buffer, dtype: access.dtype, terms, along, packing: self.packing(access, along, width) }
+        Route {
+            buffer: access.buffer,
+            dtype: access.dtype,
+            terms,
+            along,
+            packing: self.packing(access, along, width),
+        }
     }
 }
 
@@ -171,7 +188,11 @@ mod tests {
         for divisor in (1..2000).chain([65535, 65536, 65537, 1_000_003, (1 << 30) + 1, top]) {
             let magic = super::magic(divisor);
             for i in [0, divisor - 1, divisor, top / divisor * divisor - 1, top / divisor * divisor, top] {
-                assert_eq!((((i * (magic & 0xFFFF_FFFF)) >> 32) + i) >> (magic >> 32), i / divisor, "{i} / {divisor}");
+                assert_eq!(
+                    (((i * (magic & 0xFFFF_FFFF)) >> 32) + i) >> (magic >> 32),
+                    i / divisor,
+                    "{i} / {divisor}"
+                );
             }
         }
     }

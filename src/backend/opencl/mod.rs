@@ -10,8 +10,10 @@ mod disk_cache;
 mod indexing;
 mod program;
 mod render;
+mod render_lanes;
 mod scalar;
 mod schedule;
+mod schedule_lanes;
 mod transfer;
 
 pub(crate) use buffer::DeviceBuffer;

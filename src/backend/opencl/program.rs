@@ -6,7 +6,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use memoize::memoize;
-use ocl::core::{self as cl, ArgVal, CommandQueue, ProgramBuildInfo, ProgramBuildInfoResult, ProgramInfo, ProgramInfoResult};
+use ocl::core::{
+    self as cl, ArgVal, CommandQueue, ProgramBuildInfo, ProgramBuildInfoResult, ProgramInfo,
+    ProgramInfoResult,
+};
 use ocl::ffi;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHasher};
@@ -39,13 +42,30 @@ struct Entry {
 impl Program {
     /// # Safety
     /// The program must stay inside its buffers when run with these arguments.
-    pub unsafe fn launch<'a>(&self, queue: &CommandQueue, arguments: impl Iterator<Item = ArgVal<'a>>, items: usize, group: usize) -> cl::Result<()> {
+    pub unsafe fn launch<'a>(
+        &self,
+        queue: &CommandQueue,
+        arguments: impl Iterator<Item = ArgVal<'a>>,
+        items: usize,
+        group: usize,
+    ) -> cl::Result<()> {
         let mut entry = self.entry.lock();
         for (index, argument) in (0..).zip(arguments) {
             cl::set_kernel_arg(&entry.kernel, index, argument)?;
         }
         // SAFETY: the caller's promise.
-        unsafe { cl::enqueue_kernel(queue, &entry.kernel, 1, None, &[items, 1, 1], Some([group, 1, 1]), NO_EVENTS, NO_EVENT) }?;
+        unsafe {
+            cl::enqueue_kernel(
+                queue,
+                &entry.kernel,
+                1,
+                None,
+                &[items, 1, 1],
+                Some([group, 1, 1]),
+                NO_EVENTS,
+                NO_EVENT,
+            )
+        }?;
         if std::mem::take(&mut entry.compiles_at_launch) {
             _ = cl::finish(queue);
         }
@@ -93,7 +113,7 @@ static MEMO: Mutex<()> = Mutex::new(());
 /// Hashes a kernel's code and the directions of its accesses, but no lengths.
 fn expression_hash(context: &Context, kernel: &Kernel) -> u64 {
     let mut hasher = FxHasher::default();
-    (context.id, &kernel.code.instrs, &kernel.stores).hash(&mut hasher);
+    (context.id, &kernel.code.instrs, &kernel.code.folds, &kernel.stores).hash(&mut hasher);
     for access in &kernel.accesses {
         access.strides.iter().for_each(|&stride| stride.clamp(-2, 2).hash(&mut hasher));
     }
@@ -112,7 +132,10 @@ pub(super) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(A
             known.push(special.hash);
         }
         let specialised = known.contains(&special.hash);
-        (slot(Arc::new(if specialised { special } else { Key::new(context, &plan.recipe, None) })), specialised)
+        (
+            slot(Arc::new(if specialised { special } else { Key::new(context, &plan.recipe, None) })),
+            specialised,
+        )
     };
     let mut slot = slot.lock();
     let program = match &*slot {
@@ -134,16 +157,29 @@ pub(super) fn build(context: &Context, source: &str) -> Result<Program> {
 
 fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
     let (started, device, handles) = (Instant::now(), context.device, context.handles()?);
-    let options = if context.limits.exact_division { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
+    let options =
+        if context.limits.exact_division { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
     let link = |program: &cl::Program| {
         // SAFETY: the handles are valid, and without a callback the call returns when it is done.
         // ocl's wrapper reports success when a build fails with an empty log.
-        unsafe { ffi::clBuildProgram(program.as_ptr(), 1, &device.as_raw(), options.as_ptr(), None, std::ptr::null_mut()) }
+        unsafe {
+            ffi::clBuildProgram(
+                program.as_ptr(),
+                1,
+                &device.as_raw(),
+                options.as_ptr(),
+                None,
+                std::ptr::null_mut(),
+            )
+        }
     };
 
     let cache = DiskCache::global().map(|cache| {
         let versions = [ffi::CL_DEVICE_VERSION, ffi::CL_DRIVER_VERSION].map(|request| text(device, request));
-        (cache, DiskCache::key(&[source, &options.to_string_lossy(), &context.name, &versions[0], &versions[1]]))
+        (
+            cache,
+            DiskCache::key(&[source, &options.to_string_lossy(), &context.name, &versions[0], &versions[1]]),
+        )
     });
     if let Some(binary) = cache.and_then(|(cache, key)| cache.load(key))
         && let Ok(program) = cl::create_program_with_binary(&handles.context, &[device], &[&binary])
@@ -156,7 +192,8 @@ fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
 
     let failed = |log: String| Error::Build { device: context.name.clone(), log };
     let text = CString::new(source).map_err(|_| failed("the source contains a NUL character".into()))?;
-    let program = cl::create_program_with_source(&handles.context, &[text]).map_err(context.failure("create a program", 0))?;
+    let program = cl::create_program_with_source(&handles.context, &[text])
+        .map_err(context.failure("create a program", 0))?;
     let status = on_large_stack(|| link(&program));
     if status != ffi::CL_SUCCESS {
         return Err(failed(match cl::get_program_build_info(&program, device, ProgramBuildInfo::BuildLog) {
@@ -168,7 +205,8 @@ fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
     log::debug!("built a program for {} in {:.1?}", context.name, started.elapsed());
     log::trace!("{source}");
     if let Some((cache, key)) = cache
-        && let Ok(ProgramInfoResult::Binaries(binaries)) = on_large_stack(|| cl::get_program_info(&program, ProgramInfo::Binaries))
+        && let Ok(ProgramInfoResult::Binaries(binaries)) =
+            on_large_stack(|| cl::get_program_info(&program, ProgramInfo::Binaries))
         && let [binary] = &binaries[..]
     {
         cache.store(key, binary);
@@ -185,4 +223,18 @@ fn on_large_stack<R: Send>(compile: impl Fn() -> R + Sync) -> R {
             Err(_) => compile(),
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_failed_build_carries_the_log() {
+        for context in &super::super::discovered().devices {
+            let error = super::build(context, "kernel void run() { no_such_name = 1; }").err().unwrap();
+            assert!(
+                matches!(&error, crate::Error::Build { log, .. } if log.contains("no_such_name")),
+                "{error}"
+            );
+        }
+    }
 }

@@ -7,27 +7,46 @@ use super::indexing::{Factor, Packing, Route, Size, Sizes, Term};
 use super::scalar::{Functions, c_type, from_bits, raw_type};
 use super::schedule::{COL, ROW, Recipe, Tiling};
 use crate::dtype::DType;
-use crate::kernel::{Kind, Value};
+use crate::kernel::{Instr, Kind, Value};
 
 const COMMON: &str = include_str!("../../../kernels/common.cl");
 const MAP: &str = include_str!("../../../kernels/map.cl");
 const TILE: &str = include_str!("../../../kernels/tile.cl");
+const LANES: &str = include_str!("../../../kernels/lanes.cl");
 
 /// The program's source: specialised if `sizes` are given, else taking them as arguments.
 pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) -> String {
     let (indices, template): (&[&str], _) = match recipe.schedule.tiling {
         Tiling::Map { .. } => (&["i"], MAP),
         Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
+        Tiling::Lanes(_) => (&["row", "position", "segment"], LANES),
     };
-    let mut writer = Writer { recipe, indices, defines: String::new(), functions: Functions::default() };
+    let mut writer = Writer {
+        recipe,
+        indices,
+        defines: String::new(),
+        declarations: String::new(),
+        functions: Functions::default(),
+    };
     let mut slots = writer.interface(sizes, limits);
     slots.extend(match recipe.schedule.tiling {
         Tiling::Map { packs } => writer.map(packs),
-        Tiling::Tile { rows, cols, down_first } => writer.tile(rows, cols, down_first),
+        Tiling::Tile { rows, cols } => writer.tile(rows, cols),
+        Tiling::Lanes(ref teams) => writer.lanes(teams),
     });
-    let uses_f64 = recipe.instrs.iter().any(|instr| instr.dtype.part() == DType::F64);
+    let uses_f64 = recipe
+        .instrs
+        .iter()
+        .chain(recipe.folds.iter().flat_map(|fold| &fold.combine.code.instrs))
+        .any(|instr| instr.dtype.part() == DType::F64);
     let extension = if uses_f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" };
-    format!("{extension}{}\n{COMMON}\n{}\n{}", writer.defines, writer.functions.definitions(), fill(template, &slots))
+    format!(
+        "{extension}{}\n{COMMON}\n{}{}\n{}",
+        writer.defines,
+        writer.functions.definitions(),
+        writer.declarations,
+        fill(template, &slots)
+    )
 }
 
 /// Generated lines, by the name of the template line they replace.
@@ -40,7 +59,8 @@ pub(super) fn fill(template: &str, slots: &[(&str, Vec<String>)]) -> String {
             text.extend([line, "\n"]);
             continue;
         };
-        let (_, lines) = slots.iter().find(|slot| slot.0 == name).expect("every slot of a template is filled");
+        let (_, lines) =
+            slots.iter().find(|slot| slot.0 == name).expect("every slot of a template is filled");
         lines.iter().for_each(|line| text.extend([indent, line, "\n"]));
     }
     text
@@ -52,7 +72,9 @@ pub(super) struct Writer<'a> {
     /// The names of the flat indices.
     indices: &'a [&'a str],
     defines: String,
-    pub functions: Functions,
+    functions: Functions,
+    /// What goes between the scalar functions and the kernel.
+    pub declarations: String,
 }
 
 fn size_name(size: Size) -> String {
@@ -81,13 +103,20 @@ impl Writer<'_> {
 
         let mut arguments = Vec::new();
         let mut argument = |declaration: String, convert: &dyn Fn(&str) -> String| {
-            arguments.push(format!("const {declaration} = {};", convert(&format!("WORD({})", arguments.len()))));
+            arguments
+                .push(format!("const {declaration} = {};", convert(&format!("WORD({})", arguments.len()))));
         };
         for access in 0..schedule.routes.len() {
             argument(format!("index_t offset{access}"), &str::to_owned);
         }
-        for (value, instr) in recipe.instrs.iter().enumerate().filter(|(_, instr)| matches!(instr.kind, Kind::Scalar(_))) {
+        for (value, instr) in
+            recipe.instrs.iter().enumerate().filter(|(_, instr)| matches!(instr.kind, Kind::Scalar(_)))
+        {
             argument(format!("{} s{value}", c_type(instr.dtype)), &|word| from_bits(instr.dtype, word));
+        }
+        for (number, fold) in recipe.folds.iter().enumerate() {
+            (0..fold.combine.code.scalars.len())
+                .for_each(|k| argument(format!("ulong fold{number}_word{k}"), &str::to_owned));
         }
         for (index, &size) in schedule.sizes.iter().enumerate() {
             let name = size_name(size);
@@ -104,10 +133,14 @@ impl Writer<'_> {
         }
         for (access, route) in schedule.routes.iter().enumerate() {
             let terms: String = route.terms.iter().map(|term| self.term(access, term)).collect();
-            self.define(&format!("AT{access}({})", self.indices.join(", ")), format!("(offset{access}{terms})"));
+            self.define(
+                &format!("AT{access}({})", self.indices.join(", ")),
+                format!("(offset{access}{terms})"),
+            );
         }
 
-        let mut parameters: Vec<String> = (0..recipe.buffers()).map(|buffer| self.buffer_parameter(buffer)).collect();
+        let mut parameters: Vec<String> =
+            recipe.buffers().map(|buffer| self.buffer_parameter(buffer)).collect();
         if recipe.spills(arguments.len(), limits) {
             self.define("WORD(k)", "words[k]");
             parameters.push("global const ulong *words".into());
@@ -122,16 +155,19 @@ impl Writer<'_> {
     /// Not `restrict`, since an output may be an input's memory.
     fn buffer_parameter(&self, buffer: usize) -> String {
         let routes = &self.recipe.schedule.routes;
-        match routes.iter().position(|route| route.buffer == Some(buffer)) {
-            Some(access) if self.is_stored(access) => format!("global {} *b{buffer},", c_type(routes[access].dtype)),
-            Some(access) => format!("global const {} *b{buffer},", c_type(routes[access].dtype)),
-            None => format!("global const uchar *unused{buffer},"),
-        }
+        let mut accesses =
+            (0..routes.len()).filter(|&access| routes[access].buffer == Some(buffer)).peekable();
+        let element = accesses.peek().map_or("void", |&access| c_type(routes[access].dtype));
+        format!(
+            "global {}{element} *b{buffer},",
+            if accesses.any(|access| self.is_stored(access)) { "" } else { "const " }
+        )
     }
 
     fn term(&self, access: usize, term: &Term) -> String {
         let index = self.indices[term.index];
-        let quotient = if term.divided { format!("BY_INSIDE{}({index})", term.axis) } else { format!("({index})") };
+        let quotient =
+            if term.divided { format!("BY_INSIDE{}({index})", term.axis) } else { format!("({index})") };
         Writer::scaled(access, term, &quotient)
     }
 
@@ -139,7 +175,9 @@ impl Writer<'_> {
         match term.factor {
             Factor::Plus => format!(" + {quotient}"),
             Factor::Minus => format!(" - {quotient}"),
-            Factor::Size => format!(" + {quotient} * {}", size_name(Size::Factor { access, axis: term.axis })),
+            Factor::Size => {
+                format!(" + {quotient} * {}", size_name(Size::Factor { access, axis: term.axis }))
+            }
         }
     }
 
@@ -159,14 +197,16 @@ impl Writer<'_> {
     }
 
     /// The position of the first element of the current pack, or with `shift` of element `k`.
-    fn position(&self, access: usize, shift: bool) -> String {
+    pub fn position(&self, access: usize, shift: bool) -> String {
         let along = self.route(access).along;
-        let index = |(index, name): (usize, &&str)| format!("{name}{}", if shift && index == along { " + k" } else { "" });
+        let index = |(index, name): (usize, &&str)| {
+            format!("{name}{}", if shift && index == along { " + k" } else { "" })
+        };
         format!("AT{access}({})", self.indices.iter().enumerate().map(index).collect::<Vec<_>>().join(", "))
     }
 
     /// Moves element `k` of the current pack between memory at `position` and the private array.
-    fn assignment(&self, access: usize, position: &str) -> String {
+    pub fn assignment(&self, access: usize, position: &str) -> String {
         match self.route(access).buffer {
             Some(buffer) if self.is_stored(access) => format!("b{buffer}[{position}] = a{access}[e + k];"),
             Some(buffer) => format!("a{access}[e + k] = b{buffer}[{position}];"),
@@ -194,7 +234,10 @@ impl Writer<'_> {
             }
         };
         let (element, raw) = (c_type(route.dtype), raw_type(route.dtype.size() * self.recipe.schedule.width));
-        format!("{name}({element}, {raw}, WIDTH, a{access} + e, b{} + {first})", route.buffer.expect("packs are in memory"))
+        format!(
+            "{name}({element}, {raw}, WIDTH, a{access} + e, b{} + {first})",
+            route.buffer.expect("packs are in memory")
+        )
     }
 
     /// Declares the private array of an access. Elements past the end are computed too, from zeros.
@@ -203,14 +246,19 @@ impl Writer<'_> {
     }
 
     /// The expression for an instruction's value, given the names of other values.
-    pub fn expression(&mut self, value: Value, name: impl Fn(Value) -> String) -> Option<String> {
-        let instrs = &self.recipe.instrs;
+    pub fn expression(
+        &mut self,
+        instrs: &[Instr],
+        value: Value,
+        name: impl Fn(Value) -> String,
+    ) -> Option<String> {
         let instr = &instrs[value.index()];
         match instr.kind {
             Kind::Scalar(_) => Some(format!("s{}", value.0)),
             Kind::Constant(bits) => Some(from_bits(instr.dtype, &format!("{bits:#x}ul"))),
             Kind::Apply(op, _) => {
-                let args: Vec<_> = instr.args().iter().map(|&arg| (instrs[arg.index()].dtype, name(arg))).collect();
+                let args: Vec<_> =
+                    instr.args().iter().map(|&arg| (instrs[arg.index()].dtype, name(arg))).collect();
                 Some(self.functions.call(op, instr.dtype, &args))
             }
             _ => None,
@@ -226,12 +274,20 @@ impl Writer<'_> {
         };
         let mut compute = Vec::new();
         for (index, instr) in (0..).zip(&recipe.instrs) {
-            let expression = self.expression(Value(index), name);
-            compute.extend(expression.map(|expression| format!("const {} v{index} = {expression};", c_type(instr.dtype))));
+            let expression = self.expression(&recipe.instrs, Value(index), name);
+            compute.extend(
+                expression
+                    .map(|expression| format!("const {} v{index} = {expression};", c_type(instr.dtype))),
+            );
         }
-        compute.extend(recipe.stores.iter().map(|store| format!("a{}[e] = {};", store.access, name(store.value))));
+        compute.extend(
+            recipe.stores.iter().map(|store| format!("a{}[e] = {};", store.access, name(store.value))),
+        );
         vec![
-            ("arrays", self.loads().chain(self.stores()).map(|access| self.array(access, "PACKS * WIDTH")).collect()),
+            (
+                "arrays",
+                self.loads().chain(self.stores()).map(|access| self.array(access, "PACKS * WIDTH")).collect(),
+            ),
             ("compute", compute),
             ("store_pack", self.stores().map(|access| self.move_pack(access)).collect()),
         ]
@@ -248,14 +304,21 @@ impl Writer<'_> {
         slots
     }
 
-    fn tile(&mut self, rows: usize, cols: usize, down_first: bool) -> Slots {
+    fn tile(&mut self, rows: usize, cols: usize) -> Slots {
         self.define("TILE_ROWS", rows);
         self.define("TILE_COLS", cols);
-        self.define("DOWN_FIRST", u8::from(down_first));
+        self.define("STAGED", u8::from(self.recipe.schedule.routes.iter().any(|route| route.along == ROW)));
         let mut slots = self.elementwise();
-        let each = |along, line: &dyn Fn(usize) -> String| self.loads().filter(|&n| self.route(n).along == along).map(line).collect();
+        let each = |along, line: &dyn Fn(usize) -> String| {
+            self.loads().filter(|&n| self.route(n).along == along).map(line).collect()
+        };
         slots.extend([
-            ("tiles", each(ROW, &|n| format!("local {} tile{n}[TILE_COLS][TILE_ROWS + 1];", c_type(self.route(n).dtype)))),
+            (
+                "tiles",
+                each(ROW, &|n| {
+                    format!("local {} tile{n}[TILE_COLS][TILE_ROWS + 1];", c_type(self.route(n).dtype))
+                }),
+            ),
             ("load_crossing", each(ROW, &|n| self.move_pack(n))),
             ("load_pack", each(COL, &|n| self.move_pack(n))),
             ("write_tiles", each(ROW, &|n| format!("EACH(k, WIDTH) tile{n}[c][r + k] = a{n}[e + k];"))),

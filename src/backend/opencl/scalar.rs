@@ -47,7 +47,9 @@ impl Functions {
             Op::Complex => return format!("({})({})", c_type(to), list()),
             Op::Re => return format!("{first}.x"),
             Op::Im => return format!("{first}.y"),
-            Op::Cast | Op::Narrow => (format!("{}_{from}_to_{to}", op.name()), (&["x"][..], conversion(op, from, to))),
+            Op::Cast | Op::Narrow => {
+                (format!("{}_{from}_to_{to}", op.name()), (&["x"][..], conversion(op, from, to)))
+            }
             _ => {
                 let (parameters, text) = op.opencl(from).expect("the table defines every typed operation");
                 (format!("{}_{from}", op.name()), (parameters, text.to_owned()))
@@ -55,7 +57,8 @@ impl Functions {
         };
         let call = format!("{name}({})", list());
         self.0.entry(name).or_insert_with_key(|name| {
-            let parameters = args.iter().zip(parameters).map(|(arg, name)| format!("{} {name}", c_type(arg.0)));
+            let parameters =
+                args.iter().zip(parameters).map(|(arg, name)| format!("{} {name}", c_type(arg.0)));
             let (parameters, body) = (parameters.collect::<Vec<_>>().join(", "), instantiate(&text, from));
             let body = if body.contains("return") { body } else { format!("return {body};") };
             format!("{} {name}({parameters}) {{ {body} }}\n", c_type(to))
@@ -108,13 +111,21 @@ fn conversion(op: Op, from: DType, to: DType) -> String {
         (_, DType::F16, _) => "vload_half(0, (const private half *)&x)",
         (_, _, DType::F16) => "ushort bits; vstore_half_rte(x, 0, (private half *)&bits); return bits;",
         (_, DType::BF16, _) => "as_float((uint)x << 16)",
-        (_, _, DType::BF16) => "U bits = as_uint(x); return (x != x ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;",
+        (_, _, DType::BF16) => {
+            "U bits = as_uint(x); return (x != x ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;"
+        }
         (_, DType::F32 | DType::F64, _) if to.is_integer() => {
             // Drivers disagree on what the saturating conversions do near the bounds, and with NaN.
             let bits = 8 * to.size() - usize::from(to.is_signed());
             let (high, target) = (format!("{:#x}ul", u64::MAX >> (64 - bits)), c_type(to));
-            let (floor, low) = if to.is_signed() { (format!("-0x1p{bits}f"), format!("~{high}")) } else { ("0".into(), "0".into()) };
-            return format!("x >= 0x1p{bits}f ? ({target}){high} : x > {floor} ? ({target})x : x != x ? ({target})0 : ({target}){low}");
+            let (floor, low) = if to.is_signed() {
+                (format!("-0x1p{bits}f"), format!("~{high}"))
+            } else {
+                ("0".into(), "0".into())
+            };
+            return format!(
+                "x >= 0x1p{bits}f ? ({target}){high} : x > {floor} ? ({target})x : x != x ? ({target})0 : ({target}){low}"
+            );
         }
         _ => "x",
     };

@@ -6,7 +6,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Limits;
 use super::indexing::{Indices, Packing, Route, Size, SizeList, Sizes, magic};
-use crate::kernel::{Access, Instr, Kernel, Store};
+use super::schedule_lanes::{Teams, lanes};
+use crate::kernel::{Access, Fold, Instr, Kernel, Store};
 use crate::layout::Dims;
 
 /// The widest access there is.
@@ -18,12 +19,14 @@ const MAX_UNROLLED_CODE: usize = 160;
 /// Axes shorter than this are read well enough through the cache.
 const MIN_TILE: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) enum Tiling {
     /// See `map.cl`.
     Map { packs: usize },
     /// See `tile.cl`.
-    Tile { rows: usize, cols: usize, down_first: bool },
+    Tile { rows: usize, cols: usize },
+    /// See `lanes.cl`.
+    Lanes(Teams),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -44,18 +47,23 @@ pub(super) struct Schedule {
 pub(super) struct Recipe {
     pub instrs: Vec<Instr>,
     pub stores: SmallVec<[Store; 2]>,
-    pub scalars: usize,
+    pub folds: Vec<Fold>,
     pub schedule: Schedule,
 }
 
 impl Recipe {
-    pub fn buffers(&self) -> usize {
-        self.schedule.routes.iter().filter_map(|route| route.buffer).max().map_or(0, |last| last + 1)
+    /// The places in the launch of the buffers that the program takes.
+    pub fn buffers(&self) -> impl Iterator<Item = usize> + use<> {
+        let mut buffers: SmallVec<[usize; 8]> =
+            self.schedule.routes.iter().filter_map(|route| route.buffer).collect();
+        buffers.sort_unstable();
+        buffers.dedup();
+        buffers.into_iter()
     }
 
     /// Whether so many words must be passed in a buffer, because arguments have no room for them.
     pub fn spills(&self, words: usize, limits: &Limits) -> bool {
-        8 * (self.buffers() + words) > limits.argument_bytes.min(4096)
+        8 * (self.buffers().count() + words) > limits.argument_bytes.min(4096)
     }
 }
 
@@ -66,28 +74,37 @@ pub(super) struct Plan {
 }
 
 /// What each family of schedules decides.
-struct Choice<'a> {
-    tiling: Tiling,
-    group: usize,
-    width: usize,
-    indices: Indices<'a>,
+pub(super) struct Choice<'a> {
+    pub tiling: Tiling,
+    pub group: usize,
+    pub width: usize,
+    pub indices: Indices<'a>,
     /// For each access, the flat index that its packs run along.
-    along: Dims,
-    sizes: SizeList,
-    groups: usize,
+    pub along: Dims,
+    pub sizes: SizeList,
+    pub groups: usize,
 }
 
 impl Plan {
     pub fn new(kernel: &Kernel, limits: &Limits) -> Plan {
-        let Choice { tiling, group, width, indices, along, mut sizes, groups } =
-            tile(kernel, limits).unwrap_or_else(|| map(kernel, limits));
-        let routes = along.iter().enumerate().map(|(access, &along)| indices.route(access, along, width, &mut sizes)).collect();
+        let Choice { tiling, group, width, indices, along, mut sizes, groups } = if kernel.lane_rank > 0 {
+            lanes(kernel, limits)
+        } else {
+            tile(kernel, limits).unwrap_or_else(|| map(kernel, limits))
+        };
+        let routes = along
+            .iter()
+            .enumerate()
+            .map(|(access, &along)| indices.route(access, along, width, &mut sizes))
+            .collect();
         // The margin leaves room for work-items past the end.
         let furthest = kernel.accesses.iter().map(|access| kernel.layout(access).span().1).max().unwrap_or(0);
-        let wide = furthest.max(kernel.len()) >= (1 << 31) - (1 << 24);
+        let is_large = furthest.max(kernel.len()) >= (1 << 31) - (1 << 24);
+        // A stencil is short of instructions, and only 64-bit offsets fold into its loads.
+        let wide = is_large || (matches!(tiling, Tiling::Tile { .. }) && !along.contains(&ROW));
         let schedule = Schedule { tiling, group, width, wide, routes, sizes: sizes.names };
         let (instrs, stores) = (kernel.code.instrs.to_vec(), kernel.stores.clone());
-        let recipe = Arc::new(Recipe { instrs, stores, scalars: kernel.code.scalars.len(), schedule });
+        let recipe = Arc::new(Recipe { instrs, stores, folds: kernel.code.folds.clone(), schedule });
         Plan { recipe, sizes: sizes.values, groups }
     }
 
@@ -95,6 +112,7 @@ impl Plan {
     pub fn words(&self, kernel: &Kernel, specialised: bool) -> SmallVec<[u64; 16]> {
         let offsets = kernel.accesses.iter().map(|access| access.offset as u64);
         let mut words: SmallVec<[u64; 16]> = offsets.chain(kernel.code.scalars.iter().copied()).collect();
+        words.extend(kernel.code.folds.iter().flat_map(|fold| fold.combine.code.scalars.iter().copied()));
         let schedule = &self.recipe.schedule;
         for (name, &size) in schedule.sizes.iter().zip(&self.sizes).filter(|_| !specialised) {
             words.push(size as u64);
@@ -107,16 +125,21 @@ impl Plan {
 }
 
 /// The most elements per pack that no moving access needs more than one instruction for.
-fn widest_pack(kernel: &Kernel) -> usize {
-    let moves = |access: &&Access| access.buffer.is_some() && access.strides.iter().any(|&stride| stride != 0);
-    PACK_BYTES / kernel.accesses.iter().filter(moves).map(|access| access.dtype.size()).max().unwrap_or(PACK_BYTES)
+pub(super) fn widest_pack(kernel: &Kernel) -> usize {
+    let moves =
+        |access: &&Access| access.buffer.is_some() && access.strides.iter().any(|&stride| stride != 0);
+    PACK_BYTES
+        / kernel.accesses.iter().filter(moves).map(|access| access.dtype.size()).max().unwrap_or(PACK_BYTES)
 }
 
-/// Whether an access walks a long run of neighbours that packs of `width` would read piecemeal.
+/// Whether an access walks a long run of near neighbours that packs of `width` would read piecemeal.
 fn is_misaligned(indices: &Indices<'_>, access: &Access, along: usize, width: usize) -> bool {
     let run = indices.axes[along].last().map_or(1, |&axis| indices.kernel.shape[axis]);
     let is_packed = matches!(indices.packing(access, along, width), Packing::Dense | Packing::Reversed);
-    access.buffer.is_some() && indices.step(access, along).abs() == 1 && run >= 32 && !is_packed
+    access.buffer.is_some()
+        && (1..=16).contains(&indices.step(access, along).abs())
+        && run >= 32
+        && !is_packed
 }
 
 fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
@@ -126,11 +149,11 @@ fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
         (1, 1)
     } else if kernel.accesses.iter().any(|access| is_misaligned(&indices, access, 0, widest)) {
         // Neighbouring work-items then take neighbouring elements, which the hardware joins up.
-        (1, crate::tune("SPREAD", widest.clamp(2, 8)))
+        (1, widest.clamp(2, 8))
     } else {
-        (widest, crate::tune("PACKS", 1))
+        (widest, 1)
     };
-    let group = limits.group.min(crate::tune("GROUP", 256));
+    let group = limits.group.min(256);
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("LEN"), kernel.len());
     let (along, groups) = (smallvec![0; kernel.accesses.len()], kernel.len().div_ceil(group * packs * width));
@@ -149,31 +172,39 @@ fn shared_rows(kernel: &Kernel) -> Option<usize> {
     let axis = kernel.shape.len() - 2;
     let is_near = |a: &Access, b: &Access| {
         let apart = a.offset.abs_diff(b.offset);
-        a.buffer.is_some() && a.buffer == b.buffer && a.strides == b.strides && (cols / 2..=4 * a.strides[axis].unsigned_abs()).contains(&apart)
+        a.buffer.is_some()
+            && a.buffer == b.buffer
+            && a.strides == b.strides
+            && (cols / 2..=4 * a.strides[axis].unsigned_abs()).contains(&apart)
     };
     let is_shared = || kernel.accesses.iter().any(|a| kernel.accesses.iter().any(|b| is_near(a, b)));
-    (rows >= MIN_TILE && cols >= 512 && crate::tune("SROWS", 8) > 0 && is_shared()).then_some(axis)
+    (rows >= MIN_TILE && cols >= 512 && is_shared()).then_some(axis)
 }
 
 fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>> {
     let last = kernel.shape.len().checked_sub(1)?;
     let crossing = |index: usize| {
         let axis = kernel.crossing_axis(&kernel.accesses[index]);
-        axis.filter(|&axis| kernel.shape[axis].min(kernel.shape[last]) >= MIN_TILE && !kernel.is_stored(index))
+        axis.filter(|&axis| {
+            kernel.shape[axis].min(kernel.shape[last]) >= MIN_TILE && !kernel.is_stored(index)
+        })
     };
     let crossed = (0..kernel.accesses.len()).find_map(crossing);
     let axis = crossed.or_else(|| shared_rows(kernel)).filter(|_| kernel.len() >= MIN_PACKED)?;
     let staged = || (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis));
 
     let side = |len: usize, most: usize| len.next_power_of_two().min(most);
-    let (most_rows, most_cols) = if crossed.is_some() { (64, 64) } else { (crate::tune("SROWS", 8), crate::tune("SCOLS", 256)) };
+    let (most_rows, most_cols) = if crossed.is_some() { (64, 64) } else { (8, 256) };
     let (mut rows, mut cols) = (side(kernel.shape[axis], most_rows), side(kernel.shape[last], most_cols));
     let staged_bytes: usize = staged().map(|index| kernel.accesses[index].dtype.size()).sum();
     let all_bytes: usize = kernel.accesses.iter().map(|access| access.dtype.size()).sum();
-    let group = limits.group.min(if crossed.is_some() { 512 } else { crate::tune("SGROUP", 256) });
+    let group = limits.group.min(if crossed.is_some() { 512 } else { 256 });
+    (rows, cols) = (rows.min(group), cols.min(group));
     // Each element that a work-item holds takes registers and another copy of the code.
-    let most_held = (crate::tune("HELD", 256) / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);
-    while (rows + 1) * cols * staged_bytes > limits.local_bytes.min(40 << 10) || rows * cols > group * most_held {
+    let most_held = (256 / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);
+    while (rows + 1) * cols * staged_bytes > limits.local_bytes.min(40 << 10)
+        || rows * cols > group * most_held
+    {
         *if rows >= cols { &mut rows } else { &mut cols } /= 2;
     }
     if rows.min(cols) < 2 {
@@ -186,16 +217,19 @@ fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>> {
     staged().for_each(|index| along[index] = ROW);
     let widest = widest_pack(kernel).min(rows).min(cols);
     let is_aligned = [ROW, COL].iter().all(|&index| indices.len(index).is_multiple_of(widest))
-        && !kernel.accesses.iter().zip(&along).any(|(access, &along)| is_misaligned(&indices, access, along, widest));
+        && !kernel
+            .accesses
+            .iter()
+            .zip(&along)
+            .any(|(access, &along)| is_misaligned(&indices, access, along, widest));
     let width = if is_aligned { widest } else { 1 };
 
-    let down_first = crate::tune("DOWN", 0) == 1;
     let (down, across) = (indices.len(ROW).div_ceil(rows), indices.len(COL).div_ceil(cols));
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("ROWS"), indices.len(ROW));
     sizes.add(Size::Named("COLS"), indices.len(COL));
-    sizes.add(Size::NamedDivisor("TILES_FAST"), if down_first { down } else { across });
-    sizes.add(Size::NamedDivisor("TILES_SLOW"), if down_first { across } else { down });
+    sizes.add(Size::NamedDivisor("TILES_ACROSS"), across);
+    sizes.add(Size::NamedDivisor("TILES_DOWN"), down);
     let (group, groups) = (group.min(rows * cols / width), indices.len(BATCH) * down * across);
-    Some(Choice { tiling: Tiling::Tile { rows, cols, down_first }, group, width, indices, along, sizes, groups })
+    Some(Choice { tiling: Tiling::Tile { rows, cols }, group, width, indices, along, sizes, groups })
 }

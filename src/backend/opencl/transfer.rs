@@ -19,7 +19,7 @@ use crate::backend::host::prefault;
 use crate::error::{Error, Result};
 
 const MAX_LANES: usize = 16;
-static CHUNK: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| crate::tune("CHUNK", 2) << 20);
+const CHUNK: usize = 2 << 20;
 /// Smaller transfers would not repay pinning the memory.
 const MIN_STAGED: usize = 16 << 20;
 
@@ -33,13 +33,14 @@ pub(super) struct Staging {
 
 impl Staging {
     fn new(handles: &Handles) -> cl::Result<Staging> {
-        let lanes = rayon::current_num_threads().min(crate::tune("LANES", MAX_LANES));
-        let (flags, bytes) = (cl::MEM_READ_WRITE | cl::MEM_ALLOC_HOST_PTR, 2 * lanes * *CHUNK);
+        let lanes = rayon::current_num_threads().min(MAX_LANES);
+        let (flags, bytes) = (cl::MEM_READ_WRITE | cl::MEM_ALLOC_HOST_PTR, 2 * lanes * CHUNK);
         // SAFETY: the driver allocates the memory, and it stays mapped until this is dropped.
         unsafe {
             let mem = cl::create_buffer::<_, u8>(&handles.context, flags, bytes, None)?;
             let access = cl::MAP_READ | cl::MAP_WRITE;
-            let map = cl::enqueue_map_buffer(&handles.queue, &mem, true, access, 0, bytes, NO_EVENTS, NO_EVENT)?;
+            let map =
+                cl::enqueue_map_buffer(&handles.queue, &mem, true, access, 0, bytes, NO_EVENTS, NO_EVENT)?;
             Ok(Staging { queue: handles.queue.clone(), mem, map, lanes })
         }
     }
@@ -97,7 +98,13 @@ impl DeviceBuffer {
 
     /// # Safety
     /// As for [`upload`](Self::upload) or [`download`](Self::download).
-    unsafe fn transfer(&self, direction: Direction, offset: usize, host: *mut u8, bytes: usize) -> Result<()> {
+    unsafe fn transfer(
+        &self,
+        direction: Direction,
+        offset: usize,
+        host: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
         let context: &Context = self.context();
         if bytes >= MIN_STAGED && !context.limits.shares_memory {
             let mut staging = context.staging.lock();
@@ -119,23 +126,35 @@ impl DeviceBuffer {
 
     /// # Safety
     /// As for [`transfer`](Self::transfer).
-    unsafe fn staged(&self, direction: Direction, staging: &Staging, offset: usize, host: *mut u8, bytes: usize) -> Result<()> {
-        let (host, pinned, next_lane, failure) = (Shared(host), Shared(staging.map.as_ptr().cast_mut()), AtomicUsize::new(0), OnceLock::new());
+    unsafe fn staged(
+        &self,
+        direction: Direction,
+        staging: &Staging,
+        offset: usize,
+        host: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let (host, pinned, next_lane, failure) =
+            (Shared(host), Shared(staging.map.as_ptr().cast_mut()), AtomicUsize::new(0), OnceLock::new());
         let (lanes, queue) = (staging.lanes, &staging.queue);
-        parallel::share(bytes.div_ceil(*CHUNK), &|tasks| {
+        // Chunks end where the host's huge pages do, so that no two threads wait for the same one.
+        let lead = host.0.addr() % CHUNK;
+        parallel::share((lead + bytes).div_ceil(CHUNK), &|tasks| {
             let lane = next_lane.fetch_add(1, Relaxed);
             if lane >= lanes {
                 return;
             }
-            let mut ranges = tasks.map(|task| piece(task, *CHUNK, bytes));
+            let mut ranges = tasks
+                .map(|task| piece(task, CHUNK, lead + bytes))
+                .map(|range| range.start.max(lead) - lead..range.end - lead);
             let mut queued: [Option<(Queued, Range<usize>)>; 2] = Default::default();
             let mut step = |turn: usize| -> Result<bool> {
-                let slot = pinned.at((2 * lane + turn) * *CHUNK);
+                let slot = pinned.at((2 * lane + turn) * CHUNK);
                 // SAFETY: the slot is this thread's, and idle once its last transfer has been waited for;
                 // the ranges are disjoint parts of the caller's memory.
                 unsafe {
                     if let Some((transfer, range)) = queued[turn].take() {
-                        if direction == Direction::Download && crate::tune("POP", 1) == 1 {
+                        if direction == Direction::Download {
                             prefault(host.at(range.start), range.len());
                         }
                         transfer.wait().map_err(self.context().failure("copy a buffer", self.bytes()))?;
@@ -155,7 +174,9 @@ impl DeviceBuffer {
                 }
                 Ok(queued.iter().any(Option::is_some))
             };
-            if let Some(Err(error)) = (0..2).cycle().map(&mut step).find(|outcome| !matches!(outcome, Ok(true))) {
+            if let Some(Err(error)) =
+                (0..2).cycle().map(&mut step).find(|outcome| !matches!(outcome, Ok(true)))
+            {
                 _ = failure.set(error);
             }
         });
@@ -166,14 +187,25 @@ impl DeviceBuffer {
     ///
     /// # Safety
     /// As for [`transfer`](Self::transfer), until `event` completes if one is asked for.
-    unsafe fn enqueue(&self, direction: Direction, offset: usize, host: *mut u8, bytes: usize, event: *mut ffi::cl_event) -> Result<()> {
+    unsafe fn enqueue(
+        &self,
+        direction: Direction,
+        offset: usize,
+        host: *mut u8,
+        bytes: usize,
+        event: *mut ffi::cl_event,
+    ) -> Result<()> {
         let (queue, mem) = (self.context().handles()?.queue.as_ptr(), self.mem().as_ptr());
         let (blocking, host) = (event.is_null().into(), host.cast::<c_void>());
         // SAFETY: the caller's promise.
         let status = unsafe {
             match direction {
-                Direction::Upload => ffi::clEnqueueWriteBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event),
-                Direction::Download => ffi::clEnqueueReadBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event),
+                Direction::Upload => {
+                    ffi::clEnqueueWriteBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event)
+                }
+                Direction::Download => {
+                    ffi::clEnqueueReadBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event)
+                }
             }
         };
         if status == ffi::CL_SUCCESS { Ok(()) } else { Err(self.transfer_error(status)) }
@@ -182,7 +214,9 @@ impl DeviceBuffer {
     fn transfer_error(&self, status: i32) -> Error {
         let device = self.context().name.clone();
         match status {
-            ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE => Error::OutOfMemory { device, bytes: self.bytes() as u128 },
+            ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE => {
+                Error::OutOfMemory { device, bytes: self.bytes() as u128 }
+            }
             _ => Error::Driver { device, action: "copy a buffer", status: format!("error {status}") },
         }
     }

@@ -1,0 +1,145 @@
+// Folds and scans. The domain is ROWS lanes of LANE elements, cut into segments of SEGMENT. A team of
+// work-items takes one segment of one row, or if ACROSS of WIDTH neighbouring rows, in rounds:
+//
+//   along a lane                                      across rows
+//   |member 0|member 1| .. |member 0|member 1| ..     member 0  | team 0 | team 1 | ..
+//   |<WIDTH >|             |                          member 1  | team 0 | team 1 | ..
+//   |<------ pack 0 ------>|<------ pack 1 ---           :      |<WIDTH >|
+//
+// Each member folds its own elements, and then the team folds the members' states in local memory.
+// The order depends only on these constants, never on timing, and no group waits for another.
+//
+// GROUP, TEAM  work-items per group and per team
+// WIDTH        neighbouring elements per pack; it divides the axis that packs run along
+// PACKS        packs per member and round; after a single round, all are still in registers
+// IN_ORDER     whether a member's packs are neighbours, as a fold that is not commutative needs
+// IN_TURN      whether a member adds its elements one by one, rather than as a tree
+//
+// A line that starts with a dollar sign is replaced by generated code.
+
+#define TEAMS (GROUP / TEAM)
+#define HELD (ACROSS ? WIDTH : 1)  // rows per member
+#define RUN (ACROSS ? 1 : WIDTH)   // elements of one lane per pack
+#define COUNT (PACKS * WIDTH)      // elements per member and round
+#define SPAN (TEAM * PACKS * RUN)  // elements of one lane per team and round
+
+#define ROW_OF(e) (ACROSS ? (e) % WIDTH : 0)
+#define POSITION(p) (begin + (index_t)RUN * \
+    (IN_ORDER ? (member * ROUNDS + round) * PACKS + (p) : (round * PACKS + (p)) * TEAM + member))
+#define ROW_INSIDE (ROWS % (TEAMS * HELD) == 0 || row < ROWS)
+#define INSIDE(p) (ROW_INSIDE && (LANE % (SPAN * ROUNDS) == 0 || POSITION(p) < end))
+
+// The place in local memory of a state of member `m` of this team, for its row `h`.
+#define SLOT(m, h) ((h) * GROUP + (ACROSS ? (m) * TEAMS + team : team * TEAM + (m)))
+
+// Folds this round's `batch` into the member's `state`.
+#define FOLD_BATCH(JOIN, state, batch)                                                 \
+    if (IN_TURN) {                                                                     \
+        EACH(e, COUNT) if (INSIDE(e / WIDTH))                                          \
+            state[ROW_OF(e)] = JOIN(state[ROW_OF(e)], batch[e]);                       \
+    } else {                                                                           \
+        EACH(level, 6) EACH(e, COUNT)                                                  \
+            if ((HELD << level) < COUNT && e / HELD % (2 << level) == 0)               \
+                batch[e] = JOIN(batch[e], batch[(e + (HELD << level)) % COUNT]);       \
+        EACH(h, HELD) state[h] = JOIN(state[h], batch[h]);                             \
+    }
+
+// Leaves the fold of all members' states with each of them. Eight at a time take few barriers.
+#define FOLD_TEAM(State, JOIN, state)                                                  \
+    if (TEAM > 1) {                                                                    \
+        local State *shared = (local State *)scratch;                                  \
+        EACH(h, HELD) shared[SLOT(member, h)] = state[h];                              \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+        UNROLLED for (uint step = 1; step < TEAM; step *= 8) {                         \
+            if (member * 8 * step < TEAM) EACH(h, HELD) {                              \
+                const uint first = member * 8 * step;                                  \
+                State joined = shared[SLOT(first, h)];                                 \
+                EACH(k, 8) if (k > 0 && k * step < TEAM)                               \
+                    joined = JOIN(joined, shared[SLOT(first + k * step, h)]);          \
+                shared[SLOT(first, h)] = joined;                                       \
+            }                                                                          \
+            barrier(CLK_LOCAL_MEM_FENCE);                                              \
+        }                                                                              \
+        EACH(h, HELD) state[h] = shared[SLOT(0, h)];                                   \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+    }
+
+// Replaces each of `batch` by the fold of `start` and the elements before it, or THROUGH it.
+//
+// Packs lie in local memory in the lane's order. Each member adds up PACKS neighbours there, the team
+// scans those totals, and the prefixes go back down the same way.
+#define UNIT(u, h) (((h) * PACKS + (u) % PACKS) * (GROUP + 1) + SLOT((u) / PACKS, 0))
+#define SCAN_TEAM(State, JOIN, start, batch, THROUGH) {                                \
+    local State *units = (local State *)scratch;                                       \
+    EACH(h, HELD) EACH(p, PACKS) {                                                     \
+        State total = batch[p * WIDTH + h];                                            \
+        EACH(k, RUN) if (k > 0) total = JOIN(total, batch[p * WIDTH + k]);             \
+        units[UNIT(p * TEAM + member, h)] = total;                                     \
+    }                                                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+    State own[HELD * PACKS], total[HELD];                                              \
+    EACH(h, HELD) EACH(p, PACKS) {                                                     \
+        own[h * PACKS + p] = units[UNIT(member * PACKS + p, h)];                       \
+        total[h] = p == 0 ? own[h * PACKS] : JOIN(total[h], own[h * PACKS + p]);       \
+    }                                                                                  \
+    /* Rounds alternate between two halves, so that one barrier each is enough. */     \
+    local State *from = units + HELD * PACKS * (GROUP + 1), *to = from + HELD * GROUP; \
+    EACH(h, HELD) from[SLOT(member, h)] = total[h];                                    \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+    UNROLLED for (uint step = 1; step < TEAM; step *= 4) {                             \
+        EACH(h, HELD) {                                                                \
+            EACH(k, 4) if (k > 0 && member >= k * step)                                \
+                total[h] = JOIN(from[SLOT(member - k * step, h)], total[h]);           \
+            to[SLOT(member, h)] = total[h];                                            \
+        }                                                                              \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+        local State *written = to;                                                     \
+        to = from;                                                                     \
+        from = written;                                                                \
+    }                                                                                  \
+    EACH(h, HELD) {                                                                    \
+        State before = start[h];                                                       \
+        if (member > 0) before = JOIN(before, from[SLOT(member - 1, h)]);              \
+        EACH(p, PACKS) {                                                               \
+            units[UNIT(member * PACKS + p, h)] = before;                               \
+            before = JOIN(before, own[h * PACKS + p]);                                 \
+        }                                                                              \
+    }                                                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+    EACH(h, HELD) EACH(p, PACKS) {                                                     \
+        State before = units[UNIT(p * TEAM + member, h)];                              \
+        EACH(k, RUN) {                                                                 \
+            const State after = JOIN(before, batch[p * WIDTH + h + k]);                \
+            batch[p * WIDTH + h + k] = THROUGH ? after : before;                       \
+            before = after;                                                            \
+        }                                                                              \
+    }                                                                                  \
+}
+
+#define EACH_ROUND for (index_t round = 0; round < ROUNDS; round++)
+#define EACH_PACK(statements) EACH(p, PACKS) if (INSIDE(p)) { \
+    const index_t position = POSITION(p);                     \
+    const int e = p * WIDTH;                                  \
+    statements                                                \
+}
+#define EACH_ROW(statements) if (ROW_INSIDE) EACH(k, HELD) { \
+    const index_t position = 0;                              \
+    const int e = 0;                                         \
+    statements                                               \
+}
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void run(
+    $parameters
+) {
+    $arguments
+    local ulong scratch[SCRATCH];
+    const uint item = get_local_id(0);
+    const uint member = ACROSS ? item / TEAMS : item % TEAM, team = ACROSS ? item % TEAMS : item / TEAM;
+    const index_t group = get_group_id(0), segment = BY_BLOCKS(group);
+    const index_t row = ((group - segment * BLOCKS) * TEAMS + team) * HELD;
+    const index_t begin = segment * (SPAN * ROUNDS), end = LANE, round = 0;
+    $arrays
+
+    $stages
+}

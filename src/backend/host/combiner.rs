@@ -1,0 +1,425 @@
+//! Combines vectors of a fold's states, and folds and scans the rows of a block with them.
+//!
+//! Nothing here knows the operation. A tree is built by splitting a vector into its even and odd
+//! elements and combining the two, which keeps the order, and makes float sums pairwise.
+
+use std::cell::RefCell;
+
+use smallvec::SmallVec;
+
+use super::lookahead::Lookahead;
+use super::loops::{CHUNK, Loop, Source, pointwise};
+use super::machine::{Machine, Program, Scratch};
+use super::moves::{self, Rect, by_size};
+use super::native::{Native, Rows};
+use crate::kernel::{Function, Kind, MAX_PARTS, SHORT_LANE, Value};
+
+/// Free memory for vectors of states.
+pub(super) struct Banks {
+    part_bytes: usize,
+    free: RefCell<Vec<Scratch>>,
+}
+
+impl Banks {
+    /// For vectors of up to `capacity` states, with room to pad each of their rows.
+    pub fn new(capacity: usize) -> Banks {
+        Banks {
+            part_bytes: (2 * capacity + 2 * CHUNK).next_multiple_of(CHUNK) * 8 + 320,
+            free: RefCell::default(),
+        }
+    }
+}
+
+/// A vector of states: where each part is, and the bank that it owns, if any.
+pub(super) struct States<'a> {
+    pub parts: [Source; MAX_PARTS],
+    bank: Option<(Scratch, &'a Banks)>,
+}
+
+impl States<'_> {
+    /// States in memory that someone else keeps valid.
+    pub fn borrowed(sources: impl IntoIterator<Item = Source>) -> States<'static> {
+        let mut parts = [Source::UNSET; MAX_PARTS];
+        parts.iter_mut().zip(sources).for_each(|(part, source)| *part = source);
+        States { parts, bank: None }
+    }
+
+    /// The states from `chunks` whole chunks in.
+    fn skip(&self, chunks: usize) -> States<'static> {
+        States::borrowed(
+            self.parts.map(|part| Source { start: part.start.wrapping_add(chunks * part.step), ..part }),
+        )
+    }
+}
+
+impl Drop for States<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((scratch, banks)) = self.bank.take() {
+            banks.free.borrow_mut().push(scratch);
+        }
+    }
+}
+
+/// In all methods, vectors must be readable in whole chunks for the lengths given, and no longer than
+/// the capacity; that is their condition for safety.
+pub(super) struct Combiner<'a> {
+    pub machine: Machine<'a>,
+    pub native: Option<Native>,
+    steps: usize,
+    /// Each parameter that the function uses, and its number.
+    parameters: SmallVec<[(Value, usize); 2 * MAX_PARTS]>,
+    results: &'a [Value],
+    sizes: SmallVec<[usize; MAX_PARTS]>,
+    banks: &'a Banks,
+    pub identity: States<'static>,
+    pub commutative: bool,
+}
+
+#[allow(clippy::missing_safety_doc)]
+impl<'a> Combiner<'a> {
+    pub fn new(
+        function: &'a Function,
+        program: &'a Program,
+        capacity: usize,
+        banks: &'a Banks,
+    ) -> Combiner<'a> {
+        let parameter = |(index, instr): (u32, &crate::kernel::Instr)| match instr.kind {
+            Kind::Parameter(number) => Some((Value(index), number as usize)),
+            _ => None,
+        };
+        Combiner {
+            machine: Machine::new(program, capacity + CHUNK),
+            native: Native::of(function),
+            steps: function.code.instrs.len(),
+            parameters: (0..).zip(&function.code.instrs).filter_map(parameter).collect(),
+            results: &function.results,
+            sizes: function.results.iter().map(|&result| function.code.dtype(result).size()).collect(),
+            banks,
+            identity: States::borrowed([]),
+            commutative: false,
+        }
+    }
+
+    /// New states whose parts `fill` writes, given each one's number, element size and memory.
+    #[inline]
+    fn make(&self, mut fill: impl FnMut(usize, usize, *mut u8) -> Source) -> States<'a> {
+        let reused = self.banks.free.borrow_mut().pop();
+        let scratch = reused.unwrap_or_else(|| Scratch::new(MAX_PARTS * self.banks.part_bytes));
+        let mut parts = [Source::UNSET; MAX_PARTS];
+        for (part, &size) in self.sizes.iter().enumerate() {
+            parts[part] = fill(part, size, scratch.start.wrapping_add(part * self.banks.part_bytes));
+        }
+        States { parts, bank: Some((scratch, self.banks)) }
+    }
+
+    /// Combines `len` states of `left` with as many of `right`.
+    pub unsafe fn join(&mut self, left: &States<'_>, right: &States<'_>, len: usize) -> States<'a> {
+        let mut joined = self.make(|_, _, start| Source { start, step: 0 });
+        let parts = self.sizes.len();
+        for &(value, number) in &self.parameters {
+            self.machine
+                .set(value, if number < parts { left.parts[number] } else { right.parts[number - parts] });
+        }
+        for (&result, part) in self.results.iter().zip(&joined.parts) {
+            self.machine.redirect(result, part.start.cast_mut());
+        }
+        // SAFETY: the function loads nothing, and the new bank is apart from its arguments.
+        unsafe { self.machine.run(0..self.steps, &[], 0..len, None) };
+        for ((&result, part), &size) in self.results.iter().zip(&mut joined.parts).zip(&self.sizes) {
+            let source = self.machine.get(result);
+            if source.start != part.start {
+                // SAFETY: the source has that many elements, and the bank has room for them.
+                unsafe {
+                    part.start.cast_mut().copy_from_nonoverlapping(
+                        source.start,
+                        size * if source.step == 0 { CHUNK } else { len },
+                    )
+                };
+            }
+            part.step = source.step;
+        }
+        joined
+    }
+
+    /// `rows` by `cols` of the states, from `first` on, at the given strides.
+    pub unsafe fn pick(
+        &self,
+        states: &States<'_>,
+        first: usize,
+        [rows, cols]: [usize; 2],
+        strides: [usize; 2],
+    ) -> States<'a> {
+        self.make(|part, size, to| {
+            let source = states.parts[part];
+            let rect = match source.step {
+                0 => Rect::splat(source.start.cast_mut()),
+                _ if rows * cols == 1 => Rect::splat(source.start.wrapping_add(first * size).cast_mut()),
+                _ => Rect {
+                    start: source.start.wrapping_add(first * size).cast_mut(),
+                    rows,
+                    cols,
+                    row_stride: strides[0] as isize,
+                    col_stride: strides[1] as isize,
+                },
+            };
+            // SAFETY: the caller's promise.
+            unsafe { moves::gather(&rect, size, to) };
+            Source { start: to, step: if source.step == 0 || rows * cols == 1 { 0 } else { CHUNK * size } }
+        })
+    }
+
+    /// Rows of `cols` states, each followed by the identity.
+    unsafe fn pad(&self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
+        self.make(|part, size, to| {
+            let source = states.parts[part];
+            for row in 0..rows {
+                let (start, col_stride) = (
+                    source.start.wrapping_add(row * cols * size * source.step.min(1)),
+                    source.step.min(1) as isize,
+                );
+                // SAFETY: the caller's promise; a bank has room for the padding.
+                unsafe {
+                    let to = to.add(row * (cols + 1) * size);
+                    moves::gather(
+                        &Rect { start: start.cast_mut(), rows: 1, cols, row_stride: 0, col_stride },
+                        size,
+                        to,
+                    );
+                    to.add(cols * size).copy_from_nonoverlapping(self.identity.parts[part].start, size);
+                }
+            }
+            Source { start: to, step: CHUNK * size }
+        })
+    }
+
+    /// The even and the odd ones of `2 * pairs` states.
+    unsafe fn unzip(&self, states: &States<'_>, pairs: usize) -> [States<'a>; 2] {
+        [0, 1].map(|odd| {
+            // The loop reads two chunks at a time, for which only a bank is sure to have room.
+            if states.bank.is_none() && !pairs.is_multiple_of(CHUNK) {
+                // SAFETY: the caller's promise.
+                return unsafe { self.pick(states, odd, [1, pairs], [0, 2]) };
+            }
+            self.make(|part, size, to| {
+                let source = states.parts[part];
+                let take: Loop = by_size!(size, E => match odd {
+                    _ if source.step == 0 => super::cast::copy(size),
+                    0 => pointwise!(|pair: [E; 2]| -> E { pair[0] }),
+                    _ => pointwise!(|pair: [E; 2]| -> E { pair[1] }),
+                }; 1 u8, 2 u16, 4 u32, 8 u64);
+                let len = if source.step == 0 { CHUNK } else { pairs.next_multiple_of(CHUNK) };
+                // SAFETY: the caller's promise.
+                unsafe {
+                    take(
+                        std::slice::from_raw_parts_mut(to.cast(), len * size),
+                        &[Source { step: 2 * source.step, ..source }; 3].into(),
+                    )
+                };
+                Source { start: to, step: source.step }
+            })
+        })
+    }
+
+    /// Undoes [`unzip`](Self::unzip).
+    unsafe fn zip(&self, even: &States<'_>, odd: &States<'_>, pairs: usize) -> States<'a> {
+        self.make(|part, size, to| {
+            let join: Loop = by_size!(size, E => pointwise!(|even: E, odd: E| -> [E; 2] { [even, odd] }); 1 u8, 2 u16, 4 u32, 8 u64);
+            let (bytes, args) = (2 * pairs.next_multiple_of(CHUNK) * size, [even.parts[part], odd.parts[part], Source::UNSET]);
+            // SAFETY: the caller's promise.
+            unsafe { join(std::slice::from_raw_parts_mut(to.cast(), bytes), &args.into()) };
+            Source { start: to, step: CHUNK * size }
+        })
+    }
+
+    /// Folds each of `rows` rows of `cols` states one after the other.
+    pub unsafe fn fold_in_turn(&mut self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
+        let mut total: States<'a> = self.identity.skip(0);
+        for col in 0..cols {
+            // SAFETY: the caller's promise.
+            total = unsafe { self.join(&total, &self.pick(states, col, [1, rows], [0, cols]), rows) };
+        }
+        total
+    }
+
+    /// Folds each of `rows` rows of `cols` states as a tree. `is_alone` says that the kernel never has
+    /// more than one row at a time, which allows a quicker order.
+    pub unsafe fn fold(
+        &mut self,
+        states: &States<'_>,
+        rows: usize,
+        cols: usize,
+        is_alone: bool,
+    ) -> States<'a> {
+        let half = cols.div_ceil(2);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(native) = self.native.filter(|_| states.parts[0].step > 0) {
+                let (elements, start) = (states.parts[0].start, self.identity.parts[0].start);
+                return self.make(|_, size, to| {
+                    (native.fold)(
+                        std::slice::from_raw_parts_mut(to.cast(), rows * size),
+                        &Rows { elements, rows, cols, start, start_step: 0, ends: to },
+                    );
+                    Source { start: to, step: CHUNK * size }
+                });
+            }
+            let joined = match cols {
+                1 => return self.pick(states, 0, [1, rows], [0, 1]),
+                _ if is_alone && self.commutative && cols.is_multiple_of(2 * CHUNK) => {
+                    self.join(states, &states.skip(half / CHUNK), half)
+                }
+                _ if cols % 2 == 1 && cols < SHORT_LANE && !is_alone => {
+                    return self.fold_in_turn(states, rows, cols);
+                }
+                _ => {
+                    let padded = (cols % 2 == 1).then(|| self.pad(states, rows, cols));
+                    let [even, odd] = self.unzip(padded.as_ref().unwrap_or(states), rows * half);
+                    self.join(&even, &odd, rows * half)
+                }
+            };
+            self.fold(&joined, rows, half, is_alone)
+        }
+    }
+
+    /// Scans through each state in one loop if there is one for it, and into `output` if that is given.
+    pub unsafe fn scan_natively(
+        &self,
+        states: &States<'_>,
+        rows: usize,
+        cols: usize,
+        start: &States<'_>,
+        output: Option<*mut u8>,
+    ) -> Option<[States<'a>; 2]> {
+        let (scan, elements) =
+            (self.native?.scan.filter(|_| states.parts[0].step > 0)?, states.parts[0].start);
+        let room = |place: Option<*mut u8>| {
+            self.make(|_, size, own| Source { start: place.unwrap_or(own), step: CHUNK * size })
+        };
+        let ([scanned, ends], Source { start, step }) =
+            ([room(output.filter(|&output| elements != output)), room(None)], start.parts[0]);
+        let input = Rows {
+            elements,
+            rows,
+            cols,
+            start,
+            start_step: step.min(1),
+            ends: ends.parts[0].start.cast_mut(),
+        };
+        // SAFETY: the caller's promise; the output is apart from the elements.
+        unsafe {
+            scan(
+                std::slice::from_raw_parts_mut(
+                    scanned.parts[0].start.cast_mut().cast(),
+                    rows * cols * self.sizes[0],
+                ),
+                &input,
+            )
+        };
+        Some([scanned, ends])
+    }
+
+    /// Puts the fold of `len` states at place `index` of `totals`, which it makes if need be. Needs a
+    /// native loop, and states that are not all one.
+    pub unsafe fn fold_into(
+        &self,
+        states: &States<'_>,
+        len: usize,
+        totals: &mut Option<States<'a>>,
+        index: usize,
+    ) {
+        let (native, size) = (self.native.expect("the caller's promise"), self.sizes[0]);
+        let totals =
+            totals.get_or_insert_with(|| self.make(|_, _, start| Source { start, step: CHUNK * size }));
+        let (to, start) =
+            (totals.parts[0].start.wrapping_add(index * size).cast_mut(), self.identity.parts[0].start);
+        let input =
+            Rows { elements: states.parts[0].start, rows: 1, cols: len, start, start_step: 0, ends: to };
+        // SAFETY: the caller's promise.
+        unsafe { (native.fold)(std::slice::from_raw_parts_mut(to.cast(), size), &input) };
+    }
+
+    /// For each state of each row, the fold of the row's `start` and the states before it, or `through`
+    /// it; and the same for the end of each row.
+    pub unsafe fn scan(
+        &mut self,
+        states: &States<'_>,
+        rows: usize,
+        cols: usize,
+        start: &States<'_>,
+        through: bool,
+    ) -> [States<'a>; 2] {
+        let half = cols.div_ceil(2);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(scanned) =
+                through.then(|| self.scan_natively(states, rows, cols, start, None)).flatten()
+            {
+                return scanned;
+            }
+            if cols == 1 {
+                let end = self.join(start, states, rows);
+                return [self.pick(if through { &end } else { start }, 0, [1, rows], [0, 1]), end];
+            }
+            let [even, odd] = {
+                let padded = (cols % 2 == 1).then(|| self.pad(states, rows, cols));
+                self.unzip(padded.as_ref().unwrap_or(states), rows * half)
+            };
+            let pairs = self.join(&even, &odd, rows * half);
+            let [before, end] = self.scan(&pairs, rows, half, start, false);
+            drop(pairs);
+            let between = self.join(&before, &even, rows * half);
+            let after = through.then(|| self.join(&between, &odd, rows * half));
+            let scanned = after.map_or_else(
+                || self.zip(&before, &between, rows * half),
+                |after| self.zip(&between, &after, rows * half),
+            );
+            [
+                if cols % 2 == 1 && rows > 1 {
+                    self.pick(&scanned, 0, [rows, cols], [cols + 1, 1])
+                } else {
+                    scanned
+                },
+                end,
+            ]
+        }
+    }
+}
+
+/// A fold's combiner, and if it has one, its [`Shortcut`](crate::kernel::Shortcut) for runs of elements.
+pub(super) struct Folding<'a> {
+    pub combiner: Combiner<'a>,
+    pub shortcut: Option<[Combiner<'a>; 2]>,
+}
+
+#[allow(clippy::missing_safety_doc)]
+impl<'a> Folding<'a> {
+    /// Adds `len` elements to as many runs side by side, which `None` starts.
+    pub unsafe fn extend(
+        &mut self,
+        runs: Option<&States<'_>>,
+        elements: &States<'_>,
+        len: usize,
+        lookahead: &mut Lookahead,
+    ) -> States<'a> {
+        let identity = self.combiner.identity.skip(0);
+        let combiner = match (&mut self.shortcut, runs) {
+            (Some([step, _]), Some(_)) => step,
+            _ => &mut self.combiner,
+        };
+        lookahead.pass_to(&mut combiner.machine.lookahead);
+        // SAFETY: the caller's promise.
+        let extended = unsafe { combiner.join(runs.unwrap_or(&identity), elements, len) };
+        combiner.machine.lookahead.pass_to(lookahead);
+        extended
+    }
+
+    /// The states that runs have come to.
+    pub unsafe fn close(&mut self, runs: States<'a>, len: usize) -> States<'a> {
+        match &mut self.shortcut {
+            // SAFETY: the caller's promise.
+            Some([_, close]) => unsafe { close.join(&runs, &runs, len) },
+            None => runs,
+        }
+    }
+}

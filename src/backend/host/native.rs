@@ -1,0 +1,232 @@
+//! Whole folds and scans as one loop, for combiners that are a single commutative operation.
+
+use std::marker::PhantomData;
+
+use super::loops::for_class;
+use super::simd::{Compiled, Output, Routine, compiled, prefetch};
+use crate::dtype::DType;
+use crate::kernel::{Function, Kind, SHORT_LANE};
+use crate::op::Op;
+
+/// Dense rows, and the state that each starts from: one for all if `start_step` is 0.
+pub(super) struct Rows {
+    pub elements: *const u8,
+    pub rows: usize,
+    pub cols: usize,
+    pub start: *const u8,
+    pub start_step: usize,
+    /// For a scan: where each row's last state goes.
+    pub ends: *mut u8,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Native {
+    /// Writes one state per row; `start` must be the identity.
+    pub fold: Compiled<Rows>,
+    /// Writes the state through each element.
+    pub scan: Option<Compiled<Rows>>,
+}
+
+trait Operation {
+    type T: Copy;
+    fn apply(a: Self::T, b: Self::T) -> Self::T;
+}
+
+/// Accumulators side by side, and the elements that they take before they are combined.
+const WIDE: usize = 64;
+const NARROW: usize = 16;
+const BLOCK: usize = 1024;
+/// How many bytes ahead to prefetch.
+const AHEAD: usize = 2048;
+
+/// Combines `accumulators` with the elements at `from`, side by side.
+///
+/// # Safety
+/// `from` must have `N` elements.
+#[inline(always)]
+unsafe fn absorb<O: Operation, const N: usize>(accumulators: &mut [O::T; N], from: *const O::T) {
+    for (k, accumulator) in accumulators.iter_mut().enumerate() {
+        // SAFETY: the caller's promise.
+        *accumulator = O::apply(*accumulator, unsafe { from.add(k).read() });
+    }
+}
+
+/// # Safety
+/// `from` must have `len` elements.
+#[inline(always)]
+unsafe fn fold_block<O: Operation>(from: *const O::T, len: usize, identity: O::T) -> O::T {
+    let (mut narrow, mut done) = ([identity; NARROW], 0);
+    // SAFETY: every read is below `len`, or of a local array.
+    unsafe {
+        if len >= WIDE {
+            let mut wide = [identity; WIDE];
+            while done + WIDE <= len {
+                (0..size_of::<O::T>()).for_each(|line| {
+                    prefetch::<true>(from.add(done).cast::<u8>().wrapping_add(AHEAD + 64 * line))
+                });
+                absorb::<O, WIDE>(&mut wide, from.add(done));
+                done += WIDE;
+            }
+            (0..WIDE / NARROW).for_each(|k| absorb::<O, NARROW>(&mut narrow, wide.as_ptr().add(k * NARROW)));
+        }
+        while done + NARROW <= len {
+            absorb::<O, NARROW>(&mut narrow, from.add(done));
+            done += NARROW;
+        }
+        let four: [O::T; 4] = std::array::from_fn(|k| {
+            O::apply(O::apply(narrow[k], narrow[k + 8]), O::apply(narrow[k + 4], narrow[k + 12]))
+        });
+        let rest = (done..len).fold(identity, |rest, k| O::apply(rest, from.add(k).read()));
+        O::apply(O::apply(O::apply(four[0], four[2]), O::apply(four[1], four[3])), rest)
+    }
+}
+
+struct FoldRows<O>(PhantomData<O>);
+
+impl<O: Operation> Routine for FoldRows<O> {
+    type Input = Rows;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, &Rows { elements, rows, cols, start, .. }: &Rows) {
+        // SAFETY: the caller provides the rows, the identity, and room for a state per row.
+        unsafe {
+            let identity = start.cast::<O::T>().read();
+            for row in 0..rows {
+                let (from, mut total) = (elements.cast::<O::T>().add(row * cols), identity);
+                if cols <= SHORT_LANE {
+                    (0..cols).for_each(|k| total = O::apply(total, from.add(k).read()));
+                } else {
+                    for first in (0..cols).step_by(BLOCK) {
+                        total = O::apply(
+                            total,
+                            fold_block::<O>(from.add(first), BLOCK.min(cols - first), identity),
+                        );
+                    }
+                }
+                output.as_mut_ptr().cast::<O::T>().add(row).write(total);
+            }
+        }
+    }
+}
+
+struct ScanRows<O>(PhantomData<O>);
+
+/// Scans the whole groups of eight in `len` floats as [`ScanRows`] does, and gives the last carry. The
+/// compiler does not find these shuffles by itself.
+///
+/// # Safety
+/// The processor must have AVX, and both pointers lead to `len` elements.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn scan_floats(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
+    use std::arch::x86_64::*;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (zero, base) = (_mm256_setzero_ps(), _mm256_set1_ps(base));
+        let mut carry = zero;
+        for first in (0..len / 8).map(|group| 8 * group) {
+            prefetch::<true>(from.wrapping_byte_add(AHEAD).wrapping_add(first).cast());
+            prefetch::<true>(to.wrapping_byte_add(AHEAD).wrapping_add(first).cast());
+            let x = _mm256_loadu_ps(from.add(first));
+            let x = _mm256_add_ps(x, _mm256_blend_ps::<0x11>(_mm256_permute_ps::<0x90>(x), zero));
+            let x = _mm256_add_ps(x, _mm256_blend_ps::<0x33>(_mm256_permute_ps::<0x40>(x), zero));
+            let ends = _mm256_permute_ps::<0xFF>(x);
+            let x = _mm256_add_ps(x, _mm256_permute2f128_ps::<0x08>(ends, ends));
+            _mm256_storeu_ps(to.add(first), _mm256_add_ps(base, _mm256_add_ps(carry, x)));
+            carry = _mm256_add_ps(carry, _mm256_add_ps(ends, _mm256_permute2f128_ps::<0x01>(ends, ends)));
+        }
+        _mm256_cvtss_f32(carry)
+    }
+}
+
+impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
+    type Input = Rows;
+
+    /// Only for sums. Groups of eight are scanned apart from each other, so that one addition per group
+    /// waits for the last; and the row's start is added last, so that it rounds each result only once.
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(
+        output: &mut Output,
+        &Rows { elements, rows, cols, start, start_step, ends }: &Rows,
+    ) {
+        for row in 0..rows {
+            // SAFETY: the caller provides the rows and their starts, and room for as much.
+            unsafe {
+                let (from, to) = (
+                    elements.cast::<O::T>().add(row * cols),
+                    output.as_mut_ptr().cast::<O::T>().add(row * cols),
+                );
+                let (base, mut carry) = (start.cast::<O::T>().add(row * start_step).read(), O::T::default());
+                #[allow(unused_mut)]
+                let mut groups = 0..cols / 8;
+                #[cfg(target_arch = "x86_64")]
+                if FMA && std::any::TypeId::of::<O::T>() == std::any::TypeId::of::<f32>() {
+                    carry = std::mem::transmute_copy(
+                        &[scan_floats(from.cast(), to.cast(), cols, std::mem::transmute_copy(&[base; 4])); 2],
+                    );
+                    groups = 0..0;
+                }
+                for first in groups.map(|group| 8 * group) {
+                    prefetch::<true>(from.add(first).cast::<u8>().wrapping_add(AHEAD));
+                    let mut group = from.add(first).cast::<[O::T; 8]>().read();
+                    (1..8).for_each(|k| group[k] = O::apply(group[k - 1], group[k]));
+                    let group = group.map(|sum| O::apply(carry, sum));
+                    to.add(first).cast::<[O::T; 8]>().write(group.map(|sum| O::apply(base, sum)));
+                    carry = group[7];
+                }
+                for k in cols / 8 * 8..cols {
+                    carry = O::apply(carry, from.add(k).read());
+                    to.add(k).write(O::apply(base, carry));
+                }
+                ends.cast::<O::T>().add(row).write(O::apply(base, carry));
+            }
+        }
+    }
+}
+
+impl Native {
+    pub fn of(combine: &Function) -> Option<Native> {
+        macro_rules! native {
+            (|$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => {{
+                struct This;
+                impl Operation for This {
+                    type T = T;
+
+                    #[inline(always)]
+                    fn apply($a: T, $b: T) -> T {
+                        $body
+                    }
+                }
+                Some(Native { fold: compiled::<FoldRows<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
+            }};
+        }
+        let ([first, second, last], [_]) = (&combine.code.instrs[..], &combine.results[..]) else {
+            return None;
+        };
+        let (Kind::Parameter(_), Kind::Parameter(_), Kind::Apply(op, _)) =
+            (first.kind, second.kind, last.kind)
+        else {
+            return None;
+        };
+        let dtype = last.dtype;
+        match op {
+            Op::Add => {
+                for_class!(float, dtype, native!(|a, b| a + b, ScanRows));
+                for_class!(bits, dtype, native!(|a, b| a.wrapping_add(b), ScanRows));
+            }
+            Op::Mul => for_class!(float, dtype, native!(|a, b| a * b)),
+            Op::Maximum => {
+                for_class!(float, dtype, native!(|a, b| if (a >= b) | a.is_nan() { a } else { b }));
+                for_class!(int, dtype, native!(|a, b| a.max(b)));
+            }
+            Op::Minimum => {
+                for_class!(float, dtype, native!(|a, b| if (a <= b) | a.is_nan() { a } else { b }));
+                for_class!(int, dtype, native!(|a, b| a.min(b)));
+            }
+            Op::And => for_class!(bool, dtype, native!(|a, b| a & b)),
+            Op::Or => for_class!(bool, dtype, native!(|a, b| a | b)),
+            _ => {}
+        }
+        None
+    }
+}

@@ -1,0 +1,200 @@
+//! The generated parts of `lanes.cl`.
+//!
+//! Every value is a private array, `v…[HELD]` if it is per row and `v…[COUNT]` if per element, which
+//! unrolling turns into registers.
+
+use super::render::{Slots, Writer};
+use super::scalar::{c_type, from_bits};
+use super::schedule_lanes::Teams;
+use crate::kernel::{Fold, Kind, Mode, Timing, Value};
+
+impl Writer<'_> {
+    pub(super) fn lanes(&mut self, teams: &Teams) -> Slots {
+        let recipe = self.recipe;
+        let flags = [("ACROSS", teams.across), ("IN_ORDER", teams.in_order), ("IN_TURN", teams.in_turn)];
+        flags.into_iter().for_each(|(name, flag)| self.define(name, u8::from(flag)));
+        let numbers = [
+            ("TEAM", teams.team),
+            ("PACKS", teams.packs),
+            ("SCRATCH", teams.scratch_bytes.div_ceil(8).max(1)),
+        ];
+        numbers.into_iter().for_each(|(name, number)| self.define(name, number));
+        if teams.one_round {
+            self.define("ROUNDS", 1);
+        }
+        recipe.folds.iter().enumerate().for_each(|(number, fold)| self.combiner(number, fold));
+
+        let stages = Stages { teams, recipe };
+        let len = |per_element| if per_element { "COUNT" } else { "HELD" };
+        let mut arrays: Vec<String> = (0..teams.per_element.len())
+            .map(|access| self.array(access, len(teams.per_element[access])))
+            .collect();
+        for (index, (instr, timing)) in recipe.instrs.iter().zip(&teams.timings).enumerate() {
+            if !matches!(instr.kind, Kind::Load(_)) {
+                arrays.push(format!("{} v{index}[{}];", c_type(instr.dtype), len(timing.per_element)));
+            }
+        }
+
+        let loads = |writer: &Self, per_element| {
+            writer.loads().filter(|&access| teams.per_element[access] == per_element).collect::<Vec<_>>()
+        };
+        let mut lines: Vec<String> = loads(self, false)
+            .iter()
+            .map(|&access| format!("EACH_ROW({})", self.move_for_row(access, teams.across)))
+            .collect();
+        let element_loads: Vec<String> =
+            loads(self, true).iter().map(|&access| self.move_pack(access) + ";").collect();
+        for stage in 0..=teams.timings.iter().map(|timing| timing.stage).max().unwrap_or(0) {
+            lines.extend(block(
+                "EACH(h, HELD)",
+                self.statements(&stages, Timing { stage, per_element: false }),
+            ));
+            let folds: Vec<_> =
+                recipe.folds.iter().enumerate().filter(|(_, fold)| stages.of(fold) == stage).collect();
+            let mut each_element = self.statements(&stages, Timing { stage, per_element: true });
+            for &(number, fold) in &folds {
+                lines.push(format!("State{number} state{number}[HELD], batch{number}[COUNT];"));
+                lines.push(format!(
+                    "EACH(h, HELD) state{number}[h] = {};",
+                    stages.state(number, &fold.start, false)
+                ));
+                let (element, identity) =
+                    (stages.state(number, &fold.inputs, true), stages.state(number, &fold.identity, true));
+                each_element.push(format!("batch{number}[e] = INSIDE(e / WIDTH) ? {element} : {identity};"));
+            }
+            let mut round = if stage == 0 { macro_block("EACH_PACK", &element_loads) } else { Vec::new() };
+            round.extend(block("EACH(e, COUNT)", each_element));
+            let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
+            round.extend(
+                totals.map(|(number, _)| format!("FOLD_BATCH(JOIN{number}, state{number}, batch{number})")),
+            );
+            lines.extend(block("EACH_ROUND", round));
+            lines.extend(folds.iter().map(|(number, fold)| match fold.mode {
+                Mode::Total => format!("FOLD_TEAM(State{number}, JOIN{number}, state{number})"),
+                mode => format!(
+                    "SCAN_TEAM(State{number}, JOIN{number}, state{number}, batch{number}, {})",
+                    u8::from(mode == Mode::Through)
+                ),
+            }));
+        }
+        for store in &recipe.stores {
+            let (access, per_element) = (store.access, teams.per_element[store.access]);
+            let value = stages.name(store.value, per_element);
+            lines.extend(match per_element {
+                true => [
+                    format!("EACH(e, COUNT) a{access}[e] = {value};"),
+                    format!("EACH_PACK({};)", self.move_pack(access)),
+                ],
+                false => [
+                    format!("EACH(h, HELD) a{access}[h] = {value};"),
+                    format!("if (member == 0) EACH_ROW({})", self.move_for_row(access, teams.across)),
+                ],
+            });
+        }
+        vec![("arrays", arrays), ("stages", lines)]
+    }
+
+    /// Loads or stores the value of row `k` of those that a member holds.
+    fn move_for_row(&self, access: usize, across: bool) -> String {
+        self.assignment(access, &self.position(access, across))
+    }
+
+    /// The assignments of all values with this timing.
+    fn statements(&mut self, stages: &Stages<'_>, timing: Timing) -> Vec<String> {
+        let instrs = &self.recipe.instrs;
+        let values =
+            (0..instrs.len() as u32).map(Value).filter(|value| stages.teams.timings[value.index()] == timing);
+        let assignment = |value: Value| {
+            let expression = match instrs[value.index()].kind {
+                Kind::Folded { fold, part } if timing.per_element => format!("batch{fold}[e].p{part}"),
+                Kind::Folded { fold, part } => format!("state{fold}[h].p{part}"),
+                _ => self.expression(instrs, value, |arg| stages.name(arg, timing.per_element))?,
+            };
+            Some(format!("{} = {expression};", stages.name(value, timing.per_element)))
+        };
+        values.filter_map(assignment).collect()
+    }
+
+    /// Defines a fold's `State`, a function that makes one, and `JOIN`, which combines two.
+    fn combiner(&mut self, number: usize, fold: &Fold) {
+        let (function, parts) = (&fold.combine, fold.inputs.len());
+        let instrs = &function.code.instrs;
+        let fields: Vec<String> = (0..parts)
+            .map(|part| format!("{} p{part}", c_type(self.recipe.instrs[fold.inputs[part].index()].dtype)))
+            .collect();
+        let (mut parameters, mut arguments, mut body) = (String::new(), String::new(), String::new());
+        for (index, instr) in (0..).zip(instrs) {
+            let expression = match instr.kind {
+                Kind::Parameter(k) => format!("{}.p{}", ["a", "b"][k as usize / parts], k as usize % parts),
+                Kind::Scalar(k) => {
+                    parameters += &format!(", ulong word{k}");
+                    arguments += &format!(", fold{number}_word{k}");
+                    from_bits(instr.dtype, &format!("word{k}"))
+                }
+                _ => self
+                    .expression(instrs, Value(index), |arg| format!("v{}", arg.0))
+                    .expect("a function loads nothing"),
+            };
+            body += &format!("    const {} v{index} = {expression};\n", c_type(instr.dtype));
+        }
+        let list = |items: Vec<String>| items.join(", ");
+        let results = list(function.results.iter().map(|result| format!("v{}", result.0)).collect());
+        let names = list((0..parts).map(|part| format!("p{part}")).collect());
+        self.declarations += &format!(
+            "typedef struct {{ {}; }} State{number};\n\
+             State{number} make{number}({}) {{ const State{number} state = {{{names}}}; return state; }}\n\
+             State{number} join{number}(State{number} a, State{number} b{parameters}) {{\n{body}    return make{number}({results});\n}}\n\
+             #define JOIN{number}(a, b) join{number}(a, b{arguments})\n",
+            fields.join("; "),
+            fields.join(", "),
+        );
+    }
+}
+
+struct Stages<'a> {
+    teams: &'a Teams,
+    recipe: &'a super::schedule::Recipe,
+}
+
+impl Stages<'_> {
+    fn of(&self, fold: &Fold) -> usize {
+        fold.inputs.iter().map(|input| self.teams.timings[input.index()].stage).max().unwrap_or(0)
+    }
+
+    /// A value as seen from a loop over elements `e`, or over rows `h`.
+    fn name(&self, value: Value, in_element_loop: bool) -> String {
+        let index = match (self.teams.timings[value.index()].per_element, in_element_loop) {
+            (true, _) => "e",
+            (false, true) => "ROW_OF(e)",
+            (false, false) => "h",
+        };
+        match self.recipe.instrs[value.index()].kind {
+            Kind::Load(access) => format!("a{access}[{index}]"),
+            _ => format!("v{}[{index}]", value.0),
+        }
+    }
+
+    fn state(&self, fold: usize, parts: &[Value], in_element_loop: bool) -> String {
+        format!(
+            "make{fold}({})",
+            parts.iter().map(|&part| self.name(part, in_element_loop)).collect::<Vec<_>>().join(", ")
+        )
+    }
+}
+
+fn indented(open: String, body: &[String], close: &str) -> Vec<String> {
+    let body = body.iter().map(|line| format!("    {line}"));
+    if body.len() == 0 {
+        Vec::new()
+    } else {
+        [open].into_iter().chain(body).chain([close.to_owned()]).collect()
+    }
+}
+
+fn block(head: &str, body: Vec<String>) -> Vec<String> {
+    indented(format!("{head} {{"), &body, "}")
+}
+
+fn macro_block(name: &str, body: &[String]) -> Vec<String> {
+    indented(format!("{name}("), body, ")")
+}

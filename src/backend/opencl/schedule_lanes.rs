@@ -1,0 +1,194 @@
+//! Decides how teams of work-items divide folds and scans; see `lanes.cl`.
+//!
+//! Everything that affects the order of combining depends on the shape, the strides and the device, and
+//! never on offsets or on whether the program is specialised.
+
+use smallvec::smallvec;
+
+use super::Limits;
+use super::indexing::{Indices, Size, SizeList};
+use super::schedule::{Choice, Tiling, widest_pack};
+use crate::kernel::{Kernel, SHORT_LANE, Timing};
+
+/// Elements per member and round: enough loads in flight to keep memory busy.
+const BATCH: usize = 16;
+/// The most instructions that unrolling a round may come to.
+const MAX_UNROLLED_CODE: usize = 512;
+/// The most elements of a lane that a member keeps in registers.
+const MAX_HELD: usize = 32;
+/// A member combines its rounds one after the other, so their number bounds the rounding error.
+const MAX_ROUNDS: usize = 64;
+/// So few rounds are quicker than a second launch.
+const FEW_ROUNDS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Teams {
+    pub across: bool,
+    pub in_order: bool,
+    pub in_turn: bool,
+    pub one_round: bool,
+    pub team: usize,
+    pub packs: usize,
+    pub scratch_bytes: usize,
+    /// Of each value, and of each access.
+    pub timings: Vec<Timing>,
+    pub per_element: Vec<bool>,
+}
+
+/// The sizes of a schedule.
+struct Shape {
+    across: bool,
+    group: usize,
+    team: usize,
+    width: usize,
+    packs: usize,
+}
+
+/// The longest lane that a group can keep in registers, whatever its folds' states.
+pub(super) fn longest_held_lane(limits: &Limits) -> usize {
+    limits.group.min(1 << (limits.local_bytes / 32).max(1).ilog2()) * MAX_HELD
+}
+
+impl Shape {
+    fn new(kernel: &Kernel, limits: &Limits) -> Shape {
+        let (rows, lane, holds) = (kernel.rows(), kernel.lane_len(), kernel.holds_lanes());
+        let across = kernel.runs_across() && !holds;
+        let run = kernel.shape[if across { kernel.row_rank() } else { kernel.shape.len() } - 1];
+        // Long code is repeated for fewer elements.
+        let budget = (1 << (MAX_UNROLLED_CODE / kernel.code.instrs.len()).max(1).ilog2()).min(BATCH);
+        let mut width = (1 << run.trailing_zeros()).min(widest_pack(kernel)).min(budget).min(if across {
+            4
+        } else {
+            BATCH
+        });
+        let mut group = limits.group.min(if budget < BATCH || holds || kernel.is_scan() { 256 } else { 512 });
+        loop {
+            let (held, run) = if across { (width, 1) } else { (1, width) };
+            let lane_packs = lane.div_ceil(run).next_power_of_two();
+            let mut packs = (budget / width).min(lane_packs);
+            let mut team = if lane <= SHORT_LANE { 1 } else { (lane_packs / packs).min(group) };
+            if across {
+                // Neighbouring teams read neighbouring memory, so rows come first unless there are few.
+                let row_packs = rows.div_ceil(held).next_power_of_two();
+                let has_rows_enough = rows / held >= limits.compute_units * 4 * group
+                    && lane <= MAX_ROUNDS * packs
+                    && !kernel.is_scan();
+                team = if has_rows_enough { 1 } else { team.min((group / row_packs.min(32)).max(1)) };
+            }
+            if holds {
+                let most = longest_held_lane(limits) / MAX_HELD;
+                team = if lane <= SHORT_LANE {
+                    1
+                } else {
+                    (lane_packs / packs).min(512).max(lane_packs * width / MAX_HELD).min(most)
+                };
+                (packs, group) = (lane_packs / team, group.min(most).max(team));
+            }
+            let shape = Shape { across, group, team, width, packs };
+            if shape.scratch_bytes(kernel) <= limits.local_bytes.min(40 << 10) || group == 1 {
+                return shape;
+            }
+            *if across && width > 1 { &mut width } else { &mut group } /= 2;
+        }
+    }
+
+    fn held(&self) -> usize {
+        if self.across { self.width } else { 1 }
+    }
+
+    /// Elements of one lane per round.
+    fn span(&self) -> usize {
+        self.team * self.packs * self.width / self.held()
+    }
+
+    /// Groups per segment.
+    fn blocks(&self, kernel: &Kernel) -> usize {
+        kernel.rows().div_ceil(self.group / self.team * self.held())
+    }
+
+    fn scratch_bytes(&self, kernel: &Kernel) -> usize {
+        let state_bytes = |fold: &crate::kernel::Fold| {
+            fold.inputs.len()
+                * fold.inputs.iter().map(|&input| kernel.code.dtype(input).size()).max().unwrap_or(0)
+        };
+        let states = match self.team {
+            _ if kernel.is_scan() => self.packs * (self.group + 1) + 2 * self.group,
+            1 => 0,
+            _ => self.group,
+        };
+        states * self.held() * kernel.code.folds.iter().map(state_bytes).max().unwrap_or(0)
+    }
+}
+
+/// The length of the segments that `kernel`'s lanes should be cut into, if they should.
+pub(super) fn segment(kernel: &Kernel, limits: &Limits) -> Option<usize> {
+    let shape = Shape::new(kernel, limits);
+    let rounds = kernel.lane_len().div_ceil(shape.span());
+    if kernel.is_scan() {
+        return (rounds > 1).then_some(shape.span());
+    }
+    // Few long groups leave the next kernel least to do. With several inputs fewer groups fit on the chip
+    // at once, and many short ones fill it more evenly.
+    let inputs = kernel
+        .accesses
+        .iter()
+        .filter(|access| access.buffer.is_some() && kernel.is_per_element(access))
+        .count();
+    let (blocks, wanted) = (shape.blocks(kernel), limits.compute_units * if inputs > 1 { 64 } else { 8 });
+    let is_enough = rounds <= FEW_ROUNDS
+        || (rounds <= MAX_ROUNDS && blocks >= 4 * limits.compute_units)
+        || kernel.lane_len() <= SHORT_LANE;
+    let per_segment = (rounds * blocks / wanted).next_power_of_two().clamp(2, MAX_ROUNDS);
+    (!is_enough).then_some(per_segment * shape.span())
+}
+
+/// The flat indices of a kernel with lanes.
+const ROW: usize = 0;
+const POSITION: usize = 1;
+pub(super) const SEGMENT: usize = 2;
+
+pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
+    let mut shape = Shape::new(kernel, limits);
+    // The first pass of a scan folds the segments that the last one scans, whatever suits a fold.
+    while kernel.segment.is_some_and(|segment| !segment.is_multiple_of(shape.span())) {
+        *if shape.packs > 1 {
+            &mut shape.packs
+        } else if shape.team > 1 {
+            &mut shape.team
+        } else {
+            &mut shape.width
+        } /= 2;
+    }
+    let (rounds, blocks) = (kernel.segment_len().div_ceil(shape.span()), shape.blocks(kernel));
+    let one_round = kernel.is_scan() || kernel.holds_lanes() || rounds == 1;
+    let mut sizes = SizeList::default();
+    sizes.add(Size::Named("ROWS"), kernel.rows());
+    sizes.add(Size::Named("LANE"), kernel.lane_len());
+    sizes.add(Size::NamedDivisor("BLOCKS"), blocks);
+    if !one_round {
+        sizes.add(Size::Named("ROUNDS"), rounds);
+    }
+    let teams = Teams {
+        across: shape.across,
+        in_order: !kernel.is_commutative() && !kernel.is_scan(),
+        in_turn: kernel.lane_len() <= SHORT_LANE,
+        one_round,
+        team: shape.team,
+        packs: shape.packs,
+        scratch_bytes: shape.scratch_bytes(kernel),
+        timings: kernel.timings(),
+        per_element: kernel.accesses.iter().map(|access| kernel.is_per_element(access)).collect(),
+    };
+    let axes = smallvec![(0..kernel.row_rank()).collect(), (kernel.row_rank()..kernel.shape.len()).collect()];
+    let along = smallvec![if shape.across { ROW } else { POSITION }; kernel.accesses.len()];
+    let (indices, groups) = (Indices { kernel, axes }, blocks * kernel.segments());
+    Choice {
+        tiling: Tiling::Lanes(teams),
+        group: shape.group,
+        width: shape.width,
+        indices,
+        along,
+        sizes,
+        groups,
+    }
+}

@@ -1,0 +1,57 @@
+//! What lesser devices would do, tested by masking the limits of the real ones.
+
+use crate::backend::opencl::{Limits, discovered};
+use crate::device::Backend;
+use crate::prelude::*;
+
+fn masked(mask: impl Fn(&mut Limits)) -> Vec<Device> {
+    discovered().devices.iter().map(|context| Device(Backend::OpenCl(context.masked(&mask)))).collect()
+}
+
+#[test]
+fn only_kernels_that_need_f64_fall_back() {
+    for device in masked(|limits| limits.has_f64 = false) {
+        let x = array![1.0f32, 2.0, 3.0].to_device(&device).unwrap();
+        assert_eq!((x.flip(0).exp2().round().cast::<i64>() + 1).to_vec().unwrap(), [9, 5, 3]);
+        assert_eq!(device.stats().host_fallbacks, 0);
+
+        let mut wide = (x.cast::<f64>() / 3.0).eval().unwrap();
+        wide.slice_mut(s![1]).fill(0.5);
+        assert_eq!((wide.to_vec().unwrap(), wide.device()), (vec![1.0 / 3.0, 0.5, 1.0], device.clone()));
+        assert_eq!(wide.broadcast((50_000, 3)).unwrap().column(1).sum().item().unwrap(), 25_000.0);
+        assert_eq!((device.stats().host_fallbacks, device.stats().launches), (3, 1));
+    }
+}
+
+#[test]
+fn small_groups_and_little_local_memory() {
+    for device in
+        masked(|limits| (limits.group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024))
+    {
+        let work = |x: &NdArray<i64>| {
+            [x.t() + x.t().flip(0), x - x.max_axis(1).insert_axis(1), x.argmax_axis(0), x.cumsum(0)]
+        };
+        let x = NdArray::from_shape_fn((300, 2000), |(i, j)| (i * j % 1009) as i64);
+        for (there, here) in work(&x.to_device(&device).unwrap()).iter().zip(work(&x)) {
+            assert!(there.to_vec().unwrap() == here.to_vec().unwrap());
+        }
+    }
+}
+
+#[test]
+fn transfers_through_pinned_memory() {
+    for device in masked(|limits| limits.shares_memory = false) {
+        let elements: Vec<u32> = (0..5_000_003).collect();
+        let there = NdArray::from_vec(elements.clone()).slice(s![1..]).to_device(&device).unwrap();
+        assert!(there.slice(s![2..]).to_vec().unwrap() == elements[3..]);
+    }
+}
+
+#[test]
+fn a_full_device_gives_an_error_and_keeps_working() {
+    for device in masked(|limits| limits.memory_bytes = 1 << 20) {
+        let x = NdArray::from_vec(vec![1u8; 1 << 19]).to_device(&device).unwrap();
+        assert!(matches!(x.cast::<f32>().eval(), Err(crate::Error::OutOfMemory { .. })));
+        assert_eq!((x + 1).get(5).unwrap(), 2);
+    }
+}

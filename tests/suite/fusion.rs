@@ -1,0 +1,129 @@
+//! Which reductions share a kernel, and what they store.
+
+use ndarray::{ArrayD, Axis as Ax};
+use ndfuse::prelude::*;
+
+use crate::reductions::fold_lanes;
+use crate::support::*;
+
+fn random(shape: &[usize]) -> ArrayD<f32> {
+    let mut rng = fastrand::Rng::with_seed(5);
+    ArrayD::from_shape_simple_fn(shape, || rng.f32() * 4.0)
+}
+
+#[track_caller]
+fn assert_close(actual: &NdArray<f32>, expected: &ArrayD<f64>) {
+    assert_eq!(actual.shape(), expected.shape());
+    for (got, want) in actual.to_vec().unwrap().into_iter().zip(expected) {
+        assert!(
+            (f64::from(got) - want).abs() <= 1e-5 * want.abs().max(1.0),
+            "{got} is not {want} on {}",
+            actual.device()
+        );
+    }
+}
+
+/// Evaluates `y`, and gives the number of kernels that took, which `explain` must have foretold.
+fn kernels(y: &NdArray<f32>) -> u64 {
+    let story = y.explain();
+    let launches = cost(&y.device(), || y.eval().unwrap()).launches;
+    assert!(story.starts_with(&format!("kernel 1 of {launches} ")), "{launches} kernels ran for {story}");
+    launches
+}
+
+#[test]
+fn reducing_and_broadcasting_along_rows_is_one_kernel() {
+    isolated(|| {
+        for device in devices() {
+            for shape in [[500, 3], [70, 100], [3, 5000]] {
+                let model = random(&shape).mapv(f64::from);
+                let x = upload(&device, &random(&shape));
+                let per_row = |f: &dyn Fn(&[f64]) -> f64| fold_lanes(&model, &[1], f).insert_axis(Ax(1));
+                let total = per_row(&|lane| lane.iter().map(|v| v.exp()).sum());
+                let mean = per_row(&|lane| lane.iter().sum::<f64>() / lane.len() as f64);
+                let centred = &model - &mean;
+                let spread = fold_lanes(&centred, &[1], |lane| {
+                    lane.iter().map(|v| v * v).sum::<f64>() / lane.len() as f64
+                });
+
+                let top = x.max_axis(1);
+                let weights = (&x - top.insert_axis(1)).exp();
+                let softmax = &weights / weights.sum_axis(1).insert_axis(1);
+                let layer_norm =
+                    (&x - x.mean_axis(1).insert_axis(1)) / (x.var_axis(1, 0.0) + 1.0).sqrt().insert_axis(1);
+                let largest = x.max_axis(1);
+                let log_sum_exp = (&x - largest.insert_axis(1)).exp().sum_axis(1).ln() + largest;
+                assert_eq!(
+                    [&softmax, &layer_norm, &log_sum_exp].map(kernels),
+                    [1; 3],
+                    "{shape:?} on {device}"
+                );
+                assert_close(&softmax, &(model.exp() / &total));
+                assert_close(&layer_norm, &(centred / (spread + 1.0).sqrt().insert_axis(Ax(1))));
+                assert_close(&log_sum_exp, &total.ln().remove_axis(Ax(1)));
+                assert_eq!(
+                    top.explain(),
+                    "nothing to run\n",
+                    "a fold that is still held is stored on the way"
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn reductions_of_one_input_share_a_pass() {
+    isolated(|| {
+        for device in devices() {
+            let model = random(&[200, 64]).mapv(f64::from);
+            let x = upload(&device, &random(&[200, 64]));
+            let zscore = (&x - x.mean_axis(0)) / x.std_axis(0, 0.0);
+            let range = (x.max_axis(0) - x.min_axis(0)).sqrt() * x.row(0);
+            assert_eq!([&zscore, &range, &x.softmax(0)].map(kernels), [2, 1, 3], "{device}");
+            assert_close(&zscore, &((&model - model.mean_axis(Ax(0)).unwrap()) / model.std_axis(Ax(0), 0.0)));
+            assert_close(&x.softmax(0), &(model.exp() / model.exp().sum_axis(Ax(0))));
+
+            let (mean, variance) = (x.mean_axis(1), x.var_axis(1, 1.0));
+            assert_eq!(cost(&device, || eval_together([&mean, &variance])).launches, 1);
+            assert_close(&variance, &model.var_axis(Ax(1), 1.0));
+        }
+    });
+}
+
+#[test]
+fn what_feeds_a_reduction_is_never_stored() {
+    isolated(|| {
+        for device in devices() {
+            let (points, centres) = (random(&[4000, 16]), random(&[64, 16]).mapv(|v| 4.0 - v));
+            let (p, c) = (upload(&device, &points), upload(&device, &centres));
+
+            let distance = (&p - p.flip(0)).powi(2).sum();
+            let spent = cost(&device, || distance.eval().unwrap());
+            assert!(spent.launches == 2 && spent.extra_peak < 256, "{spent:?} on {device}");
+
+            let nearest = (p.insert_axis(1) - &c).powi(2).sum_axis(2).argmin_axis(1);
+            let spent = cost(&device, || nearest.eval().unwrap());
+            assert_eq!((spent.launches, spent.extra_peak), (1, 4000 * 8), "{device}");
+            let distances = (&points.insert_axis(Ax(1)) - &centres).powi(2);
+            let distances = fold_lanes(&distances, &[2], |lane| lane.iter().sum::<f32>());
+            let first_smallest =
+                |lane: &[f32]| (0..64).min_by(|&a, &b| lane[a].total_cmp(&lane[b])).unwrap() as i64;
+            assert_matches(&nearest, &fold_lanes(&distances, &[1], first_smallest), "nearest");
+        }
+    });
+}
+
+#[test]
+fn a_total_feeds_further_work_without_leaving_the_device() {
+    isolated(|| {
+        for device in opencl_devices() {
+            let mut x = vector(&device, &vec![3.0f32; 1 << 18]);
+            let spent = cost(&device, || {
+                (0..300).for_each(|_| x /= x.norm_l2());
+                x.eval().unwrap()
+            });
+            assert!(spent.downloaded == 0 && spent.programs <= 6 && spent.extra_peak < 1 << 12, "{spent:?}");
+            assert_eq!(x.get(7).unwrap(), 1.0 / 512.0);
+        }
+    });
+}
