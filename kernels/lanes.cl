@@ -12,6 +12,7 @@
 // GROUP, TEAM  work-items per group and per team
 // WIDTH        neighbouring elements per pack; it divides the axis that packs run along
 // PACKS        packs per member and round; after a single round, all are still in registers
+// EVEN         whether the rounds end exactly where the lane does
 // IN_ORDER     whether a member's packs are neighbours, as a fold that is not commutative needs
 // IN_TURN      whether a member adds its elements one by one, rather than as a tree
 //
@@ -27,7 +28,8 @@
 #define POSITION(p) (begin + (index_t)RUN * \
     (IN_ORDER ? (member * ROUNDS + round) * PACKS + (p) : (round * PACKS + (p)) * TEAM + member))
 #define ROW_INSIDE (ROWS % (TEAMS * HELD) == 0 || row < ROWS)
-#define INSIDE(p) (ROW_INSIDE && (LANE % (SPAN * ROUNDS) == 0 || POSITION(p) < end))
+#define IN_LANE(p) (EVEN || POSITION(p) < end)
+#define INSIDE(p) (ROW_INSIDE && IN_LANE(p))
 
 // The place in local memory of a state of member `m` of this team, for its row `h`.
 #define SLOT(m, h) ((h) * GROUP + (ACROSS ? (m) * TEAMS + team : team * TEAM + (m)))
@@ -35,8 +37,7 @@
 // Folds this round's `batch` into the member's `state`.
 #define FOLD_BATCH(JOIN, state, batch)                                                 \
     if (IN_TURN) {                                                                     \
-        EACH(e, COUNT) if (INSIDE(e / WIDTH))                                          \
-            state[ROW_OF(e)] = JOIN(state[ROW_OF(e)], batch[e]);                       \
+        EACH(e, COUNT) state[ROW_OF(e)] = JOIN(state[ROW_OF(e)], batch[e]);            \
     } else {                                                                           \
         EACH(level, 6) EACH(e, COUNT)                                                  \
             if ((HELD << level) < COUNT && e / HELD % (2 << level) == 0)               \
@@ -122,6 +123,14 @@
     const int e = p * WIDTH;                                  \
     statements                                                \
 }
+// Past the end, reads the last pack again, since loads behind branches would wait for each other. Not for
+// kernels that store elements, which may be overwriting that pack.
+#define EACH_PACK_CLAMPED(statements) EACH(p, PACKS) {                                            \
+    const index_t position = EVEN ? POSITION(p) : min((index_t)POSITION(p), end - RUN);           \
+    const index_t row = row_clamped;                                                              \
+    const int e = p * WIDTH;                                                                      \
+    statements                                                                                    \
+}
 #define EACH_ROW(statements) if (ROW_INSIDE) EACH(k, HELD) { \
     const index_t position = 0;                              \
     const int e = 0;                                         \
@@ -138,6 +147,7 @@ void run(
     const uint member = ACROSS ? item / TEAMS : item % TEAM, team = ACROSS ? item % TEAMS : item / TEAM;
     const index_t group = get_group_id(0), segment = BY_BLOCKS(group);
     const index_t row = ((group - segment * BLOCKS) * TEAMS + team) * HELD;
+    const index_t row_clamped = ROW_INSIDE ? row : ROWS - HELD;
     const index_t begin = segment * (SPAN * ROUNDS), end = LANE, round = 0;
     $arrays
 

@@ -10,14 +10,16 @@ mod reductions;
 use std::time::Duration;
 
 use criterion::Criterion;
+use ndfuse::Device;
 
 fn main() {
     if std::env::args().any(|arg| arg == "--first-result") {
         return overheads::print_first_result();
     }
     let criterion = Criterion::default().sample_size(10).nresamples(2000);
-    let criterion =
-        criterion.warm_up_time(Duration::from_millis(100)).measurement_time(Duration::from_millis(600));
+    let criterion = criterion
+        .warm_up_time(Duration::from_millis(100))
+        .measurement_time(Duration::from_millis(if Device::best().is_gpu() { 600 } else { 2000 }));
     let mut bench = harness::Bench::new(criterion.configure_from_args());
     let inputs = harness::Inputs::new(&bench.device);
     elementwise::run(&mut bench, &inputs);

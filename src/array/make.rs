@@ -214,6 +214,12 @@ impl<T: Real> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn range(start: T, end: T, step: T) -> Self {
+        let is_finite = |value: T| value.to_f64().is_some_and(f64::is_finite);
+        if !T::DTYPE.is_integer() && is_finite(start) && is_finite(end) && !is_finite(end - start) {
+            // Halving such large numbers is exact, and keeps the distance between them finite.
+            let two = T::lit(2.0);
+            return Self::range(start / two, end / two, step / two) * two;
+        }
         let view = range_len(start, end, step).and_then(|len| {
             Self::from_positions("range", &[len], [None], |[i]| match T::DTYPE {
                 dtype if dtype.is_half() => (i.cast::<f32>() * widen(step) + widen(start)).cast(),

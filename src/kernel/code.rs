@@ -228,6 +228,21 @@ impl Code {
             .collect()
     }
 
+    /// For each value, whether `roots` depend on it.
+    pub fn needed_by(&self, roots: impl Iterator<Item = Value>) -> Vec<bool> {
+        let mut needed = vec![false; self.instrs.len()];
+        roots.for_each(|root| needed[root.index()] = true);
+        for (index, instr) in self.instrs.iter().enumerate().rev() {
+            let args = match instr.kind {
+                _ if !needed[index] => continue,
+                Kind::Folded { fold, .. } => &self.folds[usize::from(fold)].inputs,
+                _ => instr.args(),
+            };
+            args.iter().for_each(|arg| needed[arg.index()] = true);
+        }
+        needed
+    }
+
     /// Keeps only what `roots` depend on, each value after those it needs, and renumbers them.
     pub(super) fn keep_only(&mut self, roots: Vec<&mut Value>) {
         let mut old = std::mem::take(self);

@@ -81,6 +81,7 @@ impl Kernel {
     }
 
     /// Whether any value has `f64` parts.
+    #[cfg(feature = "opencl")]
     pub fn uses_f64(&self) -> bool {
         let combiners = self.code.folds.iter().flat_map(|fold| &fold.combine.code.instrs);
         self.code.instrs.iter().chain(combiners).any(|instr| instr.dtype.part() == DType::F64)

@@ -5,9 +5,11 @@ mod table;
 
 pub(crate) use table::operation_table;
 
+#[cfg(feature = "opencl")]
 use crate::dtype::DType;
 
 /// Whether `dtype` belongs to a class of types named in the table.
+#[cfg(feature = "opencl")]
 macro_rules! in_class {
     (float, $dtype:expr) => {
         matches!($dtype, DType::F32 | DType::F64)

@@ -163,8 +163,10 @@ impl Plan<'_> {
             return;
         }
         let holders = self.holders();
+        // A fold that a closure ignores is not part of the kernel that was found to fit.
+        let needed = self.kernel.code.needed_by(self.kernel.stores.iter().map(|store| store.value));
         for (id, map, value) in std::mem::take(&mut self.folds) {
-            if holders[id] != super::Holder::Nobody && !self.outputs.contains(&id) {
+            if needed[value.index()] && holders[id] != super::Holder::Nobody && !self.outputs.contains(&id) {
                 // The last store stays last, as it is the one that may overwrite an input.
                 self.store(id, value, map);
                 self.outputs.rotate_right(1);

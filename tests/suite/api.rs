@@ -45,6 +45,8 @@ fn generated_arrays() {
         );
     }
     assert_eq!(NdArray::range(0.0f32, 0.3, 0.1).len(), 3);
+    assert_eq!(NdArray::range(-1e308, 1e308, 1e308), array![-1e308, 0.0]);
+    assert_eq!(NdArray::range(-3e38f32, 3e38, 2.5e38).len(), 3);
     assert_eq!(NdArray::range(1.0, 0.0, 0.5).len(), 0);
     assert_eq!(NdArray::linspace(3.0, 9.0, 1), array![3.0]);
     assert_eq!(NdArray::linspace(f16::ZERO, f16::ONE, 100_001).get(50_000).unwrap(), f16::from_f32(0.5));

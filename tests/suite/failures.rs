@@ -84,7 +84,6 @@ fn running_out_of_memory_is_an_error_that_loses_nothing() {
             assert!(matches!(huge.eval(), Err(Error::OutOfMemory { .. })));
             assert!(matches!((&huge + 1.0).to_vec(), Err(Error::OutOfMemory { .. })));
             assert!(format!("{huge:#}").starts_with("<failed: out of memory"));
-            assert!(panic_message(|| huge == huge).contains("out of memory"));
             assert_eq!(huge.row(-1), array![2.0, 4.0]);
         }
         assert_eq!(x * 3.0, array![3.0, 6.0]);
@@ -98,6 +97,8 @@ fn a_failure_in_work_nobody_asked_for_waits_for_a_read() {
         (0..1000).for_each(|_| huge += 1);
         assert!(matches!(huge.get(0), Err(Error::OutOfMemory { .. })));
         assert!(format!("{huge:?}").contains("out of memory"));
+        assert!(panic_message(|| huge == huge).contains("out of memory"));
+        assert!(panic_message(|| huge[0]).contains("out of memory"));
     }
 }
 

@@ -1,4 +1,6 @@
 //! Arrays large enough for the packed, tiled and parallel paths, in every element size.
+// In ndarray's slices `1..-1` is not empty.
+#![allow(clippy::reversed_empty_ranges)]
 
 use ndarray::{ArrayD, Axis as Ax, s as ns};
 use ndfuse::prelude::*;

@@ -59,8 +59,7 @@ fn run(seed: u64, places: &[Device], steps: usize) {
             }
             3..=5 => write(&mut rng, &mut variables, target, source),
             6 => {
-                let value =
-                    value_like(&mut rng, &variables[source], &variables[target].array.shape().to_vec());
+                let value = value_like(&mut rng, &variables[source], variables[target].array.shape());
                 variables[target].array ^= &value.array;
                 variables[target].model ^= &value.model;
                 "xor".into()

@@ -332,3 +332,53 @@ fn the_same_bits_at_any_thread_count_offset_and_program() {
         }
     });
 }
+
+#[test]
+fn scans_of_generated_and_broadcast_input() {
+    for device in devices() {
+        let counts = on(&device, NdArray::<i32>::ones((1000, 2048))).cumsum(0);
+        assert_matches(
+            &counts,
+            &ArrayD::from_shape_fn(vec![1000, 2048], |index| index[0] as i32 + 1),
+            "ones",
+        );
+        let steps = on(&device, NdArray::<i32>::eye(300)).cumsum(0);
+        assert_matches(
+            &steps,
+            &ArrayD::from_shape_fn(vec![300, 300], |index| i32::from(index[0] >= index[1])),
+            "eye",
+        );
+        let Twin { array, model } = Twin::random(&mut Rng::with_seed(6), &device, &[70]);
+        let twin = Twin {
+            array: array.broadcast((5001, 70)).unwrap(),
+            model: model.broadcast(vec![5001, 70]).unwrap().to_owned(),
+        };
+        check_scan(&twin, 0);
+        check_any_order(&twin, &[0]);
+    }
+}
+
+#[test]
+fn long_scans_after_code_of_any_length() {
+    for device in devices() {
+        let lengths =
+            if device.is_host() || device.is_gpu() { vec![13, 14, 15, 28, 29, 30, 31] } else { vec![14, 30] };
+        for additions in lengths {
+            let y = (0..additions).fold(vector(&device, &[0; 10_000]), |y, _| y + 1).abs().cumsum(0);
+            assert!(
+                y.to_vec().unwrap().into_iter().eq((1..=10_000).map(|k| k * additions)),
+                "{additions} on {device}"
+            );
+        }
+    }
+}
+
+#[test]
+fn folds_that_a_closure_ignores() {
+    for device in devices() {
+        let x = vector(&device, &vec![2; 1 << 17]);
+        let ignored = (&x - x.max() + 1).sum();
+        assert_eq!(x.zip_map(&ignored, |a, _| a).sum().item().unwrap(), 1 << 18);
+        assert_eq!((x.zip_map(&ignored, |a, _| a).get(9).unwrap(), ignored.item().unwrap()), (2, 1 << 17));
+    }
+}

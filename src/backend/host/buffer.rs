@@ -75,6 +75,7 @@ fn advise_huge_pages(start: *mut u8, bytes: usize) {
 }
 
 /// Has the system map fresh memory in one go, which is much faster than a fault for each page.
+#[cfg(feature = "opencl")]
 pub(crate) fn prefault(start: *mut u8, bytes: usize) {
     #[cfg(target_os = "linux")]
     // SAFETY: the advice changes no contents, and fails harmlessly on a bad range or an old kernel.

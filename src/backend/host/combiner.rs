@@ -34,6 +34,8 @@ impl Banks {
 pub(super) struct States<'a> {
     pub parts: [Source; MAX_PARTS],
     bank: Option<(Scratch, &'a Banks)>,
+    /// An earlier bank that parts which never change still lie in.
+    inherited: Option<(Scratch, &'a Banks)>,
 }
 
 impl States<'_> {
@@ -41,7 +43,7 @@ impl States<'_> {
     pub fn borrowed(sources: impl IntoIterator<Item = Source>) -> States<'static> {
         let mut parts = [Source::UNSET; MAX_PARTS];
         parts.iter_mut().zip(sources).for_each(|(part, source)| *part = source);
-        States { parts, bank: None }
+        States { parts, bank: None, inherited: None }
     }
 
     /// The states from `chunks` whole chunks in.
@@ -55,7 +57,7 @@ impl States<'_> {
 impl Drop for States<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some((scratch, banks)) = self.bank.take() {
+        for (scratch, banks) in [self.bank.take(), self.inherited.take()].into_iter().flatten() {
             banks.free.borrow_mut().push(scratch);
         }
     }
@@ -110,11 +112,24 @@ impl<'a> Combiner<'a> {
         for (part, &size) in self.sizes.iter().enumerate() {
             parts[part] = fill(part, size, scratch.start.wrapping_add(part * self.banks.part_bytes));
         }
-        States { parts, bank: Some((scratch, self.banks)) }
+        States { parts, bank: Some((scratch, self.banks)), inherited: None }
     }
 
     /// Combines `len` states of `left` with as many of `right`.
     pub unsafe fn join(&mut self, left: &States<'_>, right: &States<'_>, len: usize) -> States<'a> {
+        // SAFETY: the caller's promise.
+        unsafe { self.join_sharing(left, right, len, false) }
+    }
+
+    /// With `share`, a part of `left` that comes through unchanged is not copied, and must stay valid.
+    #[inline]
+    unsafe fn join_sharing(
+        &mut self,
+        left: &States<'_>,
+        right: &States<'_>,
+        len: usize,
+        share: bool,
+    ) -> States<'a> {
         let mut joined = self.make(|_, _, start| Source { start, step: 0 });
         let parts = self.sizes.len();
         for &(value, number) in &self.parameters {
@@ -126,9 +141,13 @@ impl<'a> Combiner<'a> {
         }
         // SAFETY: the function loads nothing, and the new bank is apart from its arguments.
         unsafe { self.machine.run(0..self.steps, &[], 0..len, None) };
-        for ((&result, part), &size) in self.results.iter().zip(&mut joined.parts).zip(&self.sizes) {
+        for (number, ((&result, part), &size)) in
+            self.results.iter().zip(&mut joined.parts).zip(&self.sizes).enumerate()
+        {
             let source = self.machine.get(result);
-            if source.start != part.start {
+            if share && source.start == left.parts[number].start {
+                part.start = source.start;
+            } else if source.start != part.start {
                 // SAFETY: the source has that many elements, and the bank has room for them.
                 unsafe {
                     part.start.cast_mut().copy_from_nonoverlapping(
@@ -397,19 +416,22 @@ impl<'a> Folding<'a> {
     /// Adds `len` elements to as many runs side by side, which `None` starts.
     pub unsafe fn extend(
         &mut self,
-        runs: Option<&States<'_>>,
+        runs: Option<&mut States<'a>>,
         elements: &States<'_>,
         len: usize,
         lookahead: &mut Lookahead,
     ) -> States<'a> {
         let identity = self.combiner.identity.skip(0);
-        let combiner = match (&mut self.shortcut, runs) {
-            (Some([step, _]), Some(_)) => step,
-            _ => &mut self.combiner,
+        let (combiner, is_step) = match (&mut self.shortcut, &runs) {
+            (Some([step, _]), Some(_)) => (step, true),
+            _ => (&mut self.combiner, false),
         };
         lookahead.pass_to(&mut combiner.machine.lookahead);
-        // SAFETY: the caller's promise.
-        let extended = unsafe { combiner.join(runs.unwrap_or(&identity), elements, len) };
+        // SAFETY: the caller's promise. A part that a step shares is in the run's first bank, kept below.
+        let mut extended =
+            unsafe { combiner.join_sharing(runs.as_deref().unwrap_or(&identity), elements, len, is_step) };
+        extended.inherited =
+            runs.filter(|_| is_step).and_then(|runs| runs.inherited.take().or_else(|| runs.bank.take()));
         combiner.machine.lookahead.pass_to(lookahead);
         extended
     }

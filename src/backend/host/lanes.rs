@@ -8,7 +8,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::combiner::{Banks, Combiner, Folding, States};
-use super::lookahead::Lookahead;
+use super::lookahead::{Lookahead, ahead};
 use super::loops::{CHUNK, Source};
 use super::machine::{Machine, Program, Scratch};
 use super::map::task_len;
@@ -67,16 +67,12 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let block = if is_bare { 4 * BLOCK } else { BLOCK };
     let (rows, lane, segment, across) =
         (kernel.rows(), kernel.lane_len(), kernel.segment_len(), is_across(kernel));
-    // States take room in the cache too.
-    let width =
-        program.block_len().min(if staged.folds.iter().map(|fold| fold.inputs.len()).sum::<usize>() > 2 {
-            BLOCK / 2
-        } else {
-            BLOCK
-        });
+    let is_uncut = kernel.segments() == 1;
+    // Each position costs a few calls per fold, so wide vectors win even where they leave the first-level cache.
+    let width = 2 * program.block_len();
     let (block_rows, capacity) = match lane {
         _ if across => (width.min(rows.next_multiple_of(CHUNK)), width),
-        _ if lane <= block => (block / lane, block),
+        _ if lane <= block && is_uncut => (block / lane, block),
         _ if kernel.holds_lanes() => (1, lane),
         _ => (1, if kernel.is_scan() { 4 * BLOCK } else { block }),
     };
@@ -92,7 +88,8 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
         let banks = Banks::new(capacity);
         let mut machine = Machine::new(&program, capacity);
         if kernel.len() > 2 * task_len(kernel) {
-            machine.lookahead = Lookahead::new(if across { rows } else { capacity });
+            machine.lookahead =
+                Lookahead::new(if across { rows } else { ahead(capacity) }, program.streams());
         }
         let combiners = staged.folds.iter().zip(&combiners).map(|(fold, (program, shortcut))| {
             let mut combiner = Combiner::new(&fold.combine, program, capacity, &banks);
@@ -125,7 +122,7 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
             unsafe {
                 match across {
                     true => worker.across(&unit),
-                    false if lane <= capacity => worker.whole_lanes(&unit, block_rows == 1),
+                    false if lane <= capacity && is_uncut => worker.whole_lanes(&unit, block_rows == 1),
                     false => worker.long_lane(&unit, capacity),
                 }
             }
@@ -329,7 +326,7 @@ impl<'a> Worker<'a> {
                         widths[number] += 1;
                     } else if fold.commutative && range.len() == block && combiner.native.is_none() {
                         columns[number] = Some(folding.extend(
-                            columns[number].as_ref(),
+                            columns[number].as_mut(),
                             &inputs,
                             block,
                             &mut self.machine.lookahead,
@@ -372,7 +369,7 @@ impl<'a> Worker<'a> {
                 for (number, fold) in staged.folds.iter().enumerate().rev() {
                     let (inputs, folding) = (self.states(&fold.inputs), &mut self.combiners[number]);
                     let after =
-                        folding.extend(runs[number].as_ref(), &inputs, len, &mut self.machine.lookahead);
+                        folding.extend(runs[number].as_mut(), &inputs, len, &mut self.machine.lookahead);
                     let is_last = done == unit.positions.len();
                     if fold.mode != Mode::Total {
                         self.store_scanned(

@@ -10,29 +10,47 @@ use smallvec::SmallVec;
 use super::loops::{CHUNK, Stream};
 use super::walk::Walk;
 
+/// How many elements ahead to look, with blocks of `block`.
+pub(super) fn ahead(block: usize) -> usize {
+    block.max(1024)
+}
+
 /// By default it does nothing, which suits arrays small enough to be in the cache.
 #[derive(Default)]
 pub(super) struct Lookahead {
     /// How many elements ahead to look.
     distance: usize,
+    /// How many streams a block's loops can take.
+    capacity: usize,
     /// What no loop has been given yet.
-    streams: SmallVec<[Stream; 6]>,
+    streams: SmallVec<[Stream; 8]>,
 }
 
 impl Lookahead {
-    pub fn new(distance: usize) -> Lookahead {
-        Lookahead { distance, streams: SmallVec::new() }
+    pub fn new(distance: usize, capacity: usize) -> Lookahead {
+        Lookahead { distance, capacity, streams: SmallVec::new() }
     }
 
     /// Prepares to fetch the block that lies a fixed distance after `block`.
     #[inline]
     pub fn aim(&mut self, walks: &[Walk], block: &Range<usize>) {
-        if self.distance > 0 {
-            self.streams.clear();
-            for walk in walks.iter().rev() {
-                if let Some((next, direction)) = walk.ahead(block.start, self.distance) {
-                    self.streams.push(Stream { next, step: direction * (CHUNK * walk.size()) as isize });
-                }
+        if self.distance == 0 {
+            return;
+        }
+        self.streams.clear();
+        for walk in walks.iter().rev() {
+            if let Some((next, direction)) = walk.ahead(block.start, self.distance) {
+                self.streams.push(Stream { next, step: direction * (CHUNK * walk.size()) as isize });
+            }
+        }
+        // With loops to spare, halves of streams keep memory busy during more of them.
+        let (count, capacity) = (self.streams.len(), self.capacity);
+        for _ in (1..=2).filter(|halvings| count << halvings <= capacity) {
+            for index in 0..self.streams.len() {
+                let Stream { next, step } = self.streams[index];
+                let (step, chunks) = (step >> 1, block.len().div_ceil(CHUNK) as isize);
+                self.streams[index] = Stream { next: next.wrapping_offset(step * chunks), step };
+                self.streams.push(Stream { next, step });
             }
         }
     }

@@ -39,7 +39,7 @@ impl Stream {
     pub const NONE: Stream = Stream { next: std::ptr::null(), step: 0 };
 
     #[inline(always)]
-    fn advance(&mut self) {
+    pub fn advance(&mut self) {
         if self.step != 0 {
             // Four requests cover a chunk of 4-byte elements, and lines come in pairs for wider ones.
             (0..4).for_each(|k| prefetch::<false>(self.next.wrapping_offset(k * (self.step >> 2))));

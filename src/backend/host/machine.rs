@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::cast;
 use super::lookahead::Lookahead;
 use super::loops::{self, CHUNK, Inputs, Loop, Source, Stream};
-use super::moves::by_size;
+use super::moves::{self, by_size};
 use super::walk::Walk;
 use crate::kernel::{Code, Kind, Store, Value};
 
@@ -130,15 +130,19 @@ impl Program {
                 }
             }
         }
-        // Slow loops hide the most waiting. Without any, the streams are shared out among all.
-        let is_slow = |index: &usize| matches!(instrs[*index].kind, Kind::Apply(op, _) if op.is_costly());
+        // Slow loops hide the most waiting, so beside them only the first two others take a stream.
+        let is_slow = |index: usize| matches!(instrs[index].kind, Kind::Apply(op, _) if op.is_costly());
         let loops = (0..instrs.len()).filter(|&index| matches!(instrs[index].kind, Kind::Apply(..)));
-        let (has_slow, last) = (loops.clone().any(|index| is_slow(&index)), loops.clone().next_back());
-        for index in loops {
-            program.steps[index].streams =
-                if is_slow(&index) || Some(index) == last { 2 } else { u8::from(!has_slow) };
+        let has_slow = loops.clone().any(is_slow);
+        for (number, index) in loops.enumerate() {
+            program.steps[index].streams = if is_slow(index) || !has_slow { 2 } else { u8::from(number < 2) };
         }
         program
+    }
+
+    /// How many streams the loops of one block can prefetch.
+    pub fn streams(&self) -> usize {
+        self.steps.iter().map(|step| usize::from(step.streams)).sum()
     }
 
     pub fn has_loops(&self) -> bool {
@@ -227,15 +231,22 @@ impl<'a> Machine<'a> {
             let register = homes[index];
             sources[index] = match step.action {
                 Action::Fill(_) | Action::Given => continue,
-                Action::Load(access) => {
-                    let walk = &walks[access as usize];
-                    let spare = direct
-                        .filter(|_| index + 1 == steps.end && walk.is_reversed() && range.len() > 1)
-                        .unwrap_or(register);
-                    // SAFETY: the caller's promise; both have room for whole chunks, and what is read
-                    // backwards is never the output's own memory.
-                    unsafe { walk.read(range.clone(), spare) }
-                }
+                Action::Load(access) => match walks[access as usize].reversed(&range) {
+                    Some(source) => {
+                        let (last, size) = (direct.filter(|_| index + 1 == steps.end), step.size as usize);
+                        let (start, streams) = (last.unwrap_or(register), self.lookahead.take(2));
+                        // SAFETY: the caller's promise; what is read backwards is never the output.
+                        unsafe {
+                            moves::reverse(size)(
+                                std::slice::from_raw_parts_mut(start.cast(), padded * size),
+                                &Inputs { sources: [source; 3], streams },
+                            )
+                        };
+                        Source { start, step: CHUNK * size }
+                    }
+                    // SAFETY: the caller's promise; a register has room for whole chunks.
+                    None => unsafe { walks[access as usize].read(range.clone(), register) },
+                },
                 Action::Apply(run, [a, b, c]) => {
                     let args = [sources[a.index()], sources[b.index()], sources[c.index()]];
                     let varies = args[0].step | args[1].step | args[2].step != 0;

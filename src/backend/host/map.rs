@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lookahead::Lookahead;
+use super::lookahead::{Lookahead, ahead};
 use super::loops::CHUNK;
 use super::machine::{Machine, Program, Scratch};
 use super::moves::Rect;
@@ -44,7 +44,7 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     parallel::share(len.div_ceil(step), &|tasks| {
         let walks = walks.get();
         let mut machine = Machine::new(&program, block);
-        machine.lookahead = Lookahead::new(block);
+        machine.lookahead = Lookahead::new(ahead(block), program.streams());
         for task in tasks {
             // SAFETY: the caller's promise; tasks have disjoint ranges.
             unsafe { run_range(&mut machine, kernel, &walks, piece(task, step, len), block) };
@@ -170,7 +170,7 @@ impl<'a> Tiles<'a> {
         let block = program.block_len();
         parallel::share(count.div_ceil(per_task), &|tasks| {
             let mut machine = Machine::new(program, block);
-            machine.lookahead = Lookahead::new(block);
+            machine.lookahead = Lookahead::new(ahead(block), program.streams());
             let walks = walks.get();
             let scratch = Scratch::new(self.staged.iter().map(stage_bytes).sum());
             for (first, rows, cols) in

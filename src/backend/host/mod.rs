@@ -20,7 +20,9 @@ mod stages;
 mod transpose;
 mod walk;
 
-pub(crate) use buffer::{HostBuffer, prefault, release_cached_memory, stats, uninitialised_vec};
+#[cfg(feature = "opencl")]
+pub(crate) use buffer::prefault;
+pub(crate) use buffer::{HostBuffer, release_cached_memory, stats, uninitialised_vec};
 pub(crate) use immediate::{Elements, Immediate};
 pub(crate) use lanes::{LONGEST_HELD_LANE, segment};
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::loops::CHUNK;
+use super::loops::{CHUNK, Inputs, Loop, Stream};
 use super::simd::{Output, Routine, compiled};
 
 /// Rows of elements in memory; strides count elements.
@@ -133,6 +133,29 @@ pub(super) unsafe fn scatter(from: *const u8, size: usize, rect: &Rect) {
             })
         }
     }
+}
+
+struct Reverse<E>(PhantomData<E>);
+
+impl<E: Copy> Routine for Reverse<E> {
+    type Input = Inputs;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, &Inputs { sources, mut streams }: &Inputs) {
+        let (from, to) = (sources[0].start.cast::<E>(), output.as_mut_ptr().cast::<E>());
+        for first in (0..output.len() / size_of::<[E; CHUNK]>()).map(|chunk| chunk * CHUNK) {
+            streams.iter_mut().for_each(Stream::advance);
+            for k in 0..CHUNK {
+                // SAFETY: the source has as many elements as the output, going down from its start.
+                unsafe { to.add(first + k).write_unaligned(from.sub(first + k).read_unaligned()) };
+            }
+        }
+    }
+}
+
+/// The loop that copies elements of `size` bytes from its source's start downwards.
+pub(super) fn reverse(size: usize) -> Loop {
+    by_size!(size, E => compiled::<Reverse<E>>())
 }
 
 struct Count<E>(PhantomData<E>);

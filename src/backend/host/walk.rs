@@ -101,8 +101,14 @@ impl Walk {
         self.size
     }
 
-    pub fn is_reversed(&self) -> bool {
-        self.run.1 < 0
+    /// Where the first element of `range` is, if they are whole chunks that run backwards from there.
+    #[inline(always)]
+    pub fn reversed(&self, range: &Range<usize>) -> Option<Source> {
+        if self.run.1 != -1 || !self.has_buffer || !range.len().is_multiple_of(CHUNK) {
+            return None;
+        }
+        let (start, cols_left, _) = self.locate(range.start);
+        (cols_left >= range.len()).then_some(Source { start, step: CHUNK * self.size })
     }
 
     /// How many elements follow each other along the innermost axis.

@@ -11,7 +11,12 @@ use crate::kernel::{Fold, Kind, Mode, Timing, Value};
 impl Writer<'_> {
     pub(super) fn lanes(&mut self, teams: &Teams) -> Slots {
         let recipe = self.recipe;
-        let flags = [("ACROSS", teams.across), ("IN_ORDER", teams.in_order), ("IN_TURN", teams.in_turn)];
+        let flags = [
+            ("ACROSS", teams.across),
+            ("EVEN", teams.even),
+            ("IN_ORDER", teams.in_order),
+            ("IN_TURN", teams.in_turn),
+        ];
         flags.into_iter().for_each(|(name, flag)| self.define(name, u8::from(flag)));
         let numbers = [
             ("TEAM", teams.team),
@@ -44,6 +49,8 @@ impl Writer<'_> {
             .collect();
         let element_loads: Vec<String> =
             loads(self, true).iter().map(|&access| self.move_pack(access) + ";").collect();
+        let stores_elements = recipe.stores.iter().any(|store| teams.per_element[store.access]);
+        let each_pack = if stores_elements { "EACH_PACK" } else { "EACH_PACK_CLAMPED" };
         for stage in 0..=teams.timings.iter().map(|timing| timing.stage).max().unwrap_or(0) {
             lines.extend(block(
                 "EACH(h, HELD)",
@@ -60,9 +67,9 @@ impl Writer<'_> {
                 ));
                 let (element, identity) =
                     (stages.state(number, &fold.inputs, true), stages.state(number, &fold.identity, true));
-                each_element.push(format!("batch{number}[e] = INSIDE(e / WIDTH) ? {element} : {identity};"));
+                each_element.push(format!("batch{number}[e] = IN_LANE(e / WIDTH) ? {element} : {identity};"));
             }
-            let mut round = if stage == 0 { macro_block("EACH_PACK", &element_loads) } else { Vec::new() };
+            let mut round = if stage == 0 { macro_block(each_pack, &element_loads) } else { Vec::new() };
             round.extend(block("EACH(e, COUNT)", each_element));
             let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
             round.extend(

@@ -126,8 +126,14 @@ impl Plan {
 
 /// The most elements per pack that no moving access needs more than one instruction for.
 pub(super) fn widest_pack(kernel: &Kernel) -> usize {
-    let moves =
-        |access: &&Access| access.buffer.is_some() && access.strides.iter().any(|&stride| stride != 0);
+    let moves = |access: &&Access| {
+        access.buffer.is_some()
+            && if kernel.lane_rank > 0 {
+                kernel.is_per_element(access)
+            } else {
+                access.strides.iter().any(|&stride| stride != 0)
+            }
+    };
     PACK_BYTES
         / kernel.accesses.iter().filter(moves).map(|access| access.dtype.size()).max().unwrap_or(PACK_BYTES)
 }

@@ -24,6 +24,7 @@ const FEW_ROUNDS: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Teams {
     pub across: bool,
+    pub even: bool,
     pub in_order: bool,
     pub in_turn: bool,
     pub one_round: bool,
@@ -54,8 +55,10 @@ impl Shape {
         let (rows, lane, holds) = (kernel.rows(), kernel.lane_len(), kernel.holds_lanes());
         let across = kernel.runs_across() && !holds;
         let run = kernel.shape[if across { kernel.row_rank() } else { kernel.shape.len() } - 1];
-        // Long code is repeated for fewer elements.
-        let budget = (1 << (MAX_UNROLLED_CODE / kernel.code.instrs.len()).max(1).ilog2()).min(BATCH);
+        // Long code is repeated for fewer elements. Only what is per element counts, here and for the
+        // width, so that the last kernel of a split scan has the shape that its segments were cut for.
+        let code = kernel.timings().iter().filter(|timing| timing.per_element).count().max(1);
+        let budget = (1 << (MAX_UNROLLED_CODE / code).max(1).ilog2()).min(BATCH);
         let mut width = (1 << run.trailing_zeros()).min(widest_pack(kernel)).min(budget).min(if across {
             4
         } else {
@@ -161,6 +164,10 @@ pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     }
     let (rounds, blocks) = (kernel.segment_len().div_ceil(shape.span()), shape.blocks(kernel));
     let one_round = kernel.is_scan() || kernel.holds_lanes() || rounds == 1;
+    assert!(
+        !one_round || (rounds == 1 && shape.packs * shape.width <= 2 * MAX_HELD),
+        "a lane does not fit its team"
+    );
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("ROWS"), kernel.rows());
     sizes.add(Size::Named("LANE"), kernel.lane_len());
@@ -170,6 +177,7 @@ pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     }
     let teams = Teams {
         across: shape.across,
+        even: kernel.lane_len().is_multiple_of(rounds * shape.span()),
         in_order: !kernel.is_commutative() && !kernel.is_scan(),
         in_turn: kernel.lane_len() <= SHORT_LANE,
         one_round,
