@@ -16,6 +16,9 @@ where
     let (xs, ys): (Vec<_>, Vec<_>) = (0..500).map(|_| (random(), random())).unzip();
     let wide = |z: Complex<T>| C::new(z.re.to_f64().unwrap(), z.im.to_f64().unwrap());
     type Case<T> = (&'static str, NdArray<Complex<T>>, fn(C, C) -> C);
+    let from_parts = |re: NdArray<T>, im: NdArray<T>| {
+        re.cast::<Complex<T>>() + im.cast::<Complex<T>>() * Complex::new(T::zero(), T::one())
+    };
     let mut first: Option<Vec<Vec<Complex<T>>>> = None;
     for device in devices() {
         let (a, b, k) = (&vector(&device, &xs), &vector(&device, &ys), T::lit(2.5));
@@ -48,10 +51,8 @@ where
             ("powi", a.powi(-5) + a.powi(0), |x, _| x.powi(-5) + 1.0),
             ("powf", a.powf(k), |x, _| x.powf(2.5)),
             ("powc", a.powc(b), |x, y| x.powc(y)),
-            ("polar", NdArray::from_parts(a.abs(), a.arg()), |x, _| C::new(x.norm(), x.arg())),
-            ("parts", NdArray::from_parts(a.im() + a.norm_sqr(), a.re()), |x, _| {
-                C::new(x.im + x.norm_sqr(), x.re)
-            }),
+            ("polar", from_parts(a.abs(), a.arg()), |x, _| C::new(x.norm(), x.arg())),
+            ("parts", from_parts(a.im() + a.norm_sqr(), a.re()), |x, _| C::new(x.im + x.norm_sqr(), x.re)),
             ("if_else", (a.re().less(b.re()) & a.not_equal(b) & a.equal(a)).if_else(a, b), |x, y| {
                 if x.re < y.re { x } else { y }
             }),
