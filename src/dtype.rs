@@ -74,6 +74,12 @@ impl DType {
         matches!(self, ComplexF32 | ComplexF64)
     }
 
+    /// Whether back ends compute in it directly, as they do in all but half and complex types.
+    #[inline]
+    pub(crate) const fn is_plain(self) -> bool {
+        !self.is_half() && !self.is_complex()
+    }
+
     /// The type of a complex number's parts; any other type is its own.
     pub(crate) const fn part(self) -> DType {
         match self {

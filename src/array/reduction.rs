@@ -6,7 +6,7 @@ use super::expr::{Term, record, trace};
 use super::{Element, Expr};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::eval::{defer, defer_at};
+use crate::eval::{converted, defer, defer_at};
 use crate::graph::{Action, Operand, Reduction, View, Work};
 use crate::kernel::{Function, Kind, Shortcut};
 use crate::layout::{Dims, Layout};
@@ -195,16 +195,6 @@ impl Folder {
             .chain(self.position.map(|dtype| Operand::Position(dtype, positions())));
         (Arc::new(Reduction { lane, ..self.reduction }), operands.collect())
     }
-}
-
-fn converted(view: &View, dtype: DType) -> View {
-    if view.node.dtype == dtype {
-        return view.clone();
-    }
-    View::whole(
-        defer(dtype, view.layout.len(), Work::new(Action::Apply(Op::Cast), [view.operand()])),
-        view.shape(),
-    )
 }
 
 /// The number of other axes, and the layout with `axes` moved behind them.

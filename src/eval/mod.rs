@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 
 pub(crate) use explain::explain;
 pub(crate) use limits::{defer, defer_at};
-pub(crate) use views::{copy, ready, standard, to_device};
+pub(crate) use views::{converted, copy, ready, standard, to_device};
 
 use self::run::Tally;
 use crate::device::{Buffer, Device};

@@ -51,16 +51,12 @@ struct Walk {
     last_input: *mut u8,
 }
 
-fn is_plain(dtype: DType) -> bool {
-    !dtype.is_half() && !dtype.is_complex()
-}
-
 impl Walk {
     /// The operation of `work` and its computed arguments, which use the slots after `slot`.
     #[inline(always)]
     fn arguments(&mut self, work: &mut Work, dtype: DType, slot: usize) -> Option<(Op, [Elements; 3])> {
         let op = match work.action {
-            Action::Apply(op) if op != Op::Cast && is_plain(dtype) => op,
+            Action::Apply(op) if op != Op::Cast && dtype.is_plain() => op,
             _ => return None,
         };
         let (first, rest) = work.operands.split_first_mut()?;
@@ -74,11 +70,11 @@ impl Walk {
     /// Uses `slot` and those after it, and leaves the result in none but `slot`.
     fn operand(&mut self, operand: &mut Operand, slot: usize) -> Option<Elements> {
         match operand {
-            Operand::Scalar(scalar) if is_plain(scalar.dtype) => {
+            Operand::Scalar(scalar) if scalar.dtype.is_plain() => {
                 // SAFETY: there is a slot for every node and scalar of the tree.
                 Some(unsafe { self.slots.scalar(scalar, slot) })
             }
-            Operand::Array(node, None) if is_plain(node.dtype) => {
+            Operand::Array(node, None) if node.dtype.is_plain() => {
                 let Some(result) = node.result.get() else {
                     let Node { work, dtype, .. } = Arc::get_mut(node)?;
                     let (op, args) = self.arguments(work.get_mut().as_mut()?, *dtype, slot)?;

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::{defer, defer_at, evaluate};
 use crate::device::Device;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::{Action, Node, View, Work};
 use crate::layout::Layout;
+use crate::op::Op;
 
 /// A pending copy of the view's elements, in row-major order.
 pub(crate) fn copy(view: &View) -> View {
@@ -14,6 +16,15 @@ pub(crate) fn copy(view: &View) -> View {
         defer(view.node.dtype, view.layout.len(), Work::new(Action::Copy, [view.operand()])),
         view.shape(),
     )
+}
+
+/// The view's elements as `dtype`: a pending cast, unless they have that type already.
+pub(crate) fn converted(view: &View, dtype: DType) -> View {
+    if view.node.dtype == dtype {
+        return view.clone();
+    }
+    let cast = Work::new(Action::Apply(Op::Cast), [view.operand()]);
+    View::whole(defer(dtype, view.layout.len(), cast), view.shape())
 }
 
 /// The view's elements, stored. Of pending work, only what the view shows is computed.

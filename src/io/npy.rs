@@ -13,9 +13,8 @@ use crate::array::make::on_host;
 use crate::backend::host::{self, HostBuffer, uninitialised_vec};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::eval::defer;
-use crate::graph::{Action, View, Work};
-use crate::op::Op;
+use crate::eval::converted;
+use crate::graph::View;
 use crate::{Element, NdArray};
 
 /// A .npy stream whose header has been read.
@@ -119,10 +118,7 @@ fn read_array(reader: &mut dyn Read, header: &Header, available: Option<u64>, dt
     if header.fortran_order {
         shape.reverse();
     }
-    let mut view = on_host(header.dtype, buffer, &shape);
-    if dtype != header.dtype {
-        view.node = defer(dtype, view.node.len, Work::new(Action::Apply(Op::Cast), [view.operand()]));
-    }
+    let mut view = converted(&on_host(header.dtype, buffer, &shape), dtype);
     if header.fortran_order {
         view.layout = view.layout.pick((0..shape.len()).rev());
     }

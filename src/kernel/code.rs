@@ -140,8 +140,7 @@ impl Code {
     /// Adds an operation on any types, whose result has type `dtype`.
     #[inline]
     pub fn apply(&mut self, op: Op, dtype: DType, args: &[Value]) -> Value {
-        let is_plain = |dtype: DType| !dtype.is_half() && !dtype.is_complex();
-        if op != Op::Cast && is_plain(dtype) && is_plain(self.dtype(args[0])) {
+        if op != Op::Cast && dtype.is_plain() && self.dtype(args[0]).is_plain() {
             return self.primitive(op, dtype, args);
         }
         self.rewrite(op, dtype, args)

@@ -55,7 +55,17 @@ pub(crate) struct Shortcut {
     pub close: Function,
 }
 
+/// The stage by which all of `values` have been computed.
+fn latest_stage(values: &[Value], timings: &[Timing]) -> usize {
+    values.iter().map(|value| timings[value.index()].stage).max().unwrap_or(0)
+}
+
 impl Fold {
+    /// The stage at whose end it runs.
+    pub fn stage(&self, timings: &[Timing]) -> usize {
+        latest_stage(&self.inputs, timings)
+    }
+
     pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         self.inputs.iter_mut().chain(&mut self.identity).chain(&mut self.start)
     }
@@ -113,18 +123,16 @@ impl Kernel {
     pub fn timings(&self) -> Vec<Timing> {
         let mut timings: Vec<Timing> = Vec::with_capacity(self.code.instrs.len());
         for instr in &self.code.instrs {
-            let latest =
-                |values: &[Value]| values.iter().map(|value| timings[value.index()].stage).max().unwrap_or(0);
             timings.push(match instr.kind {
                 Kind::Load(access) => {
                     Timing { stage: 0, per_element: self.is_per_element(&self.accesses[access as usize]) }
                 }
                 Kind::Folded { fold, .. } => {
                     let fold = &self.code.folds[usize::from(fold)];
-                    Timing { stage: latest(&fold.inputs) + 1, per_element: fold.mode != Mode::Total }
+                    Timing { stage: fold.stage(&timings) + 1, per_element: fold.mode != Mode::Total }
                 }
                 _ => Timing {
-                    stage: latest(instr.args()),
+                    stage: latest_stage(instr.args(), &timings),
                     per_element: instr.args().iter().any(|arg| timings[arg.index()].per_element),
                 },
             });

@@ -92,10 +92,8 @@ impl Staged {
                     }
                 }
             }
-            let is_ready = |fold: &Fold| {
-                fold.inputs.iter().map(|input| timings[input.index()].stage).max() == Some(stage)
-            };
-            parts.folds = (0..old.folds.len()).filter(|&fold| is_ready(&old.folds[fold])).collect();
+            parts.folds =
+                (0..old.folds.len()).filter(|&fold| old.folds[fold].stage(&timings) == stage).collect();
             staged.stages.push(parts);
         }
 

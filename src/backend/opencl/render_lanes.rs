@@ -56,8 +56,12 @@ impl Writer<'_> {
                 "EACH(h, HELD)",
                 self.statements(&stages, Timing { stage, per_element: false }),
             ));
-            let folds: Vec<_> =
-                recipe.folds.iter().enumerate().filter(|(_, fold)| stages.of(fold) == stage).collect();
+            let folds: Vec<_> = recipe
+                .folds
+                .iter()
+                .enumerate()
+                .filter(|(_, fold)| fold.stage(&teams.timings) == stage)
+                .collect();
             let mut each_element = self.statements(&stages, Timing { stage, per_element: true });
             for &(number, fold) in &folds {
                 lines.push(format!("State{number} state{number}[HELD], batch{number}[COUNT];"));
@@ -164,10 +168,6 @@ struct Stages<'a> {
 }
 
 impl Stages<'_> {
-    fn of(&self, fold: &Fold) -> usize {
-        fold.inputs.iter().map(|input| self.teams.timings[input.index()].stage).max().unwrap_or(0)
-    }
-
     /// A value as seen from a loop over elements `e`, or over rows `h`.
     fn name(&self, value: Value, in_element_loop: bool) -> String {
         let index = match (self.teams.timings[value.index()].per_element, in_element_loop) {
