@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::device::{Buffer, Device};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::kernel::{Function, Shortcut};
+use crate::kernel::Function;
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -80,7 +80,8 @@ pub(crate) struct Reduction {
     pub combine: Arc<Function>,
     pub finish: Function,
     pub commutative: bool,
-    pub shortcut: Option<Arc<Shortcut>>,
+    /// See [`Fold::is_moments`](crate::kernel::Fold::is_moments).
+    pub is_moments: bool,
 }
 
 /// An input of a node. A layout takes the node's own flat index, as a row-major index of the

@@ -319,19 +319,8 @@ fn squared_deviations<T: Float>() -> Folder {
         let shift = gap * share;
         (count, origin, a_mean + shift, (a_sum + b_sum) + shift * m * gap)
     };
-    // Over a short run, plain sums of the gaps to its first element lose next to nothing.
-    let step = |(count, origin, gaps, squares): Moments<T>, (_, x, ..): Moments<T>| {
-        let gap = x - origin;
-        (count + one, origin, gaps + gap, gap.mul_add(gap, squares))
-    };
-    let close = |(count, origin, gaps, squares): Moments<T>| {
-        let mean = gaps / count;
-        (count, origin, mean, gaps.mul_add(-mean, squares))
-    };
     let lift = |x, _: Expr<i32>| (one, x, zero, zero);
-    Folder::new(|| (zero, zero, zero, zero), lift, combine, |state| state.3)
-        .commutative()
-        .with_shortcut(step, close)
+    Folder::new(|| (zero, zero, zero, zero), lift, combine, |state| state.3).commutative().of_moments()
 }
 
 impl<T: Float> NdArray<T> {

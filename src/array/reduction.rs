@@ -8,7 +8,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::eval::{converted, defer, defer_at};
 use crate::graph::{Action, Operand, Reduction, View, Work};
-use crate::kernel::{Function, Kind, Shortcut};
+use crate::kernel::{Function, Kind};
 use crate::layout::{Dims, Layout};
 use crate::op::Op;
 
@@ -118,7 +118,7 @@ impl Folder {
         let uses_position = lift.code.instrs.iter().any(|instr| instr.kind == Kind::Parameter(1));
         let reduction = Reduction {
             lane: 0,
-            shortcut: None,
+            is_moments: false,
             identity: trace_parts(&[], state, 0, true, widened, identity),
             lift,
             commutative: is_commutative(&combine),
@@ -134,13 +134,9 @@ impl Folder {
         self
     }
 
-    /// Gives the fold a [`Shortcut`].
-    pub fn with_shortcut<S: State>(mut self, step: impl Fn(S, S) -> S, close: impl Fn(S) -> S) -> Folder {
-        let trace = |states, body: Traced<'_>| trace_parts(&[], &S::dtypes(), states, true, None, body);
-        let step =
-            trace(2, &|terms| step(S::from_terms(terms), S::from_terms(&terms[terms.len() / 2..])).terms());
-        self.reduction.shortcut =
-            Some(Arc::new(Shortcut { step, close: trace(1, &|terms| close(S::from_terms(terms)).terms()) }));
+    /// See [`Fold::is_moments`](crate::kernel::Fold::is_moments).
+    pub fn of_moments(mut self) -> Folder {
+        self.reduction.is_moments = true;
         self
     }
 

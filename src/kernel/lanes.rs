@@ -43,16 +43,9 @@ pub(crate) struct Fold {
     /// From the parts of two states to those of one. It is associative.
     pub combine: Arc<Function>,
     pub commutative: bool,
-    pub shortcut: Option<Arc<Shortcut>>,
-}
-
-/// A cheaper way to take a few elements one after the other, for a back end that is short of arithmetic.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Shortcut {
-    /// Adds one element's state to a run, which starts as the state of its first element.
-    pub step: Function,
-    /// Makes an ordinary state of a run.
-    pub close: Function,
+    /// Whether the state is a count, an origin, the mean gap to it and the sum of squared deviations,
+    /// and each input one element, in the second part. The host has a quicker way to add those.
+    pub is_moments: bool,
 }
 
 /// The stage by which all of `values` have been computed.
@@ -219,7 +212,7 @@ impl Kernel {
             access.strides.truncate(self.row_rank());
             access.strides.push(0);
         }
-        second.code.folds.iter_mut().for_each(|fold| fold.shortcut = None);
+        second.code.folds.iter_mut().for_each(|fold| fold.is_moments = false);
         second.load_states(|fold| &mut fold.inputs, partials, per_partial);
         let mut kernels = vec![first, second];
         if self.is_scan() {

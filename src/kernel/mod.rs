@@ -7,7 +7,7 @@ mod lanes;
 use smallvec::SmallVec;
 
 pub(crate) use code::{Code, Function, Instr, Kind, Value};
-pub(crate) use lanes::{Fold, MAX_PARTS, Mode, Parts, SHORT_LANE, Shortcut, Split, Timing};
+pub(crate) use lanes::{Fold, MAX_PARTS, Mode, Parts, SHORT_LANE, Split, Timing};
 
 use crate::dtype::DType;
 use crate::layout::{Dims, Layout, Strides};

@@ -137,7 +137,7 @@ const ATANH: [f64; 10] =
     [2. / 3., 2. / 5., 2. / 7., 2. / 9., 2. / 11., 2. / 13., 2. / 15., 2. / 17., 2. / 19., 2. / 21.];
 
 #[inline(always)]
-fn mul_add<T: Binary, const FMA: bool>(x: T, y: T, z: T) -> T {
+pub fn mul_add<T: Binary, const FMA: bool>(x: T, y: T, z: T) -> T {
     if FMA { x.mul_add(y, z) } else { x * y + z }
 }
 

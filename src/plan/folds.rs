@@ -111,7 +111,7 @@ impl Plan<'_> {
             identity,
             combine,
             commutative,
-            shortcut: reduction.shortcut.clone(),
+            is_moments: reduction.is_moments,
         });
         let state = code.folded(code.folds.len() - 1);
         Ok(code.inline(&reduction.finish, &state)[0])

@@ -7,11 +7,13 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
+use super::columns::Columns;
 use super::lookahead::Lookahead;
 use super::loops::{CHUNK, Loop, Source, pointwise};
 use super::machine::{Machine, Program, Scratch};
 use super::moves::{self, Rect, by_size};
 use super::native::{Native, Rows};
+use super::simd::Compiled;
 use crate::kernel::{Function, Kind, MAX_PARTS, SHORT_LANE, Value};
 
 /// Free memory for vectors of states.
@@ -34,8 +36,6 @@ impl Banks {
 pub(super) struct States<'a> {
     pub parts: [Source; MAX_PARTS],
     bank: Option<(Scratch, &'a Banks)>,
-    /// An earlier bank that parts which never change still lie in.
-    inherited: Option<(Scratch, &'a Banks)>,
 }
 
 impl States<'_> {
@@ -43,7 +43,7 @@ impl States<'_> {
     pub fn borrowed(sources: impl IntoIterator<Item = Source>) -> States<'static> {
         let mut parts = [Source::UNSET; MAX_PARTS];
         parts.iter_mut().zip(sources).for_each(|(part, source)| *part = source);
-        States { parts, bank: None, inherited: None }
+        States { parts, bank: None }
     }
 
     /// The states from `chunks` whole chunks in.
@@ -57,7 +57,7 @@ impl States<'_> {
 impl Drop for States<'_> {
     #[inline]
     fn drop(&mut self) {
-        for (scratch, banks) in [self.bank.take(), self.inherited.take()].into_iter().flatten() {
+        if let Some((scratch, banks)) = self.bank.take() {
             banks.free.borrow_mut().push(scratch);
         }
     }
@@ -68,6 +68,7 @@ impl Drop for States<'_> {
 pub(super) struct Combiner<'a> {
     pub machine: Machine<'a>,
     pub native: Option<Native>,
+    pub moments: Option<Compiled<Columns>>,
     steps: usize,
     /// Each parameter that the function uses, and its number.
     parameters: SmallVec<[(Value, usize); 2 * MAX_PARTS]>,
@@ -93,6 +94,7 @@ impl<'a> Combiner<'a> {
         Combiner {
             machine: Machine::new(program, capacity + CHUNK),
             native: Native::of(function),
+            moments: None,
             steps: function.code.instrs.len(),
             parameters: (0..).zip(&function.code.instrs).filter_map(parameter).collect(),
             results: &function.results,
@@ -112,24 +114,11 @@ impl<'a> Combiner<'a> {
         for (part, &size) in self.sizes.iter().enumerate() {
             parts[part] = fill(part, size, scratch.start.wrapping_add(part * self.banks.part_bytes));
         }
-        States { parts, bank: Some((scratch, self.banks)), inherited: None }
+        States { parts, bank: Some((scratch, self.banks)) }
     }
 
     /// Combines `len` states of `left` with as many of `right`.
     pub unsafe fn join(&mut self, left: &States<'_>, right: &States<'_>, len: usize) -> States<'a> {
-        // SAFETY: the caller's promise.
-        unsafe { self.join_sharing(left, right, len, false) }
-    }
-
-    /// With `share`, a part of `left` that comes through unchanged is not copied, and must stay valid.
-    #[inline]
-    unsafe fn join_sharing(
-        &mut self,
-        left: &States<'_>,
-        right: &States<'_>,
-        len: usize,
-        share: bool,
-    ) -> States<'a> {
         let mut joined = self.make(|_, _, start| Source { start, step: 0 });
         let parts = self.sizes.len();
         for &(value, number) in &self.parameters {
@@ -141,13 +130,9 @@ impl<'a> Combiner<'a> {
         }
         // SAFETY: the function loads nothing, and the new bank is apart from its arguments.
         unsafe { self.machine.run(0..self.steps, &[], 0..len, None) };
-        for (number, ((&result, part), &size)) in
-            self.results.iter().zip(&mut joined.parts).zip(&self.sizes).enumerate()
-        {
+        for ((&result, part), &size) in self.results.iter().zip(&mut joined.parts).zip(&self.sizes) {
             let source = self.machine.get(result);
-            if share && source.start == left.parts[number].start {
-                part.start = source.start;
-            } else if source.start != part.start {
+            if source.start != part.start {
                 // SAFETY: the source has that many elements, and the bank has room for them.
                 unsafe {
                     part.start.cast_mut().copy_from_nonoverlapping(
@@ -403,45 +388,57 @@ impl<'a> Combiner<'a> {
             ]
         }
     }
-}
 
-/// A fold's combiner, and if it has one, its [`Shortcut`](crate::kernel::Shortcut) for runs of elements.
-pub(super) struct Folding<'a> {
-    pub combiner: Combiner<'a>,
-    pub shortcut: Option<[Combiner<'a>; 2]>,
-}
-
-#[allow(clippy::missing_safety_doc)]
-impl<'a> Folding<'a> {
     /// Adds `len` elements to as many runs side by side, which `None` starts.
     pub unsafe fn extend(
         &mut self,
-        runs: Option<&mut States<'a>>,
+        runs: Option<&States<'_>>,
         elements: &States<'_>,
         len: usize,
         lookahead: &mut Lookahead,
     ) -> States<'a> {
-        let identity = self.combiner.identity.skip(0);
-        let (combiner, is_step) = match (&mut self.shortcut, &runs) {
-            (Some([step, _]), Some(_)) => (step, true),
-            _ => (&mut self.combiner, false),
-        };
-        lookahead.pass_to(&mut combiner.machine.lookahead);
-        // SAFETY: the caller's promise. A part that a step shares is in the run's first bank, kept below.
-        let mut extended =
-            unsafe { combiner.join_sharing(runs.as_deref().unwrap_or(&identity), elements, len, is_step) };
-        extended.inherited =
-            runs.filter(|_| is_step).and_then(|runs| runs.inherited.take().or_else(|| runs.bank.take()));
-        combiner.machine.lookahead.pass_to(lookahead);
-        extended
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.moments.is_some() {
+                return self.fold_columns(runs, &[elements.parts[1]], len, false);
+            }
+            lookahead.pass_to(&mut self.machine.lookahead);
+            let extended = self.join(runs.unwrap_or(&self.identity.skip(0)), elements, len);
+            self.machine.lookahead.pass_to(lookahead);
+            extended
+        }
     }
 
     /// The states that runs have come to.
     pub unsafe fn close(&mut self, runs: States<'a>, len: usize) -> States<'a> {
-        match &mut self.shortcut {
-            // SAFETY: the caller's promise.
-            Some([_, close]) => unsafe { close.join(&runs, &runs, len) },
-            None => runs,
-        }
+        // SAFETY: the caller's promise.
+        if self.moments.is_some() { unsafe { self.fold_columns(Some(&runs), &[], len, true) } } else { runs }
+    }
+
+    /// Which of its inputs is the element, if [`fold_columns`](Self::fold_columns) can be used.
+    pub fn column_input(&self) -> Option<usize> {
+        self.moments.map(|_| 1).or(self.native.map(|_| 0))
+    }
+
+    /// Does what `extend` does for each of `rows` in turn, and then perhaps what `close` does.
+    pub unsafe fn fold_columns(
+        &self,
+        runs: Option<&States<'_>>,
+        rows: &[Source],
+        len: usize,
+        closes: bool,
+    ) -> States<'a> {
+        let routine =
+            self.moments.or(self.native.map(|native| native.columns)).expect("the caller's promise");
+        let is_count = |part| part == 0 && self.moments.is_some();
+        let folded = self
+            .make(|part, size, start| Source { start, step: if is_count(part) { 0 } else { CHUNK * size } });
+        let (part_bytes, states) = (self.banks.part_bytes, runs.unwrap_or(&self.identity).parts);
+        let input =
+            Columns { rows, chunks: len.div_ceil(CHUNK), part_bytes, states, opens: runs.is_none(), closes };
+        let bank = folded.parts[0].start.cast_mut().cast();
+        // SAFETY: the caller's promise; the bank is new.
+        unsafe { routine(std::slice::from_raw_parts_mut(bank, MAX_PARTS * part_bytes), &input) };
+        folded
     }
 }

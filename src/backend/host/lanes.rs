@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::combiner::{Banks, Combiner, Folding, States};
+use super::chain::RING;
+use super::columns;
+use super::combiner::{Banks, Combiner, States};
 use super::lookahead::{Lookahead, ahead};
 use super::loops::{CHUNK, Source};
 use super::machine::{Machine, Program, Scratch};
@@ -17,7 +19,8 @@ use super::native::Native;
 use super::parallel::{self, piece};
 use super::stages::{Stage, Staged};
 use super::walk::{SharedWalks, Walk, Walks};
-use crate::kernel::{Access, Fold, Function, Kernel, Mode, SHORT_LANE, Store};
+use crate::kernel::{Access, Fold, Function, Kernel, Kind, Mode, SHORT_LANE, Store};
+use crate::op::Op;
 
 /// The longest lane that is kept in the cache between a fold and the work after it.
 pub(crate) const LONGEST_HELD_LANE: usize = 1 << 15;
@@ -33,13 +36,17 @@ fn is_across(kernel: &Kernel) -> bool {
         && !kernel.holds_lanes()
 }
 
+fn is_native(kernel: &Kernel) -> bool {
+    kernel.code.folds.iter().all(|fold| Native::of(&fold.combine).is_some())
+}
+
 /// The length of the segments that `kernel`'s lanes should be cut into, if they should.
 pub(crate) fn segment(kernel: &Kernel) -> Option<usize> {
     let (rows, lane) = (kernel.rows(), kernel.lane_len());
     let segment = if kernel.holds_lanes() {
         lane
     } else if !is_across(kernel) {
-        RUN * BLOCK * if kernel.is_scan() { 4 } else { 1 }
+        RUN * BLOCK * if kernel.is_scan() || is_native(kernel) { 4 } else { 1 }
     } else {
         // Enough tasks for many cores, each long enough that its partial states count for little. A scan
         // reads everything twice once it is cut, and adds up rounding errors while it is not.
@@ -55,21 +62,19 @@ pub(crate) fn segment(kernel: &Kernel) -> Option<usize> {
 /// As for [`super::run`].
 pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let staged = Staged::new(kernel);
-    let program = Program::new(&staged.code, staged.kept.iter().copied());
-    let compile = |function: &Function| Program::new(&function.code, function.results.iter().copied());
-    let shortcut = |fold: &'_ Fold| {
-        fold.shortcut.as_deref().map(|shortcut| [compile(&shortcut.step), compile(&shortcut.close)])
-    };
-    let combiners: Vec<_> =
-        staged.folds.iter().map(|fold| (compile(&fold.combine), shortcut(fold))).collect();
+    let cuts: Vec<_> =
+        staged.stages.iter().flat_map(|stage| [stage.per_row.start, stage.per_element.start]).collect();
+    let program = Program::new(&staged.code, staged.kept.iter().copied(), &cuts);
+    let compile = |function: &Function| Program::new(&function.code, function.results.iter().copied(), &[]);
+    let combiners: Vec<_> = staged.folds.iter().map(|fold| compile(&fold.combine)).collect();
     // With no temporaries to keep in the cache, longer blocks only save overhead.
-    let is_bare = !program.has_loops() && staged.folds.iter().all(|fold| Native::of(&fold.combine).is_some());
-    let block = if is_bare { 4 * BLOCK } else { BLOCK };
+    let is_summed = !kernel.holds_lanes() && kernel.lane_len() > 4 * BLOCK && ends_in_sum(&staged, &program);
+    let block = if is_native(kernel) && (!program.has_loops() || is_summed) { 4 * BLOCK } else { BLOCK };
     let (rows, lane, segment, across) =
         (kernel.rows(), kernel.lane_len(), kernel.segment_len(), is_across(kernel));
     let is_uncut = kernel.segments() == 1;
     // Each position costs a few calls per fold, so wide vectors win even where they leave the first-level cache.
-    let width = 2 * program.block_len();
+    let width = 2 * program.block_len().min(BLOCK);
     let (block_rows, capacity) = match lane {
         _ if across => (width.min(rows.next_multiple_of(CHUNK)), width),
         _ if lane <= block && is_uncut => (block / lane, block),
@@ -89,20 +94,14 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
         let mut machine = Machine::new(&program, capacity);
         if kernel.len() > 2 * task_len(kernel) {
             machine.lookahead =
-                Lookahead::new(if across { rows } else { ahead(capacity) }, program.streams());
+                Lookahead::new(if across { rows } else { ahead(capacity, is_summed) }, program.streams());
         }
-        let combiners = staged.folds.iter().zip(&combiners).map(|(fold, (program, shortcut))| {
+        let combiners = staged.folds.iter().zip(&combiners).map(|(fold, program)| {
             let mut combiner = Combiner::new(&fold.combine, program, capacity, &banks);
             combiner.commutative = fold.commutative;
-            let shortcut = fold.shortcut.as_deref().zip(shortcut.as_ref()).filter(|_| lane > SHORT_LANE).map(
-                |(functions, [step, close])| {
-                    [
-                        Combiner::new(&functions.step, step, capacity, &banks),
-                        Combiner::new(&functions.close, close, capacity, &banks),
-                    ]
-                },
-            );
-            Folding { combiner, shortcut }
+            combiner.moments = (fold.is_moments && lane > SHORT_LANE)
+                .then(|| columns::moments(staged.code.dtype(fold.inputs[1])));
+            combiner
         });
         let spreads = staged.stages.iter().map(|stage| stage.spreads.len()).sum::<usize>();
         let (combiners, spread) = (
@@ -110,7 +109,7 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
             Scratch::new(if block_rows > 1 && !across { spreads * SPREAD_BYTES } else { 0 }),
         );
         let mut worker =
-            Worker { staged: &staged, machine, combiners, walks: walks.get(), spread, rows, lane };
+            Worker { staged: &staged, machine, combiners, walks: walks.get(), spread, rows, lane, is_summed };
         for unit in tasks.flat_map(|task| piece(task, per_task, units)) {
             let (block, number) = (piece(unit % blocks, block_rows, rows), unit / blocks);
             let unit = Unit {
@@ -128,6 +127,15 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
             }
         }
     });
+}
+
+/// Whether the only fold adds up the result of a chain, which can then do that as it goes.
+fn ends_in_sum(staged: &Staged, program: &Program) -> bool {
+    let [fold] = &staged.folds[..] else { return false };
+    let is_sum =
+        matches!(fold.combine.code.instrs[..], [_, _, last] if matches!(last.kind, Kind::Apply(Op::Add, _)));
+    let end = staged.stages[0].per_element.end;
+    is_sum && fold.mode == Mode::Total && fold.inputs[0].index() + 1 == end && program.is_one_chain()
 }
 
 const SPREAD_BYTES: usize = 4 * BLOCK * 16;
@@ -157,12 +165,14 @@ struct Unit {
 struct Worker<'a> {
     staged: &'a Staged,
     machine: Machine<'a>,
-    combiners: Vec<Folding<'a>>,
+    combiners: Vec<Combiner<'a>>,
     walks: Walks,
     /// Room for per-row values repeated along their lanes.
     spread: Scratch,
     rows: usize,
     lane: usize,
+    /// See [`ends_in_sum`].
+    is_summed: bool,
 }
 
 #[allow(clippy::missing_safety_doc)]
@@ -183,7 +193,7 @@ impl<'a> Worker<'a> {
         unsafe { self.machine.run(stage.per_row.clone(), &self.walks, unit.index.clone(), None) };
         stage.spreads.iter().for_each(|&(row, elements)| self.machine.set(elements, self.machine.get(row)));
         for &fold in &stage.folds {
-            self.combiners[fold].combiner.identity = self.states(&self.staged.folds[fold].identity);
+            self.combiners[fold].identity = self.states(&self.staged.folds[fold].identity);
         }
     }
 
@@ -263,7 +273,7 @@ impl<'a> Worker<'a> {
                 for &number in &stage.folds {
                     let fold = &staged.folds[number];
                     let (inputs, start) = (self.states(&fold.inputs), self.states(&fold.start));
-                    let combiner = &mut self.combiners[number].combiner;
+                    let combiner = &mut self.combiners[number];
                     let result = match fold.mode {
                         Mode::Total
                             if lane <= SHORT_LANE
@@ -304,10 +314,10 @@ impl<'a> Worker<'a> {
             for start in unit.positions.clone().step_by(block) {
                 let range = first + start..first + unit.positions.end.min(start + block);
                 self.machine.lookahead.aim(&self.walks, &range);
+                self.machine.sums = self.is_summed && range.len() == block;
                 self.run_elements(&staged.stages[0], &range);
                 for (number, fold) in staged.folds.iter().enumerate() {
-                    let (inputs, folding) = (self.states(&fold.inputs), &mut self.combiners[number]);
-                    let combiner = &mut folding.combiner;
+                    let (inputs, combiner) = (self.states(&fold.inputs), &mut self.combiners[number]);
                     if fold.mode != Mode::Total {
                         let (through, store) = (fold.mode == Mode::Through, staged.element_stores[0]);
                         let output = self.walks[store.access]
@@ -322,11 +332,12 @@ impl<'a> Worker<'a> {
                         totals[number] = end;
                         self.store_scanned(&scanned, &range);
                     } else if combiner.native.is_some() && inputs.parts[0].step > 0 {
-                        combiner.fold_into(&inputs, range.len(), &mut columns[number], widths[number]);
+                        let len = if self.machine.has_summed() { RING * CHUNK } else { range.len() };
+                        combiner.fold_into(&inputs, len, &mut columns[number], widths[number]);
                         widths[number] += 1;
                     } else if fold.commutative && range.len() == block && combiner.native.is_none() {
-                        columns[number] = Some(folding.extend(
-                            columns[number].as_mut(),
+                        columns[number] = Some(combiner.extend(
+                            columns[number].as_ref(),
                             &inputs,
                             block,
                             &mut self.machine.lookahead,
@@ -338,61 +349,108 @@ impl<'a> Worker<'a> {
                     }
                 }
             }
-            for (((total, columns), width), folding) in
+            for (((total, columns), width), combiner) in
                 totals.iter_mut().zip(columns).zip(widths).zip(&mut self.combiners)
             {
-                if let Some(columns) = columns.map(|columns| folding.close(columns, width)) {
-                    let folded = folding.combiner.fold(&columns, 1, width, true);
-                    *total = folding.combiner.join(&folded, total, 1);
+                if let Some(columns) = columns.map(|columns| combiner.close(columns, width)) {
+                    let folded = combiner.fold(&columns, 1, width, true);
+                    *total = combiner.join(&folded, total, 1);
                 }
             }
+            self.machine.sums = false;
             if !staged.row_stores.is_empty() {
                 self.store_totals(&totals, unit);
             }
         }
     }
 
+    /// Where the position's elements of the unit's rows are in the walks.
+    fn at_position(&self, unit: &Unit, position: usize) -> Range<usize> {
+        position * self.rows + unit.rows.start..position * self.rows + unit.rows.end
+    }
+
+    /// Each fold's states for a run of positions in one loop, if all take their elements as they lie.
+    unsafe fn run_in_place(&self, unit: &Unit, positions: Range<usize>) -> Option<SmallVec<[States<'a>; 2]>> {
+        let in_place = |(fold, combiner): (&Fold, &Combiner<'a>)| {
+            let element = self.staged.code.instrs[fold.inputs[combiner.column_input()?].index()];
+            let Kind::Load(access) = element.kind else { return None };
+            let (walk, step) = (&self.walks[access as usize], CHUNK * element.dtype.size());
+            let row = |position| Some(Source { start: walk.dense(&self.at_position(unit, position))?, step });
+            positions.clone().map(row).collect::<Option<SmallVec<[Source; RUN]>>>()
+        };
+        let rows: SmallVec<[_; 2]> =
+            self.staged.folds.iter().zip(&self.combiners).map(in_place).collect::<Option<_>>()?;
+        // SAFETY: the caller's promise.
+        let fold = |(rows, combiner): (&SmallVec<_>, &Combiner<'a>)| unsafe {
+            combiner.fold_columns(None, rows, unit.rows.len(), true)
+        };
+        Some(rows.iter().zip(&self.combiners).map(fold).collect())
+    }
+
+    /// Each fold's states after some positions, which a scan also stores.
+    unsafe fn run_across(&mut self, unit: &Unit, positions: Range<usize>) -> SmallVec<[States<'a>; 2]> {
+        let (staged, len) = (self.staged, unit.rows.len());
+        let start = |fold: &Fold| (fold.mode != Mode::Total).then(|| self.states(&fold.start));
+        let mut runs: SmallVec<[Option<States<'a>>; 2]> = staged.folds.iter().map(start).collect();
+        // SAFETY: the caller's promise.
+        unsafe {
+            for position in positions {
+                let range = self.at_position(unit, position);
+                self.machine.lookahead.aim(&self.walks, &range);
+                self.run_elements(&staged.stages[0], &range);
+                for (number, (fold, run)) in staged.folds.iter().zip(&mut runs).enumerate() {
+                    let inputs = self.states(&fold.inputs);
+                    let after = self.combiners[number].extend(
+                        run.as_ref(),
+                        &inputs,
+                        len,
+                        &mut self.machine.lookahead,
+                    );
+                    if fold.mode != Mode::Total {
+                        self.store_scanned(
+                            run.as_ref().filter(|_| fold.mode == Mode::Before).unwrap_or(&after),
+                            &range,
+                        );
+                    }
+                    *run = Some(after);
+                }
+            }
+            runs.into_iter()
+                .flatten()
+                .zip(&mut self.combiners)
+                .map(|(run, combiner)| combiner.close(run, len))
+                .collect()
+        }
+    }
+
     /// One segment of a block of rows, a position at a time.
     unsafe fn across(&mut self, unit: &Unit) {
-        let (staged, len) = (self.staged, unit.rows.len());
+        let (staged, end) = (self.staged, unit.positions.end);
         // SAFETY: the caller's promise.
         unsafe {
             self.run_rows(&staged.stages[0], unit);
-            let start = |fold: &Fold| (fold.mode != Mode::Total).then(|| self.states(&fold.start));
-            let mut runs: Vec<Option<States<'a>>> = staged.folds.iter().map(start).collect();
+            if staged.row_stores.is_empty() {
+                return drop(self.run_across(unit, unit.positions.clone()));
+            }
             // Finished runs wait here to be combined pairwise, like the bits of a counter.
-            let mut waiting: Vec<Vec<States<'a>>> = runs.iter().map(|_| Vec::new()).collect();
-            for (done, position) in (1usize..).zip(unit.positions.clone()) {
-                let range = position * self.rows + unit.rows.start..position * self.rows + unit.rows.end;
-                self.machine.lookahead.aim(&self.walks, &range);
-                self.run_elements(&staged.stages[0], &range);
-                for (number, fold) in staged.folds.iter().enumerate().rev() {
-                    let (inputs, folding) = (self.states(&fold.inputs), &mut self.combiners[number]);
-                    let after =
-                        folding.extend(runs[number].as_mut(), &inputs, len, &mut self.machine.lookahead);
-                    let is_last = done == unit.positions.len();
-                    if fold.mode != Mode::Total {
-                        self.store_scanned(
-                            runs[number].as_ref().filter(|_| fold.mode == Mode::Before).unwrap_or(&after),
-                            &range,
-                        );
-                    } else if is_last || done.is_multiple_of(RUN) {
-                        let (mut run, waiting) = (folding.close(after, len), &mut waiting[number]);
-                        let carries =
-                            if is_last { waiting.len() } else { (done / RUN).trailing_zeros() as usize };
-                        for earlier in waiting.drain(waiting.len() - carries..).rev() {
-                            run = folding.combiner.join(&earlier, &run, len);
-                        }
-                        waiting.push(run);
-                        runs[number] = None;
-                        continue;
+            let mut waiting: Vec<Vec<States<'a>>> = staged.folds.iter().map(|_| Vec::new()).collect();
+            for (done, first) in (1usize..).zip(unit.positions.clone().step_by(RUN)) {
+                let positions = first..end.min(first + RUN);
+                let runs = self
+                    .run_in_place(unit, positions.clone())
+                    .unwrap_or_else(|| self.run_across(unit, positions));
+                for ((mut run, waiting), combiner) in
+                    runs.into_iter().zip(&mut waiting).zip(&mut self.combiners)
+                {
+                    let carries =
+                        if first + RUN >= end { waiting.len() } else { done.trailing_zeros() as usize };
+                    for earlier in waiting.drain(waiting.len() - carries..).rev() {
+                        run = combiner.join(&earlier, &run, unit.rows.len());
                     }
-                    runs[number] = Some(after);
+                    waiting.push(run);
                 }
             }
-            if !staged.row_stores.is_empty() {
-                self.store_totals(&waiting.into_iter().flatten().collect::<Vec<_>>(), unit);
-            }
+            self.store_totals(&waiting.into_iter().flatten().collect::<Vec<_>>(), unit);
         }
     }
 }

@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 use super::loops::{CHUNK, Stream};
 use super::walk::Walk;
 
-/// How many elements ahead to look, with blocks of `block`.
-pub(super) fn ahead(block: usize) -> usize {
-    block.max(1024)
+/// How many elements ahead to look, with blocks of `block`. A chain uses what it fetches at once.
+pub(super) fn ahead(block: usize, is_chain: bool) -> usize {
+    if is_chain { 512 } else { block.max(1024) }
 }
 
 /// By default it does nothing, which suits arrays small enough to be in the cache.
@@ -57,8 +57,10 @@ impl Lookahead {
 
     /// Up to `count` streams for a loop to fetch.
     #[inline]
-    pub fn take(&mut self, count: u8) -> [Stream; 2] {
-        [0, 1].map(|k| if k < count { self.streams.pop() } else { None }.unwrap_or(Stream::NONE))
+    pub fn take<const N: usize>(&mut self, count: u8) -> [Stream; N] {
+        std::array::from_fn(|k| {
+            if k < count.into() { self.streams.pop() } else { None }.unwrap_or(Stream::NONE)
+        })
     }
 
     /// Leaves what has not been taken to the loops of another machine.

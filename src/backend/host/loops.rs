@@ -39,10 +39,10 @@ impl Stream {
     pub const NONE: Stream = Stream { next: std::ptr::null(), step: 0 };
 
     #[inline(always)]
-    pub fn advance(&mut self) {
+    pub fn advance<const SOON: bool>(&mut self) {
         if self.step != 0 {
             // Four requests cover a chunk of 4-byte elements, and lines come in pairs for wider ones.
-            (0..4).for_each(|k| prefetch::<false>(self.next.wrapping_offset(k * (self.step >> 2))));
+            (0..4).for_each(|k| prefetch::<SOON>(self.next.wrapping_offset(k * (self.step >> 2))));
             self.next = self.next.wrapping_offset(self.step);
         }
     }
@@ -97,8 +97,8 @@ impl<S: Scalar> Routine for Chunked<S> {
         let (mut xs, mut ys, mut zs) =
             (a.start.cast::<S::A>(), b.start.cast::<S::B>(), c.start.cast::<S::C>());
         for _ in 0..chunks {
-            first.advance();
-            second.advance();
+            first.advance::<false>();
+            second.advance::<false>();
             // SAFETY: the caller provides a chunk of each source for each chunk of the output.
             unsafe {
                 let mut hard = false;

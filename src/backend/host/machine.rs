@@ -6,14 +6,16 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::cast;
+use super::chain::{self, Chain, Link, RING, Verb};
 use super::lookahead::Lookahead;
-use super::loops::{self, CHUNK, Inputs, Loop, Source, Stream};
+use super::loops::{self, CHUNK, Inputs, Loop, Source};
 use super::moves::{self, by_size};
 use super::walk::Walk;
-use crate::kernel::{Code, Kind, Store, Value};
+use crate::kernel::{Code, Instr, Kind, Store, Value};
+use crate::op::Op;
 
-/// How much of the first-level cache a block's temporaries may take.
-const CACHE_BUDGET: usize = 16 << 10;
+/// How much a block's registers may take. Few are in use at a time, and those stay in the first-level cache.
+const CACHE_BUDGET: usize = 128 << 10;
 
 /// How much working memory a thread keeps between kernels.
 const MAX_FREE_SCRATCH: usize = 16 << 20;
@@ -73,11 +75,14 @@ struct Step {
     place: u32,
     /// How many streams its loop prefetches.
     streams: u8,
+    /// The chain that it starts.
+    chain: Option<u32>,
 }
 
 /// Code with its loops looked up and its values assigned to registers.
 pub(super) struct Program {
     steps: SmallVec<[Step; 12]>,
+    chains: Vec<Chain>,
     registers: usize,
     /// Bytes per element of the widest value.
     width: usize,
@@ -85,9 +90,9 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// `results` keep their registers to the end.
+    /// `results` keep their registers to the end. The code may be run in parts that start at `cuts`.
     #[inline]
-    pub fn new(code: &Code, results: impl Iterator<Item = Value>) -> Program {
+    pub fn new(code: &Code, results: impl Iterator<Item = Value>, cuts: &[usize]) -> Program {
         let instrs = &code.instrs[..];
         let mut last_use: SmallVec<[u32; 16]> = smallvec![0; instrs.len()];
         for (index, instr) in instrs.iter().enumerate() {
@@ -97,8 +102,10 @@ impl Program {
         }
         results.for_each(|result| last_use[result.index()] = u32::MAX);
 
-        let mut program = Program { steps: SmallVec::new(), registers: 0, width: 1, fill_bytes: 0 };
-        let mut free: SmallVec<[u32; 8]> = SmallVec::new();
+        let chains = chain::find(instrs, &last_use, cuts);
+        let mut program = Program { steps: SmallVec::new(), chains, registers: 0, width: 1, fill_bytes: 0 };
+        let (mut free, mut released) = (SmallVec::<[u32; 8]>::new(), SmallVec::<[u32; 8]>::new());
+        let mut chain = 0;
         for (index, instr) in instrs.iter().enumerate() {
             let size = instr.dtype.size();
             let action = match instr.kind {
@@ -117,7 +124,7 @@ impl Program {
                 _ => free.pop().unwrap_or_else(|| take(&mut program.registers, 1)),
             };
             program.width = program.width.max(size);
-            program.steps.push(Step { action, size: size as u32, place, streams: 0 });
+            program.steps.push(Step { action, size: size as u32, place, streams: 0, chain: None });
             // Arguments are released only now, because a loop's output may not overlap them.
             if let Kind::Apply(_, args) = instr.kind {
                 for arg in args {
@@ -125,33 +132,63 @@ impl Program {
                     let has_register = matches!(step.action, Action::Load(_) | Action::Apply(..));
                     if has_register && last_use[arg.index()] == index as u32 {
                         last_use[arg.index()] = u32::MAX;
-                        free.push(step.place);
+                        released.push(step.place);
                     }
                 }
             }
+            // A chain is one loop, too.
+            match program.chains.get(chain).map(|chain| &chain.steps) {
+                Some(steps) if steps.start == index => program.steps[index].chain = Some(chain as u32),
+                Some(steps) if steps.contains(&index) && steps.contains(&(index + 1)) => {}
+                steps => {
+                    chain += usize::from(steps.is_some_and(|steps| steps.end == index + 1));
+                    free.append(&mut released);
+                }
+            }
         }
-        // Slow loops hide the most waiting, so beside them only the first two others take a stream.
-        let is_slow = |index: usize| matches!(instrs[index].kind, Kind::Apply(op, _) if op.is_costly());
-        let loops = (0..instrs.len()).filter(|&index| matches!(instrs[index].kind, Kind::Apply(..)));
-        let has_slow = loops.clone().any(is_slow);
-        for (number, index) in loops.enumerate() {
-            program.steps[index].streams = if is_slow(index) || !has_slow { 2 } else { u8::from(number < 2) };
+        // Slow loops hide the most waiting, so the others take only what those leave.
+        let is_slow =
+            |instr: &Instr| matches!(instr.kind, Kind::Apply(op, _) if op.is_costly() && op != Op::Sqrt);
+        let last_slow = instrs.iter().rposition(is_slow).unwrap_or(0);
+        for (index, (step, instr)) in program.steps.iter_mut().zip(instrs).enumerate() {
+            step.streams = match step.action {
+                Action::Apply(..) if is_slow(instr) => 2,
+                Action::Apply(..) if index < last_slow => 0,
+                Action::Apply(..) if step.chain.is_some() => 4,
+                Action::Apply(..) => 2,
+                _ => 0,
+            };
+        }
+        for chain in &program.chains {
+            program.steps[chain.steps.start + 1..chain.steps.end]
+                .iter_mut()
+                .for_each(|step| step.streams = 0);
         }
         program
     }
 
     /// How many streams the loops of one block can prefetch.
     pub fn streams(&self) -> usize {
-        self.steps.iter().map(|step| usize::from(step.streams)).sum()
+        if self.is_one_chain() { 0 } else { self.steps.iter().map(|step| usize::from(step.streams)).sum() }
+    }
+
+    /// Whether it keeps no temporaries, so that longer blocks only save overhead.
+    pub fn is_one_chain(&self) -> bool {
+        let is_loop = |step: &Step| matches!(step.action, Action::Apply(..));
+        matches!(&self.chains[..], [Chain { steps, .. }]
+            if !self.steps[..steps.start].iter().chain(&self.steps[steps.end..]).any(is_loop))
     }
 
     pub fn has_loops(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.action, Action::Apply(..)))
     }
 
-    /// The number of elements per block that keeps the registers in the first-level cache.
+    /// The number of elements per block that keeps the registers in the cache.
     #[inline]
     pub fn block_len(&self) -> usize {
+        if self.is_one_chain() {
+            return 4096;
+        }
         let fitting = (CACHE_BUDGET / self.width) as u32 / self.registers.max(1) as u32;
         (1 << fitting.max(1).ilog2()).clamp(4 * CHUNK, 1024)
     }
@@ -160,12 +197,17 @@ impl Program {
 /// One thread's registers for a [`Program`].
 pub(super) struct Machine<'a> {
     steps: &'a [Step],
+    chains: &'a [Chain],
+    links: SmallVec<[Link; 8]>,
     /// Where each value is now.
     sources: SmallVec<[Source; 12]>,
     /// Where each step writes.
     homes: SmallVec<[*mut u8; 12]>,
     /// Memory to ask for during the next run.
     pub lookahead: Lookahead,
+    /// Whether a chain that ends a run should leave only sums of its results, [`RING`] chunks of them.
+    pub sums: bool,
+    has_summed: bool,
     _scratch: Scratch,
 }
 
@@ -191,12 +233,27 @@ impl<'a> Machine<'a> {
             .iter()
             .map(|step| registers.wrapping_add(step.place as usize * register_bytes))
             .collect();
-        Machine { steps: &program.steps, sources, homes, lookahead: Lookahead::default(), _scratch: scratch }
+        Machine {
+            steps: &program.steps,
+            chains: &program.chains,
+            links: SmallVec::new(),
+            sources,
+            homes,
+            lookahead: Lookahead::default(),
+            sums: false,
+            has_summed: false,
+            _scratch: scratch,
+        }
     }
 
     #[inline]
     pub fn get(&self, value: Value) -> Source {
         self.sources[value.index()]
+    }
+
+    /// Whether the last run did what [`sums`](Self::sums) asks.
+    pub fn has_summed(&self) -> bool {
+        self.has_summed
     }
 
     /// Says where a parameter is.
@@ -225,46 +282,123 @@ impl<'a> Machine<'a> {
         range: Range<usize>,
         direct: Option<*mut u8>,
     ) {
-        let (sources, homes) = (&mut self.sources[..], &self.homes[..]);
-        let padded = range.len().next_multiple_of(CHUNK);
-        for (index, step) in steps.clone().zip(&self.steps[steps.clone()]) {
-            let register = homes[index];
-            sources[index] = match step.action {
-                Action::Fill(_) | Action::Given => continue,
-                Action::Load(access) => match walks[access as usize].reversed(&range) {
-                    Some(source) => {
-                        let (last, size) = (direct.filter(|_| index + 1 == steps.end), step.size as usize);
-                        let (start, streams) = (last.unwrap_or(register), self.lookahead.take(2));
-                        // SAFETY: the caller's promise; what is read backwards is never the output.
-                        unsafe {
-                            moves::reverse(size)(
-                                std::slice::from_raw_parts_mut(start.cast(), padded * size),
-                                &Inputs { sources: [source; 3], streams },
-                            )
-                        };
-                        Source { start, step: CHUNK * size }
+        let mut index = steps.start;
+        self.has_summed = false;
+        while index < steps.end {
+            let direct = |end: usize| direct.filter(|_| end == steps.end);
+            let step = &self.steps[index];
+            // SAFETY: the caller's promise.
+            unsafe {
+                match (step.action, step.chain.map(|chain| &self.chains[chain as usize])) {
+                    (Action::Fill(_) | Action::Given, _) => {}
+                    (Action::Load(access), _) => {
+                        self.load(index, &walks[access as usize], &range, direct(index + 1))
                     }
-                    // SAFETY: the caller's promise; a register has room for whole chunks.
-                    None => unsafe { walks[access as usize].read(range.clone(), register) },
-                },
-                Action::Apply(run, [a, b, c]) => {
-                    let args = [sources[a.index()], sources[b.index()], sources[c.index()]];
-                    let varies = args[0].step | args[1].step | args[2].step != 0;
-                    let apart = |out: &*mut u8| args.iter().all(|arg| arg.start != *out);
-                    let start =
-                        direct.filter(|_| varies && index + 1 == steps.end).filter(apart).unwrap_or(register);
-                    let (len, size) = (if varies { padded } else { CHUNK }, step.size as usize);
-                    let inputs = Inputs {
-                        sources: args,
-                        streams: if varies { self.lookahead.take(step.streams) } else { [Stream::NONE; 2] },
-                    };
-                    // SAFETY: each source has `len` elements or is uniform, and none overlaps the
-                    // output: registers are distinct, and memory is only ever shared exactly.
-                    unsafe { run(std::slice::from_raw_parts_mut(start.cast(), len * size), &inputs) };
-                    Source { start, step: if varies { CHUNK * size } else { 0 } }
+                    (Action::Apply(_, args), Some(chain))
+                        if args.iter().any(|&arg| self.get(arg).step > 0) =>
+                    {
+                        self.run_chain(
+                            chain,
+                            walks,
+                            &range,
+                            direct(chain.steps.end),
+                            self.sums && chain.steps.end == steps.end,
+                        );
+                        index = chain.steps.end - 1;
+                    }
+                    (Action::Apply(run, args), _) => {
+                        self.apply(index, run, args, range.len(), direct(index + 1))
+                    }
                 }
-            };
+            }
+            index += 1;
         }
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    unsafe fn load(&mut self, index: usize, walk: &Walk, range: &Range<usize>, direct: Option<*mut u8>) {
+        let (register, size) = (self.homes[index], walk.size());
+        self.sources[index] = match walk.reversed(range) {
+            Some(source) => {
+                let (start, streams) = (direct.unwrap_or(register), self.lookahead.take(2));
+                // SAFETY: the caller's promise; what is read backwards is never the output.
+                unsafe {
+                    let output = std::slice::from_raw_parts_mut(start.cast(), range.len() * size);
+                    moves::reverse(size)(output, &Inputs { sources: [source; 3], streams });
+                }
+                Source { start, step: CHUNK * size }
+            }
+            // SAFETY: the caller's promise; a register has room for whole chunks.
+            None => unsafe { walk.read(range.clone(), register) },
+        };
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    unsafe fn apply(
+        &mut self,
+        index: usize,
+        run: Loop,
+        [a, b, c]: [Value; 3],
+        len: usize,
+        direct: Option<*mut u8>,
+    ) {
+        let (sources, step) = ([self.get(a), self.get(b), self.get(c)], &self.steps[index]);
+        let varies = sources[0].step | sources[1].step | sources[2].step != 0;
+        let is_apart = |out: &*mut u8| varies && sources.iter().all(|arg| arg.start != *out);
+        let (start, size) = (direct.filter(is_apart).unwrap_or(self.homes[index]), step.size as usize);
+        let (len, streams) = if varies { (len.next_multiple_of(CHUNK), step.streams) } else { (CHUNK, 0) };
+        let inputs = Inputs { sources, streams: self.lookahead.take(streams) };
+        self.sources[index] = Source { start, step: if varies { CHUNK * size } else { 0 } };
+        // SAFETY: each source has `len` elements or is uniform, and none overlaps the output: registers
+        // are distinct, and memory is only ever shared exactly.
+        unsafe { run(std::slice::from_raw_parts_mut(start.cast(), len * size), &inputs) };
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    unsafe fn run_chain(
+        &mut self,
+        chain: &Chain,
+        walks: &[Walk],
+        range: &Range<usize>,
+        direct: Option<*mut u8>,
+        sums: bool,
+    ) {
+        for index in chain.steps.clone() {
+            if let Action::Load(access) = self.steps[index].action {
+                // SAFETY: the caller's promise.
+                unsafe { self.load(index, &walks[access as usize], range, None) };
+            }
+        }
+        let Step { size, streams, .. } = self.steps[chain.steps.start];
+        self.links.clear();
+        for &(verb, value, is_spilled) in &chain.links {
+            let (index, step) = (value.index(), CHUNK * size as usize);
+            if let Verb::Spill | Verb::Store = verb {
+                // The last store comes after all of its chunk's reads, so it may overwrite an input.
+                let start = direct.filter(|_| index + 1 == chain.steps.end).unwrap_or(self.homes[index]);
+                self.sources[index] = Source { start, step };
+            }
+            self.links.push(Link {
+                verb,
+                place: self.sources[index],
+                mask: if is_spilled { RING - 1 } else { usize::MAX },
+            });
+        }
+        self.has_summed = sums;
+        if sums {
+            let ring = Link { mask: RING - 1, ..self.links.pop().expect("a chain ends in a store") };
+            self.links.extend([Link { verb: Verb::Add, ..ring }, ring]);
+            // SAFETY: a register that holds a whole block has room for a ring.
+            unsafe { ring.place.start.cast_mut().write_bytes(0, RING * ring.place.step) };
+        }
+        // SAFETY: the caller's promise; the chain's values have registers apart from its arguments'.
+        unsafe { (chain.run)(&self.links, range.len().div_ceil(CHUNK), self.lookahead.take(streams)) };
     }
 
     /// Runs the last of the code for the elements in `range`, and stores the results.

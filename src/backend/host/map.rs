@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::lookahead::{Lookahead, ahead};
 use super::loops::CHUNK;
 use super::machine::{Machine, Program, Scratch};
-use super::moves::Rect;
+use super::moves::{self, Rect};
 use super::parallel::{self, piece};
 use super::transpose::transpose;
 use super::walk::{SharedWalks, Walk, Walks};
@@ -18,6 +18,8 @@ const MIN_TILE: usize = 8;
 /// The size of a tile's transposed inputs together, and the length of its rows.
 const STAGE_BYTES: usize = 512 << 10;
 const TILE_COLS: usize = 1024;
+/// An output this large is not in the cache, and would not stay there.
+const MIN_BYPASSING: usize = 16 << 20;
 
 /// How many elements make a task: enough work to pay for waking a thread.
 pub(super) fn task_len(kernel: &Kernel) -> usize {
@@ -28,37 +30,45 @@ pub(super) fn task_len(kernel: &Kernel) -> usize {
 /// As for [`super::run`].
 #[inline]
 pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
-    let program = Program::new(&kernel.code, kernel.stores.iter().map(|store| store.value));
+    let program = Program::new(&kernel.code, kernel.stores.iter().map(|store| store.value), &[]);
     let walks = Walk::all(kernel, buffers);
     let (len, block) = (kernel.len(), program.block_len());
-    if let Some(tiles) = Tiles::new(kernel) {
+    if let Some(tiles) = Tiles::new(kernel, &walks) {
         // SAFETY: the caller's promise.
         return unsafe { tiles.run(&program, &SharedWalks(walks)) };
     }
-    let step = task_len(kernel);
+    let (step, may_repeat) = (task_len(kernel), !overwrites_input(kernel, buffers));
     if len < 2 * step {
         // SAFETY: the caller's promise.
-        return unsafe { run_range(&mut Machine::new(&program, block), kernel, &walks, 0..len, block) };
+        return unsafe {
+            run_range(&mut Machine::new(&program, block), kernel, &walks, 0..len, block, may_repeat)
+        };
     }
     let walks = SharedWalks(walks);
     parallel::share(len.div_ceil(step), &|tasks| {
         let walks = walks.get();
         let mut machine = Machine::new(&program, block);
-        machine.lookahead = Lookahead::new(ahead(block), program.streams());
+        machine.lookahead = Lookahead::new(ahead(block, program.is_one_chain()), program.streams());
         for task in tasks {
             // SAFETY: the caller's promise; tasks have disjoint ranges.
-            unsafe { run_range(&mut machine, kernel, &walks, piece(task, step, len), block) };
+            unsafe { run_range(&mut machine, kernel, &walks, piece(task, step, len), block, may_repeat) };
         }
     });
 }
 
+fn overwrites_input(kernel: &Kernel, buffers: &[*mut u8]) -> bool {
+    let output = kernel.stores.last().and_then(|store| kernel.accesses[store.access].buffer);
+    output.is_some_and(|output| buffers.iter().filter(|&&start| start == buffers[output]).count() > 1)
+}
+
 /// Cuts `range` into blocks of at most `block` elements, which as far as possible are whole chunks
-/// within one long row.
+/// within one long row. If elements `may_repeat`, a row's last chunk reaches back into the one before.
 #[inline]
-pub(super) fn blocks(
+fn blocks(
     walks: &[Walk],
     range: Range<usize>,
     block: usize,
+    may_repeat: bool,
 ) -> impl Iterator<Item = Range<usize>> {
     let row = walks.iter().map(Walk::run_len).filter(|&len| len >= MIN_ROW).min().unwrap_or(usize::MAX);
     let mut start = range.start;
@@ -67,10 +77,13 @@ pub(super) fn blocks(
         if start == row_end {
             row_end += row;
         }
-        let left = (range.end.min(row_end) - start).min(block);
-        let len = if left > MIN_ROW { left / CHUNK * CHUNK } else { left };
+        let end = range.end.min(row_end);
+        let left = (end - start).min(block);
+        let has_room =
+            may_repeat && end - range.start >= CHUNK && row < usize::MAX && end + row - row_end >= CHUNK;
+        let len = if left > MIN_ROW || (has_room && left > CHUNK) { left / CHUNK * CHUNK } else { left };
         start += len;
-        (len > 0).then_some(start - len..start)
+        (len > 0).then(|| start - if has_room { len.max(CHUNK) } else { len }..start)
     })
 }
 
@@ -83,8 +96,9 @@ unsafe fn run_range(
     walks: &[Walk],
     range: Range<usize>,
     block: usize,
+    may_repeat: bool,
 ) {
-    for block in blocks(walks, range, block) {
+    for block in blocks(walks, range, block, may_repeat) {
         machine.lookahead.aim(walks, &block);
         // SAFETY: the caller's promise.
         unsafe { machine.run_and_store(0..kernel.code.instrs.len(), &kernel.stores, walks, block) };
@@ -101,11 +115,14 @@ struct Tiles<'a> {
     cols: usize,
     /// The accesses to transpose.
     staged: Vec<usize>,
+    /// Whether the output bypasses the cache. Short rows then cost nothing, so tiles are tall, and
+    /// their inputs are read in long runs.
+    is_tall: bool,
 }
 
 impl<'a> Tiles<'a> {
     #[inline]
-    fn new(kernel: &'a Kernel) -> Option<Tiles<'a>> {
+    fn new(kernel: &'a Kernel, walks: &[Walk]) -> Option<Tiles<'a>> {
         let [_, .., cols] = kernel.shape[..] else { return None };
         let crossing = |index: usize| {
             let axis = kernel.crossing_axis(&kernel.accesses[index]);
@@ -115,15 +132,19 @@ impl<'a> Tiles<'a> {
         let staged: Vec<usize> =
             (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis)).collect();
         let bytes: usize = staged.iter().map(|&index| kernel.accesses[index].dtype.size()).sum();
-        let area = (STAGE_BYTES / bytes).next_power_of_two().max(CHUNK * CHUNK);
-        let cols = cols.min(TILE_COLS.max(area / kernel.shape[axis] / CHUNK * CHUNK));
-        Some(Tiles {
-            kernel,
-            axis,
-            rows: kernel.shape[axis].min((area / cols).next_multiple_of(16)),
-            cols,
-            staged,
-        })
+        let output = kernel.stores[0].access;
+        let (size, strides) = (walks[output].size(), &kernel.accesses[output].strides);
+        let is_tall = cfg!(target_arch = "x86_64")
+            && kernel.accesses.len() == staged.len() + 1
+            && kernel.len() * size >= MIN_BYPASSING
+            && kernel.shape[axis].min(cols) >= MIN_ROW
+            && walks[output].locate(0).0.addr().is_multiple_of(64)
+            && matches!(strides.split_last(), Some((1, outer)) if outer.iter().all(|stride| stride * size as isize % 64 == 0));
+        let area = (STAGE_BYTES / bytes).next_power_of_two().max(CHUNK * CHUNK) >> usize::from(is_tall);
+        let cols =
+            if is_tall { CHUNK } else { cols.min(TILE_COLS.max(area / kernel.shape[axis] / CHUNK * CHUNK)) };
+        let rows = kernel.shape[axis].min((area / cols).next_multiple_of(16));
+        Some(Tiles { kernel, axis, rows, cols, staged, is_tall })
     }
 
     /// The index of a tile's first element, and its rows and columns.
@@ -170,7 +191,7 @@ impl<'a> Tiles<'a> {
         let block = program.block_len();
         parallel::share(count.div_ceil(per_task), &|tasks| {
             let mut machine = Machine::new(program, block);
-            machine.lookahead = Lookahead::new(ahead(block), program.streams());
+            machine.lookahead = Lookahead::new(ahead(block, program.is_one_chain()), program.streams());
             let walks = walks.get();
             let scratch = Scratch::new(self.staged.iter().map(stage_bytes).sum());
             for (first, rows, cols) in
@@ -184,6 +205,7 @@ impl<'a> Tiles<'a> {
                     walk.branch(first, [(rows, strides(index).0), (cols, strides(index).1)])
                 };
                 let mut local: Walks = walks.iter().enumerate().map(branch).collect();
+                local[kernel.stores[0].access].bypasses_cache = self.is_tall;
                 let mut stage = scratch.start;
                 for index in &self.staged {
                     let (walk, (row_stride, col_stride)) = (&mut local[*index], strides(*index));
@@ -201,7 +223,8 @@ impl<'a> Tiles<'a> {
                     stage = stage.wrapping_add(stage_bytes(index));
                 }
                 // SAFETY: the caller's promise; tiles are disjoint.
-                unsafe { run_range(&mut machine, kernel, &local, 0..rows * cols, block) };
+                unsafe { run_range(&mut machine, kernel, &local, 0..rows * cols, block, false) };
+                moves::end_bypass();
             }
         });
     }

@@ -5,6 +5,8 @@
 
 mod buffer;
 mod cast;
+mod chain;
+mod columns;
 mod combiner;
 mod immediate;
 mod lanes;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::columns::{Columns, FoldColumns};
 use super::loops::for_class;
 use super::simd::{Compiled, Output, Routine, compiled, prefetch};
 use crate::dtype::DType;
@@ -23,11 +24,12 @@ pub(super) struct Rows {
 pub(super) struct Native {
     /// Writes one state per row; `start` must be the identity.
     pub fold: Compiled<Rows>,
+    pub columns: Compiled<Columns>,
     /// Writes the state through each element.
     pub scan: Option<Compiled<Rows>>,
 }
 
-trait Operation {
+pub(super) trait Operation {
     type T: Copy;
     fn apply(a: Self::T, b: Self::T) -> Self::T;
 }
@@ -120,13 +122,16 @@ struct ScanRows<O>(PhantomData<O>);
 #[inline(always)]
 unsafe fn scan_floats(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
     use std::arch::x86_64::*;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller's promise; AVX-512 is used only where it was detected.
     unsafe {
-        let (zero, base) = (_mm256_setzero_ps(), _mm256_set1_ps(base));
-        let mut carry = zero;
-        for first in (0..len / 8).map(|group| 8 * group) {
-            prefetch::<true>(from.wrapping_byte_add(AHEAD).wrapping_add(first).cast());
-            prefetch::<true>(to.wrapping_byte_add(AHEAD).wrapping_add(first).cast());
+        let is_wide = super::simd::Level::current() == super::simd::Level::Avx512;
+        let (done, carry) =
+            if is_wide { (len / 16 * 2, scan_floats_wide(from, to, len, base)) } else { (0, 0.0) };
+        let (zero, base, mut carry) = (_mm256_setzero_ps(), _mm256_set1_ps(base), _mm256_set1_ps(carry));
+        for first in (done..len / 8).map(|group| 8 * group) {
+            // A line holds two groups, so they take turns to ask for the input and the output.
+            let stream = if first % 16 == 0 { from } else { to.cast_const() };
+            prefetch::<false>(stream.wrapping_byte_add(2 * AHEAD).wrapping_add(first).cast());
             let x = _mm256_loadu_ps(from.add(first));
             let x = _mm256_add_ps(x, _mm256_blend_ps::<0x11>(_mm256_permute_ps::<0x90>(x), zero));
             let x = _mm256_add_ps(x, _mm256_blend_ps::<0x33>(_mm256_permute_ps::<0x40>(x), zero));
@@ -137,6 +142,35 @@ unsafe fn scan_floats(from: *const f32, to: *mut f32, len: usize, base: f32) -> 
         }
         _mm256_cvtss_f32(carry)
     }
+}
+
+/// Like [`scan_floats`], for groups of sixteen.
+///
+/// # Safety
+/// The processor must have AVX-512, and both pointers lead to `len` elements.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+unsafe fn scan_floats_wide(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
+    use std::arch::x86_64::*;
+    let (zero, last, base) = (_mm512_setzero_si512(), _mm512_set1_epi32(15), _mm512_set1_ps(base));
+    let mut carry = _mm512_setzero_ps();
+    for group in 0..len / 16 {
+        let (from, to) = (from.wrapping_add(16 * group), to.wrapping_add(16 * group));
+        prefetch::<true>(from.wrapping_byte_add(AHEAD).cast());
+        prefetch::<true>(to.wrapping_byte_add(AHEAD).cast());
+        // SAFETY: the caller's promise.
+        let mut x = unsafe { _mm512_loadu_ps(from) };
+        macro_rules! add_earlier {
+            ($($by:literal)*) => {$(
+                x = _mm512_add_ps(x, _mm512_castsi512_ps(_mm512_alignr_epi32::<{ 16 - $by }>(_mm512_castps_si512(x), zero)));
+            )*};
+        }
+        add_earlier!(1 2 4 8);
+        // SAFETY: the caller's promise.
+        unsafe { _mm512_storeu_ps(to, _mm512_add_ps(base, _mm512_add_ps(carry, x))) };
+        carry = _mm512_add_ps(carry, _mm512_permutexvar_ps(last, x));
+    }
+    _mm512_cvtss_f32(carry)
 }
 
 impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
@@ -197,7 +231,7 @@ impl Native {
                         $body
                     }
                 }
-                Some(Native { fold: compiled::<FoldRows<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
+                Some(Native { fold: compiled::<FoldRows<This>>(), columns: compiled::<FoldColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
             }};
         }
         let ([first, second, last], [_]) = (&combine.code.instrs[..], &combine.results[..]) else {

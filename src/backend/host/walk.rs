@@ -24,6 +24,8 @@ pub(super) struct Walk {
     outer: Axes,
     /// Whether it goes through memory that is unlikely to be cached, a long run at a time.
     is_stream: bool,
+    /// Whether it is written by [`moves::scatter_bypassing_cache`].
+    pub bypasses_cache: bool,
     /// The run last visited, which spares most blocks the divisions of finding theirs.
     cursor: Cell<Cursor>,
 }
@@ -85,7 +87,7 @@ impl Walk {
         let mut outer = collapse(axes);
         let run = outer.pop().unwrap_or((1, 0));
         let cursor = Cell::new(Cursor { first: 0, start, rows_left: outer.last().map_or(1, |axis| axis.0) });
-        Walk { start, size, has_buffer: true, run, outer, is_stream: false, cursor }
+        Walk { start, size, has_buffer: true, run, outer, is_stream: false, bypasses_cache: false, cursor }
     }
 
     /// A walk along `axes` from the element at `index` of this one.
@@ -250,9 +252,10 @@ impl Walk {
     #[inline(never)]
     pub unsafe fn write(&self, range: Range<usize>, source: Source) {
         if source.step > 0 {
+            let scatter = if self.bypasses_cache { moves::scatter_bypassing_cache } else { moves::scatter };
             return self.for_each_rect(range, |rect, done| {
                 // SAFETY: the caller's promise.
-                unsafe { moves::scatter(source.start.add(done * self.size), self.size, rect) }
+                unsafe { scatter(source.start.add(done * self.size), self.size, rect) }
             });
         }
         for start in range.clone().step_by(CHUNK) {
