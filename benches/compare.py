@@ -23,6 +23,9 @@ TARGETS: dict[str, tuple[Target, Target]] = {
     # workload: (GPU, host)
     "copy": ((1.03, "best"), (1.15, "C")),
     "map": ((1.03, "best"), (1.5, "C")),
+    "map_formula": ((1.03, "map"), (1.03, "map")),
+    "map_code": ((1.03, "map"), None),
+    "uniform": ((1.0, "torch"), (1.0, "numpy")),
     "gelu": ((1.03, "best"), (3, "C")),
     "flip": ((1.03, "best"), (1.3, "C")),
     "transpose": ((1.0, "best"), (2, "C")),

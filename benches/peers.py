@@ -45,12 +45,23 @@ def softmax(xp: Any, x: Any) -> Any:
     return weights / weights.sum(1)[:, None]
 
 
+def uniform(xp: Any, x: Any) -> Any:
+    if is_torch(xp):
+        return xp.rand_like(x)
+    if xp.__name__.startswith("jax"):
+        import jax
+
+        return jax.random.uniform(jax.random.key(x[0, 0].astype("int32")), x.shape)
+    return xp.random.default_rng(1).random(x.shape, xp.float32)
+
+
 def workloads(gpu: bool) -> dict[str, Workload]:
     side = 16384 if gpu else 4096
     x = (side, side)
     return {
         "copy": Workload(lambda xp, x: x + 1, [x]),
         "map": Workload(lambda xp, x: xp.sqrt(1 - x * x), [x]),
+        "uniform": Workload(uniform, [x]),
         "gelu": Workload(lambda xp, x: 0.5 * x * (1 + xp.tanh(0.7978845 * (x + 0.044715 * x * x * x))), [x]),
         "flip": Workload(lambda xp, x: dense(xp, flip(xp, x, 1)), [x]),
         "transpose": Workload(lambda xp, x: dense(xp, x.T), [x]),

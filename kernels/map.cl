@@ -12,6 +12,7 @@
 // A line that starts with a dollar sign is replaced by generated code.
 
 #define SPAN (GROUP * PACKS * WIDTH)
+#define EXISTS(e) (first + (e) / WIDTH * (GROUP * WIDTH) + (e) % WIDTH < LEN)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(

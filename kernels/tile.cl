@@ -30,6 +30,8 @@
     const index_t slot = get_local_id(0) * WIDTH, fast = slot % fast_len;  \
     const index_t slow = slot / fast_len + p * (GROUP * WIDTH / fast_len); \
     const index_t row = top + r, col = left + c
+#define SLOT(e) (((e) / WIDTH * GROUP + get_local_id(0)) * WIDTH)
+#define EXISTS(e) (top + SLOT(e) / TILE_COLS < ROWS && left + SLOT(e) % TILE_COLS < COLS)
 #define DOWN_COLUMNS PLACE(c, r, TILE_ROWS)
 #define ALONG_ROWS PLACE(r, c, TILE_COLS)
 

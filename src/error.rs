@@ -88,6 +88,15 @@ pub enum Error {
         /// What to do instead.
         remedy: &'static str,
     },
+    /// A [`Formula`](crate::Formula) is malformed, or does not suit its inputs.
+    #[error("formula, column {column}: {reason}")]
+    #[non_exhaustive]
+    Formula {
+        /// Where the fault is, in characters from 1.
+        column: usize,
+        /// What is wrong, or what was expected.
+        reason: String,
+    },
     /// One expression uses arrays on two OpenCL devices.
     #[error("an expression uses two devices, {left} and {right}; move one array with to_device")]
     #[non_exhaustive]

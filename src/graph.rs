@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::device::{Buffer, Device};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::kernel::Function;
+use crate::kernel::{Function, Snippet};
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -55,6 +55,8 @@ pub(crate) enum Action {
     Apply(Op),
     /// One result of a function of the operands.
     Call(Arc<Function>, usize),
+    /// One output of a user's OpenCL C.
+    Snippet(Arc<Snippet>, usize),
     /// The first operand, whole, with the elements in a region replaced by the second.
     Update(Arc<Layout>),
     /// One element for each lane of the operands, whose index runs over all lanes in turn.
@@ -126,7 +128,7 @@ impl Work {
             Action::Copy => false,
             Action::Apply(op) => op.is_costly(),
             Action::Call(function, _) => function.is_costly(),
-            Action::Update(_) | Action::Fold(_) | Action::Scan(..) => true,
+            Action::Snippet(..) | Action::Update(_) | Action::Fold(_) | Action::Scan(..) => true,
         }
     }
 }

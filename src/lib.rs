@@ -28,12 +28,15 @@ mod array;
 
 pub mod io;
 
+#[cfg(feature = "opencl")]
+pub mod opencl;
+
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
 
 pub use array::{
-    Bitwise, Element, Evaluate, Expr, Float, Inexact, Integer, NdArray, Number, Operand, Real, SliceMut, Zip,
-    eval,
+    Bitwise, Element, Evaluate, Expr, Float, Formula, Inexact, Integer, NdArray, Number, OpenClCode, Operand,
+    Outputs, Real, Rng, SliceMut, Zip, eval,
 };
 pub use device::Device;
 pub use dtype::DType;
@@ -57,4 +60,5 @@ mod tests;
 /// The examples in the manual are tests too.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/laziness.md")]
+#[doc = include_str!("../docs/custom-kernels.md")]
 struct Manual;

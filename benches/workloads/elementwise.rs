@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 use ndarray::s as ns;
 use ndfuse::prelude::*;
+use ndfuse::{Formula, OpenClCode, Rng};
 use rayon::prelude::*;
 
 use crate::harness::{Bench, Inputs};
@@ -29,6 +30,19 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
 
     bench.time("map", || (1.0 - x.array() * x.array()).sqrt(), |i| (1.0 - x.at(i[0], i[1]).powi(2)).sqrt());
     bench.ndarray("map", || x.host().mapv(|v| (1.0 - v * v).sqrt()));
+
+    let root = |i: &[usize]| (1.0 - x.at(i[0], i[1]).powi(2)).sqrt();
+    let formula = || Formula::parse("sqrt(1 - x**2)").unwrap().apply(&[("x", x.array())]).unwrap();
+    bench.time("map_formula", formula, root);
+    if !bench.device.is_host() {
+        let code = || OpenClCode::new("y = sqrt(1 - x * x);").input("x", x.array()).output::<f32>("y");
+        // SAFETY: the code uses only its variables.
+        bench.time("map_code", || unsafe { code().build() }.unwrap().get::<f32>("y").unwrap(), root);
+    }
+
+    let uniform = || Rng::seed(1).uniform((*side, *side), 0.0f32, 1.0);
+    let device = bench.device.clone();
+    bench.time("uniform", || uniform().to_device(&device).unwrap(), |i| uniform().get(i).unwrap().into());
 
     let gelu = |v: f32| 0.5 * v * (1.0 + (0.7978845 * (v + 0.044715 * v * v * v)).tanh());
     bench.time(

@@ -38,7 +38,12 @@ pub struct Expr<T> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Term {
     Constant(Scalar),
-    Traced { trace: u64, value: Value },
+    /// A constant that is part of the program rather than an argument.
+    Fixed(Scalar),
+    Traced {
+        trace: u64,
+        value: Value,
+    },
 }
 
 impl<T: Element> From<T> for Expr<T> {
@@ -63,6 +68,11 @@ impl<T: Element> Expr<T> {
         Expr::new(record(op, T::DTYPE, args))
     }
 
+    /// A constant of an algorithm, of a plain type, which a compiler can work with.
+    pub(crate) fn fixed(value: T) -> Expr<T> {
+        Expr::new(Term::Fixed(erase(value)))
+    }
+
     pub(crate) fn term(self) -> Term {
         self.term
     }
@@ -83,6 +93,7 @@ impl Trace {
     fn value(&mut self, term: Term) -> Option<Value> {
         match term {
             Term::Traced { trace, value } => (trace == self.id).then_some(value),
+            Term::Fixed(scalar) => Some(self.code.push(scalar.dtype, Kind::Constant(scalar.parts[0]))),
             Term::Constant(scalar) => {
                 let value = self.code.scalar(scalar);
                 Some(self.code.apply(Op::Cast, self.dtype(scalar.dtype), &[value]))

@@ -4,10 +4,13 @@ mod display;
 mod element;
 mod elementwise;
 mod expr;
+mod formula;
 pub(crate) mod make;
 mod map;
+mod opencl_code;
 mod operand;
 mod operators;
+mod random;
 mod read;
 mod reduce;
 mod reduction;
@@ -19,8 +22,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use element::{Bitwise, Element, Float, Inexact, Integer, Number, Real};
 pub use expr::Expr;
+pub use formula::Formula;
 pub use map::Zip;
+pub use opencl_code::{OpenClCode, Outputs};
 pub use operand::Operand;
+pub use random::Rng;
 pub use read::{Evaluate, eval};
 pub use write::SliceMut;
 
@@ -83,6 +89,12 @@ impl<T: Element> NdArray<T> {
     pub(crate) fn new(view: View) -> Self {
         debug_assert_eq!(view.node.dtype, T::DTYPE);
         NdArray { view, host_copy: OnceLock::new(), element: PhantomData }
+    }
+
+    /// The view, for replacing it or what it shows.
+    pub(crate) fn view_mut(&mut self) -> &mut View {
+        self.host_copy.take();
+        &mut self.view
     }
 
     /// The result of a call that cannot return an error.

@@ -25,6 +25,21 @@ impl<'a> Argument<'a> {
         Argument(Form::Array(view))
     }
 
+    pub(crate) fn scalar(scalar: Scalar) -> Argument<'a> {
+        Argument(Form::Scalar(scalar))
+    }
+
+    /// It as an array, which for a scalar has no axes.
+    pub(crate) fn to_view(&self) -> View {
+        match self.0 {
+            Form::Scalar(scalar) => View::whole(
+                defer(scalar.dtype, 1, Work::new(Action::Copy, [graph::Operand::Scalar(scalar)])),
+                &[],
+            ),
+            Form::Array(view) => view.clone(),
+        }
+    }
+
     #[inline]
     pub(crate) fn view(&self) -> Option<&'a View> {
         match self.0 {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::operand::Argument;
 use super::{Element, NdArray, Operand};
-use crate::device::Device;
 use crate::error::Result;
 use crate::eval::{self as engine, copy, defer, defer_at, evaluate};
 use crate::graph::{self, Action, View, Work};
@@ -192,33 +191,15 @@ impl<T: Element> NdArray<T> {
     /// # Ok::<(), ndfuse::Error>(())
     /// ```
     pub fn set(&mut self, index: impl IntoShape, value: T) -> Result<()> {
-        self.host_copy.take();
-        set(&mut self.view, &index.dims(), bytemuck::bytes_of(&value))
+        set(self.view_mut(), &index.dims(), bytemuck::bytes_of(&value))
     }
 }
 
 fn set(view: &mut View, index: &[usize], bytes: &[u8]) -> Result<()> {
     view.node.buffer()?;
-    let mut position = view.layout.position("set", index)?;
-    let is_exclusive = |view: &View| {
-        let is_writable =
-            matches!(view.node.buffer(), Ok(Some(buffer)) if buffer.is_writable_as(view.node.dtype));
-        is_writable
-            && Arc::strong_count(&view.node) == 1
-            && Arc::weak_count(&view.node) == 0
-            && !view.layout.may_overlap()
-    };
-    if view.node.place.is_none() || !is_exclusive(view) {
-        if view.node.place.is_none() {
-            *view = engine::to_device(view, &Device::host())?;
-        }
-        *view = engine::ready(view)?;
-        if !is_exclusive(view) {
-            *view = engine::ready(&copy(view))?;
-        }
-        position = view.layout.position("set", index)?;
-    }
-    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+    view.layout.position("set", index)?;
+    engine::make_exclusive(view)?;
+    let position = view.layout.position("set", index)?;
     // SAFETY: nothing else holds the node or its buffer.
     unsafe { evaluate(&view.node)?.write(position * bytes.len(), bytes) }
 }

@@ -106,8 +106,17 @@ impl Buffer {
             && match self.memory() {
                 Memory::Host(buffer) => buffer.is_aligned_to(dtype.part().size()),
                 #[cfg(feature = "opencl")]
-                Memory::OpenCl(_) => true,
+                Memory::OpenCl(buffer) => !buffer.is_shared(),
             }
+    }
+
+    /// Whether they may share memory, as buffers that wrap the caller's can.
+    pub fn may_overlap(&self, other: &Buffer) -> bool {
+        match (self.memory(), other.memory()) {
+            #[cfg(feature = "opencl")]
+            (Memory::OpenCl(this), Memory::OpenCl(other)) => this.may_overlap(other),
+            _ => Arc::ptr_eq(&self.0, &other.0),
+        }
     }
 
     /// Another handle, through which to overwrite the elements.

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Backend, Buffer, Device};
 use crate::backend::host;
 use crate::error::Result;
-use crate::kernel::{Kernel, Split};
+use crate::kernel::{Kernel, Snippet, Split};
 use crate::layout::Layout;
 
 impl Device {
@@ -44,6 +44,10 @@ impl Device {
             }
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) if kernel.uses_f64() && !context.limits.has_f64 => {
+                if !kernel.code.calls.is_empty() {
+                    let reason = format!("{self} has no f64, and OpenCL C cannot run on the host instead");
+                    return Err(crate::Error::argument("OpenClCode", reason));
+                }
                 log::info!("{self} has no f64; running a kernel on the host");
                 context.counters.host_fallbacks.add(1);
                 // SAFETY: the caller's promise.
@@ -80,6 +84,15 @@ impl Device {
             Backend::Host => host::LONGEST_HELD_LANE,
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => context.longest_held_lane(),
+        }
+    }
+
+    /// Compiles a user's code on its own, so that its errors show at once.
+    pub(crate) fn check(&self, #[allow(unused_variables)] snippet: &Snippet) -> Result<()> {
+        match &self.0 {
+            Backend::Host => Ok(()),
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => context.check(snippet),
         }
     }
 

@@ -98,6 +98,7 @@ fn describe(kernel: &Kernel, device: &Device) -> String {
                 let verb = if kernel.is_scan() { "scan" } else { "fold" };
                 format!("{verb} v{}", kernel.code.folds[usize::from(fold)].inputs[usize::from(part)].0)
             }
+            Kind::Output { call, part } => format!("output {part} of snippet {call}"),
             Kind::Constant(_) => "constant".into(),
             Kind::Scalar(_) | Kind::Parameter(_) => "argument".into(),
         };

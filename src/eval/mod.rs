@@ -10,7 +10,9 @@ use std::sync::{Arc, Weak};
 
 pub(crate) use explain::explain;
 pub(crate) use limits::{defer, defer_at};
-pub(crate) use views::{converted, copy, ready, standard, to_device};
+#[cfg(feature = "opencl")]
+pub(crate) use views::write_into;
+pub(crate) use views::{converted, copy, make_exclusive, ready, standard, to_device};
 
 use self::run::Tally;
 use crate::device::{Buffer, Device};
@@ -47,7 +49,7 @@ fn evaluate_group(group: &[Arc<Node>], user: &Device, tally: &mut Tally) -> Resu
         small::try_evaluate(node)?;
     }
     while group.iter().any(|node| node.is_pending()) {
-        let blockers = run::attempt(group, device, tally)?;
+        let blockers = run::attempt(group, device, tally, None)?;
         if !blockers.is_empty() {
             clear(blockers, group, device, tally)?;
         }

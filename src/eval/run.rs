@@ -44,8 +44,13 @@ fn book(node: &Node, count: usize) {
 }
 
 /// Tries to compute `roots` in one kernel, and otherwise gives the nodes to store first. If another
-/// thread got in the way, it may do neither.
-pub(super) fn attempt(roots: &[Arc<Node>], device: &Device, tally: &mut Tally) -> Result<Vec<Arc<Node>>> {
+/// thread got in the way, it may do neither. The last root goes to `target`, unless the kernel reads that.
+pub(super) fn attempt(
+    roots: &[Arc<Node>],
+    device: &Device,
+    tally: &mut Tally,
+    target: Option<&Buffer>,
+) -> Result<Vec<Arc<Node>>> {
     if roots[0].len == 0 {
         for root in roots {
             settle(root, Ok(Buffer::allocate(device, root.dtype, 0)?));
@@ -81,6 +86,9 @@ pub(super) fn attempt(roots: &[Arc<Node>], device: &Device, tally: &mut Tally) -
         let donor = match plan.base {
             _ if !is_last => None,
             Some(base) => donation(&plan, &holders, base, id),
+            None if target.is_some() => target.filter(|target| {
+                !plan.inputs.iter().any(|&input| stored(plan.node(input)).may_overlap(target))
+            }),
             None => find_donor(&plan, &holders, id),
         };
         outputs.push(match (donor, plan.base.filter(|_| is_last)) {

@@ -41,6 +41,46 @@ pub(crate) fn standard(view: &View) -> Result<View> {
     if view.layout.is_standard() { ready(view) } else { ready(&copy(view)) }
 }
 
+/// Stores the view's elements where nothing else sees them, so that they can be written in place.
+pub(crate) fn make_exclusive(view: &mut View) -> Result<()> {
+    let is_exclusive = |view: &View| {
+        matches!(view.node.buffer(), Ok(Some(buffer)) if buffer.is_writable_as(view.node.dtype))
+            && Arc::strong_count(&view.node) == 1
+            && Arc::weak_count(&view.node) == 0
+            && !view.layout.may_overlap()
+    };
+    if view.node.place.is_none() {
+        *view = to_device(view, &Device::host())?;
+    }
+    if !is_exclusive(view) {
+        *view = ready(view)?;
+    }
+    if !is_exclusive(view) {
+        *view = ready(&copy(view))?;
+    }
+    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+    evaluate(&view.node).map(|buffer| drop(buffer.for_overwriting()))
+}
+
+/// Writes the view's elements to `target`, in row-major order.
+///
+/// # Safety
+/// `target` must be on the view's device and as large as its elements, and nobody else may be using it.
+#[cfg(feature = "opencl")]
+pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> Result<()> {
+    let (root, device, tally) = ([copy(view).node], target.device(), &mut super::Tally::default());
+    while root[0].is_pending() {
+        let blockers = super::run::attempt(&root, &device, tally, Some(target))?;
+        super::clear(blockers, &root, &device, tally)?;
+    }
+    let (result, flat) = (evaluate(&root[0])?, Layout::standard(&[root[0].len]));
+    if flat.len() == 0 || result.may_overlap(target) {
+        return Ok(());
+    }
+    // SAFETY: the caller's promise.
+    unsafe { device.run(&mut crate::kernel::Kernel::copy(view.node.dtype, &flat, &flat), &[result, target]) }
+}
+
 pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {
     let node = &view.node;
     if node.buffer()?.is_none() && node.place.is_none() {

@@ -5,6 +5,7 @@
 //! joining and splitting of complex parts.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -35,6 +36,8 @@ pub(crate) enum Kind {
     Load(u32),
     /// One part of the state that an entry of [`Code::folds`] arrives at.
     Folded { fold: u16, part: u16 },
+    /// One output of an entry of [`Code::calls`].
+    Output { call: u16, part: u16 },
     /// Arguments past the operation's arity repeat the first.
     Apply(Op, [Value; 3]),
 }
@@ -55,12 +58,28 @@ impl Instr {
     }
 }
 
+/// A user's OpenCL C, with the names and types of its variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Snippet {
+    pub helpers: String,
+    pub body: String,
+    pub inputs: Vec<(String, DType)>,
+    pub outputs: Vec<(String, DType)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    pub snippet: Arc<Snippet>,
+    pub args: Vec<Value>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Code {
     pub instrs: SmallVec<[Instr; 12]>,
     /// The bits of each [`Kind::Scalar`].
     pub scalars: SmallVec<[u64; 4]>,
     pub folds: Vec<Fold>,
+    pub calls: Vec<Call>,
     rewritten: bool,
 }
 
@@ -214,6 +233,25 @@ impl Code {
         function.results.iter().map(|result| values[result.index()]).collect()
     }
 
+    /// An output of a snippet. Outputs for the same arguments share one call.
+    pub fn output(&mut self, call: Call, part: usize) -> Value {
+        let dtype = call.snippet.outputs[part].1;
+        let call = self.calls.iter().position(|known| *known == call).unwrap_or_else(|| {
+            self.calls.push(call);
+            self.calls.len() - 1
+        });
+        self.push(dtype, Kind::Output { call: call as u16, part: part as u16 })
+    }
+
+    /// The values that an instruction is computed from.
+    pub fn args<'a>(&'a self, instr: &'a Instr) -> &'a [Value] {
+        match instr.kind {
+            Kind::Folded { fold, .. } => &self.folds[usize::from(fold)].inputs,
+            Kind::Output { call, .. } => &self.calls[usize::from(call)].args,
+            _ => instr.args(),
+        }
+    }
+
     pub(super) fn may_have_dead_code(&self) -> bool {
         self.rewritten
     }
@@ -232,12 +270,9 @@ impl Code {
         let mut needed = vec![false; self.instrs.len()];
         roots.for_each(|root| needed[root.index()] = true);
         for (index, instr) in self.instrs.iter().enumerate().rev() {
-            let args = match instr.kind {
-                _ if !needed[index] => continue,
-                Kind::Folded { fold, .. } => &self.folds[usize::from(fold)].inputs,
-                _ => instr.args(),
-            };
-            args.iter().for_each(|arg| needed[arg.index()] = true);
+            if needed[index] {
+                self.args(instr).iter().for_each(|arg| needed[arg.index()] = true);
+            }
         }
         needed
     }
@@ -251,7 +286,7 @@ impl Code {
         while let Some(&value) = wanted.last() {
             let (instr, waiting) = (old.instrs[value.index()], wanted.len());
             let is_missing = |value: &Value| moved[value.index()].is_none();
-            wanted.extend(instr.args().iter().rev().copied().filter(is_missing));
+            wanted.extend(old.args(&instr).iter().rev().copied().filter(is_missing));
             if let Kind::Folded { fold, .. } = instr.kind {
                 wanted
                     .extend(old.folds[usize::from(fold)].values_mut().map(|value| *value).filter(is_missing));
@@ -271,6 +306,10 @@ impl Code {
                         self.folds.len() as u16 - 1
                     });
                     self.push(instr.dtype, Kind::Folded { fold, part })
+                }
+                Kind::Output { call, part } => {
+                    let Call { snippet, args } = old.calls[usize::from(call)].clone();
+                    self.output(Call { snippet, args: args.into_iter().map(rename).collect() }, part.into())
                 }
                 kind => self.push(instr.dtype, kind),
             };

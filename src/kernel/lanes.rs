@@ -125,8 +125,8 @@ impl Kernel {
                     Timing { stage: fold.stage(&timings) + 1, per_element: fold.mode != Mode::Total }
                 }
                 _ => Timing {
-                    stage: latest_stage(instr.args(), &timings),
-                    per_element: instr.args().iter().any(|arg| timings[arg.index()].per_element),
+                    stage: latest_stage(self.code.args(instr), &timings),
+                    per_element: self.code.args(instr).iter().any(|arg| timings[arg.index()].per_element),
                 },
             });
         }

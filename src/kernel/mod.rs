@@ -6,7 +6,7 @@ mod lanes;
 
 use smallvec::SmallVec;
 
-pub(crate) use code::{Code, Function, Instr, Kind, Value};
+pub(crate) use code::{Call, Code, Function, Instr, Kind, Snippet, Value};
 pub(crate) use lanes::{Fold, MAX_PARTS, Mode, Parts, SHORT_LANE, Split, Timing};
 
 use crate::dtype::DType;

@@ -1,6 +1,7 @@
 //! The scalar operations: one table, and the host functions that it names.
 
 pub(crate) mod math;
+pub(crate) mod random;
 mod table;
 
 pub(crate) use table::operation_table;
@@ -22,6 +23,9 @@ macro_rules! in_class {
     };
     (unsigned, $dtype:expr) => {
         $dtype.is_integer() && !$dtype.is_signed()
+    };
+    (long, $dtype:expr) => {
+        $dtype == DType::U64
     };
     (bool, $dtype:expr) => {
         $dtype == DType::Bool

@@ -10,6 +10,7 @@
 //! | `float` | `f32`, `f64` |
 //! | `signed`, `unsigned`, `int` | the integers |
 //! | `bits` | integers and `bool`, for definitions that ignore the sign; the host sees them as unsigned |
+//! | `long` | `u64` |
 //! | `bool` | `bool`, seen as a byte |
 //!
 //! Half and complex types need no definitions: `kernel::Code` rewrites their operations into these.
@@ -368,6 +369,33 @@ macro_rules! operation_table {
         Atanh = atanh(x: T) -> T [Inexact: 0.5 => "0.54931"] { float: Libm::<T>::atanh(x), "atanh(x)"; }
         /// The error function.
         Erf = erf(x: T) -> T [Float: 0.5 => "0.52050"] { float: math::erf::<T, FMA>(x), "erf(x)"; }
+
+        // Behind random arrays; see `random.rs`
+
+        MulHigh = mul_high(x: T, y: T) -> T { long: ((u128::from(x) * u128::from(y)) >> 64) as T, "mul_hi(x, y)"; }
+        Philox = philox(index: T, stream: T, key: T) -> T {
+            long: random::philox(index, stream, key),
+                "uint a = index >> 1, b = index >> 33, c = stream, d = stream >> 32;
+                 EACH(round, 10) {
+                     const T p = (T)a * 0xD2511F53u, q = (T)c * 0xCD9E8D57u;
+                     a = (uint)(q >> 32) ^ b ^ ((uint)key + round * 0x9E3779B9u);
+                     c = (uint)(p >> 32) ^ d ^ ((uint)(key >> 32) + round * 0xBB67AE85u);
+                     b = q; d = p;
+                 }
+                 return index & 1 ? upsample(d, c) : upsample(b, a);";
+        }
+        Shuffle = shuffle(x: T, n: T, key: T) -> T {
+            long: random::shuffle(x, n, key),
+                "const uint bits = max(64 - (uint)clz(n - 1), 8u);
+                 for (bool is_moving = x < n; is_moving; is_moving = x >= n) for (T round = 1; round <= 12; round++) {
+                     const uint left = round & 1 ? bits / 2 : bits - bits / 2, right = bits - left;
+                     const T kept = x & (((T)1 << right) - 1);
+                     T hash = (kept | round << 32) * 0x9E3779B97F4A7C15ul ^ key;
+                     hash = (hash ^ hash >> 32) * 0xBF58476D1CE4E5B9ul;
+                     x = kept << left | (((x >> right) + (hash >> 32)) & (((T)1 << left) - 1));
+                 }
+                 return x;";
+        }
     } };
 }
 

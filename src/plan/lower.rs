@@ -10,7 +10,7 @@ use super::{NodeId, Plan, Visit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::{Action, Node, Operand, Work};
-use crate::kernel::{Access, Kind, Store, Value};
+use crate::kernel::{Access, Call, Kind, Store, Value};
 use crate::layout::{Layout, Strides};
 
 /// Below this many elements a second launch costs more than repeating any work.
@@ -151,6 +151,7 @@ impl Plan<'_> {
             Action::Copy => args[0],
             Action::Apply(op) => code.apply(op, dtype, &args),
             Action::Call(function, result) => code.inline(&function, &args)[result],
+            Action::Snippet(snippet, part) => code.output(Call { snippet, args: args.to_vec() }, part),
             Action::Fold(_) | Action::Update(_) | Action::Scan(..) => {
                 unreachable!("planned in their own ways")
             }

@@ -8,13 +8,18 @@ mod chains;
 mod complex;
 mod failures;
 mod floats;
+mod formula;
 mod fusion;
 mod integers;
 mod layouts;
 mod loops;
 mod model;
 mod npy;
+#[cfg(feature = "opencl")]
+mod opencl;
+mod opencl_code;
 mod programs;
+mod random;
 mod reductions;
 mod support;
 mod threads;

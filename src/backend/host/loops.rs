@@ -10,7 +10,7 @@ use libm::Libm;
 use super::cast;
 use super::simd::{Compiled, Output, Routine, compiled, prefetch};
 use crate::dtype::DType;
-use crate::op::{Op, math, operation_table};
+use crate::op::{Op, math, operation_table, random};
 
 /// Elements per chunk.
 pub(super) const CHUNK: usize = 64;
@@ -180,6 +180,7 @@ macro_rules! for_class {
     (signed, $($rest:tt)*) => { for_class!([I8 => i8 u8, I16 => i16 u16, I32 => i32 u32, I64 => i64 u64] $($rest)*) };
     (unsigned, $($rest:tt)*) => { for_class!([U8 => u8 u8, U16 => u16 u16, U32 => u32 u32, U64 => u64 u64] $($rest)*) };
     (int, $($rest:tt)*) => {{ for_class!(signed, $($rest)*); for_class!(unsigned, $($rest)*) }};
+    (long, $($rest:tt)*) => { for_class!([U64 => u64 u64] $($rest)*) };
     (bool, $($rest:tt)*) => { for_class!([Bool => u8 u8] $($rest)*) };
     (bits, $($rest:tt)*) => {
         for_class!([Bool | I8 | U8 => u8 u8, I16 | U16 => u16 u16, I32 | U32 => u32 u32, I64 | U64 => u64 u64] $($rest)*)

@@ -112,6 +112,7 @@ impl Program {
                 Kind::Scalar(k) => Action::Fill(code.scalars[k as usize]),
                 Kind::Constant(bits) => Action::Fill(bits),
                 Kind::Parameter(_) | Kind::Folded { .. } => Action::Given,
+                Kind::Output { .. } => unreachable!("OpenCL C never runs on the host"),
                 Kind::Load(access) => Action::Load(access),
                 Kind::Apply(op, args) => {
                     Action::Apply(loops::find(op, instrs[args[0].index()].dtype, instr.dtype), args)

@@ -1,6 +1,7 @@
 //! Device memory, drawn from and returned to the device's pool.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ocl::core::{self as cl, Mem};
 
@@ -14,6 +15,8 @@ pub(crate) struct DeviceBuffer {
     mem: Option<Mem>,
     bytes: usize,
     capacity: usize,
+    /// Whether the caller has the handle too, so that the memory may never be reused.
+    is_shared: AtomicBool,
 }
 
 impl DeviceBuffer {
@@ -50,7 +53,35 @@ impl DeviceBuffer {
             }
         };
         context.counters.allocated(bytes);
-        Ok(DeviceBuffer { context: Arc::clone(context), mem: Some(mem), bytes, capacity })
+        Ok(DeviceBuffer {
+            context: Arc::clone(context),
+            mem: Some(mem),
+            bytes,
+            capacity,
+            is_shared: false.into(),
+        })
+    }
+
+    /// The first `bytes` of the caller's buffer.
+    pub(super) fn shared(context: &Arc<Context>, mem: Mem, bytes: usize) -> DeviceBuffer {
+        context.counters.allocated(bytes);
+        DeviceBuffer {
+            context: Arc::clone(context),
+            mem: Some(mem),
+            bytes,
+            capacity: bytes,
+            is_shared: true.into(),
+        }
+    }
+
+    /// A handle for the caller to keep.
+    pub fn share(&self) -> Mem {
+        self.is_shared.store(true, Relaxed);
+        self.mem().clone()
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Relaxed)
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -69,7 +100,7 @@ impl DeviceBuffer {
 impl Drop for DeviceBuffer {
     fn drop(&mut self) {
         self.context.counters.freed(self.bytes);
-        if let Some(mem) = self.mem.take() {
+        if let Some(mem) = self.mem.take().filter(|_| !self.is_shared()) {
             self.context.pool.put(self.capacity, mem);
         }
     }

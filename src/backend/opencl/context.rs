@@ -3,7 +3,7 @@
 //! The queue is in order, which is what makes it safe to reuse a buffer as soon as it is dropped.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use ocl::core::{self as cl, ArgVal, CommandQueue, DeviceId, Event, Mem, Status};
 use ocl::ffi;
@@ -32,10 +32,11 @@ pub(crate) struct Context {
     pub name: String,
     pub limits: Limits,
     pub counters: Counters,
-    pub(super) device: DeviceId,
+    pub device: DeviceId,
     pub(super) pool: Pool<Mem>,
     pub(super) staging: Mutex<Option<Staging>>,
     pub(super) backlog: Mutex<Backlog>,
+    pub(super) programs: program::Owned,
     /// Opening takes a GPU driver a good part of a second, so it waits for the first use.
     handles: OnceLock<Result<Handles>>,
 }
@@ -71,8 +72,29 @@ impl Context {
             pool: Pool::new(pool_limit),
             staging: Mutex::new(None),
             backlog: Mutex::default(),
+            programs: program::Owned::default(),
             handles: OnceLock::new(),
         })
+    }
+
+    /// The context that works on the queue in `handles`: a new one, unless there is one already.
+    pub(super) fn on_queue(device: DeviceId, limits: Limits, handles: Handles) -> Arc<Context> {
+        static ADOPTED: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
+        let mut adopted = ADOPTED.lock();
+        adopted.retain(|context| context.strong_count() > 0);
+        let mut known =
+            adopted.iter().filter_map(Weak::upgrade).chain(super::discovered().devices.iter().cloned());
+        let queue = handles.queue.as_ptr();
+        if let Some(context) =
+            known.find(|known| matches!(known.handles.get(), Some(Ok(own)) if own.queue.as_ptr() == queue))
+        {
+            return context;
+        }
+        drop(known);
+        let context = Context::new(device, limits);
+        _ = context.handles.set(Ok(handles));
+        adopted.push(Arc::downgrade(&context));
+        context
     }
 
     /// The same hardware as a separate device that claims other limits.
@@ -106,7 +128,7 @@ impl Context {
     }
 
     /// Turns the driver's error from an action that needed `bytes` of memory into ours.
-    pub(super) fn failure(&self, action: &'static str, bytes: usize) -> impl Fn(cl::Error) -> Error {
+    pub fn failure(&self, action: &'static str, bytes: usize) -> impl Fn(cl::Error) -> Error {
         move |error| match error.api_status() {
             Some(
                 Status::CL_MEM_OBJECT_ALLOCATION_FAILURE
@@ -186,13 +208,21 @@ impl Context {
         let arguments = plan.recipe.buffers().map(|slot| ArgVal::mem(buffers[slot].mem())).chain([words]);
         let group = plan.recipe.schedule.group;
         // SAFETY: the caller's promise.
-        unsafe { program.launch(&handles.queue, arguments, plan.groups * group, group) }.map_err(&failure)?;
+        unsafe { program.launch(&handles.queue, arguments, &[plan.groups * group], Some(&[group])) }
+            .map_err(&failure)?;
         self.after_launch(kernel.len());
         Ok(())
     }
 
+    /// An event for all that has been queued on an open device.
+    pub fn marker(&self) -> cl::Result<Event> {
+        let (queue, mut marker) = (&self.handles().map_err(|error| error.to_string())?.queue, Event::null());
+        cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()))?;
+        cl::flush(queue).map(|()| marker)
+    }
+
     /// Keeps the device busy and the queue short. Errors here show up when the results are read.
-    pub(super) fn after_launch(&self, elements: usize) {
+    pub fn after_launch(&self, elements: usize) {
         self.counters.launches.add(1);
         let Ok(Handles { queue, .. }) = self.handles() else { return };
         let mut backlog = self.backlog.lock();
@@ -201,14 +231,11 @@ impl Context {
             backlog.launches >= LAUNCHES_PER_MARKER || backlog.fresh_bytes >= FRESH_BYTES_PER_MARKER;
         let mut earlier = None;
         if is_full {
-            let mut marker = Event::null();
-            let marked =
-                cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()));
             earlier = std::mem::take(&mut *backlog).marker;
-            backlog.marker = marked.is_ok().then_some(marker);
+            backlog.marker = self.marker().ok();
         }
         drop(backlog);
-        if is_full || elements >= 1 << 20 {
+        if !is_full && elements >= 1 << 20 {
             _ = cl::flush(queue);
         }
         if let Some(earlier) = earlier {

@@ -138,7 +138,8 @@ impl Indices<'_> {
         let is_covered = |axis| axis == last || (is_linear && self.axes[index].contains(&axis));
         let keeps_alignment =
             |(axis, stride): (usize, &isize)| is_covered(axis) || stride % width as isize == 0;
-        let can_align = access.buffer.is_some() && access.strides.iter().enumerate().all(keeps_alignment);
+        let can_align = (access.buffer.is_some() || access.strides[last] == 1)
+            && access.strides.iter().enumerate().all(keeps_alignment);
         match access.strides[last] {
             1 if can_align && access.offset.is_multiple_of(width) => Packing::Dense,
             -1 if can_align && (access.offset + 1).is_multiple_of(width) => Packing::Reversed,

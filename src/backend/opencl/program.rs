@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use memoize::memoize;
@@ -12,22 +12,23 @@ use ocl::core::{
 };
 use ocl::ffi;
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHasher};
+use rustc_hash::{FxBuildHasher, FxHashSet, FxHasher};
 
 use super::context::{NO_EVENT, NO_EVENTS};
 use super::discover::text;
 use super::disk_cache::DiskCache;
 use super::indexing::Sizes;
 use super::schedule::{Plan, Recipe};
+use super::snippet::definition;
 use super::{Context, render};
 use crate::error::{Error, Result};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Snippet};
 
 /// An expression gets a program of its own for this many shapes; later ones share a generic program.
 const SPECIALISED_SHAPES: usize = 8;
 const COMPILER_STACK: usize = 256 << 20;
 
-pub(super) struct Program {
+pub(crate) struct Program {
     /// Arguments are state of the kernel object, so the lock spans setting them and launching.
     entry: Mutex<Entry>,
 }
@@ -40,28 +41,47 @@ struct Entry {
 }
 
 impl Program {
+    /// The kernel called `name` in a built program.
+    pub fn new(context: &Context, program: &cl::Program, name: &str) -> cl::Result<Program> {
+        let kernel = cl::create_kernel(program, name)?;
+        Ok(Program { entry: Mutex::new(Entry { kernel, compiles_at_launch: !context.limits.is_gpu }) })
+    }
+
+    pub fn parameters(&self) -> usize {
+        // SAFETY: the kernel is live, and the count is a 32-bit number.
+        unsafe {
+            super::property::<u32>(
+                ffi::clGetKernelInfo,
+                self.entry.lock().kernel.as_ptr(),
+                ffi::CL_KERNEL_NUM_ARGS,
+            )
+        }
+        .map_or(0, |count| count as usize)
+    }
+
     /// # Safety
     /// The program must stay inside its buffers when run with these arguments.
     pub unsafe fn launch<'a>(
         &self,
         queue: &CommandQueue,
-        arguments: impl Iterator<Item = ArgVal<'a>>,
-        items: usize,
-        group: usize,
+        arguments: impl IntoIterator<Item = ArgVal<'a>>,
+        items: &[usize],
+        group: Option<&[usize]>,
     ) -> cl::Result<()> {
         let mut entry = self.entry.lock();
         for (index, argument) in (0..).zip(arguments) {
             cl::set_kernel_arg(&entry.kernel, index, argument)?;
         }
+        let padded = |sizes: &[usize]| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1));
         // SAFETY: the caller's promise.
         unsafe {
             cl::enqueue_kernel(
                 queue,
                 &entry.kernel,
-                1,
+                items.len() as u32,
                 None,
-                &[items, 1, 1],
-                Some([group, 1, 1]),
+                &padded(items),
+                group.map(padded),
                 NO_EVENTS,
                 NO_EVENT,
             )
@@ -95,10 +115,26 @@ impl Hash for Key {
     }
 }
 
+type Slot = Mutex<Option<Arc<Program>>>;
+
+/// What a context has built. Its programs go with it, since they would keep the driver's context alive.
+#[derive(Default)]
+pub(super) struct Owned {
+    slots: Mutex<Vec<Weak<Slot>>>,
+    /// The hashes of snippets that are known to compile.
+    checked: Mutex<FxHashSet<u64>>,
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.slots.get_mut().iter().filter_map(Weak::upgrade).for_each(|slot| *slot.lock() = None);
+    }
+}
+
 /// `memoize` would cache errors, and let simultaneous misses all build. So it only hands out an empty
 /// slot, under [`MEMO`], and the first thread to lock the slot fills it.
 #[memoize(SharedCache, Capacity: 1024)]
-fn slot(_key: Arc<Key>) -> Arc<Mutex<Option<Arc<Program>>>> {
+fn slot(_key: Arc<Key>) -> Arc<Slot> {
     Arc::default()
 }
 
@@ -113,7 +149,8 @@ static MEMO: Mutex<()> = Mutex::new(());
 /// Hashes a kernel's code and the directions of its accesses, but no lengths.
 fn expression_hash(context: &Context, kernel: &Kernel) -> u64 {
     let mut hasher = FxHasher::default();
-    (context.id, &kernel.code.instrs, &kernel.code.folds, &kernel.stores).hash(&mut hasher);
+    (context.id, &kernel.code.instrs, &kernel.code.folds, &kernel.code.calls, &kernel.stores)
+        .hash(&mut hasher);
     for access in &kernel.accesses {
         access.strides.iter().for_each(|&stride| stride.clamp(-2, 2).hash(&mut hasher));
     }
@@ -137,22 +174,44 @@ pub(super) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(A
             specialised,
         )
     };
-    let mut slot = slot.lock();
-    let program = match &*slot {
+    let mut filled = slot.lock();
+    let program = match &*filled {
         Some(program) => program,
         None => {
             let source = render::source(&plan.recipe, specialised.then_some(&plan.sizes), &context.limits);
-            slot.insert(Arc::new(build(context, &source)?))
+            let program = Program::new(context, &context.compile(&source)?, "run");
+            let mut slots = context.programs.slots.lock();
+            slots.retain(|slot| slot.strong_count() > 0);
+            slots.push(Arc::downgrade(&slot));
+            filled.insert(Arc::new(program.map_err(context.failure("create a kernel", 0))?))
         }
     };
     Ok((Arc::clone(program), specialised))
 }
 
-/// Compiles `source`, whose kernel is named `run`, or loads it from the disk cache.
-pub(super) fn build(context: &Context, source: &str) -> Result<Program> {
-    let program = load_or_compile(context, source)?;
-    let kernel = cl::create_kernel(&program, "run").map_err(context.failure("create a kernel", 0))?;
-    Ok(Program { entry: Mutex::new(Entry { kernel, compiles_at_launch: !context.limits.is_gpu }) })
+impl Context {
+    /// Compiles `source`, or loads it from the disk cache.
+    pub fn compile(&self, source: &str) -> Result<cl::Program> {
+        load_or_compile(self, source)
+    }
+
+    /// Compiles a snippet on its own, unless that has succeeded lately.
+    pub fn check(&self, snippet: &Snippet) -> Result<()> {
+        let (hash, checked) = (FxBuildHasher.hash_one(snippet), &self.programs.checked);
+        if !checked.lock().contains(&hash) {
+            self.compile(&format!(
+                "{}{}kernel void run() {{}}",
+                render::extensions(&self.limits),
+                definition(snippet, 0)
+            ))?;
+            let mut checked = checked.lock();
+            if checked.len() >= 4096 {
+                checked.clear();
+            }
+            checked.insert(hash);
+        }
+        Ok(())
+    }
 }
 
 fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
@@ -230,7 +289,7 @@ mod tests {
     #[test]
     fn a_failed_build_carries_the_log() {
         for context in &super::super::discovered().devices {
-            let error = super::build(context, "kernel void run() { no_such_name = 1; }").err().unwrap();
+            let error = context.compile("kernel void run() { no_such_name = 1; }").err().unwrap();
             assert!(
                 matches!(&error, crate::Error::Build { log, .. } if log.contains("no_such_name")),
                 "{error}"

@@ -2,11 +2,10 @@
 
 use std::fmt::Write;
 
-use super::Limits;
 use super::indexing::{Factor, Packing, Route, Size, Sizes, Term};
 use super::scalar::{Functions, c_type, from_bits, raw_type};
 use super::schedule::{COL, ROW, Recipe, Tiling};
-use crate::dtype::DType;
+use super::{Limits, snippet};
 use crate::kernel::{Instr, Kind, Value};
 
 const COMMON: &str = include_str!("../../../kernels/common.cl");
@@ -34,19 +33,21 @@ pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) ->
         Tiling::Tile { rows, cols } => writer.tile(rows, cols),
         Tiling::Lanes(ref teams) => writer.lanes(teams),
     });
-    let uses_f64 = recipe
-        .instrs
-        .iter()
-        .chain(recipe.folds.iter().flat_map(|fold| &fold.combine.code.instrs))
-        .any(|instr| instr.dtype.part() == DType::F64);
-    let extension = if uses_f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" };
+    let extension = extensions(limits);
+    let snippets =
+        recipe.calls.iter().enumerate().map(|(number, call)| snippet::definition(&call.snippet, number));
     format!(
-        "{extension}{}\n{COMMON}\n{}{}\n{}",
+        "{extension}{}{}\n{COMMON}\n{}{}\n{}",
+        snippets.collect::<String>(),
         writer.defines,
         writer.functions.definitions(),
         writer.declarations,
         fill(template, &slots)
     )
+}
+
+pub(super) fn extensions(limits: &Limits) -> &'static str {
+    if limits.has_f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" }
 }
 
 /// Generated lines, by the name of the template line they replace.
@@ -149,6 +150,7 @@ impl Writer<'_> {
             self.define("WORD(k)", "words.at[k]");
             parameters.push("const Words words".into());
         }
+        arguments.extend((0..recipe.calls.len()).map(|call| format!("ndfuse_outputs{call} call{call};")));
         vec![("parameters", parameters), ("arguments", arguments)]
     }
 
@@ -223,6 +225,10 @@ impl Writer<'_> {
     pub fn move_pack(&self, access: usize) -> String {
         let (route, first) = (self.route(access), self.position(access, false));
         let name = match (route.packing, self.is_stored(access)) {
+            // Seeing the low bits lets the compiler share work between neighbours, as random bits do.
+            (Packing::Dense, _) if route.buffer.is_none() => {
+                return format!("EACH(k, WIDTH) a{access}[e + k] = ({first} & -(index_t)WIDTH) | k;");
+            }
             (Packing::Dense, false) => "LOAD_PACK",
             (Packing::Dense, true) => "STORE_PACK",
             (Packing::Reversed, false) => "LOAD_REVERSED",
@@ -245,12 +251,14 @@ impl Writer<'_> {
         format!("{} a{access}[{len}] = {{0}};", c_type(self.route(access).dtype))
     }
 
-    /// The expression for an instruction's value, given the names of other values.
+    /// The expression for an instruction's value, given the names of other values and the condition
+    /// that its element exists.
     pub fn expression(
         &mut self,
         instrs: &[Instr],
         value: Value,
         name: impl Fn(Value) -> String,
+        exists: &str,
     ) -> Option<String> {
         let instr = &instrs[value.index()];
         match instr.kind {
@@ -260,6 +268,19 @@ impl Writer<'_> {
                 let args: Vec<_> =
                     instr.args().iter().map(|&arg| (instrs[arg.index()].dtype, name(arg))).collect();
                 Some(self.functions.call(op, instr.dtype, &args))
+            }
+            Kind::Output { call, part } => {
+                let is_sibling =
+                    |other: &Instr| matches!(other.kind, Kind::Output { call: same, .. } if same == call);
+                if instrs[..value.index()].iter().any(is_sibling) {
+                    return Some(format!("call{call}.p{part}"));
+                }
+                let args: String = self.recipe.calls[usize::from(call)]
+                    .args
+                    .iter()
+                    .map(|&arg| format!(", {}", name(arg)))
+                    .collect();
+                Some(format!("(call{call} = ndfuse_snippet{call}({exists}{args}), call{call}.p{part})"))
             }
             _ => None,
         }
@@ -274,7 +295,7 @@ impl Writer<'_> {
         };
         let mut compute = Vec::new();
         for (index, instr) in (0..).zip(&recipe.instrs) {
-            let expression = self.expression(&recipe.instrs, Value(index), name);
+            let expression = self.expression(&recipe.instrs, Value(index), name, "EXISTS(e)");
             compute.extend(
                 expression
                     .map(|expression| format!("const {} v{index} = {expression};", c_type(instr.dtype))),

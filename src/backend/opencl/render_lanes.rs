@@ -115,11 +115,12 @@ impl Writer<'_> {
         let instrs = &self.recipe.instrs;
         let values =
             (0..instrs.len() as u32).map(Value).filter(|value| stages.teams.timings[value.index()] == timing);
+        let exists = if timing.per_element { "INSIDE(e / WIDTH)" } else { "ROW_INSIDE" };
         let assignment = |value: Value| {
             let expression = match instrs[value.index()].kind {
                 Kind::Folded { fold, part } if timing.per_element => format!("batch{fold}[e].p{part}"),
                 Kind::Folded { fold, part } => format!("state{fold}[h].p{part}"),
-                _ => self.expression(instrs, value, |arg| stages.name(arg, timing.per_element))?,
+                _ => self.expression(instrs, value, |arg| stages.name(arg, timing.per_element), exists)?,
             };
             Some(format!("{} = {expression};", stages.name(value, timing.per_element)))
         };
@@ -143,7 +144,7 @@ impl Writer<'_> {
                     from_bits(instr.dtype, &format!("word{k}"))
                 }
                 _ => self
-                    .expression(instrs, Value(index), |arg| format!("v{}", arg.0))
+                    .expression(instrs, Value(index), |arg| format!("v{}", arg.0), "true")
                     .expect("a function loads nothing"),
             };
             body += &format!("    const {} v{index} = {expression};\n", c_type(instr.dtype));

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Limits;
 use super::indexing::{Indices, Packing, Route, Size, SizeList, Sizes, magic};
 use super::schedule_lanes::{Teams, lanes};
-use crate::kernel::{Access, Fold, Instr, Kernel, Store};
+use crate::kernel::{Access, Call, Fold, Instr, Kernel, Store};
 use crate::layout::Dims;
 
 /// The widest access there is.
@@ -48,6 +48,7 @@ pub(super) struct Recipe {
     pub instrs: Vec<Instr>,
     pub stores: SmallVec<[Store; 2]>,
     pub folds: Vec<Fold>,
+    pub calls: Vec<Call>,
     pub schedule: Schedule,
 }
 
@@ -104,7 +105,13 @@ impl Plan {
         let wide = is_large || (matches!(tiling, Tiling::Tile { .. }) && !along.contains(&ROW));
         let schedule = Schedule { tiling, group, width, wide, routes, sizes: sizes.names };
         let (instrs, stores) = (kernel.code.instrs.to_vec(), kernel.stores.clone());
-        let recipe = Arc::new(Recipe { instrs, stores, folds: kernel.code.folds.clone(), schedule });
+        let recipe = Arc::new(Recipe {
+            instrs,
+            stores,
+            folds: kernel.code.folds.clone(),
+            calls: kernel.code.calls.clone(),
+            schedule,
+        });
         Plan { recipe, sizes: sizes.values, groups }
     }
 

@@ -1,0 +1,243 @@
+//! The functions that a formula can call: the table of operations, and a few made of those.
+
+use super::error_at;
+use super::values::{Constant, Value};
+use crate::array::NdArray;
+use crate::dtype::{DType, by_dtype};
+use crate::error::Result;
+use crate::op::{Op, operation_table};
+
+/// The element types that a function takes, named as the traits are.
+#[derive(Clone, Copy, PartialEq)]
+enum Bound {
+    Element,
+    Number,
+    Real,
+    Integer,
+    Bitwise,
+    Inexact,
+    Float,
+}
+
+impl Bound {
+    fn admits(self, dtype: DType) -> bool {
+        let is_number = dtype != DType::Bool;
+        match self {
+            Bound::Element => true,
+            Bound::Number => is_number,
+            Bound::Real => is_number && !dtype.is_complex(),
+            Bound::Integer => dtype.is_integer(),
+            Bound::Bitwise => dtype.is_integer() || !is_number,
+            Bound::Inexact => is_number && !dtype.is_integer(),
+            Bound::Float => Bound::Real.admits(dtype) && !dtype.is_integer(),
+        }
+    }
+}
+
+/// An operation, with its parameters' and its result's types as the table writes them.
+#[derive(Clone, Copy)]
+pub(super) struct Row(Op, Bound, &'static [&'static str], &'static str);
+
+macro_rules! define_rows {
+    ($(
+        $(#[$doc:meta])* $op:ident = $name:ident $parameters:tt -> $out:ident
+        $([$bound:ident: $($example:tt)*])? { $($definitions:tt)* }
+    )*) => {
+        const METHODS: &[Row] = &[$($(Row(Op::$op, Bound::$bound, types!$parameters, stringify!($out)),)?)*];
+    };
+}
+
+macro_rules! types {
+    ($($name:ident: $ty:ident),+) => { &[$(stringify!($ty)),+] };
+}
+
+operation_table!(define_rows);
+
+const OPERATORS: &[Row] = &[
+    Row(Op::Add, Bound::Number, &["T", "T"], "T"),
+    Row(Op::Sub, Bound::Number, &["T", "T"], "T"),
+    Row(Op::Mul, Bound::Number, &["T", "T"], "T"),
+    Row(Op::Div, Bound::Number, &["T", "T"], "T"),
+    Row(Op::Rem, Bound::Real, &["T", "T"], "T"),
+    Row(Op::Neg, Bound::Number, &["T"], "T"),
+    Row(Op::Not, Bound::Bitwise, &["T"], "T"),
+    Row(Op::And, Bound::Bitwise, &["T", "T"], "T"),
+    Row(Op::Or, Bound::Bitwise, &["T", "T"], "T"),
+    Row(Op::Xor, Bound::Bitwise, &["T", "T"], "T"),
+    Row(Op::Shl, Bound::Integer, &["T", "T"], "T"),
+    Row(Op::Shr, Bound::Integer, &["T", "T"], "T"),
+    Row(Op::Select, Bound::Element, &["bool", "T", "T"], "T"),
+];
+
+/// Other names, mostly NumPy's, and the ones that they stand for.
+#[rustfmt::skip]
+const ALIASES: &[(&str, &str)] = &[
+    ("absolute", "abs"), ("angle", "arg"), ("arccos", "acos"), ("arccosh", "acosh"), ("arcsin", "asin"),
+    ("arcsinh", "asinh"), ("arctan", "atan"), ("arctan2", "atan2"), ("arctanh", "atanh"),
+    ("around", "round_ties_even"), ("bitwise_and", "bitand"), ("bitwise_invert", "not"),
+    ("bitwise_left_shift", "shl"), ("bitwise_not", "not"), ("bitwise_or", "bitor"),
+    ("bitwise_right_shift", "shr"), ("bitwise_xor", "bitxor"), ("clip", "clamp"), ("conjugate", "conj"),
+    ("deg2rad", "to_radians"), ("degrees", "to_degrees"), ("expm1", "exp_m1"), ("fabs", "abs"),
+    ("floor_divide", "floor_div"), ("fma", "mul_add"), ("fmod", "rem"), ("imag", "im"), ("invert", "not"),
+    ("isfinite", "is_finite"), ("isinf", "is_infinite"), ("isnan", "is_nan"), ("left_shift", "shl"),
+    ("log1p", "ln_1p"), ("max", "maximum"), ("min", "minimum"), ("mod", "floor_mod"), ("multiply", "mul"),
+    ("negative", "neg"), ("pow", "power"), ("powc", "power"), ("powf", "power"), ("powi", "power"),
+    ("rad2deg", "to_degrees"), ("radians", "to_radians"), ("real", "re"), ("reciprocal", "recip"),
+    ("remainder", "floor_mod"), ("right_shift", "shr"), ("rint", "round_ties_even"),
+    ("signbit", "is_sign_negative"), ("subtract", "sub"), ("true_divide", "divide"), ("where", "if_else"),
+];
+
+type Body = fn(DType, &[Value]) -> Result<Value>;
+
+/// Functions that are not one operation, with their numbers of arguments. They hide rows of the same name.
+const COMPOSITES: &[(&str, usize, Body)] = &[
+    ("power", 2, |t, v| power(t, &v[0], &v[1])),
+    ("square", 1, |t, v| apply(Op::Mul, t, [&v[0], &v[0]])),
+    ("cube", 1, |t, v| power(t, &v[0], &Value::integer(3))),
+    ("positive", 1, |_, v| Ok(v[0].clone())),
+    ("divide", 2, |t, v| match Bound::Inexact.admits(t) {
+        true => apply(Op::Div, t, [&v[0], &v[1]]),
+        false => {
+            Err(error_at(0, format!("`/` is not defined for {t}: use `//`, or cast the inputs to a float")))
+        }
+    }),
+    ("clamp", 3, |t, v| apply(Op::Minimum, t, [&apply(Op::Maximum, t, [&v[0], &v[1]])?, &v[2]])),
+    ("sign", 1, |t, v| {
+        apply(Op::Select, t, [&is_true(t, &v[0])?, &apply(Op::Signum, t, [&v[0]])?, &Value::ZERO])
+    }),
+    ("bitwise_count", 1, |t, v| apply(Op::CountOnes, t, [&apply(Op::Abs, t, [&v[0]])?])),
+    ("logical_not", 1, |t, v| apply(Op::Not, t, [&is_true(t, &v[0])?])),
+    ("logical_and", 2, |t, v| apply(Op::And, t, [&is_true(t, &v[0])?, &is_true(t, &v[1])?])),
+    ("logical_or", 2, |t, v| apply(Op::Or, t, [&is_true(t, &v[0])?, &is_true(t, &v[1])?])),
+    ("logical_xor", 2, |t, v| apply(Op::Xor, t, [&is_true(t, &v[0])?, &is_true(t, &v[1])?])),
+    ("abs", 1, |t, v| of_complex(Op::Abs, t, &v[0], || apply(Op::Abs, t, [&v[0]]))),
+    ("re", 1, |t, v| of_complex(Op::Re, t, &v[0], || Ok(v[0].clone()))),
+    ("im", 1, |t, v| {
+        of_complex(Op::Im, t, &v[0], || apply(Op::Select, t, [&v[0], &Value::ZERO, &Value::ZERO]))
+    }),
+    ("arg", 1, |t, v| of_complex(Op::Arg, t, &v[0], || apply(Op::Atan2, t, [&Value::ZERO, &v[0]]))),
+    ("norm_sqr", 1, |t, v| of_complex(Op::NormSqr, t, &v[0], || apply(Op::Mul, t, [&v[0], &v[0]]))),
+    ("conj", 1, |t, v| of_complex(Op::Conj, t, &v[0], || Ok(v[0].clone()))),
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Function {
+    Row(Row),
+    Composite(usize, Body),
+}
+
+fn rows() -> impl Iterator<Item = Row> {
+    METHODS.iter().chain(OPERATORS).copied()
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    let others = COMPOSITES.iter().map(|composite| composite.0).chain(ALIASES.iter().map(|alias| alias.0));
+    rows().map(|row| row.0.name()).chain(others)
+}
+
+pub(super) fn find(name: &str) -> Option<Function> {
+    let name = ALIASES.iter().find(|alias| alias.0 == name).map_or(name, |alias| alias.1);
+    match COMPOSITES.iter().find(|composite| composite.0 == name) {
+        Some(&(_, arity, body)) => Some(Function::Composite(arity, body)),
+        None => rows().find(|row| row.0.name() == name).map(Function::Row),
+    }
+}
+
+impl Function {
+    pub fn arity(&self) -> usize {
+        match *self {
+            Function::Row(row) => row.0.arity(),
+            Function::Composite(arity, _) => arity,
+        }
+    }
+
+    /// Its value in a formula whose inputs have type `element`.
+    pub fn call(&self, element: DType, args: Vec<Value>) -> Result<Value> {
+        match *self {
+            Function::Row(row) => apply(row.0, element, &args),
+            Function::Composite(_, body) => body(element, &args),
+        }
+    }
+}
+
+fn apply<'a>(op: Op, element: DType, args: impl IntoIterator<Item = &'a Value>) -> Result<Value> {
+    let Row(_, bound, parameters, result) = rows().find(|row| row.0 == op).expect("it has a row");
+    let args: Vec<&Value> = args.into_iter().collect();
+    if let (Value::Constant(a), Value::Constant(b)) = (args[0], args[args.len() - 1])
+        && (op != Op::Div || !element.is_integer())
+        && let Some(folded) = Constant::fold(op, *a, *b)
+    {
+        return Ok(Value::Constant(folded));
+    }
+    let generic = || args.iter().zip(parameters).filter(|arg| *arg.1 == "T").map(|arg| *arg.0);
+    let dtype = match () {
+        _ if generic().any(Value::is_complex) => element,
+        _ if generic().all(Value::is_bool) && bound.admits(DType::Bool) => DType::Bool,
+        _ => element.part(),
+    };
+    if !bound.admits(dtype) {
+        let hint =
+            if bound == Bound::Bitwise { "; beside `&` and `|`, comparisons need parentheses" } else { "" };
+        return Err(error_at(0, format!("`{}` is not defined for {dtype}{hint}", op.name())));
+    }
+    let takes_real = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div);
+    let typed = args.iter().zip(parameters).map(|(&arg, &parameter)| match parameter {
+        "T" => (arg, if takes_real && !arg.is_complex() { dtype.part() } else { dtype }),
+        "bool" => (arg, DType::Bool),
+        _ => (arg, DType::U32),
+    });
+    let typed: Vec<_> = typed.collect();
+    match result {
+        "T" => Value::apply(op, dtype, &typed),
+        "bool" => Value::apply(op, DType::Bool, &typed),
+        _ => Value::apply(op, DType::U32, &typed)?.into_array(dtype).map(Value::Array),
+    }
+}
+
+fn is_true(element: DType, value: &Value) -> Result<Value> {
+    if value.is_bool() { Ok(value.clone()) } else { apply(Op::NotEqual, element, [value, &Value::ZERO]) }
+}
+
+fn of_complex(op: Op, element: DType, z: &Value, of_real: impl FnOnce() -> Result<Value>) -> Result<Value> {
+    let result = if op == Op::Conj { element } else { element.part() };
+    if z.is_complex() { Value::apply(op, result, &[(z, element)]) } else { of_real() }
+}
+
+fn power(element: DType, base: &Value, exponent: &Value) -> Result<Value> {
+    let dtype = if base.is_complex() || exponent.is_complex() { element } else { element.part() };
+    let whole = if let Value::Constant(constant) = exponent { constant.whole() } else { None };
+    match (base, exponent, whole.and_then(|whole| i32::try_from(whole).ok())) {
+        (Value::Constant(a), Value::Constant(b), _)
+            if let Some(folded) = Constant::fold(Op::Powf, *a, *b) =>
+        {
+            Ok(Value::Constant(folded))
+        }
+        (_, Value::Constant(_), _) if dtype.is_integer() => apply(Op::Pow, element, [base, exponent]),
+        _ if dtype.is_integer() => integer_power(dtype, base, exponent),
+        _ if dtype == DType::Bool => Err(error_at(0, "`**` is not defined for bool")),
+        (.., Some(n)) => {
+            let base = base.clone().into_array(dtype)?;
+            Ok(Value::Array(by_dtype!(dtype, T => NdArray::<T>::new(base).powi(n).view; inexact)))
+        }
+        _ => {
+            let exponent_type = if exponent.is_complex() { dtype } else { dtype.part() };
+            Value::apply(Op::Powf, dtype, &[(base, dtype), (exponent, exponent_type)])
+        }
+    }
+}
+
+/// `pow` takes only a `u32`. A negative exponent gives the whole part of the reciprocal.
+fn integer_power(dtype: DType, base: &Value, exponent: &Value) -> Result<Value> {
+    let mut power = apply(Op::Pow, dtype, [base, exponent])?;
+    if dtype.size() == 8 {
+        let high = apply(Op::Shr, dtype, [exponent, &Value::integer(32)])?;
+        let steps = [&high, &Value::integer(1 << 16), &Value::integer(1 << 16)];
+        let rest =
+            steps.into_iter().try_fold(base.clone(), |base, step| apply(Op::Pow, dtype, [&base, step]))?;
+        power = apply(Op::Mul, dtype, [&power, &rest])?;
+    }
+    let is_unit = apply(Op::Equal, dtype, [&apply(Op::Abs, dtype, [base])?, &Value::integer(1)])?;
+    let is_whole =
+        apply(Op::Or, dtype, [&is_unit, &apply(Op::GreaterEqual, dtype, [exponent, &Value::ZERO])?])?;
+    apply(Op::Select, dtype, [&is_whole, &power, &Value::ZERO])
+}

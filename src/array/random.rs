@@ -1,0 +1,219 @@
+//! Random arrays, whose elements are functions of their positions.
+
+use std::f64::consts::TAU;
+
+use super::element::erase;
+use super::expr::Term;
+use super::{Expr, Float, Integer, NdArray};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::graph::View;
+use crate::layout::IntoShape;
+use crate::op::{Op, random};
+
+/// A source of random arrays.
+///
+/// Elements come from the counter-based generator Philox4x32-10, in the kernel that uses them, so a
+/// random array takes no memory unless it is evaluated itself. A seed gives the same uniform numbers,
+/// integers and permutations on every device and at any number of threads; normal numbers may differ
+/// in their last bits. It is not for cryptography.
+///
+/// ```
+/// let mut rng = ndfuse::Rng::seed(7);
+/// let (x, y) = (rng.uniform(100_000, 0.0f32, 1.0), rng.uniform(100_000, 0.0f32, 1.0));
+/// let inside = x.hypot(y).less(1.0).cast::<f32>().mean().item()?;
+/// assert!((4.0 * inside - std::f32::consts::PI).abs() < 0.02);
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rng {
+    seed: u64,
+    /// How many arrays it has made; each has its own stream.
+    calls: u64,
+}
+
+/// One array's endless sequence of random bits.
+#[derive(Clone, Copy)]
+struct Stream {
+    number: u64,
+    key: u64,
+}
+
+impl Stream {
+    fn long(self, index: Expr<u64>) -> Expr<u64> {
+        Expr::apply(Op::Philox, &[index.term(), Expr::from(self.number).term(), Expr::from(self.key).term()])
+    }
+
+    /// Each [`long`](Self::long) is two of these, the low half first.
+    fn word(self, index: Expr<u64>) -> Expr<u32> {
+        let (long, one) = (self.long(index >> Expr::fixed(1u64)), Expr::fixed(1u64));
+        (index & one).cast::<bool>().if_else((long >> Expr::fixed(32u64)).cast::<u32>(), long.cast::<u32>())
+    }
+
+    fn two_longs(self, index: Expr<u64>) -> [Expr<u64>; 2] {
+        let (first, one) = (index << Expr::fixed(1u64), Expr::fixed(1u64));
+        [self.long(first), self.long(first | one)]
+    }
+}
+
+/// A multiple of 2⁻²⁴ below 1.
+fn fraction(bits: Expr<u32>) -> Expr<f32> {
+    (bits >> Expr::fixed(8u32)).cast::<i32>().cast::<f32>() * 2f32.powi(-24)
+}
+
+/// A multiple of 2⁻⁵³ below 1.
+fn long_fraction(bits: Expr<u64>) -> Expr<f64> {
+    (bits >> Expr::fixed(11u64)).cast::<i64>().cast::<f64>() * 2f64.powi(-53)
+}
+
+fn stretch<F: Float>(fraction: Expr<F>, low: F, high: F) -> Expr<F> {
+    if (high - low).is_finite() {
+        return fraction * (high - low) + low;
+    }
+    let two = F::lit(2.0);
+    stretch(fraction, low / two, high / two) * two
+}
+
+/// The largest number below a finite one.
+fn next_down<T: Float>(value: T) -> Expr<T> {
+    let mut scalar = erase(if value.is_zero() { T::neg_zero() } else { value });
+    scalar.parts[0] = if value > T::zero() { scalar.parts[0] - 1 } else { scalar.parts[0] + 1 };
+    Expr::new(Term::Constant(scalar))
+}
+
+/// Box and Muller's transform of a number in `(0, 1]` and one in `[0, 1)`.
+fn gaussian<F: Float>(size: Expr<F>, turn: Expr<F>, mean: F, std: F) -> Expr<F> {
+    (size.ln() * F::lit(-2.0)).sqrt() * (turn * F::lit(TAU)).cos() * std + mean
+}
+
+fn convert<T: Float, F: Float>(value: T) -> F {
+    F::lit(value.to_f64().expect("a float fits f64"))
+}
+
+impl Rng {
+    /// A generator whose arrays depend only on `seed` and on how many it has made before. See the
+    /// [example](Rng).
+    #[must_use]
+    pub fn seed(seed: u64) -> Rng {
+        Rng { seed, calls: 0 }
+    }
+
+    #[track_caller]
+    fn generate<T: super::Element>(
+        &mut self,
+        operation: &'static str,
+        shape: &[usize],
+        problem: Option<String>,
+        element: impl Fn(Stream, Expr<u64>) -> Expr<T>,
+    ) -> NdArray<T> {
+        let stream = Stream { number: self.calls, key: self.seed };
+        self.calls = self.calls.wrapping_add(1);
+        let view: Result<View> = match problem {
+            Some(reason) => Err(Error::argument(operation, reason)),
+            None => NdArray::from_positions(operation, shape, [None], |[i]| element(stream, i.cast())),
+        };
+        NdArray::or_raise(view, &[])
+    }
+
+    /// Numbers spread evenly from `low` up to `high`, which never occurs unless the two are equal.
+    ///
+    /// # Panics
+    /// If a bound is not finite, `high` is below `low`, or the shape is past the limits.
+    ///
+    /// ```
+    /// let x = ndfuse::Rng::seed(1).uniform::<f32>((20, 30), -1.0, 1.0);
+    /// assert!(x.abs().max().item()? <= 1.0);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn uniform<T: Float>(&mut self, shape: impl IntoShape, low: T, high: T) -> NdArray<T> {
+        let is_range = low.is_finite() && high.is_finite() && low <= high;
+        let problem = (!is_range).then(|| format!("{low} to {high} is not a finite, rising range"));
+        self.generate("uniform", &shape.dims(), problem, |stream, i| {
+            let value: Expr<T> = match T::DTYPE {
+                DType::F64 => stretch(long_fraction(stream.long(i)), convert(low), convert(high)).cast(),
+                _ => stretch(fraction(stream.word(i)), convert(low), convert(high)).cast(),
+            };
+            // Rounding may have reached the bound.
+            value.minimum(if low < high { next_down(high) } else { high.into() })
+        })
+    }
+
+    /// Normally distributed numbers.
+    ///
+    /// # Panics
+    /// If `mean` or `std` is not finite, `std` is negative, or the shape is past the limits.
+    ///
+    /// ```
+    /// let x = ndfuse::Rng::seed(1).normal::<f64>(10_000, 5.0, 2.0);
+    /// assert!((x.std(0.0).item()? - 2.0).abs() < 0.05);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn normal<T: Float>(&mut self, shape: impl IntoShape, mean: T, std: T) -> NdArray<T> {
+        let is_valid = mean.is_finite() && std.is_finite() && std >= T::zero();
+        let problem =
+            (!is_valid).then(|| format!("the mean {mean} and std {std} must be finite, and std at least 0"));
+        self.generate("normal", &shape.dims(), problem, |stream, i| {
+            if T::DTYPE == DType::F64 {
+                let [size, turn] = stream.two_longs(i).map(long_fraction);
+                return gaussian(1.0 - size, turn, convert(mean), convert(std)).cast();
+            }
+            // All 32 bits count near zero, which is where the tails come from.
+            let bits = stream.long(i);
+            let size = (bits.cast::<u32>().cast::<f32>() + 0.5) * 2f32.powi(-32);
+            gaussian(size, fraction((bits >> Expr::fixed(32u64)).cast()), convert(mean), convert(std)).cast()
+        })
+    }
+
+    /// Integers from `low` up to but not including `high`, equally likely to within one part in 2³².
+    ///
+    /// # Panics
+    /// Unless `low < high`, or if the shape is past the limits.
+    ///
+    /// ```
+    /// let dice = ndfuse::Rng::seed(1).integers::<u8>(1000, 1, 7);
+    /// assert_eq!((dice.min().item()?, dice.max().item()?), (1, 6));
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn integers<T: Integer>(&mut self, shape: impl IntoShape, low: T, high: T) -> NdArray<T> {
+        let problem = (low >= high).then(|| format!("there is no integer from {low} up to {high}"));
+        let [first, end] = [low, high].map(|bound| bound.to_i128().expect("an integer fits i128"));
+        self.generate("integers", &shape.dims(), problem, |stream, i| {
+            let count = (end - first) as u64;
+            let scaled =
+                |bits: Expr<u64>| Expr::<u64>::apply(Op::MulHigh, &[bits.term(), Expr::from(count).term()]);
+            if count <= 1 << 32 {
+                return scaled(stream.long(i)).cast::<T>() + low;
+            }
+            // A wider range takes a fraction of 128 bits to be as even.
+            let [coarse, fine] = stream.two_longs(i);
+            let rest = coarse * count;
+            (scaled(coarse) + (rest + scaled(fine)).less(rest).cast::<u64>()).cast::<T>() + low
+        })
+    }
+
+    /// The numbers from 0 to `n - 1` in a random order.
+    ///
+    /// # Panics
+    /// If `n` overflows `isize`.
+    ///
+    /// ```
+    /// let mut order = ndfuse::Rng::seed(1).permutation(5).to_vec()?;
+    /// order.sort();
+    /// assert_eq!(order, [0, 1, 2, 3, 4]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn permutation(&mut self, n: usize) -> NdArray<i64> {
+        self.generate("permutation", &[n], None, |Stream { number, key }, i| {
+            let [n, key] = [n as u64, random::philox(0, number, key)].map(|value| Expr::from(value).term());
+            Expr::<u64>::apply(Op::Shuffle, &[i.term(), n, key]).cast()
+        })
+    }
+}

@@ -1,0 +1,206 @@
+//! Whole kernels of the caller's, run on arrays.
+
+use std::fmt;
+
+use ocl::core::{self as cl, ArgVal};
+use ocl::ffi::{self, cl_program};
+
+use super::{context_of, device_buffer, from_start};
+use crate::backend::opencl::{Program, property};
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::eval;
+use crate::graph::View;
+use crate::layout::{Dims, IntoShape};
+use crate::{Element, NdArray};
+
+const NAME: &str = "Kernel";
+
+/// A kernel of yours, for what does not work an element at a time. Threads may share it.
+///
+/// ```
+/// use ndfuse::{Device, NdArray, array, opencl::Kernel};
+/// # let Ok(device) = Device::find("opencl") else { return Ok(()) };
+/// let source = "kernel void count(global const int *x, global int *bins, int width) {
+///     atomic_inc(bins + x[get_global_id(0)] / width);
+/// }";
+/// let (x, mut bins) = (array![3, 25, 11, 29], NdArray::<i32>::zeros(3));
+/// // SAFETY: there is a work-item for each element, and a bin for each value.
+/// unsafe {
+///     let count = Kernel::from_source(&device, source, "count")?;
+///     count.launch(x.len()).local_size(2).input(&x).output(&mut bins).scalar(10).run()?;
+/// }
+/// assert_eq!(bins.to_vec()?, [1, 1, 2]);
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub struct Kernel {
+    device: Device,
+    name: String,
+    program: Program,
+}
+
+/// The work sizes and arguments of one run of a [`Kernel`], which has an example.
+#[must_use = "nothing happens until `run`"]
+pub struct Launch<'a> {
+    kernel: &'a Kernel,
+    global: Dims,
+    local: Option<Dims>,
+    arguments: Vec<Argument<'a>>,
+}
+
+enum Argument<'a> {
+    Input(View),
+    Output(&'a mut View),
+    Scalar(Vec<u8>),
+    Local(usize),
+}
+
+impl Kernel {
+    /// Builds `source`, or loads it from the disk cache, and takes the kernel called `name`. See the
+    /// [example](Kernel).
+    ///
+    /// # Safety
+    /// The source goes to the driver's compiler, inside this process, so it must be trusted.
+    ///
+    /// # Errors
+    /// If the device is the host, the source does not compile, or it has no such kernel.
+    pub unsafe fn from_source(device: &Device, source: &str, name: &str) -> Result<Kernel> {
+        Kernel::new(device, &context_of(NAME, device)?.compile(source)?, name)
+    }
+
+    /// Takes the kernel called `name` from a program that you have built. It is used as in the
+    /// [example](Kernel).
+    ///
+    /// # Safety
+    /// `program` must be null or a live program.
+    ///
+    /// # Errors
+    /// If the device is the host, or the program belongs to another context or has no such kernel.
+    pub unsafe fn from_program(device: &Device, program: cl_program, name: &str) -> Result<Kernel> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let owner = property(ffi::clGetProgramInfo, program, ffi::CL_PROGRAM_CONTEXT);
+            context_of(NAME, device)?.check_owns(NAME, "program", owner)?;
+            Kernel::new(device, &cl::Program::from_raw_copied_ptr(program), name)
+        }
+    }
+
+    fn new(device: &Device, program: &cl::Program, name: &str) -> Result<Kernel> {
+        let context = context_of(NAME, device)?;
+        let program = Program::new(context, program, name).map_err(|error| match error.api_status() {
+            Some(cl::Status::CL_INVALID_KERNEL_NAME) => {
+                Error::argument(NAME, format!("the program has no kernel {name:?}"))
+            }
+            _ => context.failure("create a kernel", 0)(error),
+        })?;
+        Ok(Kernel { device: device.clone(), name: name.to_owned(), program })
+    }
+
+    /// Starts a launch of `global_size` work-items, in one to three dimensions. Add the arguments in the
+    /// kernel's order. See the [example](Kernel).
+    pub fn launch(&self, global_size: impl IntoShape) -> Launch<'_> {
+        Launch { kernel: self, global: global_size.dims(), local: None, arguments: Vec::new() }
+    }
+}
+
+impl<'a> Launch<'a> {
+    fn with(mut self, argument: Argument<'a>) -> Self {
+        self.arguments.push(argument);
+        self
+    }
+
+    /// Sets the size of a work-group, which is otherwise the driver's choice. See the [example](Kernel).
+    pub fn local_size(self, size: impl IntoShape) -> Self {
+        Launch { local: Some(size.dims()), ..self }
+    }
+
+    /// Adds a `global const` pointer to the elements of `array`, in row-major order. See the
+    /// [example](Kernel).
+    pub fn input<T: Element>(self, array: &NdArray<T>) -> Self {
+        self.with(Argument::Input(array.view.clone()))
+    }
+
+    /// Adds a `global` pointer to the elements of `array`, in row-major order, to read and write. The array
+    /// moves to the device, and is copied first if it shares its storage. See the [example](Kernel).
+    pub fn output<T: Element>(self, array: &'a mut NdArray<T>) -> Self {
+        self.with(Argument::Output(array.view_mut()))
+    }
+
+    /// Adds a number, whose type must be as large as the parameter's. See the [example](Kernel).
+    pub fn scalar<T: Element>(self, value: T) -> Self {
+        self.with(Argument::Scalar(bytemuck::bytes_of(&value).to_vec()))
+    }
+
+    /// Adds a `local` pointer to `len` elements for each work-group. It is used like
+    /// [`scalar`](Self::scalar).
+    pub fn local_memory<T: Element>(self, len: usize) -> Self {
+        self.with(Argument::Local(len.saturating_mul(size_of::<T>())))
+    }
+
+    /// Evaluates the arrays and queues the kernel. See the [example](Kernel).
+    ///
+    /// # Safety
+    /// The arguments must have the types of the kernel's parameters. The kernel must end, stay inside its
+    /// arrays, write only to its outputs, and leave every `bool` 0 or 1.
+    ///
+    /// # Errors
+    /// If an array's work fails, or the arguments or work sizes do not suit the kernel or the device.
+    pub unsafe fn run(mut self) -> Result<()> {
+        let Kernel { device, name, program } = self.kernel;
+        let (context, rank) = (context_of(NAME, device)?, self.global.len());
+        if !(1..=3).contains(&rank) || self.local.as_ref().is_some_and(|local| local.len() != rank) {
+            return Err(Error::shape(
+                NAME,
+                &self.global,
+                "the work sizes need 1 to 3 dimensions, and as many each",
+            ));
+        }
+        if program.parameters() != self.arguments.len() {
+            let (wanted, given) = (program.parameters(), self.arguments.len());
+            return Err(Error::argument(NAME, format!("{name} takes {wanted} arguments, not {given}")));
+        }
+        for argument in &mut self.arguments {
+            match argument {
+                Argument::Input(view) => *view = from_start(&eval::to_device(view, device)?)?,
+                Argument::Output(view) => {
+                    **view = from_start(&eval::to_device(view, device)?)?;
+                    eval::make_exclusive(view)?;
+                }
+                _ => {}
+            }
+        }
+        let values = self.arguments.iter().map(|argument| match argument {
+            Argument::Input(view) => Ok(ArgVal::mem(device_buffer(view)?.mem())),
+            Argument::Output(view) => Ok(ArgVal::mem(device_buffer(view)?.mem())),
+            Argument::Scalar(bytes) => {
+                // SAFETY: the bytes outlive the launch.
+                Ok(unsafe { ArgVal::from_raw(bytes.len(), bytes.as_ptr().cast(), false) })
+            }
+            Argument::Local(bytes) => Ok(ArgVal::local::<u8>(bytes)),
+        });
+        let values = values.collect::<Result<Vec<_>>>()?;
+        if self.global.contains(&0) {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { program.launch(&context.handles()?.queue, values, &self.global, self.local.as_deref()) }
+            .map_err(context.failure("launch a kernel", 0))?;
+        context.after_launch(usize::MAX);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(NAME).field("name", &self.name).field("device", &self.device).finish()
+    }
+}
+
+impl fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch")
+            .field("kernel", self.kernel)
+            .field("global_size", &self.global)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,211 @@
+//! Sharing contexts, buffers, events and kernels with your own OpenCL code.
+//!
+//! Handles that you pass in are retained for as long as they are needed, so you may release yours at any
+//! time. Handles that you get are [`ocl::core`]'s owning wrappers, whose `as_ptr` gives the raw one.
+//!
+//! All of a device's work goes to one in-order queue. Your commands on that queue need no events, but work
+//! is lazy: an array's commands are queued when it is evaluated, not when it is written down.
+//!
+//! ```
+//! use ndfuse::opencl::{self, ocl};
+//! # let Ok(device) = ndfuse::Device::find("opencl") else { return Ok(()) };
+//! // SAFETY: the handles are live, and nothing else uses the buffer meanwhile.
+//! unsafe {
+//!     let (context, queue) = (opencl::raw_context(&device)?, opencl::raw_queue(&device)?);
+//!     let id = opencl::raw_device(&device)?;
+//!     assert_eq!(opencl::device_from_raw(context.as_ptr(), id.as_raw(), queue.as_ptr())?, device);
+//!
+//!     let mem = ocl::core::create_buffer(&context, ocl::core::MEM_COPY_HOST_PTR, 4, Some(&[1, 2, 3, 4]))?;
+//!     let matrix = opencl::array_from_raw::<i32>(&device, mem.as_ptr(), (2, 2))?;
+//!     opencl::write_to_raw(&(matrix.t() * 10), mem.as_ptr())?;
+//!     opencl::wait_for_events(&device, &[*opencl::event(&device)?.as_ptr_ref()])?;
+//!     assert_eq!(opencl::raw_buffer(&matrix)?.as_ptr(), mem.as_ptr());
+//!     assert_eq!(matrix.to_vec()?, [10, 30, 20, 40]);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod kernel;
+
+use std::sync::Arc;
+
+pub use kernel::{Kernel, Launch};
+pub use ocl;
+use ocl::core::{self as cl, CommandQueue, DeviceId, Event, Mem};
+use ocl::ffi::{self, cl_command_queue, cl_context, cl_device_id, cl_event, cl_mem};
+
+use crate::backend::opencl::{Context, DeviceBuffer, property};
+use crate::device::{Backend, Buffer, Device, Memory};
+use crate::error::{Error, Result};
+use crate::eval;
+use crate::graph::{Node, View};
+use crate::layout::{IntoShape, check_shape};
+use crate::{Element, NdArray};
+
+fn context_of<'a>(operation: &'static str, device: &'a Device) -> Result<&'a Arc<Context>> {
+    match &device.0 {
+        Backend::OpenCl(context) => Ok(context),
+        Backend::Host => {
+            Err(Error::argument(operation, "it needs an OpenCL device, but this is on the host"))
+        }
+    }
+}
+
+/// The view's elements in row-major order, from the start of a buffer.
+fn from_start(view: &View) -> Result<View> {
+    let view = eval::standard(view)?;
+    if view.layout.offset == 0 { Ok(view) } else { eval::ready(&eval::copy(&view)) }
+}
+
+fn device_buffer(view: &View) -> Result<&DeviceBuffer> {
+    Ok(eval::evaluate(&view.node)?.on_opencl().expect("the view is placed on a device"))
+}
+
+/// A device that works on your queue. Each queue is a device of its own, and the same queue gives an
+/// equal one. The handles are released when the last `Device` and array on it are dropped, and host
+/// arrays keep no copies there (see [`Device::release_cached_memory`]). See the [example](self).
+///
+/// # Safety
+/// Each handle must be null or a live object of its kind.
+///
+/// # Errors
+/// If the queue is out of order or belongs to another context or device, or the device is older than
+/// OpenCL 1.2.
+pub unsafe fn device_from_raw(
+    context: cl_context,
+    device: cl_device_id,
+    queue: cl_command_queue,
+) -> Result<Device> {
+    // SAFETY: the caller's promise.
+    unsafe { Context::adopt(context, device, queue) }.map(|context| Device(Backend::OpenCl(context)))
+}
+
+/// The start of your buffer as a row-major array of any shape that fits, without copying. Writing to
+/// the array copies it first, so ndfuse never changes the buffer. See the [example](self).
+///
+/// # Safety
+/// `mem` must be null or a live memory object. A `bool` must be 0 or 1. Pending work reads the buffer when
+/// it runs, so do not write to the buffer at the same time, nor earlier if you want the old values.
+///
+/// # Errors
+/// If the buffer belongs to another context, is too small or write-only, or lies in host memory that is
+/// not aligned to 16 bytes.
+pub unsafe fn array_from_raw<T: Element>(
+    device: &Device,
+    mem: cl_mem,
+    shape: impl IntoShape,
+) -> Result<NdArray<T>> {
+    const NAME: &str = "array_from_raw";
+    let shape = shape.dims();
+    let extent = [check_shape(NAME, &shape)?, size_of::<T>()];
+    // SAFETY: the caller's promise.
+    let buffer = unsafe { DeviceBuffer::wrap(NAME, context_of(NAME, device)?, mem, extent, false) }?;
+    Ok(NdArray::new(View::whole(Arc::new(Node::stored(T::DTYPE, Memory::OpenCl(buffer).into())), &shape)))
+}
+
+/// Queues writing `array`, in row-major order, to the start of your buffer. Pending work is computed
+/// straight into it, unless that work reads the same buffer. See the [example](self).
+///
+/// # Safety
+/// `mem` must be null or a live memory object that no other queue uses meanwhile. Arrays that wrap it change.
+///
+/// # Errors
+/// If the array is on the host or its work fails, or the buffer belongs to another context, is too small,
+/// read-only or misaligned.
+pub unsafe fn write_to_raw<T: Element>(array: &NdArray<T>, mem: cl_mem) -> Result<()> {
+    const NAME: &str = "write_to_raw";
+    let (device, extent) = (array.device(), [array.len(), size_of::<T>()]);
+    // SAFETY: the caller's promise; the buffer has just been found large enough.
+    unsafe {
+        let target = DeviceBuffer::wrap(NAME, context_of(NAME, &device)?, mem, extent, true)?;
+        eval::write_into(&array.view, &Buffer::from(Memory::OpenCl(target)))
+    }
+}
+
+/// The device's context. See the [example](self).
+///
+/// # Safety
+/// Do not release it more often than you retain it.
+///
+/// # Errors
+/// If the device is the host, or cannot be opened.
+pub unsafe fn raw_context(device: &Device) -> Result<cl::Context> {
+    Ok(context_of("raw_context", device)?.handles()?.context.clone())
+}
+
+/// The device's own handle. See the [example](self).
+///
+/// # Safety
+/// Do not release it.
+///
+/// # Errors
+/// If the device is the host.
+pub unsafe fn raw_device(device: &Device) -> Result<DeviceId> {
+    Ok(context_of("raw_device", device)?.device)
+}
+
+/// The device's queue. See the [example](self).
+///
+/// # Safety
+/// Do not release it more often than you retain it, or make it out of order.
+///
+/// # Errors
+/// If the device is the host, or cannot be opened.
+pub unsafe fn raw_queue(device: &Device) -> Result<CommandQueue> {
+    Ok(context_of("raw_queue", device)?.handles()?.queue.clone())
+}
+
+/// Evaluates `array`, and gives a buffer that starts with its elements in row-major order: its own if they
+/// lie so, and else a copy. ndfuse never reuses or overwrites that buffer. See the [example](self).
+///
+/// # Safety
+/// Writing to the buffer may change this array and others that share its storage, and must not happen while
+/// their work runs. To read it from another queue, wait for an [`event`].
+///
+/// # Errors
+/// If the array is on the host, or its work fails.
+pub unsafe fn raw_buffer<T: Element>(array: &NdArray<T>) -> Result<Mem> {
+    context_of("raw_buffer", &array.device())?;
+    Ok(device_buffer(&from_start(&array.view)?)?.share())
+}
+
+/// Has all that is queued on the device from now on wait for `events`. The caller does not wait. See the
+/// [example](self).
+///
+/// # Safety
+/// Each event must be null or live, and complete in the end; flush the queue that it came from.
+///
+/// # Errors
+/// If the device is the host, or an event belongs to another context.
+pub unsafe fn wait_for_events(device: &Device, events: &[cl_event]) -> Result<()> {
+    const NAME: &str = "wait_for_events";
+    let context = context_of(NAME, device)?;
+    for &event in events {
+        // SAFETY: the caller's promise.
+        let event = unsafe {
+            context.check_owns(NAME, "event", property(ffi::clGetEventInfo, event, ffi::CL_EVENT_CONTEXT))?;
+            Event::from_raw_copied_ptr(event).map_err(context.failure("retain an event", 0))?
+        };
+        cl::enqueue_barrier_with_wait_list(
+            &context.handles()?.queue,
+            Some(&event),
+            None::<&mut Event>,
+            Some(&[1, 2].into()),
+        )
+        .map_err(context.failure("wait for an event", 0))?;
+    }
+    Ok(())
+}
+
+/// An event that completes with all that has been queued on the device. Evaluate arrays first: pending
+/// work is not queued yet. See the [example](self).
+///
+/// # Safety
+/// Do not release it more often than you retain it.
+///
+/// # Errors
+/// If the device is the host, or the driver fails.
+pub unsafe fn event(device: &Device) -> Result<Event> {
+    let context = context_of("event", device)?;
+    context.marker().map_err(context.failure("queue a marker", 0))
+}
