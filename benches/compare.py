@@ -45,6 +45,17 @@ TARGETS: dict[str, tuple[Target, Target]] = {
     "zscore": ((0.95, "best"), (2.5, "C")),
     "nearest": ((1.0, "best"), (0.2, "numpy")),
     "cumsum": ((1.0, "best"), (2, "C")),
+    "gemm_f32": ((1.12, "best"), (1.2, "numpy")),
+    "gemm_f64": ((1.4, "best"), (1.2, "numpy")),
+    "gemm_f16": ((2, "best"), (1.3, "gemm_f32")),
+    "gemm_clblast": ((0.714, "clblast"), None),
+    "gemm_below": ((1.25, "gemm_f32"), (1.25, "gemm_f32")),
+    "gemm_above": ((1.25, "gemm_f32"), (1.25, "gemm_f32")),
+    "nmf": ((1.3, "best"), (1.2, "numpy")),
+    "convolve": ((0.5, "cupy"), (4, "C")),
+    "spmv": ((1.1, "cupy"), (0.7, "scipy")),
+    "spmv_uneven": ((2, "spmv"), (2, "spmv")),
+    "cg": ((1.0, "cupy"), (1.0, "scipy")),
     "sweep_rows": ((2, "sum_rows"), None),
     "sweep_cols": ((2, "sum_cols"), None),
     "upload": ((0.5, "opencl"), None),
@@ -112,6 +123,9 @@ def main() -> None:
             worst = max(times[name], key=times[name].__getitem__)
             print(f"<!-- {name}: {', '.join(f'{k} {times[name][k] * 1e3:.3g}' for k in sorted(times[name], key=int))} -->")
             times[name] = {"ndfuse": times[name][worst]}
+        if "ndfuse" not in times.get(name, {}):
+            print(f"| `{name}` | not run | | | {limit} of {unit} | |")
+            continue
         ours = times[name]["ndfuse"]
         others = sorted((seconds, peer) for peer, seconds in times[name].items() if peer != "ndfuse")
         listed = ", ".join(f"{peer} {seconds * 1e3:.3g}" for seconds, peer in others)

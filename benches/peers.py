@@ -1,5 +1,6 @@
 """The workloads in Python: NumPy on the host; CuPy, PyTorch, torch.compile and jax.jit on a GPU."""
 
+import importlib
 import math
 import os
 import statistics
@@ -15,10 +16,13 @@ Shape = tuple[int, ...]
 class Workload:
     """`work` takes an array module and one random f32 array for each of `shapes`."""
 
-    work: Callable[..., Any]
+    work: Callable[..., Any] | None
     shapes: list[Shape]
     # Calls per wait for the device.
     in_a_row: int = 1
+    dtype: str = "float32"
+    # For work that needs SciPy, or CuPy's twin of it: takes a module and the inputs, and gives the call to time.
+    prepare: Callable[..., Callable[[], Any]] | None = None
 
 
 def is_torch(xp: Any) -> bool:
@@ -55,9 +59,44 @@ def uniform(xp: Any, x: Any) -> Any:
     return xp.random.default_rng(1).random(x.shape, xp.float32)
 
 
+def nmf(xp: Any, v: Any, w: Any, h: Any) -> Any:
+    h = h * (w.T @ v) / ((w.T @ w) @ h)
+    return w * (v @ h.T) / (w @ (h @ h.T)), h
+
+
+def scipy_module(xp: Any, name: str) -> Any:
+    return importlib.import_module(f"{'scipy' if xp.__name__ == 'numpy' else 'cupyx.scipy'}.{name}")
+
+
+def convolve(xp: Any, x: Any, mask: Any) -> Callable[[], Any]:
+    """ndimage is faster than signal for a small mask."""
+    return lambda: scipy_module(xp, "ndimage").convolve(x, mask, mode="constant")
+
+
+def laplacian(xp: Any, unknowns: int) -> Any:
+    side, place = math.isqrt(unknowns), xp.arange(unknowns, dtype=xp.int32)
+    columns = xp.stack([place - side, place - 1, place, place + 1, place + side], axis=1)
+    col = place % side
+    inside = xp.stack([place >= side, col > 0, place >= 0, col < side - 1, place < unknowns - side], axis=1)
+    values = xp.broadcast_to(xp.array([-1.0, -1, 4, -1, -1]), columns.shape)
+    starts = xp.concatenate([xp.zeros(1, xp.int32), inside.sum(1).cumsum().astype(xp.int32)])
+    return scipy_module(xp, "sparse").csr_matrix((values[inside], columns[inside], starts), (unknowns, unknowns))
+
+
+def spmv(xp: Any, x: Any) -> Callable[[], Any]:
+    matrix = laplacian(xp, len(x))
+    return lambda: matrix @ x
+
+
+def cg(xp: Any, b: Any) -> Callable[[], Any]:
+    matrix = laplacian(xp, len(b))
+    return lambda: scipy_module(xp, "sparse.linalg").cg(matrix, b, maxiter=64)
+
+
 def workloads(gpu: bool) -> dict[str, Workload]:
     side = 16384 if gpu else 4096
     x = (side, side)
+    square, grid = ((4096, 4096), (4096**2,)) if gpu else ((1024, 1024), (1024**2,))
     return {
         "copy": Workload(lambda xp, x: x + 1, [x]),
         "map": Workload(lambda xp, x: xp.sqrt(1 - x * x), [x]),
@@ -76,6 +115,13 @@ def workloads(gpu: bool) -> dict[str, Workload]:
         "zscore": Workload(lambda xp, x: (x - x.mean(0)) / (x.std(0, correction=0) if is_torch(xp) else x.std(0)), [x]),
         "nearest": Workload(lambda xp, p, c: ((p[:, None] - c) ** 2).sum(2).argmin(1), [(1 << (20 if gpu else 16), 16), (64, 16)]),
         "cumsum": Workload(lambda xp, x: x.reshape(-1).cumsum(0), [x]),
+        "gemm_f32": Workload(lambda xp, a, b: a @ b, [square, square]),
+        "gemm_f64": Workload(lambda xp, a, b: a @ b, [square, square], dtype="float64"),
+        **({"gemm_f16": Workload(lambda xp, a, b: a @ b, [square, square], dtype="float16")} if gpu else {}),
+        "nmf": Workload(nmf, [x, (side, 32), (32, side)]),
+        "convolve": Workload(None, [x, (5, 5)], prepare=convolve),
+        "spmv": Workload(None, [grid], dtype="float64", prepare=spmv),
+        "cg": Workload(None, [grid], dtype="float64", prepare=cg),
         "small": Workload(lambda xp, a, b: a * b + 2 * a - xp.sqrt(b), [(1024,), (1024,)], in_a_row=1000),
     }
 
@@ -98,7 +144,10 @@ def median_seconds(call: Callable[[], Any], wait: Callable[[Any], Any], in_a_row
 def time_on_host(workload: Workload) -> Iterator[tuple[str, float]]:
     import numpy as np
 
-    inputs = [np.random.default_rng(k).random(shape, np.float32) for k, shape in enumerate(workload.shapes)]
+    inputs = [np.random.default_rng(k).random(shape, workload.dtype) for k, shape in enumerate(workload.shapes)]
+    if workload.prepare:
+        yield "scipy", median_seconds(workload.prepare(np, *inputs), lambda _: None, 1)
+        return
     yield "numpy", median_seconds(lambda: workload.work(np, *inputs), lambda _: None, workload.in_a_row)
 
 
@@ -110,9 +159,13 @@ def time_on_gpu(workload: Workload) -> Iterator[tuple[str, float]]:
 
     jax.config.update("jax_default_matmul_precision", "highest")
     work, in_a_row = workload.work, workload.in_a_row
-    tensors = [torch.rand(shape, device="cuda") for shape in workload.shapes]
+    tensors = [torch.rand(shape, device="cuda", dtype=getattr(torch, workload.dtype)) for shape in workload.shapes]
     torch.cuda.synchronize()
     arrays = [cupy.from_dlpack(tensor) for tensor in tensors]
+    if workload.prepare:
+        yield "cupy", median_seconds(workload.prepare(cupy, *arrays), lambda _: torch.cuda.synchronize(), 1)
+        return
+    jax.config.update("jax_enable_x64", workload.dtype == "float64")
     jax_arrays = [jax.dlpack.from_dlpack(tensor) for tensor in tensors]
     compiled = torch.compile(work, dynamic=False)
     jitted = jax.jit(lambda *inputs: work(jax.numpy, *inputs))

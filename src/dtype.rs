@@ -131,11 +131,11 @@ impl Scalar {
 /// Evaluates `$body` with `$T` as the element type that `$dtype` names, which must be of the given kind.
 macro_rules! by_dtype {
     ($dtype:expr, $T:ident => $body:expr; inexact) => {
-        by_dtype!($dtype, $T => $body; [F16 half::f16, BF16 half::bf16, F32 f32, F64 f64,
+        $crate::dtype::by_dtype!($dtype, $T => $body; [F16 half::f16, BF16 half::bf16, F32 f32, F64 f64,
             ComplexF32 num_complex::Complex<f32>, ComplexF64 num_complex::Complex<f64>])
     };
     ($dtype:expr, $T:ident => $body:expr; real) => {
-        by_dtype!($dtype, $T => $body; [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
+        $crate::dtype::by_dtype!($dtype, $T => $body; [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
             F16 half::f16, BF16 half::bf16, F32 f32, F64 f64])
     };
     ($dtype:expr, $T:ident => $body:expr; [$($variant:ident $ty:ty),*]) => {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::device::{Buffer, Device};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::kernel::{Function, Snippet};
+use crate::kernel::{Function, Job, Snippet};
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -57,6 +57,8 @@ pub(crate) enum Action {
     Call(Arc<Function>, usize),
     /// One output of a user's OpenCL C.
     Snippet(Arc<Snippet>, usize),
+    /// An algorithm on the operands, which are whole nodes of any lengths.
+    Job(Arc<Job>),
     /// The first operand, whole, with the elements in a region replaced by the second.
     Update(Arc<Layout>),
     /// One element for each lane of the operands, whose index runs over all lanes in turn.
@@ -68,7 +70,7 @@ pub(crate) enum Action {
 impl Action {
     /// Whether it decides its kernel's domain and where that stores, so that nothing can use it there.
     pub fn needs_own_kernel(&self) -> bool {
-        matches!(self, Action::Update(_) | Action::Scan(..))
+        matches!(self, Action::Job(_) | Action::Update(_) | Action::Scan(..))
     }
 }
 
@@ -128,7 +130,9 @@ impl Work {
             Action::Copy => false,
             Action::Apply(op) => op.is_costly(),
             Action::Call(function, _) => function.is_costly(),
-            Action::Snippet(..) | Action::Update(_) | Action::Fold(_) | Action::Scan(..) => true,
+            Action::Snippet(..) | Action::Job(_) | Action::Update(_) | Action::Fold(_) | Action::Scan(..) => {
+                true
+            }
         }
     }
 }

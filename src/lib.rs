@@ -28,6 +28,10 @@ mod array;
 
 pub mod io;
 
+pub mod sparse;
+
+pub mod solvers;
+
 #[cfg(feature = "opencl")]
 pub mod opencl;
 
@@ -35,8 +39,8 @@ pub use half::{bf16, f16};
 pub use num_complex::Complex;
 
 pub use array::{
-    Bitwise, Element, Evaluate, Expr, Float, Formula, Inexact, Integer, NdArray, Number, OpenClCode, Operand,
-    Outputs, Real, Rng, SliceMut, Zip, eval,
+    Bitwise, Element, Evaluate, Expr, Float, Formula, Inexact, Integer, Mode, NdArray, Number, OpenClCode,
+    Operand, Outputs, Real, Rng, SliceMut, Zip, einsum, eval,
 };
 pub use device::Device;
 pub use dtype::DType;
@@ -62,3 +66,7 @@ mod tests;
 #[doc = include_str!("../docs/laziness.md")]
 #[doc = include_str!("../docs/custom-kernels.md")]
 struct Manual;
+
+pub(crate) fn tune(name: &'static str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}

@@ -2,10 +2,13 @@
 //!
 //! `benches/compare.py` runs these together with the Python peers and prints the ratios.
 
+mod clblast;
 mod elementwise;
 mod harness;
 mod overheads;
+mod products;
 mod reductions;
+mod sparse;
 
 use std::time::Duration;
 
@@ -24,6 +27,8 @@ fn main() {
     let inputs = harness::Inputs::new(&bench.device);
     elementwise::run(&mut bench, &inputs);
     reductions::run(&mut bench, &inputs);
+    products::run(&mut bench, &inputs);
+    sparse::run(&mut bench);
     overheads::run(&mut bench, &inputs);
     elementwise::run_generic(&mut bench, &inputs);
 }

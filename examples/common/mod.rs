@@ -1,8 +1,10 @@
 //! What several examples share.
+#![allow(dead_code)]
 
 use std::error::Error;
 use std::fs::File;
 use std::io::BufWriter;
+use std::process::ExitCode;
 
 use ndfuse::prelude::*;
 
@@ -14,4 +16,9 @@ pub fn save_png(levels: &NdArray<f32>, path: &str) -> Result<(), Box<dyn Error>>
         png::Encoder::new(BufWriter::new(File::create(path)?), levels.ncols() as u32, levels.nrows() as u32);
     encoder.set_color(png::ColorType::Rgb);
     Ok(encoder.write_header()?.write_image_data(&pixels)?)
+}
+
+/// Ends a program, printing its error in words.
+pub fn report(result: Result<(), impl std::fmt::Display>) -> ExitCode {
+    result.map_or_else(|error| (eprintln!("{error}"), ExitCode::FAILURE).1, |()| ExitCode::SUCCESS)
 }

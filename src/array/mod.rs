@@ -1,6 +1,8 @@
 //! The typed face of the engine: [`NdArray`] and [`Expr`], a file for each family of operations.
 
+mod correlate;
 mod display;
+mod einsum;
 mod element;
 mod elementwise;
 mod expr;
@@ -10,6 +12,7 @@ mod map;
 mod opencl_code;
 mod operand;
 mod operators;
+mod product;
 mod random;
 mod read;
 mod reduce;
@@ -20,6 +23,8 @@ mod write;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
+pub use correlate::Mode;
+pub use einsum::einsum;
 pub use element::{Bitwise, Element, Float, Inexact, Integer, Number, Real};
 pub use expr::Expr;
 pub use formula::Formula;
@@ -28,6 +33,7 @@ pub use opencl_code::{OpenClCode, Outputs};
 pub use operand::Operand;
 pub use random::Rng;
 pub use read::{Evaluate, eval};
+pub(crate) use views::reshaped;
 pub use write::SliceMut;
 
 use crate::device::Device;

@@ -193,6 +193,17 @@ impl Buffer {
         Ok(())
     }
 
+    /// Overwrites it with the contents of a buffer on the host.
+    ///
+    /// # Safety
+    /// As for [`write`](Self::write).
+    #[cfg(feature = "opencl")]
+    pub(super) unsafe fn write_all(&self, contents: &Buffer) -> Result<()> {
+        let contents = contents.on_host().expect("the contents are on the host");
+        // SAFETY: the caller's promise.
+        unsafe { self.write(0, std::slice::from_raw_parts(contents.as_ptr(), contents.bytes())) }
+    }
+
     /// A new buffer on `device` with the elements that `layout` reaches, in row-major order.
     pub fn copy_to(&self, device: &Device, dtype: DType, layout: &Layout) -> Result<Buffer> {
         let (len, dense) = (layout.len(), Layout::standard(&layout.shape));

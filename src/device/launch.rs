@@ -112,7 +112,7 @@ impl Device {
 
     /// Replaces inputs that are elsewhere by copies of the elements that `kernel` reads from them.
     #[cold]
-    fn fetch(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
+    pub(super) fn fetch(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
         let mut local: Vec<Buffer> = buffers.iter().map(|&buffer| buffer.clone()).collect();
         for (slot, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_on(self)) {
             let accesses =
@@ -161,8 +161,7 @@ unsafe fn run_on_host_instead(kernel: &mut Kernel, buffers: &[&Buffer]) -> Resul
     unsafe {
         host.run(kernel, &copies.iter().collect::<Vec<_>>())?;
         for slot in kernel.stores.iter().filter_map(|store| kernel.accesses[store.access].buffer) {
-            let result = copies[slot].on_host().expect("copied to the host");
-            buffers[slot].write(0, std::slice::from_raw_parts(result.as_ptr(), result.bytes()))?;
+            buffers[slot].write_all(&copies[slot])?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Devices and buffers, over both back ends.
 
 mod buffer;
+mod job;
 mod launch;
 mod mirror;
 mod select;

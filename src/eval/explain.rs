@@ -7,7 +7,7 @@ use super::{blocker_groups, copy};
 use crate::device::Device;
 use crate::error::Result;
 use crate::graph::{Node, View};
-use crate::kernel::{Kernel, Kind};
+use crate::kernel::{Job, Kernel, Kind};
 use crate::plan::Plan;
 
 pub(crate) fn explain(view: &View) -> String {
@@ -41,7 +41,7 @@ impl Story {
                 .kernels
                 .iter()
                 .for_each(|kernel| self.add(kernel, device, buffers + split.temporaries.len())),
-            None => self.kernels.push(describe(kernel, device)),
+            None => self.kernels.push(describe(kernel, device, None)),
         }
     }
 
@@ -61,7 +61,10 @@ impl Story {
             if plan.blockers.is_empty() && !plan.outputs.is_empty() {
                 plan.store_shared_folds();
                 plan.finish();
-                self.add(&plan.kernel, device, plan.inputs.len() + plan.outputs.len());
+                match &plan.source {
+                    Some(source) => self.kernels.push(describe(&plan.kernel, device, Some(&source.job))),
+                    None => self.add(&plan.kernel, device, plan.inputs.len() + plan.outputs.len()),
+                }
                 self.stored.extend(plan.outputs.iter().map(|&id| Arc::clone(plan.node(id))));
             }
             let blockers = std::mem::take(&mut plan.blockers);
@@ -71,7 +74,7 @@ impl Story {
     }
 }
 
-fn describe(kernel: &Kernel, device: &Device) -> String {
+fn describe(kernel: &Kernel, device: &Device, job: Option<&Job>) -> String {
     let mut text = format!("on {device}, over {:?}", kernel.shape);
     if kernel.lane_rank > 0 {
         _ = write!(
@@ -100,6 +103,10 @@ fn describe(kernel: &Kernel, device: &Device) -> String {
             }
             Kind::Output { call, part } => format!("output {part} of snippet {call}"),
             Kind::Constant(_) => "constant".into(),
+            Kind::Parameter(_) if let Some(job) = job => {
+                let shapes: Vec<_> = job.inputs.iter().map(|input| &input.layout.shape).collect();
+                format!("{} of {shapes:?}, by hand-written kernels", job.algorithm.name())
+            }
             Kind::Scalar(_) | Kind::Parameter(_) => "argument".into(),
         };
         _ = writeln!(text, "  v{index}: {} = {meaning}", instr.dtype);
@@ -107,6 +114,6 @@ fn describe(kernel: &Kernel, device: &Device) -> String {
     for store in &kernel.stores {
         _ = writeln!(text, "  store v{} to {}", store.value.0, access(store.access));
     }
-    text.extend(device.source(kernel).map(|source| format!("\n{source}\n")));
+    text.extend(job.is_none().then(|| device.source(kernel)).flatten().map(|source| format!("\n{source}\n")));
     text
 }

@@ -1,6 +1,7 @@
 //! Runs pending work, and keeps it from piling up.
 
 mod explain;
+mod jobs;
 mod limits;
 mod run;
 mod small;
@@ -9,6 +10,7 @@ mod views;
 use std::sync::{Arc, Weak};
 
 pub(crate) use explain::explain;
+pub(crate) use jobs::job;
 pub(crate) use limits::{defer, defer_at};
 #[cfg(feature = "opencl")]
 pub(crate) use views::write_into;

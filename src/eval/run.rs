@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::device::{Buffer, Device};
 use crate::error::Result;
 use crate::graph::Node;
-use crate::plan::{Holder, NodeId, Plan};
+use crate::plan::{Holder, NodeId, Plan, Source};
 
 /// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
 const LAUNCH_COST: usize = 1 << 16;
@@ -87,7 +87,11 @@ pub(super) fn attempt(
             _ if !is_last => None,
             Some(base) => donation(&plan, &holders, base, id),
             None if target.is_some() => target.filter(|target| {
-                !plan.inputs.iter().any(|&input| stored(plan.node(input)).may_overlap(target))
+                !plan
+                    .inputs
+                    .iter()
+                    .chain(plan.job_inputs())
+                    .any(|&input| stored(plan.node(input)).may_overlap(target))
             }),
             None => find_donor(&plan, &holders, id),
         };
@@ -102,7 +106,16 @@ pub(super) fn attempt(
         plan.inputs.iter().map(|&id| stored(&plan.nodes[id].node)).chain(&outputs).collect();
     // SAFETY: maps are composed from layouts that lie inside their nodes, and each output is either
     // new or held by nobody else.
-    unsafe { device.run(&mut plan.kernel, &buffers) }?;
+    unsafe {
+        match &plan.source {
+            None => device.run(&mut plan.kernel, &buffers),
+            Some(Source { job, inputs, .. }) => {
+                let inputs: SmallVec<[&Buffer; 8]> =
+                    inputs.iter().map(|&id| stored(&plan.nodes[id].node)).collect();
+                device.run_job(job, &inputs, &mut plan.kernel, &buffers)
+            }
+        }
+    }?;
     drop(buffers);
 
     for id in plan.fused().filter(|&id| holders[id] == Holder::Outsider && !plan.outputs.contains(&id)) {
@@ -131,8 +144,10 @@ fn stored(node: &Node) -> &Buffer {
 #[inline]
 fn donation<'p>(plan: &'p Plan<'_>, holders: &[Holder], input: NodeId, output: NodeId) -> Option<&'p Buffer> {
     let (from, to) = (plan.node(input), plan.node(output));
-    let is_free =
-        holders[input] == Holder::Nobody && from.len == to.len && from.dtype.size() == to.dtype.size();
+    let is_free = !plan.job_inputs().contains(&input)
+        && holders[input] == Holder::Nobody
+        && from.len == to.len
+        && from.dtype.size() == to.dtype.size();
     is_free
         .then(|| stored(from))
         .filter(|buffer| buffer.is_on(plan.device) && buffer.is_writable_as(to.dtype))

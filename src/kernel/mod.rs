@@ -2,15 +2,18 @@
 
 mod code;
 mod complex;
+mod job;
 mod lanes;
 
 use smallvec::SmallVec;
 
 pub(crate) use code::{Call, Code, Function, Instr, Kind, Snippet, Value};
+pub(crate) use job::{Algorithm, Input, Job, SPARSE_BLOCK};
 pub(crate) use lanes::{Fold, MAX_PARTS, Mode, Parts, SHORT_LANE, Split, Timing};
 
 use crate::dtype::DType;
 use crate::layout::{Dims, Layout, Strides};
+use crate::op::Op;
 
 /// A walk through one buffer as the index runs over the kernel's domain.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,14 +60,30 @@ pub(crate) struct Kernel {
 impl Kernel {
     /// Copies from buffer 0 to buffer 1, through layouts of one shape that is not empty.
     pub fn copy(dtype: DType, from: &Layout, to: &Layout) -> Kernel {
+        Kernel::convert([dtype; 2], from, to)
+    }
+
+    /// Like [`copy`](Self::copy), from one type to another.
+    pub fn convert(dtypes: [DType; 2], from: &Layout, to: &Layout) -> Kernel {
         let mut kernel = Kernel { shape: from.shape.clone(), ..Kernel::default() };
         for (buffer, layout) in [from, to].into_iter().enumerate() {
             let (offset, strides) = (layout.offset, layout.strides.clone());
-            kernel.accesses.push(Access::new(Some(buffer), dtype, offset, strides));
+            kernel.accesses.push(Access::new(Some(buffer), dtypes[buffer], offset, strides));
         }
-        let value = kernel.code.push(dtype, Kind::Load(0));
+        let value = kernel.code.push(dtypes[0], Kind::Load(0));
+        let value = kernel.code.apply(Op::Cast, dtypes[1], &[value]);
         kernel.stores.push(Store { access: 1, value });
         kernel.simplify();
+        kernel
+    }
+
+    /// Stores a job's result, of more than one element, in buffer 0.
+    #[cfg(feature = "opencl")]
+    pub fn keeping_result(dtype: DType, len: usize) -> Kernel {
+        let mut kernel = Kernel { shape: smallvec::smallvec![len], ..Kernel::default() };
+        kernel.accesses.push(Access::new(Some(0), dtype, 0, smallvec::smallvec![1]));
+        let value = kernel.code.job_result(dtype);
+        kernel.stores.push(Store { access: 0, value });
         kernel
     }
 

@@ -34,6 +34,9 @@ impl Plan<'_> {
                 (_, Some(Work { action: Action::Scan(reduction, target), operands })) => {
                     self.scan(id, &reduction, &target, operands)?
                 }
+                (_, Some(Work { action: Action::Job(job), operands })) => {
+                    (self.take_source(id, job, operands)?, Domain::FLAT)
+                }
                 (Some(value), _) => (value, Domain::FLAT),
                 (None, Some(work)) => (self.fuse(id, work, Domain::FLAT)?, Domain::FLAT),
             };
@@ -43,7 +46,7 @@ impl Plan<'_> {
     }
 
     #[inline]
-    fn meet(&mut self, node: Arc<Node>) -> NodeId {
+    pub(super) fn meet(&mut self, node: Arc<Node>) -> NodeId {
         self.nodes.iter().position(|visit| Arc::ptr_eq(&visit.node, &node)).unwrap_or_else(|| {
             self.nodes.push(Visit { node, inputs: None });
             self.nodes.len() - 1
@@ -80,7 +83,7 @@ impl Plan<'_> {
         value
     }
 
-    fn is_assumed(&self, node: &Arc<Node>) -> bool {
+    pub(super) fn is_assumed(&self, node: &Arc<Node>) -> bool {
         self.assumed.iter().any(|assumed| Arc::ptr_eq(assumed, node))
     }
 
@@ -98,6 +101,9 @@ impl Plan<'_> {
         let node = self.node(id);
         match if self.is_assumed(node) { None } else { node.pending_work() } {
             None => self.load(id, map),
+            Some(Work { action: Action::Job(job), operands }) if self.may_be_source(id, &job, map) => {
+                self.take_source(id, job, operands)
+            }
             Some(work) if self.must_store(id, &work, map) => Ok(self.block(id)),
             Some(work) => self.fuse(id, work, map),
         }
@@ -152,7 +158,7 @@ impl Plan<'_> {
             Action::Apply(op) => code.apply(op, dtype, &args),
             Action::Call(function, result) => code.inline(&function, &args)[result],
             Action::Snippet(snippet, part) => code.output(Call { snippet, args: args.to_vec() }, part),
-            Action::Fold(_) | Action::Update(_) | Action::Scan(..) => {
+            Action::Fold(_) | Action::Job(_) | Action::Update(_) | Action::Scan(..) => {
                 unreachable!("planned in their own ways")
             }
         };

@@ -6,6 +6,7 @@
 mod domain;
 mod folds;
 mod holders;
+mod jobs;
 mod lower;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub(crate) use holders::Holder;
+pub(crate) use jobs::Source;
 
 use self::domain::{Domain, MapId};
 use crate::device::Device;
@@ -47,6 +49,7 @@ pub(crate) struct Plan<'a> {
     pub outputs: SmallVec<[NodeId; 2]>,
     /// For a write to a region, the node whose other elements the output keeps.
     pub base: Option<NodeId>,
+    pub source: Option<Source>,
     /// Nodes that must be stored first, inputs first. If there are any, there is no kernel.
     pub blockers: Vec<Arc<Node>>,
     pub kernel: Kernel,
@@ -76,6 +79,7 @@ impl<'a> Plan<'a> {
             inputs: SmallVec::new(),
             outputs: SmallVec::new(),
             base: None,
+            source: None,
             blockers: Vec::new(),
             kernel: Kernel::default(),
             folds: Vec::new(),
@@ -96,6 +100,7 @@ impl<'a> Plan<'a> {
             *self = Plan { may_hold_lanes: false, ..Plan::new(self.device, self.assumed) };
             self.lower_roots(roots)?;
         }
+        self.check_source();
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 mod api;
 mod chains;
 mod complex;
+mod correlate;
 mod failures;
 mod floats;
 mod formula;
@@ -18,9 +19,12 @@ mod npy;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod opencl_code;
+mod products;
 mod programs;
 mod random;
 mod reductions;
+mod solvers;
+mod sparse;
 mod support;
 mod threads;
 mod writes;

@@ -50,15 +50,22 @@ impl Theirs {
         elements
     }
 
-    fn references(&self, mem: &Mem) -> [String; 3] {
+    fn references(&self) -> [String; 2] {
         [
             cl::get_context_info(&self.context, cl::ContextInfo::ReferenceCount).unwrap().to_string(),
             cl::get_command_queue_info(&self.queue, cl::CommandQueueInfo::ReferenceCount)
                 .unwrap()
                 .to_string(),
-            cl::get_mem_object_info(mem, cl::MemInfo::ReferenceCount).unwrap().to_string(),
         ]
     }
+}
+
+/// Drivers let go of finished commands on threads of their own.
+#[track_caller]
+fn assert_settles_at<T: PartialEq + std::fmt::Debug>(count: impl Fn() -> T, wanted: T) {
+    let misses = (0..250).take_while(|_| count() != wanted);
+    misses.for_each(|_| std::thread::sleep(std::time::Duration::from_millis(20)));
+    assert_eq!(count(), wanted);
 }
 
 const NINE: [f32; 9] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
@@ -66,8 +73,8 @@ const NINE: [f32; 9] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
 #[test]
 fn buffers_are_shared_without_copies_and_references_balance() {
     for theirs in Theirs::all() {
+        let before = theirs.references();
         let (input, output) = (theirs.buffer(&NINE), theirs.buffer(&[0.0; 10]));
-        let before = theirs.references(&input);
         unsafe {
             let device = theirs.adopt(&theirs.queue).unwrap();
             assert_eq!(device, theirs.adopt(&theirs.queue).unwrap());
@@ -89,12 +96,13 @@ fn buffers_are_shared_without_copies_and_references_balance() {
             assert_eq!(theirs.read::<9>(&input), theirs.read(&output));
             device.finish().unwrap();
         }
-        // Drivers let go of finished commands on threads of their own.
-        let is_balanced = |_| {
-            theirs.references(&input) == before
-                || (std::thread::sleep(std::time::Duration::from_millis(20)), false).1
-        };
-        assert!((0..250).any(is_balanced), "{:?}, not {before:?}", theirs.references(&input));
+        for mem in [input, output] {
+            assert_settles_at(
+                || cl::get_mem_object_info(&mem, cl::MemInfo::ReferenceCount).unwrap().to_string(),
+                "1".into(),
+            );
+        }
+        assert_settles_at(|| theirs.references(), before);
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::{Command, Output, Stdio};
 
 use ndarray::ArrayD;
 use ndfuse::prelude::*;
-use ndfuse::{Element, Evaluate};
+use ndfuse::{Element, Evaluate, Formula, Number};
 
 /// The host and the OpenCL devices, or only the one that `NDFUSE_DEVICE` names.
 pub fn devices() -> Vec<Device> {
@@ -120,4 +120,34 @@ pub fn counting(shape: &[usize]) -> ArrayD<i32> {
 /// How many seeds a property test tries: `usual`, times `NDFUSE_TEST_SCALE`.
 pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..usual * std::env::var("NDFUSE_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
+
+/// Small whole numbers, whose products and sums are exact. Complex ones
+/// have imaginary parts too.
+pub fn small_numbers<T: Number>(shape: &[usize], seed: u64) -> ArrayD<T> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let has_sign = T::lit(-1.0) != T::zero();
+    let mut number = || T::lit(rng.i8(if has_sign { -2..3 } else { 0..3 }).into());
+    let unit = Formula::parse("1j").unwrap().apply::<T>(&[]).map_or(T::zero(), |unit| unit.item().unwrap());
+    ArrayD::from_shape_simple_fn(shape, || number() + unit * number())
+}
+
+/// The array's elements on `device`, stored in one of four ways.
+pub fn laid_out<T: Element>(device: &Device, array: &ArrayD<T>, way: u8) -> NdArray<T> {
+    let (whole, last) = (upload(&Device::host(), array), array.ndim() - 1);
+    let stored = |array: NdArray<T>| on(device, array.eval().unwrap());
+    match way {
+        1 if last > 0 => stored(whole.swapped_axes(last - 1, last)).swapped_axes(last - 1, last),
+        2 => stored(whole.flip(last)).flip(last),
+        3 => {
+            let doubled = whole.insert_axis(last + 1).broadcast([array.shape(), &[2]].concat()).unwrap();
+            stored(doubled).index_axis(last + 1, 1)
+        }
+        _ => stored(whole),
+    }
+}
+
+/// Whether the device builds programs quickly enough for a test to try many.
+pub fn is_quick(device: &Device) -> bool {
+    device.is_host() || device.is_gpu()
 }

@@ -9,6 +9,7 @@ mod chain;
 mod columns;
 mod combiner;
 mod immediate;
+pub(crate) mod jobs;
 mod lanes;
 mod lookahead;
 mod loops;

@@ -180,13 +180,25 @@ impl Context {
     /// # Safety
     /// Every access must stay inside its buffer.
     pub unsafe fn run(&self, kernel: &Kernel, buffers: &[&DeviceBuffer]) -> Result<()> {
-        let handles = self.handles()?;
-        let plan = Plan::new(kernel, &self.limits);
-        let words = |specialised| plan.words(kernel, specialised);
-        let (program, words) =
-            program::find(self, kernel, &plan).map(|(program, specialised)| (program, words(specialised)))?;
-        let failure =
-            self.failure("launch a kernel", buffers.iter().map(|buffer| buffer.bytes()).max().unwrap_or(0));
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(&Plan::new(kernel, &self.limits), kernel, buffers, &[]) }
+    }
+
+    /// Queues a planned kernel, with the buffers of its template if it has one.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    pub(super) unsafe fn launch(
+        &self,
+        plan: &Plan,
+        kernel: &Kernel,
+        buffers: &[&DeviceBuffer],
+        own: &[&DeviceBuffer],
+    ) -> Result<()> {
+        let (handles, (program, specialised)) = (self.handles()?, program::find(self, kernel, plan)?);
+        let words = plan.words(kernel, specialised);
+        let largest = buffers.iter().chain(own).map(|buffer| buffer.bytes()).max().unwrap_or(0);
+        let failure = self.failure("launch a kernel", largest);
 
         let spilled = plan.recipe.spills(words.len(), &self.limits).then(|| {
             // SAFETY: the words are copied before the call returns.
@@ -205,12 +217,13 @@ impl Context {
             // SAFETY: the words outlive the argument, and have the layout of the program's struct.
             None => unsafe { ArgVal::from_raw(size_of_val(&words[..]), words.as_ptr().cast(), false) },
         };
-        let arguments = plan.recipe.buffers().map(|slot| ArgVal::mem(buffers[slot].mem())).chain([words]);
+        let buffers = own.iter().copied().chain(plan.recipe.buffers().map(|slot| buffers[slot]));
+        let arguments = buffers.map(|buffer| ArgVal::mem(buffer.mem())).chain([words]);
         let group = plan.recipe.schedule.group;
         // SAFETY: the caller's promise.
         unsafe { program.launch(&handles.queue, arguments, &[plan.groups * group], Some(&[group])) }
             .map_err(&failure)?;
-        self.after_launch(kernel.len());
+        self.after_launch(if own.is_empty() { kernel.len() } else { largest });
         Ok(())
     }
 

@@ -22,18 +22,22 @@ pub(crate) struct Limits {
     pub local_bytes: usize,
     pub argument_bytes: usize,
     pub memory_bytes: usize,
+    /// The major compute capability if the compiler is NVIDIA's, which takes inline PTX; else 0.
+    pub nvidia_generation: usize,
 }
 
 impl Limits {
     pub(super) fn of(device: DeviceId) -> Limits {
         let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
+        const COMPUTE_CAPABILITY_MAJOR_NV: u32 = 0x4000;
+        let has = |extension| text(device, ffi::CL_DEVICE_EXTENSIONS).contains(extension);
         let group =
             number(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(number(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
         Limits {
             is_gpu: number(ffi::CL_DEVICE_TYPE) as u64 & (ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_CPU)
                 == ffi::CL_DEVICE_TYPE_GPU,
             shares_memory: number(ffi::CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
-            has_f64: text(device, ffi::CL_DEVICE_EXTENSIONS).contains("cl_khr_fp64"),
+            has_f64: has("cl_khr_fp64"),
             exact_division: number(ffi::CL_DEVICE_SINGLE_FP_CONFIG) as u64
                 & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
                 != 0,
@@ -41,6 +45,11 @@ impl Limits {
             group: 1 << group.clamp(1, 1024).ilog2(),
             local_bytes: number(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: number(ffi::CL_DEVICE_MAX_PARAMETER_SIZE),
+            nvidia_generation: if has("cl_nv_device_attribute_query") {
+                number(COMPUTE_CAPABILITY_MAJOR_NV)
+            } else {
+                0
+            },
             memory_bytes: number(ffi::CL_DEVICE_GLOBAL_MEM_SIZE),
         }
     }

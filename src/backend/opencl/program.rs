@@ -160,7 +160,7 @@ fn expression_hash(context: &Context, kernel: &Kernel) -> u64 {
 /// The program for `plan`, and whether it is specialised on the plan's sizes.
 pub(super) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(Arc<Program>, bool)> {
     let special = Key::new(context, &plan.recipe, Some(&plan.sizes));
-    let expression = expression_hash(context, kernel);
+    let expression = expression_hash(context, kernel) ^ FxBuildHasher.hash_one(plan.recipe.template());
     let (slot, specialised) = {
         let _memo = MEMO.lock();
         let known = specialisations(expression);

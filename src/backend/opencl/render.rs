@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::indexing::{Factor, Packing, Route, Size, Sizes, Term};
 use super::scalar::{Functions, c_type, from_bits, raw_type};
 use super::schedule::{COL, ROW, Recipe, Tiling};
+use super::template::{Definition, Template};
 use super::{Limits, snippet};
 use crate::kernel::{Instr, Kind, Value};
 
@@ -13,11 +14,28 @@ const MAP: &str = include_str!("../../../kernels/map.cl");
 const TILE: &str = include_str!("../../../kernels/tile.cl");
 const LANES: &str = include_str!("../../../kernels/lanes.cl");
 
+/// Elementwise work on one pack of `results`, as a macro.
+const EMIT: &str = "#define EMIT(position) {
+    const index_t i = position;
+    const int e = 0;
+    $arrays
+    $load_pack
+    EACH(e, WIDTH) {
+        $compute
+    }
+    $store_pack
+}";
+
 /// The program's source: specialised if `sizes` are given, else taking them as arguments.
 pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) -> String {
     let (indices, template): (&[&str], _) = match recipe.schedule.tiling {
         Tiling::Map { .. } => (&["i"], MAP),
         Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
+        Tiling::Template(ref template) => (
+            &["i"],
+            &*std::env::var(format!("K{:?}", template.file))
+                .map_or(template.file.source(), |path| std::fs::read_to_string(path).unwrap().leak()),
+        ),
         Tiling::Lanes(_) => (&["row", "position", "segment"], LANES),
     };
     let mut writer = Writer {
@@ -31,6 +49,7 @@ pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) ->
     slots.extend(match recipe.schedule.tiling {
         Tiling::Map { packs } => writer.map(packs),
         Tiling::Tile { rows, cols } => writer.tile(rows, cols),
+        Tiling::Template(ref template) => writer.template(template),
         Tiling::Lanes(ref teams) => writer.lanes(teams),
     });
     let extension = extensions(limits);
@@ -132,6 +151,11 @@ impl Writer<'_> {
                 self.define(&format!("BY_{name}(i)"), format!("((i) / {name})"));
             }
         }
+        let template = recipe.template();
+        template
+            .iter()
+            .flat_map(|template| &template.values)
+            .for_each(|name| argument(format!("index_t {name}"), &str::to_owned));
         for (access, route) in schedule.routes.iter().enumerate() {
             let terms: String = route.terms.iter().map(|term| self.term(access, term)).collect();
             self.define(
@@ -140,8 +164,12 @@ impl Writer<'_> {
             );
         }
 
+        let own =
+            template.iter().flat_map(|template| &template.buffers).map(|(name, element, is_written)| {
+                format!("global {}{element} *restrict {name},", if *is_written { "" } else { "const " })
+            });
         let mut parameters: Vec<String> =
-            recipe.buffers().map(|buffer| self.buffer_parameter(buffer)).collect();
+            own.chain(recipe.buffers().map(|buffer| self.buffer_parameter(buffer))).collect();
         if recipe.spills(arguments.len(), limits) {
             self.define("WORD(k)", "words[k]");
             parameters.push("global const ulong *words".into());
@@ -262,6 +290,7 @@ impl Writer<'_> {
     ) -> Option<String> {
         let instr = &instrs[value.index()];
         match instr.kind {
+            Kind::Parameter(_) => Some("results[e]".into()),
             Kind::Scalar(_) => Some(format!("s{}", value.0)),
             Kind::Constant(bits) => Some(from_bits(instr.dtype, &format!("{bits:#x}ul"))),
             Kind::Apply(op, _) => {
@@ -323,6 +352,22 @@ impl Writer<'_> {
             ("store_one", self.stores().map(|access| self.move_one(access)).collect()),
         ]);
         slots
+    }
+
+    /// Defines a template's constants, and the macro `EMIT` if it has code to emit to.
+    fn template(&mut self, template: &Template) -> Slots {
+        for &(name, definition) in &template.definitions {
+            match definition {
+                Definition::Number(number) => self.define(name, number),
+                Definition::Text(text) => self.define(name, text),
+            }
+        }
+        if !self.recipe.stores.is_empty() {
+            let slots = self.map(1);
+            self.declarations += &fill(EMIT, &slots).trim_end().replace('\n', " \\\n");
+            self.declarations += "\n#define EXISTS(e) true\n";
+        }
+        Vec::new()
     }
 
     fn tile(&mut self, rows: usize, cols: usize) -> Slots {

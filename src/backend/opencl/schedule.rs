@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Limits;
 use super::indexing::{Indices, Packing, Route, Size, SizeList, Sizes, magic};
 use super::schedule_lanes::{Teams, lanes};
+use super::template::Template;
 use crate::kernel::{Access, Call, Fold, Instr, Kernel, Store};
 use crate::layout::Dims;
 
@@ -27,6 +28,8 @@ pub(super) enum Tiling {
     Tile { rows: usize, cols: usize },
     /// See `lanes.cl`.
     Lanes(Teams),
+    /// A kernel written by hand, which emits its results to the code.
+    Template(Template),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -62,9 +65,14 @@ impl Recipe {
         buffers.into_iter()
     }
 
+    pub fn template(&self) -> Option<&Template> {
+        if let Tiling::Template(template) = &self.schedule.tiling { Some(template) } else { None }
+    }
+
     /// Whether so many words must be passed in a buffer, because arguments have no room for them.
     pub fn spills(&self, words: usize, limits: &Limits) -> bool {
-        8 * (self.buffers().count() + words) > limits.argument_bytes.min(4096)
+        8 * (self.template().map_or(0, |template| template.buffers.len()) + self.buffers().count() + words)
+            > limits.argument_bytes.min(4096)
     }
 }
 
@@ -72,6 +80,8 @@ pub(super) struct Plan {
     pub recipe: Arc<Recipe>,
     pub sizes: Sizes,
     pub groups: usize,
+    /// A template's own arguments.
+    pub values: Vec<u64>,
 }
 
 /// What each family of schedules decides.
@@ -88,19 +98,25 @@ pub(super) struct Choice<'a> {
 
 impl Plan {
     pub fn new(kernel: &Kernel, limits: &Limits) -> Plan {
-        let Choice { tiling, group, width, indices, along, mut sizes, groups } = if kernel.lane_rank > 0 {
+        let choice = if kernel.lane_rank > 0 {
             lanes(kernel, limits)
         } else {
             tile(kernel, limits).unwrap_or_else(|| map(kernel, limits))
         };
+        Plan::of(choice, false)
+    }
+
+    /// The plan for a choice, with 64-bit indices if it `is_large` or its accesses need them.
+    pub fn of(choice: Choice<'_>, is_large: bool) -> Plan {
+        let Choice { tiling, group, width, indices, along, mut sizes, groups } = choice;
+        let kernel = indices.kernel;
         let routes = along
             .iter()
             .enumerate()
             .map(|(access, &along)| indices.route(access, along, width, &mut sizes))
             .collect();
-        // The margin leaves room for work-items past the end.
         let furthest = kernel.accesses.iter().map(|access| kernel.layout(access).span().1).max().unwrap_or(0);
-        let is_large = furthest.max(kernel.len()) >= (1 << 31) - (1 << 24);
+        let is_large = is_large || needs_wide_indices(furthest.max(kernel.len()));
         // A stencil is short of instructions, and only 64-bit offsets fold into its loads.
         let wide = is_large || (matches!(tiling, Tiling::Tile { .. }) && !along.contains(&ROW));
         let schedule = Schedule { tiling, group, width, wide, routes, sizes: sizes.names };
@@ -112,7 +128,7 @@ impl Plan {
             calls: kernel.code.calls.clone(),
             schedule,
         });
-        Plan { recipe, sizes: sizes.values, groups }
+        Plan { recipe, sizes: sizes.values, groups, values: Vec::new() }
     }
 
     /// The program's arguments other than buffers: offsets, scalars, and sizes if it is generic.
@@ -127,8 +143,14 @@ impl Plan {
                 words.push(magic(size as u64));
             }
         }
+        words.extend_from_slice(&self.values);
         words
     }
+}
+
+/// The margin leaves room for work-items past the end.
+pub(super) fn needs_wide_indices(elements: usize) -> bool {
+    elements >= (1 << 31) - (1 << 24)
 }
 
 /// The most elements per pack that no moving access needs more than one instruction for.

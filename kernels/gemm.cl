@@ -1,0 +1,110 @@
+// Matrix products on any device. A group computes one TILE_M x TILE_N tile, taking DEPTH of K at a time
+// through local memory. Each work-item keeps ITEM_M x ITEM_N sums in registers, in squares of four that
+// lie far apart, so that neighbouring work-items read and write neighbouring memory:
+//
+//                 TILE_N
+//        +----+----+ .. +----+----+ ..        a number is the work-item
+//        |  0 |  1 |    |  0 |  1 |           that has this 4 x 4 square
+//        +----+----+ .. +----+----+ ..
+// TILE_M |  8 |  9 |    |  8 |  9 |
+//        :    :    :    :    :    :
+//        |  0 |  1 |    |  0 |  1 |
+//
+// Both operands are seen as [side][K], where the side is M for `a` and N for `b`.
+//
+// A_PACK, B_PACK        neighbours per load: 16 bytes' worth or four, if they are aligned, else 1
+// A_ALONG_K, B_ALONG_K  whether neighbours in memory are neighbours along K
+// SHARE                 how much of K one group takes; if that is not all, it emits a partial product
+// EVEN                  whether DEPTH divides K
+
+#define ITEMS_M (TILE_M / ITEM_M)
+#define ITEMS_N (TILE_N / ITEM_N)
+#define LEAST(x, y) ((x) < (y) ? (x) : (y))
+// Thirty-two work-items that run together cover a patch, and share what they read from local memory.
+#define PATCH_N LEAST(ITEMS_N, 8)
+#define PATCH_M LEAST(ITEMS_M, 32 / PATCH_N)
+
+#define LOADS(X, TILE) ((TILE * DEPTH / X##_PACK + GROUP - 1) / GROUP)
+// Places load `p` of this work-item in the tile, at `side` and `depth`.
+#define PLACE(X, TILE)                                                                  \
+    const uint slot = (item + p * GROUP) * X##_PACK, run = X##_ALONG_K ? DEPTH : TILE;  \
+    const uint side = X##_ALONG_K ? slot / run : slot % run;                            \
+    const uint depth = X##_ALONG_K ? slot % run : slot / run;                           \
+    const bool has_load = TILE * DEPTH % (GROUP * X##_PACK) == 0 || slot < TILE * DEPTH
+
+// Past an edge, this reads the last pack again: such sides are never emitted, and such depths are zeroed.
+#define FETCH(X, x, TILE, SIDE, first_side, start) EACH(p, LOADS(X, TILE)) {                          \
+    PLACE(X, TILE);                                                                                   \
+    const index_t along = X##_ALONG_K ? X##_PACK : 1, across = X##_ALONG_K ? 1 : X##_PACK;            \
+    const index_t s = min((index_t)(first_side + side), (SIDE - 1) / across * across);                \
+    const index_t d = EVEN ? start + depth : min((index_t)(start + depth), (K - 1) / along * along);  \
+    if (has_load) {                                                                                   \
+        global const T *from = x + (index_t)(x##_first + s * X##_SIDE_STEP + d * X##_K_STEP);         \
+        x##_next[p].raw = *(global const X##_RAW *)from;                                              \
+    }                                                                                                 \
+}
+
+#define STASH(X, x, TILE, start, buffer) EACH(p, LOADS(X, TILE)) {                                    \
+    PLACE(X, TILE);                                                                                   \
+    Four four;                                                                                        \
+    EACH(w, X##_PACK) {                                                                               \
+        const bool is_inside = EVEN || start + depth + (X##_ALONG_K ? w : 0) < K;                     \
+        four.each[w] = is_inside ? widen(x##_next[p].each[w]) : (ACC)0;                               \
+    }                                                                                                 \
+    if (has_load && !X##_ALONG_K && X##_PACK == 4) {                                                  \
+        x##_tile[buffer][depth][side / 4].all = four.all;                                             \
+    } else if (has_load) EACH(w, X##_PACK) {                                                          \
+        ((local ACC *)x##_tile[buffer][depth + (X##_ALONG_K ? w : 0)])[side + (X##_ALONG_K ? 0 : w)] = four.each[w]; \
+    }                                                                                                 \
+}
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void run(
+    $parameters
+) {
+    $arguments
+    // The padding spreads a column over the banks of local memory.
+    local Four a_tile[2][DEPTH][TILE_M / 4 + 1], b_tile[2][DEPTH][TILE_N / 4 + 1];
+    const uint item = get_local_id(0);
+    const uint item_n = item % PATCH_N + item / (PATCH_N * PATCH_M) % (ITEMS_N / PATCH_N) * PATCH_N;
+    const uint item_m = item / PATCH_N % PATCH_M + item / (PATCH_M * ITEMS_N) * PATCH_M;
+
+    const index_t group = get_group_id(0), strip = BY_TILES_ACROSS(group), matrix = BY_TILES_DOWN(strip);
+    const index_t left = (group - strip * TILES_ACROSS) * TILE_N, top = (strip - matrix * TILES_DOWN) * TILE_M;
+    const index_t part = BY_BATCH(matrix), batch = matrix - part * BATCH;
+    const index_t a_first = a_offset + batch * A_BATCH_STEP, b_first = b_offset + batch * B_BATCH_STEP;
+    const index_t begin = part * SHARE, end = min((index_t)(begin + SHARE), K);
+    const bool is_needed = (M % TILE_M == 0 || top + 4 * item_m < M) && (N % TILE_N == 0 || left + 4 * item_n < N);
+
+    union { A_RAW raw; T each[A_PACK]; } a_next[LOADS(A, TILE_M)];
+    union { B_RAW raw; T each[B_PACK]; } b_next[LOADS(B, TILE_N)];
+    ACC sums[ITEM_M][ITEM_N];
+    EACH(m, ITEM_M) EACH(n, ITEM_N) sums[m][n] = 0;
+
+    FETCH(A, a, TILE_M, M, top, begin)
+    FETCH(B, b, TILE_N, N, left, begin)
+    uint buffer = 0;
+    for (index_t start = begin; start < end; start += DEPTH, buffer ^= 1) {
+        STASH(A, a, TILE_M, start, buffer)
+        STASH(B, b, TILE_N, start, buffer)
+        barrier(CLK_LOCAL_MEM_FENCE);
+        // These loads arrive while the sums below are worked out.
+        const index_t next = start + DEPTH < end ? start + DEPTH : start;
+        FETCH(A, a, TILE_M, M, top, next)
+        FETCH(B, b, TILE_N, N, left, next)
+        if (is_needed) EACH(depth, DEPTH) {
+            Four as[ITEM_M / 4], bs[ITEM_N / 4];
+            EACH(m, ITEM_M / 4) as[m].all = a_tile[buffer][depth][m * ITEMS_M + item_m].all;
+            EACH(n, ITEM_N / 4) bs[n].all = b_tile[buffer][depth][n * ITEMS_N + item_n].all;
+            EACH(m, ITEM_M) EACH(n, ITEM_N)
+                sums[m][n] = add_product(sums[m][n], as[m / 4].each[m % 4], bs[n / 4].each[n % 4]);
+        }
+    }
+    // Without this, PoCL 3.1 mixes up work-items that took different branches in the last round.
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    EACH(m, ITEM_M) EACH(n, ITEM_N / 4) {
+        const index_t row = top + (m / 4 * ITEMS_M + item_m) * 4 + m % 4, column = left + (n * ITEMS_N + item_n) * 4;
+        if (row < M) EMIT_RUN(sums[m] + 4 * n, 4, (matrix * M + row) * N, column, N)
+    }
+}

@@ -1,0 +1,98 @@
+//! Correlation and convolution.
+
+use super::operand::{Argument, combine};
+use super::views::reshaped;
+use super::{NdArray, Number};
+use crate::error::{Error, Result};
+use crate::eval::job;
+use crate::graph::{Action, View};
+use crate::kernel::Algorithm;
+use crate::op::Op;
+
+/// Which part of a [correlation](NdArray::correlate) or [convolution](NdArray::convolve) is wanted, as
+/// in SciPy.
+///
+/// ```
+/// use ndfuse::{Mode, array};
+/// let (x, mask) = (array![1, 2, 3], array![1, 1]);
+/// assert_eq!(x.convolve(&mask, Mode::Full), array![1, 3, 5, 3]);
+/// assert_eq!(x.convolve(&mask, Mode::Same), array![1, 3, 5]);
+/// assert_eq!(x.convolve(&mask, Mode::Valid), array![3, 5]);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// The middle of `Full`, in the shape of the input.
+    Same,
+    /// Wherever one array lies wholly inside the other.
+    Valid,
+    /// Wherever the two overlap at all.
+    Full,
+}
+
+/// Slides `mask` over `x` as it is, without reversing or conjugating it.
+fn slide(operation: &'static str, x: &View, mask: &View, mode: Mode) -> Result<View> {
+    let (rank, pairs) = (x.layout.rank(), || x.shape().iter().copied().zip(mask.shape().iter().copied()));
+    if !(1..=3).contains(&rank) {
+        return Err(Error::shape(operation, x.shape(), "the array must have one to three axes"));
+    }
+    let is_crossed = pairs().any(|(n, m)| n > m) && pairs().any(|(n, m)| n < m);
+    if mask.layout.rank() != rank || (mode == Mode::Valid && is_crossed) {
+        return Err(Error::mismatch(operation, x.shape(), mask.shape()));
+    }
+    if mask.layout.len() == 0 {
+        return Err(Error::shape(operation, mask.shape(), "the mask has no elements"));
+    }
+    let (mut shape, mut before) = ([1; 3], [0; 3]);
+    for (axis, (n, m)) in (3 - rank..).zip(pairs()) {
+        (shape[axis], before[axis]) = match mode {
+            _ if n == 0 => (0, 0),
+            Mode::Same => (n, m / 2),
+            Mode::Valid => (n.abs_diff(m) + 1, m - n.min(m)),
+            Mode::Full => (n + m - 1, m - 1),
+        };
+    }
+    let [x, mask] = [x, mask].map(|view| reshaped(view, &[&[1; 3][rank..], view.shape()].concat()));
+    let result = job(operation, Algorithm::Correlate { before }, &[&x, &mask], x.node.dtype, &shape)?;
+    Ok(reshaped(&result, &shape[3 - rank..]))
+}
+
+impl<T: Number> NdArray<T> {
+    /// The sum of products with `mask`, conjugated if it is complex, at each place that the mask can slide
+    /// to: `scipy.signal.correlate`. The array is zero outside its edges. Halves are added up as `f32`.
+    ///
+    /// # Panics
+    /// Unless both have the same number of axes, from one to three, and the mask has elements; or in
+    /// [`Mode::Valid`] if neither fits inside the other.
+    ///
+    /// ```
+    /// use ndfuse::{Mode, array};
+    /// assert_eq!(array![1, 4, 9, 16].correlate(&array![-1, 0, 1], Mode::Same), array![4, 8, 12, -9]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn correlate(&self, mask: &NdArray<T>, mode: Mode) -> NdArray<T> {
+        let conjugate = match T::DTYPE.is_complex() {
+            true => combine("correlate", Action::Apply(Op::Conj), T::DTYPE, &[Argument::array(&mask.view)]),
+            false => Ok(mask.view.clone()),
+        };
+        NdArray::or_raise(
+            conjugate.and_then(|mask| slide("correlate", &self.view, &mask, mode)),
+            &[&self.view, &mask.view],
+        )
+    }
+
+    /// Like [`correlate`](Self::correlate), with the mask reversed instead of conjugated:
+    /// `scipy.signal.convolve`. [`Mode`] has an example.
+    ///
+    /// # Panics
+    /// As `correlate` does.
+    #[must_use]
+    #[track_caller]
+    pub fn convolve(&self, mask: &NdArray<T>, mode: Mode) -> NdArray<T> {
+        let reversed = (0..mask.ndim()).fold(mask.view.layout.clone(), |layout, axis| layout.flip(axis));
+        NdArray::or_raise(
+            slide("convolve", &self.view, &mask.view.with(reversed), mode),
+            &[&self.view, &mask.view],
+        )
+    }
+}

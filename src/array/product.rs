@@ -1,0 +1,86 @@
+//! Matrix products.
+
+use super::views::reshaped;
+use super::{NdArray, Number};
+use crate::error::{Error, Result};
+use crate::eval::job;
+use crate::graph::View;
+use crate::kernel::Algorithm;
+use crate::layout::{Dims, check_shape, common_shape};
+
+/// On a device, matrices with results this small would leave most of a tile idle.
+const MAX_TINY: usize = 64;
+
+impl<T: Number> NdArray<T> {
+    /// The matrix product, by the rules of NumPy's `matmul`.
+    ///
+    /// The last two axes are the matrices, and any before them broadcast. A vector is a row on the left and
+    /// a column on the right, and the result lacks that axis. Transposed operands are read in place.
+    /// Halves are added up as `f32`, integers wrap, and nothing is conjugated.
+    ///
+    /// # Panics
+    /// If either array has no axes, the inner lengths differ, or the batch axes do not broadcast.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let m = array![[1, 2], [3, 4]];
+    /// assert_eq!(m.dot(&m.t()), array![[5, 11], [11, 25]]);
+    /// assert_eq!(m.dot(&array![1, -1]), array![-1, -1]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn dot(&self, other: &NdArray<T>) -> NdArray<T> {
+        NdArray::or_raise(self.product_with(other), &[&self.view, &other.view])
+    }
+
+    fn product_with(&self, other: &NdArray<T>) -> Result<View> {
+        let mismatch = || Error::mismatch("dot", self.shape(), other.shape());
+        let (left, rows, k) = match self.shape() {
+            [] => return Err(mismatch()),
+            [k] => (&[][..], None, *k),
+            [batch @ .., m, k] => (batch, Some(*m), *k),
+        };
+        let (right, cols) = match other.shape() {
+            [inner] if *inner == k => (&[][..], None),
+            [batch @ .., inner, n] if *inner == k => (batch, Some(*n)),
+            _ => return Err(mismatch()),
+        };
+        let batch = common_shape("dot", left, right).map_err(|_| mismatch())?;
+        let shape: Dims = batch.iter().copied().chain(rows).chain(cols).collect();
+        check_shape("dot", &shape)?;
+
+        let (count, m, n) = (batch.iter().product::<usize>(), rows.unwrap_or(1), cols.unwrap_or(1));
+        let stack = |array: &NdArray<T>, own: &[usize], sides: [usize; 2]| -> Result<View> {
+            let matrices = reshaped(&array.view, &[own, &sides].concat());
+            let all = matrices.with(matrices.layout.broadcast("dot", &[&batch[..], &sides].concat())?);
+            Ok(reshaped(&all, &[count, sides[0], sides[1]]))
+        };
+        let (mut a, mut b) = (stack(self, left, [m, k])?, stack(other, right, [k, n])?);
+        // Matrices that follow each other, all times the same one, are one tall matrix.
+        if count > 1
+            && b.layout.strides[0] == 0
+            && let Some(tall) = a.layout.reshape(&[1, count * m, k])
+        {
+            (a.layout, b.layout.shape[0]) = (tall, 1);
+        }
+
+        let (count, m) = (a.shape()[0], a.shape()[1]);
+        let is_on_device = !(self.device().is_host() && other.device().is_host());
+        let is_tiny = count > 1 && m * n <= MAX_TINY;
+        let product = if k > 0 && if is_tiny { is_on_device } else { m == 1 || n == 1 } {
+            check_shape("dot", &[count, m, k, n])?;
+            NdArray::<T>::new(a).sum_of_products(&NdArray::new(b)).view
+        } else {
+            job("dot", Algorithm::Product, &[&a, &b], T::DTYPE, &[count, m, n])?
+        };
+        Ok(reshaped(&product, &shape))
+    }
+
+    /// A product that is bound by memory is a fold like any other, and fuses like one.
+    fn sum_of_products(&self, other: &NdArray<T>) -> NdArray<T> {
+        if T::DTYPE.is_half() {
+            return self.cast::<f32>().sum_of_products(&other.cast()).cast();
+        }
+        (self.insert_axis(3) * other.insert_axis(1)).sum_axis(2)
+    }
+}

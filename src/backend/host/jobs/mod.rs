@@ -1,0 +1,91 @@
+//! The host's way to do each [`Job`].
+
+mod correlate;
+mod product;
+mod ring;
+mod sparse;
+
+use self::ring::by_ring;
+use super::{COUNTERS, HostBuffer};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::kernel::{Algorithm, Input, Job, Kernel};
+use crate::layout::Layout;
+
+/// Elements in memory that tasks only read, with the lengths and strides of their axes.
+#[derive(Clone, Copy)]
+struct Strided<'a, T> {
+    start: *const T,
+    shape: &'a [usize],
+    strides: &'a [isize],
+}
+
+// SAFETY: it only says where the elements are; whoever reads them answers for their not changing.
+unsafe impl<T> Sync for Strided<'_, T> {}
+
+impl<'a, T> Strided<'a, T> {
+    fn new(input: &'a Input, buffer: *mut u8) -> Self {
+        let Layout { shape, strides, offset } = &input.layout;
+        Strided { start: buffer.cast::<T>().wrapping_add(*offset), shape, strides }
+    }
+
+    #[inline(always)]
+    fn at<const N: usize>(&self, index: [usize; N]) -> *const T {
+        self.start.wrapping_offset((0..N).map(|axis| index[axis] as isize * self.strides[axis]).sum())
+    }
+}
+
+/// Does `job` on the memory that starts at each of `inputs`.
+///
+/// # Safety
+/// The job's layouts must lie inside initialised inputs, and `output` must be apart from them, have room
+/// for the result, and be used by nobody else.
+pub(crate) unsafe fn run(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if job.algorithm.is_linear() && job.dtype.is_half() {
+            return run_widened(job, inputs, output);
+        }
+        COUNTERS.launches.add(1);
+        match job.algorithm {
+            Algorithm::Product => by_ring!(job.dtype, T => product::run::<T>(job, inputs, output.cast()))?,
+            Algorithm::Correlate { before } => {
+                by_ring!(job.dtype, T => correlate::run::<T>(job, before, inputs, output.cast()))
+            }
+            Algorithm::SparseProduct => {
+                by_ring!(job.dtype, T => sparse::run::<T>(job, inputs, output.cast()))
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Does a job on halves by way of `f32` copies.
+///
+/// # Safety
+/// As for [`run`].
+unsafe fn run_widened(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Result<()> {
+    let (mut wide, mut inputs, mut copies) =
+        (Job { dtype: DType::F32, ..job.clone() }, inputs.to_vec(), Vec::new());
+    let (result, flat) = (HostBuffer::allocate(job.len(), size_of::<f32>())?, Layout::standard(&[job.len()]));
+    // SAFETY: the caller's promise; each copy is new, and as large as its layout.
+    unsafe {
+        for (input, start) in
+            wide.inputs.iter_mut().zip(&mut inputs).filter(|(input, _)| input.dtype.is_half())
+        {
+            let distinct = input.layout.without_repeats();
+            let (copy, dense) =
+                (HostBuffer::allocate(distinct.len(), size_of::<f32>())?, Layout::standard(&distinct.shape));
+            super::run(
+                &Kernel::convert([input.dtype, DType::F32], &distinct, &dense),
+                &[*start, copy.as_ptr()],
+            );
+            *input = Input { dtype: DType::F32, layout: dense.broadcast("widen", &input.layout.shape)? };
+            *start = copy.as_ptr();
+            copies.push(copy);
+        }
+        run(&wide, &inputs, result.as_ptr())?;
+        super::run(&Kernel::convert([DType::F32, job.dtype], &flat, &flat), &[result.as_ptr(), output]);
+    }
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! Launches the kernels that are written by hand, through the same memoized programs as generated ones.
+
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use super::indexing::{Indices, Size, SizeList};
+use super::scalar::c_type;
+use super::schedule::{Choice, Plan, Tiling, needs_wide_indices, widest_pack};
+use super::{Context, DeviceBuffer};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::kernel::Kernel;
+
+/// A file in `kernels/`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum File {
+    Correlate,
+    Gemm,
+    Mma,
+    Partials,
+    Sparse,
+}
+
+impl File {
+    pub fn source(self) -> &'static str {
+        macro_rules! files {
+            ($($name:literal),+) => { concat!($(include_str!(concat!("../../../kernels/", $name, ".cl"))),+) };
+        }
+        match self {
+            File::Correlate => files!("arithmetic", "correlate"),
+            File::Gemm => files!("arithmetic", "gemm"),
+            File::Mma => files!("arithmetic", "mma"),
+            File::Partials => files!("partials"),
+            File::Sparse => files!("arithmetic", "sparse"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Definition {
+    Number(usize),
+    Text(&'static str),
+}
+
+/// What a hand-written kernel's source depends on, apart from sizes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Template {
+    pub file: File,
+    pub definitions: Vec<(&'static str, Definition)>,
+    /// The name of each buffer, the type of its elements, and whether it is written.
+    pub buffers: Vec<(&'static str, &'static str, bool)>,
+    /// The names of the numbers that are arguments even of a specialised program.
+    pub values: Vec<&'static str>,
+}
+
+/// Elementwise work on a job's result, which is its `Parameter`. The domain is the result's, in order.
+#[derive(Clone, Copy)]
+pub(crate) struct Epilogue<'a> {
+    pub kernel: &'a Kernel,
+    pub buffers: &'a [&'a DeviceBuffer],
+}
+
+/// One launch, as it is put together.
+pub(super) struct Launch<'a> {
+    template: Template,
+    sizes: SizeList,
+    values: Vec<u64>,
+    buffers: Vec<&'a DeviceBuffer>,
+    /// The most elements in any of the buffers.
+    reach: usize,
+    epilogue: Option<(Epilogue<'a>, usize)>,
+}
+
+/// The type that products of `dtype` are added up in.
+pub(super) fn sum_type(dtype: DType) -> DType {
+    match dtype.size() {
+        _ if !dtype.is_integer() => dtype.widened(),
+        8 => DType::U64,
+        _ => DType::U32,
+    }
+}
+
+impl<'a> Launch<'a> {
+    pub fn new(file: File) -> Launch<'a> {
+        let template = Template { file, definitions: Vec::new(), buffers: Vec::new(), values: Vec::new() };
+        Launch {
+            template,
+            sizes: SizeList::default(),
+            values: Vec::new(),
+            buffers: Vec::new(),
+            reach: 0,
+            epilogue: None,
+        }
+    }
+
+    /// Defines a constant of the program's structure.
+    pub fn define(mut self, name: &'static str, value: impl Into<usize>) -> Self {
+        self.template.definitions.push((name, Definition::Number(value.into())));
+        self
+    }
+
+    pub fn define_text(mut self, name: &'static str, text: &'static str) -> Self {
+        self.template.definitions.push((name, Definition::Text(text)));
+        self
+    }
+
+    /// Defines what `arithmetic.cl` needs.
+    pub fn arithmetic(self, dtype: DType) -> Self {
+        let (kind, four) = match dtype {
+            DType::F16 => ("HALF", "float4"),
+            DType::BF16 => ("BRAIN_HALF", "float4"),
+            DType::F32 => ("REAL", "float4"),
+            DType::F64 => ("REAL", "double4"),
+            DType::ComplexF32 => ("COMPLEX", "float8"),
+            DType::ComplexF64 => ("COMPLEX", "double8"),
+            DType::I64 | DType::U64 => ("INTEGER", "ulong4"),
+            _ => ("INTEGER", "uint4"),
+        };
+        let texts = [("T", c_type(dtype)), ("ACC", c_type(sum_type(dtype))), ("ACC4", four), ("KIND", kind)];
+        texts.into_iter().fold(self, |launch, (name, text)| launch.define_text(name, text))
+    }
+
+    /// Adds a length or a stride: a constant for an expression's first shapes, and then an argument.
+    pub fn size(mut self, name: &'static str, value: impl TryInto<i64>) -> Self {
+        self.sizes.add(Size::Named(name), value);
+        self
+    }
+
+    /// Adds a size that `BY_name` divides by.
+    pub fn divisor(mut self, name: &'static str, value: usize) -> Self {
+        self.sizes.add(Size::NamedDivisor(name), value);
+        self
+    }
+
+    /// Adds a number that is always an argument, such as an offset.
+    pub fn value(mut self, name: &'static str, value: usize) -> Self {
+        self.template.values.push(name);
+        self.values.push(value as u64);
+        self
+    }
+
+    fn buffer(
+        mut self,
+        name: &'static str,
+        dtype: DType,
+        buffer: &'a DeviceBuffer,
+        is_written: bool,
+    ) -> Self {
+        self.template.buffers.push((name, c_type(dtype), is_written));
+        self.buffers.push(buffer);
+        self.reach = self.reach.max(buffer.bytes() / dtype.size());
+        self
+    }
+
+    pub fn input(self, name: &'static str, dtype: DType, buffer: &'a DeviceBuffer) -> Self {
+        self.buffer(name, dtype, buffer, false)
+    }
+
+    /// Has `EMIT(position)` pass `results[WIDTH]` to the epilogue, with a `WIDTH` that divides `run`.
+    pub fn emitting(self, epilogue: Epilogue<'a>, run: usize) -> Self {
+        let width = (1 << run.trailing_zeros()).min(widest_pack(epilogue.kernel));
+        Launch { epilogue: Some((epilogue, width)), ..self }
+    }
+
+    /// Queues `groups` groups of `group` work-items.
+    ///
+    /// # Safety
+    /// The kernel must stay inside its buffers when run with these numbers.
+    pub unsafe fn run(self, context: &Arc<Context>, groups: usize, group: usize) -> Result<()> {
+        let none = Kernel::default();
+        let (Epilogue { kernel, buffers }, width) =
+            self.epilogue.unwrap_or((Epilogue { kernel: &none, buffers: &[] }, 1));
+        let choice = Choice {
+            tiling: Tiling::Template(self.template),
+            group,
+            width,
+            indices: Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] },
+            along: smallvec![0; kernel.accesses.len()],
+            sizes: self.sizes,
+            groups,
+        };
+        let plan = Plan { values: self.values, ..Plan::of(choice, needs_wide_indices(self.reach)) };
+        // SAFETY: the caller's promise.
+        unsafe { context.launch(&plan, kernel, buffers, &self.buffers) }
+    }
+}

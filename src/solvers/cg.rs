@@ -1,0 +1,302 @@
+//! Conjugate gradients.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{LinearOperator, Progress, Stop, magnitude, number};
+use crate::{Error, Float, NdArray, Result, eval};
+
+/// How [`cg`] and [`mixed_precision_cg`] run.
+///
+/// ```
+/// use ndfuse::{array, solvers::CgOptions};
+/// let options = CgOptions::default()
+///     .tolerance(1e-10)
+///     .inner_tolerance(1e-3)
+///     .max_iterations(500)
+///     .check_every(50)
+///     .initial_guess(&array![1.0, 1.0])
+///     .progress(|iterations, residual| println!("{iterations}: {residual:.1e}"));
+/// ```
+#[derive(Clone)]
+pub struct CgOptions<T> {
+    tolerance: f64,
+    inner_tolerance: f64,
+    max_iterations: Option<usize>,
+    check_every: usize,
+    initial_guess: Option<NdArray<T>>,
+    preconditioner: Option<Arc<dyn LinearOperator<T> + Send + Sync>>,
+    progress: Progress,
+}
+
+impl<T: Float> Default for CgOptions<T> {
+    fn default() -> Self {
+        CgOptions {
+            tolerance: if size_of::<T>() == 8 { 1e-8 } else { 1e-5 },
+            inner_tolerance: 1e-4,
+            max_iterations: None,
+            check_every: 16,
+            initial_guess: None,
+            preconditioner: None,
+            progress: None,
+        }
+    }
+}
+
+/// Each has an [example](CgOptions).
+impl<T: Float> CgOptions<T> {
+    /// The relative residual to reach: by default 10⁻⁸ for `f64`, and 10⁻⁵ otherwise.
+    #[must_use]
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        CgOptions { tolerance, ..self }
+    }
+
+    /// The factor by which each `f32` solve of [`mixed_precision_cg`] shrinks the residual: by default 10⁻⁴.
+    #[must_use]
+    pub fn inner_tolerance(self, inner_tolerance: f64) -> Self {
+        CgOptions { inner_tolerance, ..self }
+    }
+
+    /// The most iterations in all: by default ten for each unknown.
+    #[must_use]
+    pub fn max_iterations(self, max_iterations: usize) -> Self {
+        CgOptions { max_iterations: Some(max_iterations), ..self }
+    }
+
+    /// How many iterations are queued on a device before the host looks at the residual: by default 16. The
+    /// result does not depend on it, since iterations past the end change nothing.
+    #[must_use]
+    pub fn check_every(self, iterations: usize) -> Self {
+        CgOptions { check_every: iterations.max(1), ..self }
+    }
+
+    /// Where to start, instead of at zero.
+    #[must_use]
+    pub fn initial_guess(self, x: &NdArray<T>) -> Self {
+        CgOptions { initial_guess: Some(x.clone()), ..self }
+    }
+
+    /// A symmetric positive definite operator near the matrix's inverse, such as [`Jacobi`](super::Jacobi).
+    #[must_use]
+    pub fn preconditioner(self, preconditioner: impl LinearOperator<T> + Send + Sync + 'static) -> Self {
+        CgOptions { preconditioner: Some(Arc::new(preconditioner)), ..self }
+    }
+
+    /// Is called at each check, with the iterations so far and an estimate of the relative residual.
+    #[must_use]
+    pub fn progress(self, callback: impl Fn(usize, f64) + Send + Sync + 'static) -> Self {
+        CgOptions { progress: Some(Arc::new(callback)), ..self }
+    }
+}
+
+/// What [`cg`], which has an example, arrived at.
+#[derive(Clone)]
+#[non_exhaustive]
+#[must_use = "check `converged` before using `x`"]
+pub struct Solution<T> {
+    /// The last iterate, which is a solution only if `converged`.
+    pub x: NdArray<T>,
+    /// How many iterations were made.
+    pub iterations: usize,
+    /// `‖b - A x‖ / ‖b‖`, computed afresh from `x`.
+    pub relative_residual: f64,
+    /// Whether that is within the tolerance.
+    pub converged: bool,
+    /// Why the solver stopped.
+    pub stop: Stop,
+}
+
+/// Solves `A x = b` for a symmetric positive definite `A`. `b` may have any shape that `A` keeps.
+///
+/// Failing to converge is not an error: the [`Solution`] says so, and why.
+///
+/// # Errors
+/// If `A` or the initial guess does not suit the shape of `b`, `b` is not finite, or work fails.
+///
+/// ```
+/// use ndfuse::array;
+/// use ndfuse::solvers::{CgOptions, cg};
+/// let solution = cg(&array![[4.0, 1.0], [1.0, 3.0]], &array![6.0, 7.0], &CgOptions::default())?;
+/// assert!(solution.converged && solution.iterations == 2);
+/// assert_eq!(format!("{:.6}", solution.x), "[1.000000, 2.000000]");
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub fn cg<T: Float>(
+    a: &(impl LinearOperator<T> + ?Sized),
+    b: &NdArray<T>,
+    options: &CgOptions<T>,
+) -> Result<Solution<T>> {
+    refine(&|x| a.apply(x), &|x| a.apply(x), b, options, 0.0)
+}
+
+/// Like [`cg`], to the accuracy of `f64`, but iterating in `f32`, which moves less memory.
+///
+/// Each round solves for the `f64` residual in `f32`, to the [inner tolerance](CgOptions::inner_tolerance).
+/// That works while the condition number is well below 10⁷; otherwise the solver stagnates, and says so.
+///
+/// # Errors
+/// As for [`cg`].
+///
+/// ```
+/// use ndfuse::array;
+/// use ndfuse::solvers::{CgOptions, mixed_precision_cg};
+/// let (a, options) = (array![[4.0, 1.0], [1.0, 3.0]], CgOptions::default().tolerance(1e-14));
+/// assert!(mixed_precision_cg(&a, &a.cast::<f32>(), &array![1.0, 2.0], &options)?.converged);
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub fn mixed_precision_cg(
+    a: &(impl LinearOperator<f64> + ?Sized),
+    a_f32: &(impl LinearOperator<f32> + ?Sized),
+    b: &NdArray<f64>,
+    options: &CgOptions<f64>,
+) -> Result<Solution<f64>> {
+    refine(&|x| a.apply(x), &|x| a_f32.apply(x), b, options, options.inner_tolerance)
+}
+
+type Map<'a, T> = &'a dyn Fn(&NdArray<T>) -> Result<NdArray<T>>;
+
+fn apply<T: Float>(map: Map<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
+    let image = map(x)?;
+    if image.shape() == x.shape() { Ok(image) } else { Err(Error::mismatch("cg", image.shape(), x.shape())) }
+}
+
+/// The Euclidean norm, whatever the scale.
+fn norm<T: Float>(x: &NdArray<T>) -> Result<f64> {
+    let scale = magnitude(x)?;
+    Ok(if scale > 0.0 && scale.is_finite() { number(&(x / T::lit(scale)).norm_l2())? * scale } else { scale })
+}
+
+/// Corrects `x` by solves in `U` until its true residual is small enough. Iterations only estimate that, so
+/// even in one precision a second round may be needed.
+fn refine<T: Float, U: Float>(
+    a: Map<'_, T>,
+    inner: Map<'_, U>,
+    b: &NdArray<T>,
+    options: &CgOptions<T>,
+    inner_tolerance: f64,
+) -> Result<Solution<T>> {
+    let (tolerance, size) = (options.tolerance, norm(b)?);
+    if !(size.is_finite() && tolerance >= 0.0 && (0.0..1.0).contains(&inner_tolerance)) {
+        let reason =
+            "the right-hand side must be finite, the tolerance at least 0, and the inner one below 1";
+        return Err(Error::argument("cg", reason));
+    }
+    let mut x = match &options.initial_guess {
+        Some(guess) if guess.shape() != b.shape() => {
+            return Err(Error::mismatch("cg", guess.shape(), b.shape()));
+        }
+        Some(guess) if size > 0.0 => guess.clone(),
+        _ => NdArray::zeros(b.shape()),
+    };
+    let precondition = |r: &NdArray<U>| match &options.preconditioner {
+        Some(operator) => Ok(apply(&|r| operator.apply(r), &r.cast::<T>())?.cast::<U>()),
+        None => Ok(r.clone()),
+    };
+    let limit = options.max_iterations.unwrap_or(b.len().saturating_mul(10));
+    let (mut iterations, mut previous, mut broke_down) = (0, f64::INFINITY, false);
+    loop {
+        let residual = (b - apply(a, &x)?).eval()?;
+        let left = norm(&residual)?;
+        let relative_residual = if left == 0.0 { 0.0 } else { left / size };
+        let stop = match () {
+            _ if relative_residual <= tolerance => Some(Stop::Tolerance),
+            _ if broke_down || !left.is_finite() => Some(Stop::Breakdown),
+            _ if iterations >= limit => Some(Stop::IterationLimit),
+            _ => (left > 0.99 * previous).then_some(Stop::Stagnation),
+        };
+        if let Some(stop) = stop {
+            let x = x.to_device(&residual.device())?.eval()?;
+            return Ok(Solution {
+                x,
+                iterations,
+                relative_residual,
+                converged: stop == Stop::Tolerance,
+                stop,
+            });
+        }
+
+        let scale = magnitude(&residual)?;
+        let goal = (tolerance / relative_residual).max(inner_tolerance);
+        let mut state = Iteration::new((residual / T::lit(scale)).cast(), inner, &precondition, goal)?;
+        let check_every = if state.r.device().is_host() { 1 } else { options.check_every };
+        let (mut done, mut is_running) = (0, true);
+        while is_running && iterations + done < limit {
+            (0..check_every.min(limit - iterations - done)).try_for_each(|_| state.step())?;
+            (done, is_running) = (state.count.item()? as usize, state.is_running.item()?);
+            if let Some(progress) = &options.progress {
+                progress(iterations + done, number(&state.squares)?.sqrt() * scale / size);
+            }
+        }
+        broke_down = !is_running && !state.squares.less_equal(&state.goal).item()?;
+        (x, iterations, previous) =
+            ((x + state.x.cast::<T>() * T::lit(scale)).eval()?, iterations + done, left);
+    }
+}
+
+/// One solve from zero. Its scalars stay on the device, and once it has ended, steps change nothing.
+struct Iteration<'a, T> {
+    a: Map<'a, T>,
+    precondition: Map<'a, T>,
+    x: NdArray<T>,
+    r: NdArray<T>,
+    p: NdArray<T>,
+    /// The residual's products with itself and with its preconditioned self, and the former's goal.
+    squares: NdArray<T>,
+    rho: NdArray<T>,
+    goal: NdArray<T>,
+    count: NdArray<u64>,
+    is_running: NdArray<bool>,
+}
+
+impl<'a, T: Float> Iteration<'a, T> {
+    /// For shrinking the residual `r` by `factor`.
+    fn new(r: NdArray<T>, a: Map<'a, T>, precondition: Map<'a, T>, factor: f64) -> Result<Self> {
+        let r = r.eval()?;
+        let p = precondition(&r)?.eval()?;
+        let (squares, rho) = ((&r * &r).sum(), (&r * &p).sum());
+        // Beyond this, the estimate of the residual means nothing, and would underflow in the end.
+        let goal = (&squares * T::lit(factor * factor).max(T::epsilon().powi(3))).eval()?;
+        let (x, count, is_running) = (NdArray::zeros(r.shape()), NdArray::scalar(0), NdArray::scalar(true));
+        Ok(Iteration { a, precondition, x, r, p, squares, rho, goal, count, is_running })
+    }
+
+    fn step(&mut self) -> Result<()> {
+        let image = apply(self.a, &self.p)?.eval()?;
+        let curvature = (&self.p * &image).sum();
+        let is_sound = |value: &NdArray<T>| value.greater(T::zero()) & value.is_finite();
+        let moves = &self.is_running & is_sound(&curvature) & is_sound(&self.rho);
+        let alpha = &self.rho / curvature;
+        self.count += moves.cast::<u64>();
+        eval(&[&moves, &alpha, &self.count])?;
+
+        self.r = moves.if_else(&self.r - &alpha * image, &self.r);
+        self.r.eval()?;
+        let z = (self.precondition)(&self.r)?;
+        let rho = (&self.r * &z).sum();
+        self.squares = (&self.r * &self.r).sum();
+        self.is_running = &moves & self.squares.greater(&self.goal);
+        let beta = &rho / std::mem::replace(&mut self.rho, rho.clone());
+        eval(&[&self.squares, &self.rho, &beta, &self.is_running])?;
+
+        self.x = moves.if_else(&self.x + alpha * &self.p, &self.x);
+        self.p = z + beta * &self.p;
+        eval(&[&self.x, &self.p])
+    }
+}
+
+impl<T> fmt::Debug for CgOptions<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("CgOptions");
+        fields
+            .field("tolerance", &self.tolerance)
+            .field("max_iterations", &self.max_iterations)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T: Float> fmt::Debug for Solution<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Solution { x, iterations, relative_residual, stop, .. } = self;
+        write!(f, "Solution({stop:?} after {iterations} iterations, residual {relative_residual:e}: {x:?})")
+    }
+}

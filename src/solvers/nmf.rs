@@ -1,0 +1,213 @@
+//! Non-negative matrix factorisation, by Lee and Seung's multiplicative updates.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Progress, Stop, magnitude, number};
+use crate::{Error, Float, NdArray, Result, Rng, checked};
+
+/// How [`nmf`] runs.
+///
+/// ```
+/// use ndfuse::{array, solvers::NmfOptions};
+/// let options = NmfOptions::default()
+///     .seed(3)
+///     .initial_factors(&array![[1.0], [2.0]], &array![[1.0, 1.0]])
+///     .tolerance(0.01)
+///     .stagnation(1e-6)
+///     .max_iterations(500)
+///     .check_every(20)
+///     .progress(|iterations, error| println!("{iterations}: {error:.4}"));
+/// ```
+#[derive(Clone)]
+pub struct NmfOptions<T> {
+    seed: u64,
+    initial_factors: Option<[NdArray<T>; 2]>,
+    tolerance: f64,
+    stagnation: f64,
+    max_iterations: usize,
+    check_every: usize,
+    progress: Progress,
+}
+
+impl<T: Float> Default for NmfOptions<T> {
+    fn default() -> Self {
+        NmfOptions {
+            seed: 0,
+            initial_factors: None,
+            tolerance: 1e-4,
+            stagnation: 1e-5,
+            max_iterations: 200,
+            check_every: 10,
+            progress: None,
+        }
+    }
+}
+
+/// Each has an [example](NmfOptions).
+impl<T: Float> NmfOptions<T> {
+    /// The seed of the random factors to start from: by default 0.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        NmfOptions { seed, ..self }
+    }
+
+    /// Factors to start from instead. Their zeros stay zero.
+    #[must_use]
+    pub fn initial_factors(self, w: &NdArray<T>, h: &NdArray<T>) -> Self {
+        NmfOptions { initial_factors: Some([w.clone(), h.clone()]), ..self }
+    }
+
+    /// Stops at this relative error: by default 10⁻⁴.
+    #[must_use]
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        NmfOptions { tolerance, ..self }
+    }
+
+    /// Stops when the error falls by less than this share of itself between two checks: by default 10⁻⁵. Zero
+    /// turns it off.
+    #[must_use]
+    pub fn stagnation(self, stagnation: f64) -> Self {
+        NmfOptions { stagnation, ..self }
+    }
+
+    /// The most updates of both factors: by default 200.
+    #[must_use]
+    pub fn max_iterations(self, max_iterations: usize) -> Self {
+        NmfOptions { max_iterations, ..self }
+    }
+
+    /// How many updates to make between computing the error, which costs about as much as one: by default 10.
+    #[must_use]
+    pub fn check_every(self, iterations: usize) -> Self {
+        NmfOptions { check_every: iterations.max(1), ..self }
+    }
+
+    /// Is called at each check, with the iterations so far and the relative error.
+    #[must_use]
+    pub fn progress(self, callback: impl Fn(usize, f64) + Send + Sync + 'static) -> Self {
+        NmfOptions { progress: Some(Arc::new(callback)), ..self }
+    }
+}
+
+/// What [`nmf`], which has an example, arrived at.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Nmf<T> {
+    /// The left factor, with a column for each component.
+    pub w: NdArray<T>,
+    /// The right factor, with a row for each.
+    pub h: NdArray<T>,
+    /// How many updates were made.
+    pub iterations: usize,
+    /// `‖V - W H‖ / ‖V‖`, in the Frobenius norm.
+    pub relative_error: f64,
+    /// Why the solver stopped.
+    pub stop: Stop,
+}
+
+/// Finds factors without negative elements, of inner length `rank`, whose product is near `v`.
+///
+/// # Errors
+/// If `v` is not a matrix, `rank` is 0, `v` or a given factor has a negative, infinite or NaN element or
+/// the wrong shape, or work fails.
+///
+/// ```
+/// use ndfuse::array;
+/// use ndfuse::solvers::{NmfOptions, nmf};
+/// let factors = nmf(&array![[1.0, 2.0], [3.0, 6.0]], 1, &NmfOptions::default())?;
+/// assert_eq!(format!("{:.3}", factors.w.dot(&factors.h).row(1)), "[3.000, 6.000]");
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub fn nmf<T: Float>(v: &NdArray<T>, rank: usize, options: &NmfOptions<T>) -> Result<Nmf<T>> {
+    let (&[rows, cols], 1..) = (v.shape(), rank) else {
+        return Err(Error::shape("nmf", v.shape(), "it takes a matrix, and a rank of at least 1"));
+    };
+    let v = &checked_elements("the matrix", v, [rows, cols])?;
+    let scale = T::lit(magnitude(v)?.max(f64::MIN_POSITIVE)).max(T::min_positive_value());
+    let size = number(&(v / scale).norm_l2())?;
+    let [mut w, mut h] = match &options.initial_factors {
+        Some([w, h]) => [checked_elements("W", w, [rows, rank])?, checked_elements("H", h, [rank, cols])?],
+        None => {
+            // The product starts with the matrix's mean.
+            let mean = if size > 0.0 {
+                number(&(v / scale).mean())? * number(&NdArray::scalar(scale))?
+            } else {
+                0.0
+            };
+            let (mut rng, high) = (Rng::seed(options.seed), T::lit(2.0 * (mean / rank as f64).sqrt()));
+            checked(|| {
+                Ok::<_, Error>([[rows, rank], [rank, cols]].map(|shape| rng.uniform(shape, T::zero(), high)))
+            })?
+        }
+    };
+    (w, h) = (w.to_device(&v.device())?.eval()?, h.to_device(&v.device())?.eval()?);
+
+    let (mut iterations, mut previous) = (0, f64::INFINITY);
+    loop {
+        for _ in 0..options.check_every.min(options.max_iterations - iterations) {
+            let updated = rescaled(&h, w.t().dot(v), w.t().dot(&w).dot(&h));
+            h = updated.eval()?;
+            let updated = rescaled(&w, v.dot(&h.t()), w.dot(&h.dot(&h.t())));
+            w = updated.eval()?;
+            iterations += 1;
+        }
+        let gaps = (v - w.dot(&h)) / scale;
+        let distance = number(&gaps.norm_l2())?;
+        let relative_error = if distance == 0.0 { 0.0 } else { distance / size };
+        options.progress.iter().for_each(|progress| progress(iterations, relative_error));
+        let stop = match () {
+            _ if relative_error <= options.tolerance => Stop::Tolerance,
+            _ if !distance.is_finite() => Stop::Breakdown,
+            _ if options.stagnation > 0.0 && relative_error > previous * (1.0 - options.stagnation) => {
+                Stop::Stagnation
+            }
+            _ if iterations == options.max_iterations => Stop::IterationLimit,
+            _ => {
+                previous = relative_error;
+                continue;
+            }
+        };
+        return Ok(Nmf { w, h, iterations, relative_error, stop });
+    }
+}
+
+fn rescaled<T: Float>(factor: &NdArray<T>, numerator: NdArray<T>, denominator: NdArray<T>) -> NdArray<T> {
+    factor.zip_map((numerator, denominator), |x, (up, down)| {
+        down.equal(T::zero()).if_else(T::zero(), x / down * up)
+    })
+}
+
+/// `array`, computed, if it has this shape and only elements that a factorisation can take.
+fn checked_elements<T: Float>(name: &str, array: &NdArray<T>, shape: [usize; 2]) -> Result<NdArray<T>> {
+    if array.shape() != shape {
+        return Err(Error::mismatch("nmf", array.shape(), &shape));
+    }
+    crate::eval(&[array])?;
+    let unfit = || !(array.greater_equal(T::zero()) & array.is_finite());
+    if unfit().any().item()? {
+        let position = unfit().cast::<u8>().argmax().item()? as usize;
+        let index = [position / shape[1], position % shape[1]];
+        let reason =
+            format!("{name} has {} at {index:?}, but must be finite and not negative", array.get(index)?);
+        return Err(Error::argument("nmf", reason));
+    }
+    Ok(array.clone())
+}
+
+impl<T> fmt::Debug for NmfOptions<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("NmfOptions");
+        fields
+            .field("tolerance", &self.tolerance)
+            .field("max_iterations", &self.max_iterations)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T: Float> fmt::Debug for Nmf<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Nmf { w, h, iterations, relative_error, stop } = self;
+        write!(f, "Nmf({stop:?} after {iterations} iterations, error {relative_error:e}: {w:?}, {h:?})")
+    }
+}

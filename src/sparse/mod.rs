@@ -1,0 +1,275 @@
+//! Sparse matrices.
+
+mod market;
+
+use std::fmt;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::array::reshaped;
+use crate::backend::host::uninitialised_vec;
+use crate::error::{Error, Result};
+use crate::eval::{copy, job};
+use crate::graph::View;
+use crate::kernel::{Algorithm, SPARSE_BLOCK};
+use crate::layout::{IntoShape, check_shape};
+use crate::{Device, NdArray, Number};
+
+/// The most rows, columns and entries.
+const LIMIT: usize = i32::MAX as usize;
+
+/// A sparse matrix in compressed rows, on the host or on a device. Cloning takes constant time.
+///
+/// It may have up to 2³¹ - 1 rows, columns and entries. Products take about as long however unevenly the
+/// entries are spread over the rows.
+///
+/// ```
+/// use ndfuse::{Device, array, sparse::CsrMatrix};
+/// let a = CsrMatrix::from_triplets((2, 3), &[(0, 0, 1.0), (1, 2, 2.0), (1, 2, 0.5)])?;
+/// assert_eq!((a.shape(), a.nnz()), (&[2, 3][..], 2));
+/// assert_eq!(a.to_dense(), array![[1.0, 0.0, 0.0], [0.0, 0.0, 2.5]]);
+///
+/// let a = a.to_device(&Device::best())?.cast::<f32>();
+/// assert_eq!(a.dot(&array![1.0, 1.0, 2.0]), array![1.0, 5.0]);
+/// assert_eq!((a.diag(), a.device()), (array![1.0, 0.0], Device::best()));
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct CsrMatrix<T> {
+    shape: [usize; 2],
+    /// Rows too long for a block are cut into several. Each later level adds up the pieces of the one before.
+    levels: Vec<Level<T>>,
+    diagonal: NdArray<T>,
+}
+
+/// The arrays that [`Algorithm::SparseProduct`] takes.
+#[derive(Clone)]
+struct Level<T> {
+    blocks: NdArray<u32>,
+    starts: NdArray<u32>,
+    columns: NdArray<u32>,
+    values: NdArray<T>,
+}
+
+fn rows_of(starts: &[u32]) -> impl Iterator<Item = Range<usize>> {
+    starts.windows(2).map(|bounds| bounds[0] as usize..bounds[1] as usize)
+}
+
+fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
+    let mut zeros = uninitialised_vec(len)?;
+    zeros.resize(len, T::default());
+    Ok(zeros)
+}
+
+/// Groups rows into blocks, and gives where each starts.
+fn blocks(starts: &[u32]) -> Vec<u32> {
+    let (mut blocks, mut first) = (vec![0], 0);
+    while first + 1 < starts.len() {
+        let next = &starts[first + 1..starts.len().min(first + 1 + SPARSE_BLOCK)];
+        first += next.partition_point(|&end| (end - starts[first]) as usize <= SPARSE_BLOCK);
+        blocks.push(first as u32);
+    }
+    blocks
+}
+
+fn levels<T: Number>(
+    mut starts: Vec<u32>,
+    mut columns: NdArray<u32>,
+    mut values: NdArray<T>,
+) -> Vec<Level<T>> {
+    let mut levels = Vec::new();
+    while rows_of(&starts).any(|row| row.len() > SPARSE_BLOCK) {
+        let (mut pieces, mut firsts) = (Vec::new(), vec![0]);
+        for row in rows_of(&starts) {
+            pieces.extend(row.step_by(SPARSE_BLOCK).map(|start| start as u32));
+            firsts.push(pieces.len() as u32);
+        }
+        let count = pieces.len();
+        pieces.push(values.len() as u32);
+        levels.push(Level { blocks: blocks(&pieces).into(), starts: pieces.into(), columns, values });
+        (starts, columns, values) = (firsts, (0..count as u32).collect(), vec![T::one(); count].into());
+    }
+    levels.push(Level { blocks: blocks(&starts).into(), starts: starts.into(), columns, values });
+    levels
+}
+
+/// `a + b`, wrapping as arrays' integers do.
+fn plus<T: Number>(a: T, b: T) -> T {
+    let wrap = |sum: i128| bytemuck::checked::pod_read_unaligned(&sum.to_ne_bytes()[low_bytes::<T>()]);
+    match (T::DTYPE.is_integer(), a.to_i128(), b.to_i128()) {
+        (true, Some(a), Some(b)) => wrap(a + b),
+        _ => a + b,
+    }
+}
+
+fn low_bytes<T>() -> Range<usize> {
+    if cfg!(target_endian = "little") { 0..size_of::<T>() } else { 16 - size_of::<T>()..16 }
+}
+
+impl<T: Number> CsrMatrix<T> {
+    /// A matrix on the host, from entries `(row, column, value)` in any order. Those at one place are added
+    /// up, and zeros are kept. See the [example](CsrMatrix).
+    ///
+    /// # Errors
+    /// If the shape does not have two axes, an entry lies outside it, or there are too many of either.
+    pub fn from_triplets(shape: impl IntoShape, triplets: &[(usize, usize, T)]) -> Result<Self> {
+        const NAME: &str = "from_triplets";
+        let shape = shape.dims();
+        let (&[rows @ ..=LIMIT, cols @ ..=LIMIT], ..=LIMIT) = (&shape[..], triplets.len()) else {
+            let reason =
+                format!("a sparse matrix has two axes, and at most {LIMIT} rows, columns and entries");
+            return Err(Error::shape(NAME, &shape, reason));
+        };
+        if let Some(&(row, col, _)) = triplets.iter().find(|entry| entry.0 >= rows || entry.1 >= cols) {
+            let (axis, index) = if row >= rows { (0, row as i128) } else { (1, col as i128) };
+            return Err(Error::IndexOutOfRange { operation: NAME, index, axis, shape: shape.to_vec() });
+        }
+        let mut sorted = uninitialised_vec(triplets.len())?;
+        sorted.extend(triplets.iter().map(|&(row, col, value)| (row as u32, col as u32, value)));
+        sorted.par_sort_by_key(|&(row, col, _)| u64::from(row) << 32 | u64::from(col));
+        sorted.dedup_by(|later, kept| {
+            let is_same = (later.0, later.1) == (kept.0, kept.1);
+            kept.2 = if is_same { plus(kept.2, later.2) } else { kept.2 };
+            is_same
+        });
+
+        let (mut starts, mut diagonal) = (zeros::<u32>(rows + 1)?, zeros(rows.min(cols))?);
+        for &(row, col, value) in &sorted {
+            starts[row as usize + 1] += 1;
+            if row == col {
+                diagonal[row as usize] = value;
+            }
+        }
+        (0..rows).for_each(|row| starts[row + 1] += starts[row]);
+        let (mut columns, mut values) = (uninitialised_vec(sorted.len())?, uninitialised_vec(sorted.len())?);
+        columns.extend(sorted.iter().map(|entry| entry.1));
+        values.extend(sorted.iter().map(|entry| entry.2));
+        Ok(CsrMatrix {
+            shape: [rows, cols],
+            levels: levels(starts, columns.into(), values.into()),
+            diagonal: diagonal.into(),
+        })
+    }
+
+    /// The numbers of rows and columns. See the [example](CsrMatrix).
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of entries stored. See the [example](CsrMatrix).
+    pub fn nnz(&self) -> usize {
+        self.levels[0].values.len()
+    }
+
+    /// Where the entries are. See the [example](CsrMatrix).
+    pub fn device(&self) -> Device {
+        self.diagonal.device()
+    }
+
+    /// The diagonal, as a dense vector. See the [example](CsrMatrix).
+    #[must_use]
+    pub fn diag(&self) -> NdArray<T> {
+        self.diagonal.clone()
+    }
+
+    /// This matrix on `device`. See the [example](CsrMatrix).
+    ///
+    /// # Errors
+    /// If the transfer fails.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let moved = |level: &Level<T>| {
+            let [blocks, starts, columns] =
+                [&level.blocks, &level.starts, &level.columns].map(|array| array.to_device(device));
+            Ok(Level {
+                blocks: blocks?,
+                starts: starts?,
+                columns: columns?,
+                values: level.values.to_device(device)?,
+            })
+        };
+        let levels = self.levels.iter().map(moved).collect::<Result<_>>()?;
+        Ok(CsrMatrix { shape: self.shape, levels, diagonal: self.diagonal.to_device(device)? })
+    }
+
+    /// The matrix with its values [cast](NdArray::cast), which shares this one's indices. See the
+    /// [example](CsrMatrix).
+    #[must_use]
+    pub fn cast<U: Number>(&self) -> CsrMatrix<U> {
+        let cast = |Level { blocks, starts, columns, values }| Level {
+            blocks,
+            starts,
+            columns,
+            values: values.cast(),
+        };
+        CsrMatrix {
+            shape: self.shape,
+            levels: self.levels.iter().cloned().map(cast).collect(),
+            diagonal: self.diagonal.cast(),
+        }
+    }
+
+    /// The product with a dense vector or matrix. It is lazy, and on a device, elementwise work on it joins
+    /// its kernel. See the [example](CsrMatrix).
+    ///
+    /// # Panics
+    /// Unless `dense` has one or two axes, the first as long as this matrix's rows.
+    #[must_use]
+    #[track_caller]
+    pub fn dot(&self, dense: &NdArray<T>) -> NdArray<T> {
+        if T::DTYPE.is_half() && self.levels.len() > 1 {
+            return self.cast::<f32>().dot(&dense.cast()).cast();
+        }
+        NdArray::or_raise(self.product(&dense.view), &[&dense.view])
+    }
+
+    fn product(&self, dense: &View) -> Result<View> {
+        let (cols, rest) = match dense.shape() {
+            [len, rest @ ..] if *len == self.shape[1] && rest.len() <= 1 => (rest.iter().product(), rest),
+            _ => return Err(Error::mismatch("dot", &self.shape, dense.shape())),
+        };
+        let mut x = reshaped(dense, &[self.shape[1], cols]);
+        if cols > 1 && x.layout.strides[1] != 1 {
+            x = copy(&x);
+        }
+        for Level { blocks, starts, columns, values } in &self.levels {
+            let inputs = [&blocks.view, &starts.view, &columns.view, &values.view, &x];
+            x = job("dot", Algorithm::SparseProduct, &inputs, T::DTYPE, &[starts.len() - 1, cols])?;
+        }
+        Ok(reshaped(&x, &[&self.shape[..1], rest].concat()))
+    }
+
+    /// The matrix as an array on the same device. See the [example](CsrMatrix).
+    #[must_use]
+    #[track_caller]
+    pub fn to_dense(&self) -> NdArray<T> {
+        NdArray::or_raise(self.dense().map(|dense| dense.view), &[&self.diagonal.view])
+    }
+
+    fn dense(&self) -> Result<NdArray<T>> {
+        let mut elements = zeros(check_shape("to_dense", &self.shape)?)?;
+        let mut starts = self.levels[self.levels.len() - 1].starts.to_vec()?;
+        for level in self.levels.iter().rev().skip(1) {
+            let pieces = level.starts.to_vec()?;
+            starts.iter_mut().for_each(|start| *start = pieces[*start as usize]);
+        }
+        let (columns, values) = (self.levels[0].columns.to_vec()?, self.levels[0].values.to_vec()?);
+        for (row, entries) in rows_of(&starts).enumerate() {
+            entries.for_each(|entry| elements[row * self.shape[1] + columns[entry] as usize] = values[entry]);
+        }
+        NdArray::from_shape_vec(self.shape, elements)?.to_device(&self.device())
+    }
+}
+
+impl<T: Number> fmt::Debug for CsrMatrix<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "CsrMatrix<{}> of shape {:?} with {} entries on {}",
+            T::DTYPE,
+            self.shape,
+            self.nnz(),
+            self.device()
+        )
+    }
+}

@@ -1,0 +1,73 @@
+//! Correlation and convolution, against plain loops.
+
+use ndarray::{ArrayD, Dimension, Slice};
+use ndfuse::prelude::*;
+use ndfuse::{Complex, Mode, Number, checked, f16};
+
+use crate::support::*;
+
+/// The definition: each pair of elements adds its product at the sum of their indices.
+fn convolved<T: Number>(x: &ArrayD<T>, mask: &ArrayD<T>, mode: Mode) -> ArrayD<T> {
+    let mut full =
+        ArrayD::zeros(x.shape().iter().zip(mask.shape()).map(|(n, m)| n + m - 1).collect::<Vec<_>>());
+    for (at, &weight) in mask.indexed_iter() {
+        let window = |axis: usize| Slice::from(at.slice()[axis]..at.slice()[axis] + x.shape()[axis]);
+        full.slice_each_axis_mut(|axis| window(axis.axis.0))
+            .zip_mut_with(x, |sum: &mut T, &x| *sum += x * weight);
+    }
+    let part = |n: usize, m: usize| match mode {
+        Mode::Full => 0..n + m - 1,
+        Mode::Same => (m - 1) / 2..(m - 1) / 2 + n,
+        Mode::Valid => n.min(m) - 1..n.max(m),
+    };
+    full.slice_each_axis(|axis| part(x.shape()[axis.axis.0], mask.shape()[axis.axis.0]).into()).to_owned()
+}
+
+fn check<T: Number>(device: &Device, shape: &[usize], mask_shape: &[usize], mode: Mode, way: u8) {
+    let (x, mask) = (small_numbers::<T>(shape, 1), small_numbers::<T>(mask_shape, 2));
+    let got = laid_out(device, &x, way).convolve(&laid_out(device, &mask, 3 - way), mode);
+    assert_matches(&got, &convolved(&x, &mask, mode), (T::DTYPE, shape, mask_shape, mode, way));
+}
+
+#[test]
+fn every_rank_mode_and_kind_of_mask() {
+    for device in devices() {
+        check::<f32>(&device, &[70, 260], &[5, 4], Mode::Same, 0);
+        check::<i16>(&device, &[3, 9, 11], &[2, 8, 3], Mode::Full, 1);
+        for seed in seeds(40).filter(|_| is_quick(&device)) {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (most, most_mask): (&[usize], &[usize]) = [
+                (&[5000][..], &[100][..]),
+                (&[140, 300], &[17, 20]),
+                (&[5, 40, 70], &[6, 9, 4]),
+                (&[6, 3], &[9, 12]),
+            ][rng.usize(..4)];
+            let [shape, mask] = [most, most_mask]
+                .map(|most| most.iter().map(|&most| rng.usize(1..=most)).collect::<Vec<_>>());
+            let fits =
+                shape.iter().zip(&mask).all(|(n, m)| n >= m) || shape.iter().zip(&mask).all(|(n, m)| n <= m);
+            let mode = [Mode::Same, Mode::Full, Mode::Valid][rng.usize(..2 + usize::from(fits))];
+            let checks = [check::<f32>, check::<f64>, check::<i64>, check::<f16>, check::<Complex<f64>>];
+            checks[seed as usize % 5](&device, &shape, &mask, mode, rng.u8(..4));
+        }
+    }
+}
+
+#[test]
+fn correlation_follows_scipy() {
+    let x = array![1, 2, 3, 4, 5];
+    assert_eq!(x.correlate(&array![1, 10], Mode::Same), array![10, 21, 32, 43, 54]);
+    assert_eq!(array![1, 10].correlate(&x, Mode::Valid), array![54, 43, 32, 21]);
+    let i = array![Complex::new(0.0f32, 1.0)];
+    assert_eq!(
+        (i.correlate(&i, Mode::Full).re(), i.convolve(&i, Mode::Full).re()),
+        (array![1.0], array![-1.0])
+    );
+    assert_eq!(NdArray::<u8>::zeros((0, 4)).correlate(&NdArray::ones((2, 2)), Mode::Same).shape(), [0, 4]);
+    for (shape, mask) in [(&[3, 3][..], &[2][..]), (&[3], &[0]), (&[3, 1], &[2, 2]), (&[1; 4], &[1; 4])] {
+        assert!(
+            checked(|| NdArray::<u8>::ones(shape).correlate(&NdArray::ones(mask), Mode::Valid).eval())
+                .is_err()
+        );
+    }
+}
