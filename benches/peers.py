@@ -21,6 +21,8 @@ class Workload:
     # Calls per wait for the device.
     in_a_row: int = 1
     dtype: str = "float32"
+    # Which input, if any, holds indices below its own length.
+    indices: int | None = None
     # For work that needs SciPy, or CuPy's twin of it: takes a module and the inputs, and gives the call to time.
     prepare: Callable[..., Callable[[], Any]] | None = None
 
@@ -93,6 +95,14 @@ def cg(xp: Any, b: Any) -> Callable[[], Any]:
     return lambda: scipy_module(xp, "sparse.linalg").cg(matrix, b, maxiter=64)
 
 
+def sort(xp: Any, x: Any) -> Any:
+    return xp.sort(x).values if is_torch(xp) else xp.sort(x)
+
+
+def fft(xp: Any, z: Any) -> Callable[[], Any]:
+    return lambda: scipy_module(xp, "fft").fft(z)
+
+
 def workloads(gpu: bool) -> dict[str, Workload]:
     side = 16384 if gpu else 4096
     x = (side, side)
@@ -122,6 +132,9 @@ def workloads(gpu: bool) -> dict[str, Workload]:
         "convolve": Workload(None, [x, (5, 5)], prepare=convolve),
         "spmv": Workload(None, [grid], dtype="float64", prepare=spmv),
         "cg": Workload(None, [grid], dtype="float64", prepare=cg),
+        "gather": Workload(lambda xp, x, rows: x.index_select(0, rows) if is_torch(xp) else x[rows], [x, (side,)], indices=1),
+        "sort": Workload(sort, [(side * side // 4,)]),
+        "fft": Workload(None, [(side if gpu else 1024, 4096)], dtype="complex64", prepare=fft),
         "small": Workload(lambda xp, a, b: a * b + 2 * a - xp.sqrt(b), [(1024,), (1024,)], in_a_row=1000),
     }
 
@@ -144,7 +157,9 @@ def median_seconds(call: Callable[[], Any], wait: Callable[[Any], Any], in_a_row
 def time_on_host(workload: Workload) -> Iterator[tuple[str, float]]:
     import numpy as np
 
-    inputs = [np.random.default_rng(k).random(shape, workload.dtype) for k, shape in enumerate(workload.shapes)]
+    inputs = [np.random.default_rng(k).random(shape).astype(workload.dtype) for k, shape in enumerate(workload.shapes)]
+    if (k := workload.indices) is not None:
+        inputs[k] = (inputs[k] * (len(inputs[k]) - 1)).astype(np.int64)
     if workload.prepare:
         yield "scipy", median_seconds(workload.prepare(np, *inputs), lambda _: None, 1)
         return
@@ -160,6 +175,8 @@ def time_on_gpu(workload: Workload) -> Iterator[tuple[str, float]]:
     jax.config.update("jax_default_matmul_precision", "highest")
     work, in_a_row = workload.work, workload.in_a_row
     tensors = [torch.rand(shape, device="cuda", dtype=getattr(torch, workload.dtype)) for shape in workload.shapes]
+    if (k := workload.indices) is not None:
+        tensors[k] = (tensors[k] * (len(tensors[k]) - 1)).long()
     torch.cuda.synchronize()
     arrays = [cupy.from_dlpack(tensor) for tensor in tensors]
     if workload.prepare:

@@ -60,16 +60,9 @@
     EACH(n, BLOCKS_N) EACH(r, B_PARTS)                                                                        \
         bs[to][n * B_PARTS + r] = b_from[AT(B, TILE_N, warp_left + 8 * n + lane / 4, depth + r * 4 + lane % 4)]; \
 }
-#if STEP == 4
 #define MULTIPLY(c, x, y)                                                                                     \
     asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"       \
         : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3]) : "d"(x[0]), "d"(x[1]), "d"(y[0]));
-#else
-#define MULTIPLY(c, x, y)                                                                                     \
-    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-        : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3])                                                      \
-        : "d"(x[0]), "d"(x[1]), "d"(x[2]), "d"(x[3]), "d"(y[0]), "d"(y[1]));
-#endif
 
 #else
 

@@ -89,6 +89,11 @@ impl DType {
         }
     }
 
+    /// The unsigned integer of the same size, for any but a complex type.
+    pub(crate) const fn unsigned(self) -> DType {
+        [U8, U16, U32, U64][self.size().ilog2() as usize]
+    }
+
     /// The type that arithmetic on this one is carried out in.
     pub(crate) const fn widened(self) -> DType {
         if self.is_half() { F32 } else { self }
@@ -133,6 +138,9 @@ macro_rules! by_dtype {
     ($dtype:expr, $T:ident => $body:expr; inexact) => {
         $crate::dtype::by_dtype!($dtype, $T => $body; [F16 half::f16, BF16 half::bf16, F32 f32, F64 f64,
             ComplexF32 num_complex::Complex<f32>, ComplexF64 num_complex::Complex<f64>])
+    };
+    ($dtype:expr, $T:ident => $body:expr; bits) => {
+        $crate::dtype::by_dtype!($dtype.unsigned(), $T => $body; [U8 u8, U16 u16, U32 u32, U64 u64])
     };
     ($dtype:expr, $T:ident => $body:expr; real) => {
         $crate::dtype::by_dtype!($dtype, $T => $body; [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,

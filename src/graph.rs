@@ -57,6 +57,8 @@ pub(crate) enum Action {
     Call(Arc<Function>, usize),
     /// One output of a user's OpenCL C.
     Snippet(Arc<Snippet>, usize),
+    /// The elements of the first operand, a whole node of any length, at the positions that the second gives.
+    Gather,
     /// An algorithm on the operands, which are whole nodes of any lengths.
     Job(Arc<Job>),
     /// The first operand, whole, with the elements in a region replaced by the second.
@@ -127,7 +129,7 @@ impl Work {
     #[inline]
     fn is_costly(&self) -> bool {
         match &self.action {
-            Action::Copy => false,
+            Action::Copy | Action::Gather => false,
             Action::Apply(op) => op.is_costly(),
             Action::Call(function, _) => function.is_costly(),
             Action::Snippet(..) | Action::Job(_) | Action::Update(_) | Action::Fold(_) | Action::Scan(..) => {

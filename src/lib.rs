@@ -32,6 +32,9 @@ pub mod sparse;
 
 pub mod solvers;
 
+#[cfg(feature = "fft")]
+pub mod fft;
+
 #[cfg(feature = "opencl")]
 pub mod opencl;
 
@@ -40,7 +43,7 @@ pub use num_complex::Complex;
 
 pub use array::{
     Bitwise, Element, Evaluate, Expr, Float, Formula, Inexact, Integer, Mode, NdArray, Number, OpenClCode,
-    Operand, Outputs, Real, Rng, SliceMut, Zip, einsum, eval,
+    Operand, Outputs, Real, Rng, SliceMut, Zip, broadcast_arrays, concatenate, einsum, eval, meshgrid, stack,
 };
 pub use device::Device;
 pub use dtype::DType;

@@ -5,6 +5,7 @@
 mod clblast;
 mod elementwise;
 mod harness;
+mod indexing;
 mod overheads;
 mod products;
 mod reductions;
@@ -29,6 +30,7 @@ fn main() {
     reductions::run(&mut bench, &inputs);
     products::run(&mut bench, &inputs);
     sparse::run(&mut bench);
+    indexing::run(&mut bench, &inputs);
     overheads::run(&mut bench, &inputs);
     elementwise::run_generic(&mut bench, &inputs);
 }

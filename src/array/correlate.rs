@@ -1,13 +1,11 @@
 //! Correlation and convolution.
 
-use super::operand::{Argument, combine};
 use super::views::reshaped;
 use super::{NdArray, Number};
 use crate::error::{Error, Result};
 use crate::eval::job;
-use crate::graph::{Action, View};
+use crate::graph::View;
 use crate::kernel::Algorithm;
-use crate::op::Op;
 
 /// Which part of a [correlation](NdArray::correlate) or [convolution](NdArray::convolve) is wanted, as
 /// in SciPy.
@@ -71,12 +69,8 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn correlate(&self, mask: &NdArray<T>, mode: Mode) -> NdArray<T> {
-        let conjugate = match T::DTYPE.is_complex() {
-            true => combine("correlate", Action::Apply(Op::Conj), T::DTYPE, &[Argument::array(&mask.view)]),
-            false => Ok(mask.view.clone()),
-        };
         NdArray::or_raise(
-            conjugate.and_then(|mask| slide("correlate", &self.view, &mask, mode)),
+            slide("correlate", &self.view, &mask.conjugated().view, mode),
             &[&self.view, &mask.view],
         )
     }

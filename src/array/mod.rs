@@ -1,5 +1,6 @@
 //! The typed face of the engine: [`NdArray`] and [`Expr`], a file for each family of operations.
 
+mod compose;
 mod correlate;
 mod display;
 mod einsum;
@@ -7,6 +8,9 @@ mod element;
 mod elementwise;
 mod expr;
 mod formula;
+mod gather;
+mod interop;
+mod join;
 pub(crate) mod make;
 mod map;
 mod opencl_code;
@@ -17,6 +21,8 @@ mod random;
 mod read;
 mod reduce;
 mod reduction;
+mod scatter;
+mod sort;
 mod views;
 mod write;
 
@@ -28,11 +34,14 @@ pub use einsum::einsum;
 pub use element::{Bitwise, Element, Float, Inexact, Integer, Number, Real};
 pub use expr::Expr;
 pub use formula::Formula;
+pub use join::{broadcast_arrays, concatenate, meshgrid, stack};
 pub use map::Zip;
 pub use opencl_code::{OpenClCode, Outputs};
 pub use operand::Operand;
 pub use random::Rng;
 pub use read::{Evaluate, eval};
+#[cfg(feature = "fft")]
+pub(crate) use sort::along_lanes;
 pub(crate) use views::reshaped;
 pub use write::SliceMut;
 

@@ -33,7 +33,7 @@ impl<T: Number> NdArray<T> {
         NdArray::or_raise(self.product_with(other), &[&self.view, &other.view])
     }
 
-    fn product_with(&self, other: &NdArray<T>) -> Result<View> {
+    pub(super) fn product_with(&self, other: &NdArray<T>) -> Result<View> {
         let mismatch = || Error::mismatch("dot", self.shape(), other.shape());
         let (left, rows, k) = match self.shape() {
             [] => return Err(mismatch()),

@@ -275,7 +275,7 @@ impl<T: Element> NdArray<T> {
     /// ```
     #[must_use]
     pub fn as_standard_layout(&self) -> Self {
-        if self.is_standard_layout() { self.clone() } else { self.to_owned() }
+        NdArray::new(crate::eval::dense(&self.view))
     }
 
     /// A compact copy. A view keeps all of its storage alive; the copy lets go of it once evaluated.

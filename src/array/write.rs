@@ -52,7 +52,12 @@ fn combined(operation: &'static str, op: Op, current: &View, right: &Argument<'_
 }
 
 /// `target` with the elements of its node in `region` replaced by `value`.
-fn written(operation: &'static str, target: &View, region: &Layout, value: &Argument<'_>) -> Result<View> {
+pub(super) fn written(
+    operation: &'static str,
+    target: &View,
+    region: &Layout,
+    value: &Argument<'_>,
+) -> Result<View> {
     let (base, dtype) = (&target.node, target.node.dtype);
     let value = value.operand(operation, &region.shape)?;
     let node = match value {

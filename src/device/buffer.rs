@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::checks::Checks;
 use super::mirror::Mirrors;
 use super::{Backend, Device};
 use crate::backend::host::{self, HostBuffer, parallel};
@@ -19,6 +20,7 @@ pub(crate) struct Buffer(Arc<Storage>);
 struct Storage {
     memory: Memory,
     mirrors: Mirrors,
+    checks: Checks,
 }
 
 pub(crate) enum Memory {
@@ -30,7 +32,7 @@ pub(crate) enum Memory {
 impl From<Memory> for Buffer {
     #[inline]
     fn from(memory: Memory) -> Buffer {
-        Buffer(Arc::new(Storage { memory, mirrors: Mirrors::default() }))
+        Buffer(Arc::new(Storage { memory, mirrors: Mirrors::default(), checks: Checks::default() }))
     }
 }
 
@@ -50,6 +52,11 @@ impl Buffer {
     #[inline]
     pub fn memory(&self) -> &Memory {
         &self.0.memory
+    }
+
+    #[inline]
+    pub(super) fn checks(&self) -> &Checks {
+        &self.0.checks
     }
 
     pub(super) fn mirrors(&self) -> &Mirrors {
@@ -140,6 +147,7 @@ impl Buffer {
     /// `layout` must lie inside the buffer, and `to` be writable for as many elements as it has.
     pub unsafe fn read(&self, dtype: DType, layout: &Layout, to: *mut u8) -> Result<()> {
         let (start, bytes) = (layout.offset.wrapping_mul(dtype.size()), layout.len() * dtype.size());
+        self.verify()?;
         let dense = || Layout::standard(&layout.shape);
         // SAFETY: the caller's promise.
         unsafe {

@@ -6,8 +6,9 @@ use super::{Backend, Buffer, Device};
 use crate::backend::host;
 #[cfg(feature = "opencl")]
 use crate::backend::opencl::{self, Epilogue};
+use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Job, Kernel};
+use crate::kernel::{Algorithm, Job, Kernel};
 use crate::layout::Layout;
 
 /// Longer work is not worth a copy for each sum that a work-item holds.
@@ -42,6 +43,15 @@ impl Device {
         kernel: &mut Kernel,
         buffers: &[&Buffer],
     ) -> Result<()> {
+        if let Algorithm::Check(bounds) = &job.algorithm {
+            if self.is_host() {
+                bounds.judge(inputs[0].element(DType::U64, 0)?.parts[0])?;
+                // SAFETY: the caller's promise.
+                return unsafe { buffers[0].write(0, &[0]) };
+            }
+            buffers[0].add_check(inputs[0], bounds);
+            return Ok(());
+        }
         let (job, inputs) = self.fetch_inputs(job, inputs)?;
         match &self.0 {
             Backend::Host => {

@@ -125,7 +125,10 @@ impl Device {
                 continue;
             };
             let whole = Layout::standard(&[buffer.bytes() / dtype.size()]);
-            let wanted = reads.iter().fold(0usize, |sum, (_, layout)| sum.saturating_add(layout.len()));
+            let size = |(index, layout): &(usize, Layout)| {
+                if kernel.accesses[*index].is_gathered { whole.len() } else { layout.len() }
+            };
+            let wanted = reads.iter().map(size).fold(0, usize::saturating_add);
             if wanted >= whole.len() || reads.len() > 4 || buffer.mirrors().find(self, &whole).is_some() {
                 local[slot] = buffer.mirror(self, dtype, &whole)?;
                 continue;

@@ -1,6 +1,7 @@
 //! Devices and buffers, over both back ends.
 
 mod buffer;
+mod checks;
 mod job;
 mod launch;
 mod mirror;

@@ -102,6 +102,7 @@ fn describe(kernel: &Kernel, device: &Device, job: Option<&Job>) -> String {
                 format!("{verb} v{}", kernel.code.folds[usize::from(fold)].inputs[usize::from(part)].0)
             }
             Kind::Output { call, part } => format!("output {part} of snippet {call}"),
+            Kind::Gather(index, position) => format!("load {} at v{}", access(index as usize), position.0),
             Kind::Constant(_) => "constant".into(),
             Kind::Parameter(_) if let Some(job) = job => {
                 let shapes: Vec<_> = job.inputs.iter().map(|input| &input.layout.shape).collect();

@@ -14,7 +14,7 @@ pub(crate) use jobs::job;
 pub(crate) use limits::{defer, defer_at};
 #[cfg(feature = "opencl")]
 pub(crate) use views::write_into;
-pub(crate) use views::{converted, copy, make_exclusive, ready, standard, to_device};
+pub(crate) use views::{converted, copy, dense, make_exclusive, ready, standard, to_device};
 
 use self::run::Tally;
 use crate::device::{Buffer, Device};

@@ -117,6 +117,11 @@ pub(super) fn attempt(
         }
     }?;
     drop(buffers);
+    if !device.is_host() {
+        for &input in plan.inputs.iter().chain(plan.job_inputs()).chain(&plan.base) {
+            outputs.iter().for_each(|output| output.inherit_checks(stored(plan.node(input))));
+        }
+    }
 
     for id in plan.fused().filter(|&id| holders[id] == Holder::Outsider && !plan.outputs.contains(&id)) {
         tally.add(plan.node(id), plan.kernel.len().max(LAUNCH_COST));
@@ -160,7 +165,10 @@ fn find_donor<'p>(plan: &'p Plan<'_>, holders: &[Holder], output: NodeId) -> Opt
     let target = &kernel.accesses[kernel.stores.last()?.access];
     plan.inputs.iter().enumerate().find_map(|(slot, &input)| {
         let mut reads = kernel.accesses.iter().filter(|access| access.buffer == Some(slot));
-        donation(plan, holders, input, output)
-            .filter(|_| reads.all(|read| read.offset == target.offset && read.strides == target.strides))
+        donation(plan, holders, input, output).filter(|_| {
+            reads.all(|read| {
+                !read.is_gathered && read.offset == target.offset && read.strides == target.strides
+            })
+        })
     })
 }

@@ -18,6 +18,11 @@ pub(crate) fn copy(view: &View) -> View {
     )
 }
 
+/// The view, or a pending copy of it if its elements do not follow each other in row-major order.
+pub(crate) fn dense(view: &View) -> View {
+    if view.layout.is_standard() { view.clone() } else { copy(view) }
+}
+
 /// The view's elements as `dtype`: a pending cast, unless they have that type already.
 pub(crate) fn converted(view: &View, dtype: DType) -> View {
     if view.node.dtype == dtype {
@@ -74,6 +79,7 @@ pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> 
         super::clear(blockers, &root, &device, tally)?;
     }
     let (result, flat) = (evaluate(&root[0])?, Layout::standard(&[root[0].len]));
+    result.verify()?;
     if flat.len() == 0 || result.may_overlap(target) {
         return Ok(());
     }

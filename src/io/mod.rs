@@ -5,6 +5,10 @@
 
 mod header;
 mod npy;
+#[cfg(feature = "npz")]
+mod npz;
 mod replace;
 
 pub use npy::NpyReader;
+#[cfg(feature = "npz")]
+pub use npz::{NpzReader, NpzWriter};

@@ -7,6 +7,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use half::{bf16, f16};
 use smallvec::SmallVec;
 
 use super::{Fold, Parts, complex};
@@ -34,6 +35,8 @@ pub(crate) enum Kind {
     Constant(u64),
     /// The element that an access reaches, or its position if it has no buffer.
     Load(u32),
+    /// The element at a position that the code computes, and keeps inside the access's buffer.
+    Gather(u32, Value),
     /// One part of the state that an entry of [`Code::folds`] arrives at.
     Folded { fold: u16, part: u16 },
     /// One output of an entry of [`Code::calls`].
@@ -53,6 +56,7 @@ impl Instr {
     pub fn args(&self) -> &[Value] {
         match &self.kind {
             Kind::Apply(op, args) => &args[..op.arity()],
+            Kind::Gather(_, position) => std::slice::from_ref(position),
             _ => &[],
         }
     }
@@ -176,6 +180,7 @@ impl Code {
         match op {
             Op::Select => self.primitive(op, dtype, args),
             Op::Cast => self.cast(args[0], dtype),
+            Op::NextAfter => self.next_half(dtype, args[0], args[1]),
             _ => {
                 let wide: SmallVec<[Value; 3]> =
                     args.iter().map(|&arg| self.cast(arg, self.dtype(arg).widened())).collect();
@@ -183,6 +188,34 @@ impl Code {
                 self.cast(result, dtype)
             }
         }
+    }
+
+    /// The half next to `x`. In `f32`, a step of between a half and one and a half gaps rounds to it.
+    fn next_half(&mut self, dtype: DType, x: Value, toward: Value) -> Value {
+        use {
+            DType::{Bool, F32},
+            Op::*,
+        };
+        let (epsilon, tiniest, largest): (f64, f64, f64) = match dtype {
+            DType::F16 => (f16::EPSILON.into(), f16::MIN_POSITIVE_SUBNORMAL.into(), f16::MAX.into()),
+            _ => (bf16::EPSILON.into(), bf16::MIN_POSITIVE_SUBNORMAL.into(), bf16::MAX.into()),
+        };
+        let [share, tiniest, largest, zero] =
+            [0.625 * epsilon, tiniest, largest, 0.0].map(|value| self.constant(F32, value));
+        let (x, toward) = (self.cast(x, F32), self.cast(toward, F32));
+        let mut apply = |op, dtype, args: &[Value]| self.primitive(op, dtype, args);
+        let (size, gap) = (apply(Abs, F32, &[x]), apply(Sub, F32, &[toward, x]));
+        let step = apply(Mul, F32, &[size, share]);
+        let step = apply(Maximum, F32, &[step, tiniest]);
+        let step = apply(Copysign, F32, &[step, gap]);
+        let (next, is_infinite) = (apply(Add, F32, &[x, step]), apply(IsInfinite, Bool, &[x]));
+        let next = apply(Select, F32, &[is_infinite, largest, next]);
+        let (signed, is_zero) = (apply(Copysign, F32, &[next, x]), apply(Equal, Bool, &[x, zero]));
+        let next = apply(Select, F32, &[is_zero, step, signed]);
+        let (is_there, is_nan) = (apply(Equal, Bool, &[x, toward]), apply(IsNan, Bool, &[toward]));
+        let stays = apply(Or, Bool, &[is_there, is_nan]);
+        let next = apply(Select, F32, &[stays, toward, next]);
+        self.cast(next, dtype)
     }
 
     /// Converts between types that are not complex.
@@ -312,6 +345,9 @@ impl Code {
                         self.folds.len() as u16 - 1
                     });
                     self.push(instr.dtype, Kind::Folded { fold, part })
+                }
+                Kind::Gather(access, position) => {
+                    self.push(instr.dtype, Kind::Gather(access, rename(position)))
                 }
                 Kind::Output { call, part } => {
                     let Call { snippet, args } = old.calls[usize::from(call)].clone();

@@ -8,7 +8,7 @@ mod lanes;
 use smallvec::SmallVec;
 
 pub(crate) use code::{Call, Code, Function, Instr, Kind, Snippet, Value};
-pub(crate) use job::{Algorithm, Input, Job, SPARSE_BLOCK};
+pub(crate) use job::{Algorithm, Bounds, Input, Job, MAX_SORTED, Order, SPARSE_BLOCK};
 pub(crate) use lanes::{Fold, MAX_PARTS, Mode, Parts, SHORT_LANE, Split, Timing};
 
 use crate::dtype::DType;
@@ -25,12 +25,14 @@ pub(crate) struct Access {
     pub strides: Strides,
     /// Added for each segment, in a kernel whose lanes are cut.
     pub segment_stride: isize,
+    /// Whether the code gives the position, which may be anywhere in the buffer. The strides are then 0.
+    pub is_gathered: bool,
 }
 
 impl Access {
     #[inline]
     pub fn new(buffer: Option<usize>, dtype: DType, offset: usize, strides: Strides) -> Access {
-        Access { buffer, dtype, offset, strides, segment_stride: 0 }
+        Access { buffer, dtype, offset, strides, segment_stride: 0, is_gathered: false }
     }
 }
 
@@ -158,7 +160,7 @@ impl Kernel {
             self.accesses.len() - 1
         };
         for instr in &mut self.code.instrs {
-            if let Kind::Load(access) = &mut instr.kind {
+            if let Kind::Load(access) | Kind::Gather(access, _) = &mut instr.kind {
                 *access = keep(*access as usize) as u32;
             }
         }

@@ -265,6 +265,10 @@ macro_rules! operation_table {
         Copysign = copysign(x: T, sign: T) -> T [Float: 2.0, -1.0 => "-2.00000"] {
             float: x.copysign(sign), "copysign(x, sign)";
         }
+        /// The next number of this type in the direction of `toward`.
+        NextAfter = nextafter(x: T, toward: T) -> T [Float: 1e7f32, 0.0 => "9999999.00000"] {
+            float: Libm::<T>::nextafter(x, toward), "nextafter(x, toward)";
+        }
         /// `self * factor + term`, rounded once.
         MulAdd = mul_add(x: T, factor: T, term: T) -> T [Float: 2.0, 3.0, 1.0 => "7.00000"] {
             float: x.mul_add(factor, term), "fma(x, factor, term)";
@@ -333,6 +337,11 @@ macro_rules! operation_table {
         }
         /// `ln(1 + self)`, accurate near 0.
         Ln1p = ln_1p(x: T) -> T [Float: 1.0 => "0.69315"] { float: x.ln_1p(), "log1p(x)"; }
+        /// `ln(exp(self) + exp(other))`, without overflow on the way.
+        LogAddExp = logaddexp(x: T, other: T) -> T [Float: 1000.0, 1000.0 => "1000.69315"] {
+            float: if x == other { x + (2.0 as T).ln() } else { x.max(other) + (-(x - other).abs()).exp().ln_1p() },
+                "x == other ? x + LITERAL(0.69314718055994531) : fmax(x, other) + log1p(exp(-fabs(x - other)))";
+        }
         /// The sine, of radians.
         Sin = sin(x: T) -> T [Inexact: 0.5 => "0.47943"] {
             float: math::sin::<T, FMA>(x), "sin(x)", if x.abs() > math::MAX_ANGLE as T => x.sin();

@@ -58,7 +58,9 @@ fn from_start(view: &View) -> Result<View> {
 }
 
 fn device_buffer(view: &View) -> Result<&DeviceBuffer> {
-    Ok(eval::evaluate(&view.node)?.on_opencl().expect("the view is placed on a device"))
+    let buffer = eval::evaluate(&view.node)?;
+    buffer.verify()?;
+    Ok(buffer.on_opencl().expect("the view is placed on a device"))
 }
 
 /// A device that works on your queue. Each queue is a device of its own, and the same queue gives an

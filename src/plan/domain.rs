@@ -66,6 +66,11 @@ impl Domain {
         }) as u32)
     }
 
+    /// The map that stays at position 0.
+    pub fn nowhere(&mut self) -> MapId {
+        self.intern(Map { offset: 0, strides: smallvec![0; self.shape.len()] })
+    }
+
     fn row_rank(&self) -> usize {
         self.shape.len() - self.lane_rank
     }

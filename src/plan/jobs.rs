@@ -49,8 +49,7 @@ impl Plan<'_> {
                 self.block(inputs[inputs.len() - 1]);
             }
         }
-        self.nodes[id].inputs = Some(inputs.iter().map(|&input| input as u16).collect());
-        self.fused.push(id as u16);
+        self.record(id, inputs.iter().map(|&input| input as u16).collect());
         let value = self.kernel.code.job_result(job.dtype);
         self.values.push((id as u16, Domain::FLAT, value));
         self.source = Some(Source { node: id, job, inputs });

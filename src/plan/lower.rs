@@ -59,7 +59,7 @@ impl Plan<'_> {
     }
 
     #[inline]
-    fn access(&mut self, buffer: Option<usize>, dtype: DType, map: MapId) -> usize {
+    pub(super) fn access(&mut self, buffer: Option<usize>, dtype: DType, map: MapId) -> usize {
         self.kernel.accesses.push(Access::new(buffer, dtype, 0, Strides::new()));
         self.access_maps.push(map);
         self.access_maps.len() - 1
@@ -133,10 +133,7 @@ impl Plan<'_> {
         let value = match buffer.filter(|buffer| is_argument && buffer.on_host().is_some()) {
             Some(buffer) => self.kernel.code.scalar(buffer.element(dtype, walk.offset)?),
             None => {
-                let slot = self.inputs.iter().position(|&input| input == id).unwrap_or_else(|| {
-                    self.inputs.push(id);
-                    self.inputs.len() - 1
-                });
+                let slot = self.input_slot(id);
                 let access = self.access(Some(slot), dtype, map);
                 self.kernel.code.push(dtype, Kind::Load(access as u32))
             }
@@ -145,25 +142,47 @@ impl Plan<'_> {
         Ok(value)
     }
 
+    /// The place of a stored node among the kernel's buffers.
+    #[inline]
+    pub(super) fn input_slot(&mut self, id: NodeId) -> usize {
+        self.inputs.iter().position(|&input| input == id).unwrap_or_else(|| {
+            self.inputs.push(id);
+            self.inputs.len() - 1
+        })
+    }
+
     fn fuse(&mut self, id: NodeId, Work { action, operands }: Work, map: MapId) -> Result<Value> {
-        if let Action::Fold(reduction) = &action {
-            let value = self.fold(id, reduction, operands, map)?;
-            self.values.push((id as u16, map, value));
-            return Ok(value);
-        }
-        let Some(args) = self.operands(id, operands, map)? else { return Ok(self.block(id)) };
-        let (dtype, code) = (self.nodes[id].node.dtype, &mut self.kernel.code);
         let value = match action {
-            Action::Copy => args[0],
-            Action::Apply(op) => code.apply(op, dtype, &args),
-            Action::Call(function, result) => code.inline(&function, &args)[result],
-            Action::Snippet(snippet, part) => code.output(Call { snippet, args: args.to_vec() }, part),
-            Action::Fold(_) | Action::Job(_) | Action::Update(_) | Action::Scan(..) => {
-                unreachable!("planned in their own ways")
-            }
+            Action::Fold(reduction) => self.fold(id, &reduction, operands, map)?,
+            Action::Gather => self.gather(id, operands, map)?,
+            _ => match self.operands(id, operands, map)? {
+                Some(args) => self.compute(id, action, &args),
+                None => return Ok(self.block(id)),
+            },
         };
         self.values.push((id as u16, map, value));
         Ok(value)
+    }
+
+    /// Adds the code of an elementwise node.
+    #[inline]
+    pub(super) fn compute(&mut self, id: NodeId, action: Action, args: &[Value]) -> Value {
+        let (dtype, code) = (self.nodes[id].node.dtype, &mut self.kernel.code);
+        match action {
+            Action::Copy => args[0],
+            Action::Apply(op) => code.apply(op, dtype, args),
+            Action::Call(function, result) => code.inline(&function, args)[result],
+            Action::Snippet(snippet, part) => code.output(Call { snippet, args: args.to_vec() }, part),
+            _ => unreachable!("the others are planned in their own ways"),
+        }
+    }
+
+    /// Notes that the kernel does a node's work, from these inputs.
+    #[inline]
+    pub(super) fn record(&mut self, id: NodeId, inputs: SmallVec<[u16; 4]>) {
+        if self.nodes[id].inputs.replace(inputs).is_none() {
+            self.fused.push(id as u16);
+        }
     }
 
     /// The values of a node's operands, unless one of their views cannot be followed from `map`.
@@ -201,9 +220,7 @@ impl Plan<'_> {
                 }
             });
         }
-        if self.nodes[id].inputs.replace(inputs).is_none() {
-            self.fused.push(id as u16);
-        }
+        self.record(id, inputs);
         Ok(Some(args))
     }
 
@@ -233,7 +250,7 @@ impl Plan<'_> {
             let (first, last) = self.domain.layout(map).span();
             node == base as u16 && map != target && first <= high && low <= last
         };
-        if self.values.iter().any(is_hazard) {
+        if self.values.iter().any(is_hazard) || self.gathered.iter().any(|gathered| gathered.0 == base) {
             self.block(self.nodes[id].inputs.as_ref().expect("just set")[1].into());
         }
         Ok((value, target))

@@ -5,6 +5,7 @@
 
 mod domain;
 mod folds;
+mod gather;
 mod holders;
 mod jobs;
 mod lower;
@@ -42,6 +43,8 @@ pub(crate) struct Plan<'a> {
     fused: SmallVec<[u16; 12]>,
     /// The value of each node under each map that reached it.
     values: SmallVec<[(u16, MapId, Value); 12]>,
+    /// The value of each node at each computed position.
+    gathered: Vec<(NodeId, Value, Value)>,
     /// The map of each of the kernel's accesses, whose strides are final only when the domain is.
     access_maps: SmallVec<[MapId; 8]>,
     /// The node of each of the kernel's buffers: first those read, then those stored.
@@ -75,6 +78,7 @@ impl<'a> Plan<'a> {
             nodes: SmallVec::new(),
             fused: SmallVec::new(),
             values: SmallVec::new(),
+            gathered: Vec::new(),
             access_maps: SmallVec::new(),
             inputs: SmallVec::new(),
             outputs: SmallVec::new(),

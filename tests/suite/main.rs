@@ -11,11 +11,14 @@ mod failures;
 mod floats;
 mod formula;
 mod fusion;
+mod gathers;
 mod integers;
 mod layouts;
 mod loops;
 mod model;
 mod npy;
+#[cfg(all(feature = "fft", feature = "npz"))]
+mod numpy;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod opencl_code;
@@ -24,7 +27,10 @@ mod programs;
 mod random;
 mod reductions;
 mod solvers;
+mod sorts;
 mod sparse;
 mod support;
 mod threads;
+#[cfg(feature = "fft")]
+mod transforms;
 mod writes;

@@ -115,17 +115,15 @@ fn events_order_two_queues() {
         unsafe {
             let (mem, gate) = (theirs.buffer(&NINE), cl::create_user_event(&theirs.context).unwrap());
             let x = opencl::array_from_raw::<f32>(&there, mem.as_ptr(), 9).unwrap();
-            (&x + 1.0).eval().unwrap();
+            (&x + 1.0).eval().and_then(|_| there.finish()).unwrap();
             opencl::wait_for_events(&there, &[*gate.as_ptr_ref()]).unwrap();
-            let y = (&x + 1.0).eval().unwrap();
+            let y = (&x + 2.0).eval().unwrap();
             let done = opencl::event(&there).unwrap();
             assert!(!done.is_complete().unwrap());
 
-            opencl::write_to_raw(&on(&here, NdArray::<f32>::zeros(9)), mem.as_ptr()).unwrap();
-            here.finish().unwrap();
             cl::set_user_event_status(&gate, cl::CommandExecutionStatus::Complete).unwrap();
             opencl::wait_for_events(&here, &[*done.as_ptr_ref()]).unwrap();
-            assert_eq!(theirs.read(&opencl::raw_buffer(&y).unwrap()), [1.0; 9]);
+            assert_eq!(theirs.read(&opencl::raw_buffer(&y).unwrap()), NINE.map(|x| x + 2.0));
         }
     }
 }

@@ -70,7 +70,7 @@ fn is_linkable(instr: &Instr) -> bool {
 /// The chains in `instrs`, in order. All but the first operation of each use an earlier one, and none
 /// continues across one of `cuts`. `last_use` gives each value's last reader.
 pub(super) fn find(instrs: &[Instr], last_use: &[u32], cuts: &[usize]) -> Vec<Chain> {
-    let is_operation = |index: &usize| matches!(instrs[*index].kind, Kind::Apply(..));
+    let is_operation = |index: &usize| !instrs[*index].args().is_empty();
     let mut operations = (0..instrs.len()).filter(is_operation).peekable();
     let mut chains = Vec::new();
     while let Some(first) = operations.next() {

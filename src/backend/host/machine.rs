@@ -63,6 +63,8 @@ enum Action {
     /// The caller sets the value.
     Given,
     Load(u32),
+    /// With whether the positions have 64 bits.
+    Gather(u32, Value, bool),
     Apply(Loop, [Value; 3]),
 }
 
@@ -96,9 +98,7 @@ impl Program {
         let instrs = &code.instrs[..];
         let mut last_use: SmallVec<[u32; 16]> = smallvec![0; instrs.len()];
         for (index, instr) in instrs.iter().enumerate() {
-            if let Kind::Apply(_, args) = instr.kind {
-                args.iter().for_each(|arg| last_use[arg.index()] = index as u32);
-            }
+            instr.args().iter().for_each(|arg| last_use[arg.index()] = index as u32);
         }
         results.for_each(|result| last_use[result.index()] = u32::MAX);
 
@@ -113,6 +113,9 @@ impl Program {
                 Kind::Constant(bits) => Action::Fill(bits),
                 Kind::Parameter(_) | Kind::Folded { .. } => Action::Given,
                 Kind::Output { .. } => unreachable!("OpenCL C never runs on the host"),
+                Kind::Gather(access, position) => {
+                    Action::Gather(access, position, code.dtype(position).size() == 8)
+                }
                 Kind::Load(access) => Action::Load(access),
                 Kind::Apply(op, args) => {
                     Action::Apply(loops::find(op, instrs[args[0].index()].dtype, instr.dtype), args)
@@ -127,14 +130,13 @@ impl Program {
             program.width = program.width.max(size);
             program.steps.push(Step { action, size: size as u32, place, streams: 0, chain: None });
             // Arguments are released only now, because a loop's output may not overlap them.
-            if let Kind::Apply(_, args) = instr.kind {
-                for arg in args {
-                    let step = &program.steps[arg.index()];
-                    let has_register = matches!(step.action, Action::Load(_) | Action::Apply(..));
-                    if has_register && last_use[arg.index()] == index as u32 {
-                        last_use[arg.index()] = u32::MAX;
-                        released.push(step.place);
-                    }
+            for arg in instr.args() {
+                let step = &program.steps[arg.index()];
+                if !matches!(step.action, Action::Fill(_) | Action::Given)
+                    && last_use[arg.index()] == index as u32
+                {
+                    last_use[arg.index()] = u32::MAX;
+                    released.push(step.place);
                 }
             }
             // A chain is one loop, too.
@@ -175,7 +177,7 @@ impl Program {
 
     /// Whether it keeps no temporaries, so that longer blocks only save overhead.
     pub fn is_one_chain(&self) -> bool {
-        let is_loop = |step: &Step| matches!(step.action, Action::Apply(..));
+        let is_loop = |step: &Step| matches!(step.action, Action::Apply(..) | Action::Gather(..));
         matches!(&self.chains[..], [Chain { steps, .. }]
             if !self.steps[..steps.start].iter().chain(&self.steps[steps.end..]).any(is_loop))
     }
@@ -294,6 +296,13 @@ impl<'a> Machine<'a> {
                     (Action::Fill(_) | Action::Given, _) => {}
                     (Action::Load(access), _) => {
                         self.load(index, &walks[access as usize], &range, direct(index + 1))
+                    }
+                    (Action::Gather(access, position, is_wide), _) => {
+                        let (walk, positions) = (&walks[access as usize], self.get(position));
+                        let to =
+                            direct(index + 1).filter(|_| positions.step > 0).unwrap_or(self.homes[index]);
+                        self.sources[index] =
+                            moves::pick(walk.locate(0).0, walk.size(), positions, is_wide, range.len(), to);
                     }
                     (Action::Apply(_, args), Some(chain))
                         if args.iter().any(|&arg| self.get(arg).step > 0) =>

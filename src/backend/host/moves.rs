@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::loops::{CHUNK, Inputs, Loop, Stream};
+use super::loops::{CHUNK, Inputs, Loop, Source, Stream};
 use super::simd::{Output, Routine, compiled};
 
 /// Rows of elements in memory; strides count elements.
@@ -191,6 +191,57 @@ impl<E: Copy> Routine for Reverse<E> {
 pub(super) fn reverse(size: usize) -> Loop {
     by_size!(size, E => compiled::<Reverse<E>>())
 }
+
+struct Pick<E, P>(PhantomData<(E, P)>);
+
+impl<E: Copy, P: Copy + Into<u64>> Routine for Pick<E, P> {
+    type Input = (*const u8, Source);
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, &(start, positions): &Self::Input) {
+        for chunk in 0..output.len() / size_of::<[E; CHUNK]>() {
+            // SAFETY: the caller provides a chunk of positions, all inside the buffer, for each of the output's.
+            unsafe {
+                let (from, to) = (start.cast::<E>(), output.as_mut_ptr().cast::<E>().add(chunk * CHUNK));
+                let positions = positions.start.add(chunk * positions.step).cast::<P>();
+                let at = |k: usize| positions.add(k).read_unaligned().into() as usize;
+                // Rows and rolls give long runs of neighbours.
+                if at(CHUNK - 1) == at(0) + CHUNK - 1
+                    && (0..CHUNK).fold(true, |is_run, k| is_run & (at(k) == at(0) + k))
+                {
+                    to.copy_from_nonoverlapping(from.add(at(0)), CHUNK);
+                } else {
+                    (0..CHUNK).for_each(|k| to.add(k).write_unaligned(from.add(at(k)).read_unaligned()));
+                }
+            }
+        }
+    }
+}
+
+/// Copies the elements of `size` bytes at `len` positions, of 32 bits or if `is_wide` 64, to `to`.
+///
+/// # Safety
+/// The positions, in whole chunks, must lie in the buffer at `start`, and `to` be writable for as many.
+pub(super) unsafe fn pick(
+    start: *const u8,
+    size: usize,
+    positions: Source,
+    is_wide: bool,
+    len: usize,
+    to: *mut u8,
+) -> Source {
+    let (len, step) =
+        if positions.step == 0 { (CHUNK, 0) } else { (len.next_multiple_of(CHUNK), CHUNK * size) };
+    let run = by_size!(size, E => if is_wide { compiled::<Pick<Bytes<E>, u64>>() } else { compiled::<Pick<Bytes<E>, u32>>() });
+    // SAFETY: the caller's promise.
+    unsafe { run(std::slice::from_raw_parts_mut(to.cast(), len * size), &(start, positions)) };
+    Source { start: to, step }
+}
+
+/// An element that need not be aligned, as complex numbers are not to their size.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Bytes<E>(E);
 
 struct Count<E>(PhantomData<E>);
 

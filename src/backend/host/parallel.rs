@@ -70,6 +70,13 @@ pub(crate) fn share(count: usize, worker: Worker<'_>) {
     }
 }
 
+/// The results of `count` tasks, in order.
+pub(crate) fn collect<R: Send>(count: usize, task: &(dyn Fn(usize) -> R + Sync)) -> Vec<R> {
+    let results: Vec<Mutex<Option<R>>> = (0..count).map(|_| Mutex::new(None)).collect();
+    share(count, &|tasks| tasks.for_each(|index| *results[index].lock() = Some(task(index))));
+    results.into_iter().filter_map(Mutex::into_inner).collect()
+}
+
 /// The `index`th of the ranges of `step` that cover `0..len`.
 #[inline]
 pub(crate) fn piece(index: usize, step: usize, len: usize) -> Range<usize> {

@@ -71,6 +71,9 @@ impl Staged {
                     };
                     moved[value.index()] = match kind {
                         Kind::Apply(op, args) => staged.code.push(dtype, Kind::Apply(op, args.map(rename))),
+                        Kind::Gather(access, position) => {
+                            staged.code.push(dtype, Kind::Gather(access, rename(position)))
+                        }
                         Kind::Folded { fold, part } => {
                             let result = staged.code.push(dtype, Kind::Parameter(0));
                             staged.results[usize::from(fold)].push((result, part.into()));

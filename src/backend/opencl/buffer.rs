@@ -105,3 +105,32 @@ impl Drop for DeviceBuffer {
         }
     }
 }
+
+/// What a table is of, for which length, and in which type.
+#[cfg(feature = "fft")]
+pub(super) type TableKey = (&'static str, usize, crate::DType);
+
+#[cfg(feature = "fft")]
+impl Context {
+    /// A buffer with the bytes that `make` gives, which is kept for later calls with the same key.
+    pub(super) fn table(
+        self: &Arc<Self>,
+        key: TableKey,
+        make: impl FnOnce() -> Vec<u8>,
+    ) -> Result<DeviceBuffer> {
+        const MAX_TABLES: usize = 32;
+        if let Some((_, mem, bytes)) = self.tables.lock().iter().find(|table| table.0 == key) {
+            return Ok(DeviceBuffer::shared(self, mem.clone(), *bytes));
+        }
+        let bytes = make();
+        let buffer = DeviceBuffer::allocate(self, bytes.len(), 1)?;
+        // SAFETY: the buffer is new, and as large as the bytes.
+        unsafe { buffer.upload(0, bytes.as_ptr(), bytes.len()) }?;
+        let mut tables = self.tables.lock();
+        if tables.len() == MAX_TABLES {
+            tables.remove(0);
+        }
+        tables.push((key, buffer.share(), bytes.len()));
+        Ok(buffer)
+    }
+}

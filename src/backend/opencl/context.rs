@@ -37,6 +37,9 @@ pub(crate) struct Context {
     pub(super) staging: Mutex<Option<Staging>>,
     pub(super) backlog: Mutex<Backlog>,
     pub(super) programs: program::Owned,
+    /// Constants that kernels read, the most recently made last.
+    #[cfg(feature = "fft")]
+    pub(super) tables: Mutex<Vec<(super::buffer::TableKey, Mem, usize)>>,
     /// Opening takes a GPU driver a good part of a second, so it waits for the first use.
     handles: OnceLock<Result<Handles>>,
 }
@@ -73,6 +76,8 @@ impl Context {
             staging: Mutex::new(None),
             backlog: Mutex::default(),
             programs: program::Owned::default(),
+            #[cfg(feature = "fft")]
+            tables: Mutex::default(),
             handles: OnceLock::new(),
         })
     }
@@ -155,6 +160,8 @@ impl Context {
 
     pub fn release_cached_memory(&self) {
         self.pool.clear();
+        #[cfg(feature = "fft")]
+        self.tables.lock().clear();
         // Released buffers are freed only once the work that uses them is done.
         _ = self.finish();
         *self.staging.lock() = None;

@@ -290,6 +290,11 @@ impl Writer<'_> {
     ) -> Option<String> {
         let instr = &instrs[value.index()];
         match instr.kind {
+            Kind::Gather(access, position) => Some(format!(
+                "b{}[{}]",
+                self.route(access as usize).buffer.expect("it is in memory"),
+                name(position)
+            )),
             Kind::Parameter(_) => Some("results[e]".into()),
             Kind::Scalar(_) => Some(format!("s{}", value.0)),
             Kind::Constant(bits) => Some(from_bits(instr.dtype, &format!("{bits:#x}ul"))),
@@ -359,6 +364,7 @@ impl Writer<'_> {
         for &(name, definition) in &template.definitions {
             match definition {
                 Definition::Number(number) => self.define(name, number),
+                Definition::Bits(bits) => self.define(name, format!("{bits:#x}ul")),
                 Definition::Text(text) => self.define(name, text),
             }
         }
@@ -367,7 +373,7 @@ impl Writer<'_> {
             self.declarations += &fill(EMIT, &slots).trim_end().replace('\n', " \\\n");
             self.declarations += "\n#define EXISTS(e) true\n";
         }
-        Vec::new()
+        vec![("stages", template.stages.iter().map(|[a, b, c]| format!("STAGE({a}, {b}, {c})")).collect())]
     }
 
     fn tile(&mut self, rows: usize, cols: usize) -> Slots {

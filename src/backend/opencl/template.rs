@@ -16,9 +16,17 @@ use crate::kernel::Kernel;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum File {
     Correlate,
+    Compact,
+    Digits,
+    #[cfg(feature = "fft")]
+    Fft,
     Gemm,
     Mma,
     Partials,
+    Radix,
+    Rank,
+    Scatter,
+    Search,
     Sparse,
 }
 
@@ -29,6 +37,14 @@ impl File {
         }
         match self {
             File::Correlate => files!("arithmetic", "correlate"),
+            File::Compact => files!("compact"),
+            File::Digits => files!("order", "digits"),
+            #[cfg(feature = "fft")]
+            File::Fft => files!("fft"),
+            File::Radix => files!("order", "radix"),
+            File::Rank => files!("order", "rank"),
+            File::Scatter => files!("scatter"),
+            File::Search => files!("order", "search"),
             File::Gemm => files!("arithmetic", "gemm"),
             File::Mma => files!("arithmetic", "mma"),
             File::Partials => files!("partials"),
@@ -40,6 +56,7 @@ impl File {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Definition {
     Number(usize),
+    Bits(u64),
     Text(&'static str),
 }
 
@@ -52,6 +69,8 @@ pub(super) struct Template {
     pub buffers: Vec<(&'static str, &'static str, bool)>,
     /// The names of the numbers that are arguments even of a specialised program.
     pub values: Vec<&'static str>,
+    /// The arguments of each `STAGE`, for a file that has stages.
+    pub stages: Vec<[usize; 3]>,
 }
 
 /// Elementwise work on a job's result, which is its `Parameter`. The domain is the result's, in order.
@@ -83,7 +102,13 @@ pub(super) fn sum_type(dtype: DType) -> DType {
 
 impl<'a> Launch<'a> {
     pub fn new(file: File) -> Launch<'a> {
-        let template = Template { file, definitions: Vec::new(), buffers: Vec::new(), values: Vec::new() };
+        let template = Template {
+            file,
+            definitions: Vec::new(),
+            buffers: Vec::new(),
+            values: Vec::new(),
+            stages: Vec::new(),
+        };
         Launch {
             template,
             sizes: SizeList::default(),
@@ -102,6 +127,21 @@ impl<'a> Launch<'a> {
 
     pub fn define_text(mut self, name: &'static str, text: &'static str) -> Self {
         self.template.definitions.push((name, Definition::Text(text)));
+        self
+    }
+
+    pub fn define_type(self, name: &'static str, dtype: DType) -> Self {
+        self.define_text(name, c_type(dtype))
+    }
+
+    pub fn define_bits(mut self, name: &'static str, bits: u64) -> Self {
+        self.template.definitions.push((name, Definition::Bits(bits)));
+        self
+    }
+
+    #[cfg(feature = "fft")]
+    pub fn stages(mut self, stages: Vec<[usize; 3]>) -> Self {
+        self.template.stages = stages;
         self
     }
 
@@ -157,10 +197,24 @@ impl<'a> Launch<'a> {
         self.buffer(name, dtype, buffer, false)
     }
 
+    pub fn output(self, name: &'static str, dtype: DType, buffer: &'a DeviceBuffer) -> Self {
+        self.buffer(name, dtype, buffer, true)
+    }
+
     /// Has `EMIT(position)` pass `results[WIDTH]` to the epilogue, with a `WIDTH` that divides `run`.
     pub fn emitting(self, epilogue: Epilogue<'a>, run: usize) -> Self {
         let width = (1 << run.trailing_zeros()).min(widest_pack(epilogue.kernel));
         Launch { epilogue: Some((epilogue, width)), ..self }
+    }
+
+    /// Queues a work-item for each of `LEN` elements.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    pub unsafe fn run_for_each(self, context: &Arc<Context>, len: usize) -> Result<()> {
+        let group = context.limits.group.min(256);
+        // SAFETY: the caller's promise.
+        unsafe { self.value("LEN", len).run(context, len.div_ceil(group), group) }
     }
 
     /// Queues `groups` groups of `group` work-items.

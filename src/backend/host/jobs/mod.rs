@@ -1,13 +1,17 @@
 //! The host's way to do each [`Job`].
 
 mod correlate;
+#[cfg(feature = "fft")]
+mod fft;
 mod product;
 mod ring;
+mod scatter;
+mod sort;
 mod sparse;
 
 use self::ring::by_ring;
 use super::{COUNTERS, HostBuffer};
-use crate::dtype::DType;
+use crate::dtype::{DType, by_dtype};
 use crate::error::Result;
 use crate::kernel::{Algorithm, Input, Job, Kernel};
 use crate::layout::Layout;
@@ -48,6 +52,28 @@ pub(crate) unsafe fn run(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Resu
         }
         COUNTERS.launches.add(1);
         match job.algorithm {
+            Algorithm::Check(_) => unreachable!("a check runs no kernel"),
+            Algorithm::Scatter { adds } => {
+                let dtype = if job.dtype.is_half() || job.dtype == DType::Bool {
+                    job.dtype.unsigned()
+                } else {
+                    job.dtype
+                };
+                by_dtype!(job.inputs[1].dtype, P => by_ring!(dtype, T => scatter::scatter::<T, P>(job, adds, inputs, output.cast())); [U32 u32, U64 u64])
+            }
+            Algorithm::Compact => {
+                by_dtype!(job.inputs[0].dtype, P => scatter::compact::<P>(job, inputs[0].cast(), output.cast()); [U32 u32, U64 u64])
+            }
+            Algorithm::Sort { indices } => {
+                by_dtype!(job.inputs[0].dtype, K => sort::sort::<K>(job, indices, inputs[0], output); bits)?
+            }
+            Algorithm::Search { right } => {
+                by_dtype!(job.inputs[0].dtype, K => sort::search::<K>(job, right, inputs, output.cast()); bits)
+            }
+            #[cfg(feature = "fft")]
+            Algorithm::Fft { len, inverse } => {
+                by_dtype!(job.dtype.part(), T => fft::run::<T>(job, len, inverse, inputs[0], output); [F32 f32, F64 f64])
+            }
             Algorithm::Product => by_ring!(job.dtype, T => product::run::<T>(job, inputs, output.cast()))?,
             Algorithm::Correlate { before } => {
                 by_ring!(job.dtype, T => correlate::run::<T>(job, before, inputs, output.cast()))

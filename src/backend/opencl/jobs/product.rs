@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::backend::opencl::scalar::{c_type, raw_type};
+use crate::backend::opencl::scalar::raw_type;
 use crate::backend::opencl::template::{Epilogue, File, Launch, sum_type};
 use crate::backend::opencl::{Context, DeviceBuffer, Limits};
 use crate::dtype::DType;
@@ -77,14 +77,13 @@ struct Tiling<'a> {
 
 fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> Tiling<'a> {
     let size = sum_type(dtype).size();
-    let side = |len: usize, most: usize| len.next_power_of_two().clamp(if batch > 1 && limits.is_gpu { 16 } else { 32 }, most);
-    let mut tile = [
-        side(m, if n <= 32 { tune("LONG", 256) } else { tune("TM", 128) }),
-        side(n, if m <= 32 { tune("LONG", 256) } else { tune("TN", 128) }),
-    ];
+    let side = |len: usize, most: usize| {
+        len.next_power_of_two().clamp(if batch > 1 && limits.is_gpu { 16 } else { 32 }, most)
+    };
+    let mut tile = [side(m, 128), side(n, 128)];
     let is_large = limits.is_gpu && batch * m * n >= 1 << 18 && m.min(n) > 16;
     let item = match size {
-        4 if is_large => [tune("IM", 8), tune("IN", 8)],
+        4 if is_large => [8, 8],
         8 if is_large => [8, 4],
         _ => [4, 4],
     };
@@ -103,17 +102,9 @@ fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> 
     // Only generation 9 is known to take more than 48 KiB of local memory.
     let (tile, warp, stages, step, pad) = match (limits.nvidia_generation, dtype) {
         _ if m.min(n) < 64 || k < 32 => return None,
-        (9, DType::F16 | DType::BF16) => (
-            [tune("HM", 128), tune("HN", 256), tune("HK", 64)],
-            [64, tune("HW", 64)],
-            tune("HS", 3),
-            16,
-            8usize,
-        ),
+        (9, DType::F16 | DType::BF16) => ([128, 256, 64], [64, 64], 4, 16, 8usize),
         (8.., DType::F16 | DType::BF16) => ([128, 128, 32], [64, 64], 2, 16, 8),
-        (9, DType::F64) => {
-            ([128, tune("DN", 128), tune("DK", 16)], [tune("DW", 64), 32], tune("DS", 3), tune("DSTEP", 8), 4)
-        }
+        (9, DType::F64) => ([128, 128, 16], [64, 32], 3, 4, 4),
         _ => return None,
     };
     let definitions =
@@ -201,7 +192,7 @@ pub(super) unsafe fn run(
     let adders = limits.group.min(256);
     let team = (1 << (parts / 4).max(1).ilog2()).min(adders.div_ceil(16));
     let add_up = Launch::new(File::Partials)
-        .define_text("ACC", c_type(sums))
+        .define_type("ACC", sums)
         .define("TEAM", team)
         .size("PARTS", parts)
         .size("LEN", len)

@@ -1,0 +1,131 @@
+// One pass of Stockham's Fourier transform over lanes of LEN numbers.
+//
+// A pass does COLUMNS = LEN / SIZE transforms of SIZE in each lane, after earlier passes whose sizes multiply
+// to DONE. Usually there is only one. A team of work-items does one such transform in the same way, in stages
+// of radix R0, R1, .., with butterflies in registers and local memory between stages:
+//
+//   global --> butterflies of R0 --> local --> butterflies of R1 --> .. --> global
+//
+// TEAM        work-items per transform
+// ACROSS      whether neighbouring work-items belong to neighbouring columns, rather than to one team
+// IN, OUT     the lanes' lengths in memory: inputs past IN are zero, and outputs past OUT are dropped
+// REAL_IN, REAL_OUT   whether memory holds only real parts
+// MIRRORED    if not 0, the length of the spectrum of a real signal, of which the input is the first half
+// SWAP_IN, SWAP_OUT   whether the parts are exchanged, which makes the transform its inverse
+// WEIGHS_IN, WEIGHS_OUT  whether numbers are multiplied by a table, as Bluestein's method needs
+// DIVISOR     what the results are divided by
+//
+// For each stage, `roots` has the R roots of unity, and then the factors of its butterflies, as [R - 1][ns].
+
+#define TEAMS (GROUP / TEAM)
+#define PADDED(at) ((at) + (at) / 16)
+#define HELD(at) held[ACROSS ? PADDED(at) * TEAMS + team : team * (PADDED(SIZE - 1) + 1) + PADDED(at)]
+
+C times(C a, C b) {
+    return (C)(fma(a.x, b.x, -a.y * b.y), fma(a.x, b.y, a.y * b.x));
+}
+
+// z turned clockwise by some sixteenths of a circle, up to seven.
+C turned(C z, int sixteenths) {
+    const T near = LITERAL(0.92387953251128675613), far = LITERAL(0.38268343236508977173);
+    if (sixteenths >= 4) z = (C)(z.y, -z.x);
+    if (sixteenths % 4 == 2) return (C)(z.x + z.y, z.y - z.x) * LITERAL(0.70710678118654752440);
+    return sixteenths % 4 == 0 ? z : times(z, sixteenths % 4 == 1 ? (C)(near, -far) : (C)(far, -near));
+}
+
+// Transforms R numbers in place: by halving if R is a power of two, and else by pairing k with R - k.
+#define BUTTERFLY(R, z, first_root) {                                                   \
+    C next[R];                                                                          \
+    if (R % 2 == 0) EACH(level, 4) {                                                    \
+        const int ns = 1 << level;                                                      \
+        if (ns < R) {                                                                   \
+            EACH(j, R / 2) {                                                            \
+                const int k = j % ns;                                                   \
+                const C odd = turned(z[j + R / 2], 8 * k / ns);                         \
+                next[(2 * j - k) % R] = z[j] + odd;                                     \
+                next[(2 * j - k + ns) % R] = z[j] - odd;                                \
+            }                                                                           \
+            EACH(j, R) z[j] = next[j];                                                  \
+        }                                                                               \
+    } else {                                                                            \
+        EACH(k, R / 2 + 1) {                                                            \
+            C even = z[0], odd = 0;                                                     \
+            EACH(j, R / 2) {                                                            \
+                const C root = roots[first_root + (j + 1) * k % R];                     \
+                even = fma(z[j + 1] + z[R - 1 - j], (C)(root.x), even);                 \
+                odd = fma(z[j + 1] - z[R - 1 - j], (C)(root.y), odd);                   \
+            }                                                                           \
+            next[k] = k == 0 ? even : (C)(even.x - odd.y, even.y + odd.x);              \
+            if (k > 0) next[(R - k) % R] = (C)(even.x + odd.y, even.y - odd.x);         \
+        }                                                                               \
+        EACH(j, R) z[j] = next[j];                                                      \
+    }                                                                                   \
+}
+
+#if REAL_IN
+#define INPUT(at) (C)(x[at], 0)
+#else
+#define INPUT(at) x[at]
+#endif
+#if REAL_OUT
+#define OUTPUT(z) (z).x
+#else
+#define OUTPUT(z) (z)
+#endif
+
+// The spectrum of a real signal has no imaginary part at 0 and in the middle.
+#define LOAD(z, row) {                                                                  \
+    const index_t at = column + (row) * COLUMNS, mirror = MIRRORED - at;                \
+    const index_t from = MIRRORED > 0 && mirror < at ? mirror : at;                     \
+    z = INPUT(x_offset + lane * IN + (IN == LEN ? from : min(from, IN - 1)));           \
+    if (IN != LEN && from >= IN) z = 0;                                                 \
+    if (MIRRORED > 0) z.y = at == 0 || mirror == at ? 0 : mirror < at ? -z.y : z.y;     \
+    if (SWAP_IN) z = z.yx;                                                              \
+    if (WEIGHS_IN) z = times(z, weights[at]);                                           \
+    if (DONE > 1) {                                                                     \
+        const T angle = (T)(2 * (row) * phase) / (T)(DONE * SIZE);                      \
+        z = times(z, (C)(cospi(angle), -sinpi(angle)));                                 \
+    }                                                                                   \
+}
+
+#define STORE(z, row) {                                                                 \
+    const index_t at = (column - phase) * SIZE + phase + (row) * DONE;                  \
+    if (WEIGHS_OUT) z = times(z, weights[out_weights + at]);                            \
+    if (SWAP_OUT) z = z.yx;                                                             \
+    if (DIVISOR > 1) z *= 1 / (T)DIVISOR;                                               \
+    if (exists && (OUT == LEN || at < OUT)) out[lane * OUT + at] = OUTPUT(z);           \
+}
+
+// `ns` is the product of the earlier stages' radices.
+#define STAGE(R, ns, first_root) {                                                      \
+    C z[(SIZE / R + TEAM - 1) / TEAM][R];                                               \
+    EACH(b, (SIZE / R + TEAM - 1) / TEAM) {                                             \
+        const uint j = min(member + b * TEAM, (uint)(SIZE / R - 1));                    \
+        EACH(r, R) if (ns == 1) LOAD(z[b][r], j + r * (SIZE / R)) else z[b][r] = HELD(j + r * (SIZE / R)); \
+        if (ns > 1) EACH(r, R - 1) z[b][r + 1] = times(z[b][r + 1], roots[first_root + R + r * (ns) + j % (ns)]); \
+        BUTTERFLY(R, z[b], first_root)                                                  \
+    }                                                                                   \
+    if (ns > 1 && ns * R < SIZE) barrier(CLK_LOCAL_MEM_FENCE);                          \
+    EACH(b, (SIZE / R + TEAM - 1) / TEAM) {                                             \
+        const uint j = member + b * TEAM, first = (j - j % (ns)) * R + j % (ns);        \
+        if (SIZE / R % TEAM == 0 || j < SIZE / R) EACH(r, R) {                          \
+            if (ns * R == SIZE) STORE(z[b][r], first + r * (ns)) else HELD(first + r * (ns)) = z[b][r]; \
+        }                                                                               \
+    }                                                                                   \
+    if (ns * R < SIZE) barrier(CLK_LOCAL_MEM_FENCE);                                    \
+}
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void run(
+    $parameters
+) {
+    $arguments
+    local C held[TEAMS * (PADDED(SIZE - 1) + 1)];
+    const uint item = get_local_id(0), member = ACROSS ? item / TEAMS : item % TEAM, team = ACROSS ? item % TEAMS : item / TEAM;
+    // Teams past the end repeat the last transform, but store nothing.
+    const index_t wanted = (index_t)get_group_id(0) * TEAMS + team, number = min(wanted, transforms - 1);
+    const bool exists = wanted < transforms;
+    const index_t lane = number / COLUMNS, column = number - lane * COLUMNS, phase = column % DONE;
+
+    $stages
+}

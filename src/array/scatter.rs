@@ -1,0 +1,154 @@
+//! Writing to, and keeping, the elements that another array picks.
+
+use super::gather::{by_reach, checked_indices, selected};
+use super::operand::Argument;
+use super::views::reshaped;
+use super::{Element, NdArray, Number, Operand};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::eval::{converted, dense, job};
+use crate::graph::View;
+use crate::kernel::{Algorithm, MAX_SORTED};
+use crate::layout::IntoAxis;
+
+fn scattered(
+    operation: &'static str,
+    base: &View,
+    axis: i128,
+    indices: &NdArray<i64>,
+    values: &Argument<'_>,
+) -> Result<View> {
+    let (axis, shape, values) = (base.layout.axis(operation, axis)?, base.shape(), values.to_view());
+    let values = values.with(
+        values
+            .layout
+            .broadcast(operation, &[&shape[..axis], indices.shape(), &shape[axis + 1..]].concat())?,
+    );
+    if indices.len() > MAX_SORTED {
+        return Err(Error::shape(
+            operation,
+            indices.shape(),
+            format!("it takes at most {MAX_SORTED} indices"),
+        ));
+    }
+    let targets = checked_indices(operation, shape, axis, indices)?.flatten();
+    if values.layout.len() == 0 {
+        return indices.view.node.buffer().and(values.node.buffer()).map(|_| base.clone());
+    }
+    let last = shape[axis] - 1;
+    let targets = by_reach!(last, P => targets.clamp(0, last as i64).cast::<P>().view);
+
+    let adds = operation == "scatter_add";
+    let (dtype, [outer, inner]) =
+        (base.node.dtype, [&shape[..axis], &shape[axis + 1..]].map(|lens| lens.iter().product()));
+    let (working, whole) = (if adds { dtype.widened() } else { dtype }, [outer, shape[axis], inner]);
+    let base = dense(&reshaped(&converted(base, working), &whole));
+    let values = reshaped(&converted(&values, working), &[outer, indices.len(), inner]);
+    let result = job(operation, Algorithm::Scatter { adds }, &[&base, &targets, &values], working, &whole)?;
+    Ok(converted(&reshaped(&result, shape), dtype))
+}
+
+impl<T: Element> NdArray<T> {
+    /// A copy in which the slices that [`select`](Self::select) would take are `values`, which broadcast to
+    /// its shape. Of equal indices, the last one wins. They are checked as in `select`.
+    ///
+    /// # Panics
+    /// If the axis does not exist, the values do not broadcast, or there are 2³² indices or more.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// assert_eq!(array![1, 2, 3].scatter(0, &array![0, -1, 0], array![7, 8, 9]), array![9, 2, 8]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn scatter(&self, axis: impl IntoAxis, indices: &NdArray<i64>, values: impl Operand<T>) -> Self {
+        self.scatter_as("scatter", axis.axis(), indices, &values.argument())
+    }
+
+    #[track_caller]
+    fn scatter_as(
+        &self,
+        operation: &'static str,
+        axis: i128,
+        indices: &NdArray<i64>,
+        values: &Argument<'_>,
+    ) -> Self {
+        let inputs = [&self.view, &indices.view, values.view().unwrap_or(&self.view)];
+        NdArray::or_raise(scattered(operation, &self.view, axis, indices, values), &inputs)
+    }
+
+    /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask over only the first
+    /// axes keeps whole slices. The mask is computed now, to learn the result's length.
+    ///
+    /// # Errors
+    /// If the array's shape does not start with the mask's, or the mask's work fails.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let m = array![[1, -2], [-3, 4]];
+    /// assert_eq!(m.filter(&m.greater(0))?, array![1, 4]);
+    /// assert_eq!(m.filter(&array![false, true])?, array![[-3, 4]]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn filter(&self, mask: &NdArray<bool>) -> Result<Self> {
+        let rest = self
+            .shape()
+            .strip_prefix(mask.shape())
+            .ok_or_else(|| Error::mismatch("filter", self.shape(), mask.shape()))?;
+        let rows = reshaped(&self.view, &[&[mask.len()], rest].concat());
+        selected("filter", &rows, 0, &mask.true_positions()?).map(NdArray::new)
+    }
+
+    /// The indices of the elements that are not zero, in row-major order, as one array for each axis. The
+    /// array is computed now, to learn their number.
+    ///
+    /// # Errors
+    /// If the array has no axes, or its work fails.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// assert_eq!(array![[0, 7], [8, 9]].nonzero()?, [array![0, 1, 1], array![1, 0, 1]]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn nonzero(&self) -> Result<Vec<NdArray<i64>>> {
+        let flat = self.cast::<bool>().true_positions()?;
+        let along = |axis: usize| {
+            &flat / self.shape()[axis + 1..].iter().product::<usize>() as i64 % self.shape()[axis] as i64
+        };
+        match self.ndim() {
+            0 => Err(Error::shape("nonzero", &[], "the array must have an axis")),
+            1 => Ok(vec![flat]),
+            rank => Ok((0..rank).map(along).collect()),
+        }
+    }
+}
+
+impl NdArray<bool> {
+    /// The row-major positions of the true elements.
+    pub(super) fn true_positions(&self) -> Result<NdArray<i64>> {
+        by_reach!(self.len(), P => {
+            let counts = self.flatten().cast::<P>().cumsum(0).to_device(&self.device())?.eval()?;
+            let total = if self.is_empty() { 0 } else { counts.get(self.len() - 1)? as usize };
+            job("nonzero", Algorithm::Compact, &[&counts.view], DType::I64, &[total]).map(NdArray::new)
+        })
+    }
+}
+
+impl<T: Number> NdArray<T> {
+    /// Like [`scatter`](Self::scatter), but adds the values, one after the other in the order of the indices.
+    /// So the result has the same bits on every device. Halves are added up as `f32`.
+    ///
+    /// # Panics
+    /// As `scatter` does.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let histogram = NdArray::zeros(3).scatter_add(0, &array![2, 0, 2], 1);
+    /// assert_eq!(histogram, array![1, 0, 2]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn scatter_add(&self, axis: impl IntoAxis, indices: &NdArray<i64>, values: impl Operand<T>) -> Self {
+        self.scatter_as("scatter_add", axis.axis(), indices, &values.argument())
+    }
+}

@@ -1,0 +1,122 @@
+//! Fourier transforms, by rustfft and realfft, some lanes at a time.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use memoize::memoize;
+use num_complex::Complex;
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
+
+use crate::backend::host::parallel::{self, Shared, piece};
+use crate::dtype::DType;
+use crate::kernel::Job;
+
+/// Elements per task.
+const TASK: usize = 1 << 15;
+
+enum Plan<T> {
+    Complex(Arc<dyn Fft<T>>),
+    FromReal(Arc<dyn RealToComplex<T>>),
+    ToReal(Arc<dyn ComplexToReal<T>>),
+}
+
+impl<T: FftNum> Plan<T> {
+    fn new(len: usize, inverse: bool, is_real: bool) -> Plan<T> {
+        let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
+        match (is_real, inverse) {
+            (false, _) => Plan::Complex(FftPlanner::new().plan_fft(len, direction)),
+            (true, false) => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
+            (true, true) => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
+        }
+    }
+}
+
+/// A planner of its own would keep every plan for ever.
+#[memoize(SharedCache, Capacity: 16)]
+fn plan(dtype: DType, len: usize, inverse: bool, is_real: bool) -> Arc<dyn Any + Send + Sync> {
+    if dtype == DType::F32 {
+        Arc::new(Plan::<f32>::new(len, inverse, is_real))
+    } else {
+        Arc::new(Plan::<f64>::new(len, inverse, is_real))
+    }
+}
+
+/// # Safety
+/// As for [`super::run`].
+pub(super) unsafe fn run<T: FftNum + Default>(
+    job: &Job,
+    len: usize,
+    inverse: bool,
+    input: *mut u8,
+    output: *mut u8,
+) {
+    let (from, lanes) = (&job.inputs[0], job.shape[0]);
+    let plan = plan(job.dtype.part(), len, inverse, from.dtype != job.dtype);
+    let plan = plan.downcast_ref::<Plan<T>>().expect("the type is part of the key");
+    let (input, output) =
+        (Shared(input.wrapping_add(from.layout.offset * from.dtype.size())), Shared(output));
+    let (len_in, len_out, per_task) = (from.layout.shape[1], job.shape[1], (TASK / len).max(1));
+    let scale = T::from_f64(1.0 / len as f64).expect("a float");
+
+    parallel::share(lanes.div_ceil(per_task), &|tasks| {
+        let scratch = &mut vec![
+            Complex::default();
+            match plan {
+                Plan::Complex(plan) => plan.get_inplace_scratch_len(),
+                Plan::FromReal(plan) => plan.get_scratch_len(),
+                Plan::ToReal(plan) => plan.get_scratch_len(),
+            }
+        ];
+        // Real transforms use their input as working memory.
+        let (mut reals, mut spectrum) = (Vec::new(), Vec::new());
+        for task in tasks.map(|task| piece(task, per_task, lanes)) {
+            let step = if let Plan::Complex(_) = plan { (4096 / len).max(1) } else { 1 };
+            for lane in task.clone().step_by(step) {
+                let (from, to) = (
+                    input.at(lane * len_in * from.dtype.size()),
+                    output.at(lane * len_out * job.dtype.size()),
+                );
+                // SAFETY: the caller's promise; lanes are apart, and each is initialised before it is borrowed.
+                unsafe {
+                    match plan {
+                        Plan::Complex(plan) => {
+                            let count = step.min(task.end - lane) * len;
+                            to.cast::<Complex<T>>().copy_from_nonoverlapping(from.cast(), count);
+                            let numbers = std::slice::from_raw_parts_mut(to.cast(), count);
+                            plan.process_with_scratch(numbers, scratch);
+                            numbers.iter_mut().filter(|_| inverse).for_each(|z| *z = *z * scale);
+                        }
+                        Plan::FromReal(plan) => {
+                            std::slice::from_raw_parts(from.cast::<T>(), len).clone_into(&mut reals);
+                            let done =
+                                plan.process_with_scratch(&mut reals, zeroed(to.cast(), len_out), scratch);
+                            done.expect("the lengths fit the plan");
+                        }
+                        Plan::ToReal(plan) => {
+                            std::slice::from_raw_parts(from.cast::<Complex<T>>(), len_in)
+                                .clone_into(&mut spectrum);
+                            spectrum.resize(len / 2 + 1, Complex::default());
+                            spectrum.iter_mut().for_each(|z| *z = *z * scale);
+                            spectrum[0].im = T::zero();
+                            spectrum[len / 2 * usize::from(len.is_multiple_of(2))].im = T::zero();
+                            let done =
+                                plan.process_with_scratch(&mut spectrum, zeroed(to.cast(), len), scratch);
+                            done.expect("the spectrum is one of real numbers");
+                        }
+                    }
+                }
+            }
+        }
+    });
+}
+
+/// # Safety
+/// `start` must be writable for `len` numbers, which nothing else uses meanwhile.
+unsafe fn zeroed<'a, T>(start: *mut T, len: usize) -> &'a mut [T] {
+    // SAFETY: the caller's promise.
+    unsafe {
+        start.write_bytes(0, len);
+        std::slice::from_raw_parts_mut(start, len)
+    }
+}

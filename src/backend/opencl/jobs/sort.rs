@@ -1,0 +1,147 @@
+//! Sorts and searches; see `order.cl`, `rank.cl`, `radix.cl` and `search.cl`.
+
+use std::sync::Arc;
+
+use crate::backend::opencl::template::{File, Launch};
+use crate::backend::opencl::{Context, DeviceBuffer};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::kernel::{Job, Order};
+
+/// Up to this length, comparing every pair is quicker than sorting by digits.
+const MAX_RANKED: usize = 96;
+/// Elements per work-item in a tile.
+const ITEMS: usize = 15;
+
+fn ordering<'a>(file: File, dtype: DType) -> Launch<'a> {
+    let Order { sign, infinite } = Order::of(dtype);
+    Launch::new(file)
+        .define_type("T", dtype.unsigned())
+        .define_bits("SIGN", sign)
+        .define_bits("INFINITE", infinite)
+}
+
+/// Dense lanes, and what is wanted of them.
+pub(super) struct Sort<'a> {
+    pub dtype: DType,
+    pub input: (&'a DeviceBuffer, usize),
+    pub shape: [usize; 2],
+    /// How many low bytes of the keys can differ.
+    pub bytes: usize,
+    pub elements: Option<&'a DeviceBuffer>,
+    pub indices: Option<&'a DeviceBuffer>,
+}
+
+impl Sort<'_> {
+    /// # Safety
+    /// The buffers must be apart and hold as many elements as the shape, the indices as `i64`.
+    pub unsafe fn run(&self, context: &Arc<Context>) -> Result<()> {
+        let (limits, [lanes, lane], raw) = (&context.limits, self.shape, self.dtype.unsigned());
+        let len = lanes * lane;
+        if let (..=MAX_RANKED, [Some(out), None] | [None, Some(out)]) = (lane, [self.elements, self.indices])
+        {
+            let launch = ordering(File::Rank, self.dtype)
+                .define("INDICES", self.indices.is_some())
+                .input("x", raw, self.input.0)
+                .output("out", if self.indices.is_some() { DType::I64 } else { raw }, out)
+                .value("x_offset", self.input.1)
+                .divisor("LANE", lane);
+            // SAFETY: the caller's promise.
+            return unsafe { launch.run_for_each(context, len) };
+        }
+
+        let item_bytes = ITEMS * (raw.size() + 2 * usize::from(self.indices.is_some())) + 44;
+        let most = limits
+            .group
+            .min(crate::tune("RG", 256))
+            .min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
+        let (group, is_whole) =
+            (lane.div_ceil(ITEMS).next_power_of_two().max(16).min(most), lane <= most * ITEMS);
+        let strip = lane
+            .div_ceil((crate::tune("RS", 4) * limits.compute_units / lanes).max(1))
+            .next_multiple_of(group * ITEMS);
+        let (strips, passes) = (lane.div_ceil(strip), if is_whole { 1 } else { self.bytes });
+        let counts = DeviceBuffer::allocate(context, if is_whole { 0 } else { lanes * strips * 256 }, 4)?;
+        let sized = |file| {
+            ordering(file, self.dtype)
+                .define("ITEMS", ITEMS)
+                .size("LANE", lane)
+                .size("STRIP", strip)
+                .divisor("STRIPS", strips)
+        };
+
+        let (mut keys, mut indices): (Option<DeviceBuffer>, Option<DeviceBuffer>) = (None, None);
+        for pass in 0..passes {
+            let is_last = pass + 1 == passes;
+            let spare = |is_needed: bool, size| {
+                (is_needed && !is_last).then(|| DeviceBuffer::allocate(context, len, size)).transpose()
+            };
+            let (next_keys, next_indices) = (spare(true, raw.size())?, spare(self.indices.is_some(), 4)?);
+            let (x, offset) = keys.as_ref().map_or(self.input, |keys| (keys, 0));
+            let reading =
+                |file| sized(file).input("x", raw, x).value("x_offset", offset).value("shift", 8 * pass);
+            let (out, out_indices) =
+                (next_keys.as_ref().or(self.elements), next_indices.as_ref().or(self.indices));
+            let mut launch = reading(File::Radix)
+                .input("counts", DType::U32, &counts)
+                .define("WHOLE", is_whole)
+                .define("INDICES", self.indices.is_some())
+                .define("IS_FIRST", indices.is_none())
+                .define("KEEPS_KEYS", out.is_some());
+            launch =
+                indices.iter().fold(launch, |launch, indices| launch.input("indices", DType::U32, indices));
+            launch = out.iter().fold(launch, |launch, out| launch.output("out", raw, out));
+            let index_type = if is_last { DType::I64 } else { DType::U32 };
+            launch =
+                out_indices.iter().fold(launch, |launch, out| launch.output("out_indices", index_type, out));
+            // SAFETY: the caller's promise; the other buffers have just been sized.
+            unsafe {
+                if !is_whole {
+                    let counting = reading(File::Digits).output("counts", DType::U32, &counts);
+                    counting.run(context, lanes * strips, limits.group.min(crate::tune("CG", 512)))?;
+                }
+                launch.run(context, lanes * strips, group)?;
+            }
+            (keys, indices) = (next_keys, next_indices);
+        }
+        Ok(())
+    }
+}
+
+/// # Safety
+/// As for [`super::run`].
+pub(super) unsafe fn sort(
+    context: &Arc<Context>,
+    job: &Job,
+    indices: bool,
+    x: &DeviceBuffer,
+    out: &DeviceBuffer,
+) -> Result<()> {
+    let (dtype, input, shape) =
+        (job.inputs[0].dtype, (x, job.inputs[0].layout.offset), [job.shape[0], job.shape[1]]);
+    let (elements, indices) = if indices { (None, Some(out)) } else { (Some(out), None) };
+    // SAFETY: the caller's promise.
+    unsafe { Sort { dtype, input, shape, bytes: dtype.size(), elements, indices }.run(context) }
+}
+
+/// # Safety
+/// As for [`super::run`].
+pub(super) unsafe fn search(
+    context: &Arc<Context>,
+    job: &Job,
+    right: bool,
+    inputs: &[&DeviceBuffer],
+    out: &DeviceBuffer,
+) -> Result<()> {
+    let (dtype, sorted) = (job.inputs[0].dtype, &job.inputs[0].layout);
+    let launch = ordering(File::Search, dtype)
+        .define("RIGHT", right)
+        .input("x", dtype.unsigned(), inputs[0])
+        .input("values", dtype.unsigned(), inputs[1])
+        .output("out", DType::I64, out)
+        .value("x_offset", sorted.offset)
+        .value("values_offset", job.inputs[1].layout.offset)
+        .value("LANE", sorted.len());
+    // SAFETY: the caller's promise.
+    unsafe { launch.run_for_each(context, job.len()) }
+}

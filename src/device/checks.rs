@@ -1,0 +1,75 @@
+//! Checks of indices that a device makes without the host waiting for them.
+//!
+//! A check is attached to a buffer, and passes on to every buffer computed from that one. Whatever reads
+//! such a buffer looks at the verdict first.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::Buffer;
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::kernel::Bounds;
+
+/// With more open checks than this on one buffer, the host waits for them.
+const MAX_OPEN: usize = 32;
+
+enum State {
+    /// One `u64`: zero, or the bits of an index that is out of range.
+    Open(Buffer, Bounds),
+    Closed(Result<()>),
+}
+
+pub(super) struct Check(Mutex<State>);
+
+impl Check {
+    fn verdict(&self) -> Result<()> {
+        let mut state = self.0.lock();
+        let verdict = match &*state {
+            State::Closed(verdict) => return verdict.clone(),
+            State::Open(status, bounds) => match status.element(DType::U64, 0) {
+                Ok(status) => bounds.judge(status.parts[0]),
+                Err(error @ Error::IndexOutOfRange { .. }) => Err(error),
+                Err(error) => return Err(error),
+            },
+        };
+        *state = State::Closed(verdict.clone());
+        verdict
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Checks(OnceLock<Box<Mutex<Vec<Arc<Check>>>>>);
+
+impl Buffer {
+    pub(super) fn add_check(&self, status: &Buffer, bounds: &Bounds) {
+        let check = Check(Mutex::new(State::Open(status.clone(), bounds.clone())));
+        self.checks().0.get_or_init(Box::default).lock().push(Arc::new(check));
+    }
+
+    /// Takes on the checks of a buffer that it was computed from.
+    #[inline]
+    pub(crate) fn inherit_checks(&self, input: &Buffer) {
+        let Some(theirs) = input.checks().0.get().map(|checks| checks.lock().clone()) else { return };
+        let mut own = self.checks().0.get_or_init(Box::default).lock();
+        for check in theirs {
+            if !own.iter().any(|known| Arc::ptr_eq(known, &check)) {
+                own.push(check);
+            }
+        }
+        if own.len() > MAX_OPEN {
+            *own = own.iter().find(|check| check.verdict().is_err()).cloned().into_iter().collect();
+        }
+    }
+
+    /// Waits for its checks, and gives the first that failed.
+    #[inline]
+    pub(crate) fn verify(&self) -> Result<()> {
+        let Some(checks) = self.checks().0.get() else { return Ok(()) };
+        let open = checks.lock().clone();
+        open.iter().try_for_each(|check| check.verdict())?;
+        checks.lock().clear();
+        Ok(())
+    }
+}

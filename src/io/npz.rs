@@ -1,0 +1,170 @@
+//! Reading and writing .npz archives, which are ZIP files of .npy files.
+
+use std::fmt;
+use std::io::{self, Read, Seek, Write};
+
+use zip::result::ZipError;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::NpyReader;
+use crate::error::{Error, Result};
+use crate::{Element, NdArray};
+
+fn damaged(reason: impl fmt::Display) -> Error {
+    Error::Format { path: None, format: ".npz", reason: reason.to_string() }
+}
+
+fn from_zip(error: ZipError) -> Error {
+    match error {
+        ZipError::Io(cause) => cause.into(),
+        other => damaged(other),
+    }
+}
+
+/// A .npz archive, plain or compressed, as `numpy.savez` and `savez_compressed` write.
+///
+/// ```
+/// use std::io::Cursor;
+/// use ndfuse::array;
+/// use ndfuse::io::{NpzReader, NpzWriter};
+///
+/// let mut writer = NpzWriter::new(Cursor::new(Vec::new()));
+/// writer.add_array("weights", &array![0.5f32, 2.0])?;
+/// writer.add_array("labels", &array![1u8])?;
+///
+/// let mut reader = NpzReader::new(writer.finish()?)?;
+/// assert_eq!(reader.names(), ["weights", "labels"]);
+/// assert_eq!(reader.by_name("weights")?.read::<f32>()?, array![0.5, 2.0]);
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub struct NpzReader<R> {
+    archive: ZipArchive<R>,
+    /// The members' whole names, in the archive's order.
+    members: Vec<String>,
+}
+
+impl<R: Read + Seek> NpzReader<R> {
+    /// Reads the archive's directory. See the [example](NpzReader).
+    ///
+    /// # Errors
+    /// If reading fails, or the data is not a ZIP archive.
+    pub fn new(reader: R) -> Result<Self> {
+        let archive = ZipArchive::new(reader).map_err(from_zip)?;
+        let members = archive
+            .file_names()
+            .map(|name| name.map(String::from).map_err(from_zip))
+            .collect::<Result<_>>()?;
+        Ok(NpzReader { archive, members })
+    }
+
+    /// The arrays' names, without `.npy`, in the order that they were saved. See the [example](NpzReader).
+    pub fn names(&self) -> Vec<String> {
+        // Archivers add folders, and on macOS a second file for each.
+        let arrays =
+            self.members.iter().filter(|name| !name.ends_with('/') && !name.starts_with("__MACOSX/"));
+        arrays.map(|name| name.strip_suffix(".npy").unwrap_or(name).to_owned()).collect()
+    }
+
+    /// The array called `name`, with or without `.npy`, ready to be read. See the [example](NpzReader).
+    ///
+    /// Reading it fails if its checksum is wrong, or it inflates to more than the archive states.
+    ///
+    /// # Errors
+    /// If there is no such array, or its header is damaged or does not match its size.
+    pub fn by_name(&mut self, name: &str) -> Result<NpyReader<impl Read + use<'_, R>>> {
+        let find = |wanted: &str| self.members.iter().position(|member| member == wanted);
+        let Some(index) = find(&format!("{name}.npy")).or_else(|| find(name)) else {
+            return Err(Error::argument(
+                "by_name",
+                format!("there is no array {name:?} among {:?}", self.names()),
+            ));
+        };
+        let file = self.archive.by_index(index).map_err(from_zip)?;
+        let npy = NpyReader::new(Member { left: file.size(), file })?;
+        let bytes = npy.shape().iter().product::<usize>() as u128 * npy.dtype().size() as u128;
+        if bytes != npy.reader.left.into() {
+            let (shape, left) = (npy.shape(), npy.reader.left);
+            return Err(damaged(format!(
+                "{name:?} of shape {shape:?} takes {bytes} bytes, but the archive gives it {left}"
+            )));
+        }
+        Ok(npy)
+    }
+}
+
+/// A member that must end, with the right checksum, where its stated size does.
+struct Member<F> {
+    file: F,
+    left: u64,
+}
+
+impl<F: Read> Read for Member<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = (&mut self.file).take(self.left).read(buffer)?;
+        self.left -= read as u64;
+        if self.left == 0 && self.file.read(&mut [0])? > 0 {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "a .npz member inflates past its stated size",
+            ));
+        }
+        Ok(read)
+    }
+}
+
+/// Writes a .npz archive, which `numpy.load` reads. [`NpzReader`] has an example.
+pub struct NpzWriter<W: Write + Seek> {
+    archive: ZipWriter<W>,
+    method: CompressionMethod,
+}
+
+impl<W: Write + Seek> NpzWriter<W> {
+    /// Starts an archive without compression. See the [example](NpzReader).
+    pub fn new(writer: W) -> Self {
+        NpzWriter { archive: ZipWriter::new(writer), method: CompressionMethod::Stored }
+    }
+
+    /// Like [`new`](Self::new), with compression.
+    pub fn new_compressed(writer: W) -> Self {
+        NpzWriter { archive: ZipWriter::new(writer), method: CompressionMethod::Deflated }
+    }
+
+    /// Adds an array. See the [example](NpzReader).
+    ///
+    /// # Errors
+    /// If the name is taken or the array's work fails, which leave the archive as it was, or if writing fails.
+    pub fn add_array<T: Element>(&mut self, name: &str, array: &NdArray<T>) -> Result<()> {
+        let array = array.to_host()?.eval()?;
+        let options = SimpleFileOptions::default()
+            .compression_method(self.method)
+            .large_file(array.len() * size_of::<T>() >= 1 << 31);
+        self.archive.start_file(format!("{name}.npy"), options).map_err(|error| match error {
+            ZipError::Io(cause) => cause.into(),
+            other => Error::argument("add_array", format!("cannot add {name:?}: {other}")),
+        })?;
+        array.write_npy(&mut self.archive)
+    }
+
+    /// Completes the archive, and gives the writer back. See the [example](NpzReader).
+    ///
+    /// # Errors
+    /// If writing fails.
+    pub fn finish(self) -> Result<W> {
+        let mut writer = self.archive.finish().map_err(from_zip)?;
+        writer.flush()?;
+        Ok(writer)
+    }
+}
+
+impl<R> fmt::Debug for NpzReader<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NpzReader").field(&self.members).finish()
+    }
+}
+
+impl<W: Write + Seek> fmt::Debug for NpzWriter<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NpzWriter").field(&self.method).finish()
+    }
+}
