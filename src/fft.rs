@@ -47,7 +47,7 @@ fn along(
     inverse: bool,
     dtype: DType,
 ) -> Result<View> {
-    along_lanes(view, axis, |rows| {
+    along_lanes(operation, view, axis, |rows| {
         job(operation, Algorithm::Fft { len, inverse }, &[rows], dtype, &[rows.shape()[0], kept])
     })
 }

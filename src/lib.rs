@@ -62,12 +62,17 @@ pub mod prelude {
 }
 
 #[cfg(all(test, feature = "opencl"))]
+extern crate self as ndfuse;
+#[cfg(all(test, feature = "opencl"))]
 mod tests;
 
 /// The examples in the manual are tests too.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/laziness.md")]
 #[doc = include_str!("../docs/custom-kernels.md")]
+#[doc = include_str!("../docs/numpy.md")]
+#[doc = include_str!("../docs/ndarray.md")]
+#[doc = include_str!("../docs/linear-algebra.md")]
 struct Manual;
 
 pub(crate) fn tune(name: &'static str, default: usize) -> usize {

@@ -39,7 +39,11 @@ struct Term<T> {
 pub fn einsum<T: Number>(spec: &str, operands: &[impl Borrow<NdArray<T>>]) -> Result<NdArray<T>> {
     let arrays: Vec<&NdArray<T>> = operands.iter().map(Borrow::borrow).collect();
     let (inputs, output, lens) = parse(spec, &arrays.iter().map(|array| array.shape()).collect::<Vec<_>>())?;
-    checked(|| match T::DTYPE.is_half() && arrays.len() > 2 {
+    // Only a plain product of two operands has no sums on the way, which halves would round.
+    let is_lone = |label: &Label| {
+        !output.contains(label) && inputs.iter().filter(|own| own.contains(label)).count() == 1
+    };
+    checked(|| match T::DTYPE.is_half() && (arrays.len() > 2 || inputs.iter().flatten().any(is_lone)) {
         true => {
             Ok(contract_all::<f32>(arrays.iter().map(|array| array.cast()), &inputs, &output, &lens)?.cast())
         }

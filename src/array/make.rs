@@ -32,7 +32,7 @@ pub(crate) fn on_host(dtype: DType, buffer: HostBuffer, shape: &[usize]) -> View
 }
 
 /// An array whose elements depend on nothing but their position, and so need no memory until stored.
-fn generated(operation: &'static str, dtype: DType, shape: &[usize], work: Work) -> Result<View> {
+pub(super) fn generated(operation: &'static str, dtype: DType, shape: &[usize], work: Work) -> Result<View> {
     Ok(View::whole(defer(dtype, check_shape(operation, shape)?, work), shape))
 }
 

@@ -1,13 +1,15 @@
 //! Random arrays, whose elements are functions of their positions.
 
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
 use super::element::erase;
-use super::expr::Term;
+use super::expr::{Term, trace};
+use super::make::generated;
 use super::{Expr, Float, Integer, NdArray};
 use crate::dtype::DType;
-use crate::error::{Error, Result};
-use crate::graph::View;
+use crate::error::Error;
+use crate::graph::{Action, Operand, Work};
 use crate::layout::IntoShape;
 use crate::op::{Op, random};
 
@@ -108,9 +110,16 @@ impl Rng {
     ) -> NdArray<T> {
         let stream = Stream { number: self.calls, key: self.seed };
         self.calls = self.calls.wrapping_add(1);
-        let view: Result<View> = match problem {
+        let view = match problem {
             Some(reason) => Err(Error::argument(operation, reason)),
-            None => NdArray::from_positions(operation, shape, [None], |[i]| element(stream, i.cast())),
+            None => {
+                // With no cast in between, a compiler sees that neighbours share a block of bits.
+                let function =
+                    trace(&[DType::U64], None, &|terms| vec![element(stream, Expr::new(terms[0])).term()]);
+                let work =
+                    Work::new(Action::Call(Arc::new(function), 0), [Operand::Position(DType::U64, None)]);
+                generated(operation, T::DTYPE, shape, work)
+            }
         };
         NdArray::or_raise(view, &[])
     }

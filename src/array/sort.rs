@@ -8,11 +8,12 @@ use crate::error::{Error, Result};
 use crate::eval::{dense, job};
 use crate::graph::View;
 use crate::kernel::{Algorithm, MAX_SORTED};
-use crate::layout::IntoAxis;
+use crate::layout::{IntoAxis, check_shape};
 use crate::s;
 
 /// Has `work` turn the view's lanes along `axis`, as the dense rows of a matrix, into another such matrix.
 pub(crate) fn along_lanes(
+    operation: &'static str,
     view: &View,
     axis: usize,
     work: impl FnOnce(&View) -> Result<View>,
@@ -21,7 +22,9 @@ pub(crate) fn along_lanes(
     let moved = view.with(view.layout.pick((0..=last).filter(|&other| other != axis).chain([axis])));
     let rows =
         work(&dense(&reshaped(&moved, &[moved.shape()[..last].iter().product(), view.shape()[axis]])))?;
-    let result = reshaped(&rows, &[&moved.shape()[..last], &rows.shape()[1..]].concat());
+    let shape = [&moved.shape()[..last], &rows.shape()[1..]].concat();
+    check_shape(operation, &shape)?;
+    let result = reshaped(&rows, &shape);
     Ok(result.with(result.layout.pick((0..axis).chain([last]).chain(axis..last))))
 }
 
@@ -35,7 +38,9 @@ fn sort(operation: &'static str, view: &View, axis: i128, indices: bool) -> Resu
             format!("a lane may have at most {MAX_SORTED} elements"),
         ));
     }
-    along_lanes(view, axis, |rows| job(operation, Algorithm::Sort { indices }, &[rows], dtype, rows.shape()))
+    along_lanes(operation, view, axis, |rows| {
+        job(operation, Algorithm::Sort { indices }, &[rows], dtype, rows.shape())
+    })
 }
 
 impl<T: Real> NdArray<T> {

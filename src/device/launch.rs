@@ -15,7 +15,7 @@ impl Device {
     /// Every access must stay inside its buffer, and nobody else may be using the outputs.
     #[inline]
     pub(crate) unsafe fn run(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<()> {
-        debug_assert!(kernel.accesses.iter().all(|access| {
+        assert!(kernel.accesses.iter().all(|access| {
             access.buffer.is_none_or(|buffer| {
                 kernel.layout(access).span().1 < buffers[buffer].bytes() / access.dtype.size()
             })

@@ -91,9 +91,13 @@ fn relieve(node: &mut Arc<Node>) {
             break census;
         }
         let Some(group) = next_to_run(node) else { break census };
-        if let Err(error) = evaluate_group(&group, &node.device(), &mut run::Tally::default()) {
-            // Nobody asked for this work, so the error waits for whoever reads it.
-            group.iter().for_each(|node| run::settle(node, Err(error.clone())));
+        let evaluate =
+            |group: &[Arc<Node>]| evaluate_group(group, &node.device(), &mut run::Tally::default());
+        // Nobody asked for this work, so an error waits in the nodes that it belongs to.
+        for member in evaluate(&group).err().iter().flat_map(|_| group.chunks(1)) {
+            if let Err(error) = evaluate(member) {
+                run::settle(&member[0], Err(error));
+            }
         }
     };
     let summary = &mut Arc::get_mut(node).expect("the node is not shared yet").summary;

@@ -73,6 +73,13 @@ pub(super) fn attempt(
         return Ok(Vec::new());
     }
 
+    if device.is_host() {
+        // Generated indices may have been checked on a device that used them first.
+        plan.inputs
+            .iter()
+            .chain(plan.job_inputs())
+            .try_for_each(|&input| stored(plan.node(input)).verify())?;
+    }
     let holders = plan.holders();
     let mut outputs: SmallVec<[Buffer; 2]> = SmallVec::new();
     // Storing a written value makes it let go of the base, which is cheaper than copying the base.
@@ -117,10 +124,8 @@ pub(super) fn attempt(
         }
     }?;
     drop(buffers);
-    if !device.is_host() {
-        for &input in plan.inputs.iter().chain(plan.job_inputs()).chain(&plan.base) {
-            outputs.iter().for_each(|output| output.inherit_checks(stored(plan.node(input))));
-        }
+    for (&id, output) in plan.outputs.iter().zip(&outputs).filter(|_| !device.is_host()) {
+        plan.leaves_under(id).for_each(|input| output.inherit_checks(stored(plan.node(input))));
     }
 
     for id in plan.fused().filter(|&id| holders[id] == Holder::Outsider && !plan.outputs.contains(&id)) {

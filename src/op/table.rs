@@ -386,10 +386,10 @@ macro_rules! operation_table {
             long: random::philox(index, stream, key),
                 "uint a = index >> 1, b = index >> 33, c = stream, d = stream >> 32;
                  EACH(round, 10) {
-                     const T p = (T)a * 0xD2511F53u, q = (T)c * 0xCD9E8D57u;
-                     a = (uint)(q >> 32) ^ b ^ ((uint)key + round * 0x9E3779B9u);
-                     c = (uint)(p >> 32) ^ d ^ ((uint)(key >> 32) + round * 0xBB67AE85u);
-                     b = q; d = p;
+                     const uint p = a, q = c;
+                     a = mul_hi(q, 0xCD9E8D57u) ^ b ^ ((uint)key + round * 0x9E3779B9u);
+                     c = mul_hi(p, 0xD2511F53u) ^ d ^ ((uint)(key >> 32) + round * 0xBB67AE85u);
+                     b = q * 0xCD9E8D57u; d = p * 0xD2511F53u;
                  }
                  return index & 1 ? upsample(d, c) : upsample(b, a);";
         }

@@ -109,7 +109,8 @@ pub unsafe fn array_from_raw<T: Element>(
 /// straight into it, unless that work reads the same buffer. See the [example](self).
 ///
 /// # Safety
-/// `mem` must be null or a live memory object that no other queue uses meanwhile. Arrays that wrap it change.
+/// `mem` must be null or a live memory object that no other queue uses meanwhile. Arrays that wrap it change,
+/// though `a[[i, j]]` goes on reading a copy that it made earlier.
 ///
 /// # Errors
 /// If the array is on the host or its work fails, or the buffer belongs to another context, is too small,

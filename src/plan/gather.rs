@@ -23,7 +23,7 @@ impl Plan<'_> {
         let Operand::Array(source, None) = operands.remove(0) else {
             unreachable!("the source is a whole node")
         };
-        let source = self.meet(source);
+        let (source, is_new) = (self.meet(source), self.nodes[id].inputs.is_none());
         let Some(args) = self.operands(id, operands, map)? else { return Ok(self.block(id)) };
         // Clamped, so that no access strays: not past an array's end, nor for an index that fails its check.
         let (last, code) = (self.nodes[source].node.len as u64 - 1, &mut self.kernel.code);
@@ -34,8 +34,10 @@ impl Plan<'_> {
 
         // Inputs come before their users among the fused nodes.
         self.nodes[id].inputs.as_mut().expect("just fused").push(source as u16);
-        self.fused.retain(|fused| usize::from(*fused) != id);
-        self.fused.push(id as u16);
+        if is_new {
+            self.fused.retain(|fused| usize::from(*fused) != id);
+            self.fused.push(id as u16);
+        }
         Ok(value)
     }
 
@@ -66,7 +68,7 @@ impl Plan<'_> {
         let is_plain = |operand: &Operand| {
             matches!(operand, Operand::Scalar(_) | Operand::Array(_, None) | Operand::Position(_, None))
         };
-        let is_repeated = self.nodes[id].inputs.is_some()
+        let is_repeated = (self.nodes[id].inputs.is_some() && self.repeating == 0)
             || node.computed.load(Relaxed) >= node.len
             || (node.summary.costly && self.domain.len() > 2 * node.len);
         matches!(work.action, Action::Copy | Action::Apply(_) | Action::Call(..))

@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Plan;
+use super::{NodeId, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Holder {
@@ -18,6 +18,21 @@ pub(crate) enum Holder {
 }
 
 impl Plan<'_> {
+    /// The stored nodes that an output is computed from.
+    pub fn leaves_under(&self, output: NodeId) -> impl Iterator<Item = NodeId> {
+        let mut is_under: SmallVec<[bool; 16]> = smallvec![false; self.nodes.len()];
+        is_under[output] = true;
+        for id in self.fused().rev() {
+            let is_wanted = is_under[id];
+            self.nodes[id]
+                .inputs
+                .iter()
+                .flatten()
+                .for_each(|&input| is_under[usize::from(input)] |= is_wanted);
+        }
+        (0..self.nodes.len()).filter(move |&id| is_under[id] && self.nodes[id].inputs.is_none())
+    }
+
     /// Who else holds each of [`Plan::nodes`]. `Nobody` stays true while the outputs are claimed.
     #[inline]
     pub fn holders(&self) -> SmallVec<[Holder; 16]> {

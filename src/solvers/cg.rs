@@ -126,6 +126,10 @@ pub fn cg<T: Float>(
     b: &NdArray<T>,
     options: &CgOptions<T>,
 ) -> Result<Solution<T>> {
+    if size_of::<T>() < 4 {
+        // The sums would overflow a half.
+        return refine(&|x| a.apply(x), &|x: &NdArray<f32>| Ok(a.apply(&x.cast())?.cast()), b, options, 0.0);
+    }
     refine(&|x| a.apply(x), &|x| a.apply(x), b, options, 0.0)
 }
 
@@ -162,6 +166,9 @@ fn apply<T: Float>(map: Map<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
 
 /// The Euclidean norm, whatever the scale.
 fn norm<T: Float>(x: &NdArray<T>) -> Result<f64> {
+    if size_of::<T>() < 4 {
+        return norm(&x.cast::<f32>());
+    }
     let scale = magnitude(x)?;
     Ok(if scale > 0.0 && scale.is_finite() { number(&(x / T::lit(scale)).norm_l2())? * scale } else { scale })
 }

@@ -41,12 +41,9 @@ fn number<T: crate::Float>(array: &crate::NdArray<T>) -> crate::Result<f64> {
     Ok(array.item()?.to_f64().expect("a float fits f64"))
 }
 
-/// A power of two near the largest magnitude in `array`. Dividing by it is exact, and keeps squares in range.
+/// A power of two near the largest magnitude in `array`, or that itself if it is zero or not finite. Dividing
+/// by it is exact, and keeps squares in range.
 fn magnitude<T: crate::Float>(array: &crate::NdArray<T>) -> crate::Result<f64> {
     let largest = if array.is_empty() { 0.0 } else { number(&array.abs().max())? };
-    Ok(if largest.is_finite() {
-        (largest.log2() - 0.5).floor().exp2().max(largest.min(f64::MIN_POSITIVE))
-    } else {
-        largest
-    })
+    Ok(if largest > 0.0 && largest.is_finite() { libm::ldexp(1.0, libm::ilogb(largest)) } else { largest })
 }

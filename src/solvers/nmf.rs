@@ -123,22 +123,44 @@ pub fn nmf<T: Float>(v: &NdArray<T>, rank: usize, options: &NmfOptions<T>) -> Re
     let (&[rows, cols], 1..) = (v.shape(), rank) else {
         return Err(Error::shape("nmf", v.shape(), "it takes a matrix, and a rank of at least 1"));
     };
-    let v = &checked_elements("the matrix", v, [rows, cols])?;
-    let scale = T::lit(magnitude(v)?.max(f64::MIN_POSITIVE)).max(T::min_positive_value());
-    let size = number(&(v / scale).norm_l2())?;
-    let [mut w, mut h] = match &options.initial_factors {
-        Some([w, h]) => [checked_elements("W", w, [rows, rank])?, checked_elements("H", h, [rank, cols])?],
+    let v = checked_elements("the matrix", v, [rows, cols])?;
+    let given = match &options.initial_factors {
+        Some([w, h]) => {
+            Some([checked_elements("W", w, [rows, rank])?, checked_elements("H", h, [rank, cols])?])
+        }
+        None => None,
+    };
+    // The updates overflow and underflow long before the elements do, so halves are widened, and a matrix
+    // far from 1 is scaled by the square of a power of two.
+    let exponent = Some(magnitude(&v)?).filter(|&largest| largest > 0.0).map_or(0, libm::ilogb) / 2;
+    let root = if exponent.abs() > 10 { libm::ldexp(1.0, exponent) } else { 1.0 };
+    checked(|| match size_of::<T>() {
+        8 => factorise::<T, f64>(&v, rank, given, root, options),
+        _ => factorise::<T, f32>(&v, rank, given, root, options),
+    })
+}
+
+/// Works in `U`, on factors divided by `root`.
+fn factorise<T: Float, U: Float>(
+    v: &NdArray<T>,
+    rank: usize,
+    given: Option<[NdArray<T>; 2]>,
+    root: f64,
+    options: &NmfOptions<T>,
+) -> Result<Nmf<T>> {
+    let shrunk = |array: &NdArray<T>| array.cast::<U>() / U::lit(root);
+    let v = &match (v as &dyn std::any::Any).downcast_ref::<NdArray<U>>() {
+        Some(v) if root == 1.0 => v.clone(),
+        _ => (shrunk(v) / U::lit(root)).eval()?,
+    };
+    let size = number(&v.norm_l2())?;
+    let [mut w, mut h] = match given {
+        Some(factors) => factors.each_ref().map(shrunk),
         None => {
             // The product starts with the matrix's mean.
-            let mean = if size > 0.0 {
-                number(&(v / scale).mean())? * number(&NdArray::scalar(scale))?
-            } else {
-                0.0
-            };
-            let (mut rng, high) = (Rng::seed(options.seed), T::lit(2.0 * (mean / rank as f64).sqrt()));
-            checked(|| {
-                Ok::<_, Error>([[rows, rank], [rank, cols]].map(|shape| rng.uniform(shape, T::zero(), high)))
-            })?
+            let mean = if size > 0.0 { number(&v.mean())? } else { 0.0 };
+            let (mut rng, high) = (Rng::seed(options.seed), U::lit(2.0 * (mean / rank as f64).sqrt()));
+            [[v.nrows(), rank], [rank, v.ncols()]].map(|shape| rng.uniform(shape, U::zero(), high))
         }
     };
     (w, h) = (w.to_device(&v.device())?.eval()?, h.to_device(&v.device())?.eval()?);
@@ -152,7 +174,7 @@ pub fn nmf<T: Float>(v: &NdArray<T>, rank: usize, options: &NmfOptions<T>) -> Re
             w = updated.eval()?;
             iterations += 1;
         }
-        let gaps = (v - w.dot(&h)) / scale;
+        let gaps = v - w.dot(&h);
         let distance = number(&gaps.norm_l2())?;
         let relative_error = if distance == 0.0 { 0.0 } else { distance / size };
         options.progress.iter().for_each(|progress| progress(iterations, relative_error));
@@ -168,7 +190,8 @@ pub fn nmf<T: Float>(v: &NdArray<T>, rank: usize, options: &NmfOptions<T>) -> Re
                 continue;
             }
         };
-        return Ok(Nmf { w, h, iterations, relative_error, stop });
+        let [w, h] = [w, h].map(|factor| (factor * U::lit(root)).cast::<T>());
+        return Ok(Nmf { w: w.eval()?, h: h.eval()?, iterations, relative_error, stop });
     }
 }
 

@@ -64,6 +64,7 @@ fn correlation_follows_scipy() {
         (array![1.0], array![-1.0])
     );
     assert_eq!(NdArray::<u8>::zeros((0, 4)).correlate(&NdArray::ones((2, 2)), Mode::Same).shape(), [0, 4]);
+    assert!(x.correlate(&array![1].broadcast(1usize << 58).unwrap(), Mode::Same).eval().is_err());
     for (shape, mask) in [(&[3, 3][..], &[2][..]), (&[3], &[0]), (&[3, 1], &[2, 2]), (&[1; 4], &[1; 4])] {
         assert!(
             checked(|| NdArray::<u8>::ones(shape).correlate(&NdArray::ones(mask), Mode::Valid).eval())

@@ -50,6 +50,8 @@ fn means_what_python_means() {
         value("where(abs(x) > 4, conj(x) * 1j, 0) + 1", Complex::new(3.0f32, 4.0)).unwrap(),
         Complex::new(5.0, 3.0)
     );
+    assert_eq!(value("x + 16777217 % 2 + -7 // -2 + 7 % -4", 0f32).unwrap(), 3.0);
+    assert!(value("re(1j)", true).is_err() && value("abs(1j)", true).is_err());
     assert!(value("x & ~x | True", false).unwrap());
 }
 

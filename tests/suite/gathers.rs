@@ -106,6 +106,25 @@ fn an_index_out_of_range_fails_whatever_is_read() {
 }
 
 #[test]
+fn a_bad_index_fails_only_what_comes_of_it() {
+    for device in devices() {
+        let x = vector(&device, &[1, 2, 3]);
+        let (good, bad) = (&x + 1, x.select(0, &vector(&device, &[0, 1, 99])));
+        _ = ndfuse::eval(&[&good, &bad]);
+        assert!(good.to_vec().is_ok() && bad.to_vec().is_err());
+        let generated = NdArray::ones(2).select(0, &NdArray::range(0, 3, 1));
+        assert!((&generated + x).to_vec().is_err() && generated.to_vec().is_err());
+    }
+}
+
+#[test]
+fn indices_outlive_a_fold_that_is_unrolled_over_them() {
+    let picked = array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]].select(1, &array![2, 0, 1]) * 2.0;
+    assert_eq!(picked.sum_axis(0), array![18.0, 10.0, 14.0]);
+    assert_eq!(picked.row(1), array![12.0, 8.0, 10.0]);
+}
+
+#[test]
 fn scatters_keep_the_order_of_their_indices() {
     let mut rng = fastrand::Rng::with_seed(1);
     for device in devices() {
@@ -159,7 +178,8 @@ fn empty_and_wrong_shapes() {
             && stack(3, &[&m]).is_err()
             && m.filter(&array![true]).is_err()
     );
-    let wrong: [fn(&NdArray<i32>) -> NdArray<i32>; 6] = [
+    type Call = fn(&NdArray<i32>) -> NdArray<i32>;
+    let wrong: [Call; 6] = [
         |m| m.slice(s![..0]).select(0, &array![0]),
         |m| m.take_along_axis(0, &array![0]),
         |m| m.pad(&[(usize::MAX, 1)], 0),

@@ -140,6 +140,8 @@ fn indices_past_32_bits() {
         assert_eq!(x.argmax().item().unwrap(), LEN as i64 - 1);
         assert_eq!(x.slice(s![-(1i64 << 31) - 6..]).argmax().item().unwrap(), 2_147_483_653);
         assert_eq!((x.flip(0) + 1).eval().unwrap().slice(s![..2]), array![2, 1]);
+        assert_eq!(x.select(0, &array![-1, 5, LEN as i64 - 1]), array![1, 0, 1]);
+        assert_eq!(x.roll(0, -2).eval().unwrap().slice(s![-4..]), array![0, 1, 0, 0]);
         assert_eq!(x.cumsum(0).slice(s![-2..]), array![0, 1]);
         assert_eq!(
             x.slice(s![6..])

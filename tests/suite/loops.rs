@@ -117,15 +117,6 @@ fn hundreds_of_buffers_in_one_expression() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_hundred_thousand_launches_leak_nothing() {
-    let resident_pages = || {
-        std::fs::read_to_string("/proc/self/statm")
-            .unwrap()
-            .split(' ')
-            .nth(1)
-            .unwrap()
-            .parse::<i64>()
-            .unwrap()
-    };
     isolated(|| {
         for device in devices() {
             let x = on(&device, array![1.0f32, 2.0]);

@@ -3,14 +3,18 @@
 //! Tests of values run on the host and on every OpenCL device, against references that share no code
 //! with the engine. Tests of counters run in a process of their own.
 
+#[cfg(feature = "npz")]
+mod accuracy;
 mod api;
 mod chains;
 mod complex;
 mod correlate;
+mod extremes;
 mod failures;
 mod floats;
 mod formula;
 mod fusion;
+mod fuzz;
 mod gathers;
 mod integers;
 mod layouts;
@@ -26,6 +30,7 @@ mod products;
 mod programs;
 mod random;
 mod reductions;
+mod soak;
 mod solvers;
 mod sorts;
 mod sparse;

@@ -206,6 +206,8 @@ fn unsuitable_handles_are_refused() {
             assert_says(opencl::write_to_raw(&array![1f32], mem.as_ptr()), "on the host");
             let gate = cl::create_user_event(&other.context).unwrap();
             assert_says(opencl::wait_for_events(&device, &[*gate.as_ptr_ref()]), "another context");
+            // NVIDIA's driver never lets go of a context whose event is open.
+            cl::set_user_event_status(&gate, cl::CommandExecutionStatus::Complete).unwrap();
         }
     }
 }

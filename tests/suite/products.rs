@@ -179,6 +179,11 @@ fn einsum_notation_order_and_errors() {
     assert_eq!(einsum("...ij,...jk", &[&a, &b]).unwrap(), a.dot(&b));
     assert_eq!(einsum("cBa", &[&b]).unwrap(), b.permuted_axes([1, 2, 0]));
     assert_eq!(einsum("i,i", &[array![2], array![1, 2, 3]]).unwrap().item().unwrap(), 12);
+    let thousandth = array![f16::from_f32(1.0 / 1024.0)];
+    assert_eq!(
+        einsum("ij,k->", &[&NdArray::ones((512, 256)), &thousandth]).unwrap().item().unwrap().to_f32(),
+        128.0
+    );
     // From left to right, this would store 10¹² elements.
     let (tall, vector) = (NdArray::<f64>::ones((1_000_000, 2)), NdArray::<f64>::ones(1_000_000));
     assert_eq!(einsum("ij,kj,k->i", &[&tall, &tall, &vector]).unwrap().get(7).unwrap(), 2e6);

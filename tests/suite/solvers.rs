@@ -73,6 +73,9 @@ fn conjugate_gradients_report_what_happened() {
         assert!(distance_from_ones(&(cg(&a, &(&b * scale), &options()).unwrap().x / scale)) < 1e-5);
     }
 
+    let same = |x: &NdArray<ndfuse::f16>| x.clone();
+    assert!(cg(&same, &NdArray::ones(70_000), &CgOptions::default()).unwrap().converged);
+
     let seen = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&seen);
     let short =
@@ -124,6 +127,11 @@ fn factorisation_finds_a_low_rank_matrix_and_stops() {
     }
     assert_eq!(nmf(&v, 1, &options).unwrap().stop, Stop::Stagnation);
     assert_eq!(nmf(&(&v * 0.0), 2, &options).unwrap().relative_error, 0.0);
+    for scale in [1e-32, 1e30] {
+        let found = nmf(&(&v * scale), 3, &options.clone().tolerance(0.01)).unwrap();
+        assert!(((found.w.dot(&found.h) / scale - &v).norm_l2() / v.norm_l2()).item().unwrap() < 0.0101);
+    }
+    assert!(nmf(&NdArray::<f32>::zeros((0, 0)), 1 << 40, &options).is_err());
     for bad in [-1.0, f32::NAN] {
         assert!(nmf(&array![[1.0, bad]], 1, &options).unwrap_err().to_string().contains("at [0, 1]"));
     }

@@ -151,3 +151,7 @@ pub fn laid_out<T: Element>(device: &Device, array: &ArrayD<T>, way: u8) -> NdAr
 pub fn is_quick(device: &Device) -> bool {
     device.is_host() || device.is_gpu()
 }
+
+pub fn resident_pages() -> i64 {
+    std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap()
+}

@@ -13,7 +13,7 @@ use crate::dtype::{DType, Scalar, by_dtype};
 use crate::error::Result;
 use crate::eval::converted;
 use crate::graph::{Action, View};
-use crate::op::Op;
+use crate::op::{Op, math};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Constant {
@@ -57,6 +57,13 @@ impl Constant {
             (Op::Add, Integer(a), Integer(b)) => a.checked_add(b),
             (Op::Sub, Integer(a), Integer(b)) => a.checked_sub(b),
             (Op::Mul, Integer(a), Integer(b)) => a.checked_mul(b),
+            (Op::FloorMod, Integer(a), Integer(b)) => {
+                a.checked_rem_euclid(b).map(|r| if r > 0 && b < 0 { r + b } else { r })
+            }
+            (Op::FloorDiv, Integer(a), Integer(b @ 1..)) => Some(a.div_euclid(b)),
+            (Op::FloorDiv, Integer(a), Integer(b @ ..=-1)) => {
+                a.checked_neg().zip(b.checked_neg()).map(|(a, b)| a.div_euclid(b))
+            }
             (Op::Neg, Integer(a), _) => a.checked_neg(),
             (Op::Powf, Integer(a), Integer(b)) => u32::try_from(b).ok().and_then(|b| a.checked_pow(b)),
             _ => None,
@@ -71,6 +78,8 @@ impl Constant {
             Op::Mul => either(z.re * w.re, z * w),
             Op::Div => either(z.re / w.re, z / w),
             Op::Neg => either(-z.re, -z),
+            Op::FloorDiv if is_real && w.re != 0.0 => Some(Float(math::floor_div(z.re, w.re))),
+            Op::FloorMod if is_real && w.re != 0.0 => Some(Float(math::floor_mod(z.re, w.re))),
             Op::Powf if is_real => Some(Float(z.re.powf(w.re))),
             _ => None,
         })
@@ -79,6 +88,7 @@ impl Constant {
     fn scalar(self, dtype: DType) -> Result<Scalar> {
         let z = self.complex();
         let scalar = match (dtype, self) {
+            (DType::Bool, Constant::Complex(_)) => None,
             (DType::Bool, _) => Some(erase(z != Complex::ZERO)),
             (DType::ComplexF32, _) => Some(erase(Complex::new(z.re as f32, z.im as f32))),
             (DType::ComplexF64, _) => Some(erase(z)),

@@ -19,7 +19,7 @@ use super::discover::text;
 use super::disk_cache::DiskCache;
 use super::indexing::Sizes;
 use super::schedule::{Plan, Recipe};
-use super::snippet::definition;
+use super::snippet::{definition, relocated};
 use super::{Context, render};
 use crate::error::{Error, Result};
 use crate::kernel::{Kernel, Snippet};
@@ -159,6 +159,8 @@ fn expression_hash(context: &Context, kernel: &Kernel) -> u64 {
 
 /// The program for `plan`, and whether it is specialised on the plan's sizes.
 pub(super) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(Arc<Program>, bool)> {
+    #[cfg(test)]
+    crate::tests::faults::step("build a program")?;
     let special = Key::new(context, &plan.recipe, Some(&plan.sizes));
     let expression = expression_hash(context, kernel) ^ FxBuildHasher.hash_one(plan.recipe.template());
     let (slot, specialised) = {
@@ -256,7 +258,7 @@ fn load_or_compile(context: &Context, source: &str) -> Result<cl::Program> {
     let status = on_large_stack(|| link(&program));
     if status != ffi::CL_SUCCESS {
         return Err(failed(match cl::get_program_build_info(&program, device, ProgramBuildInfo::BuildLog) {
-            Ok(ProgramBuildInfoResult::BuildLog(log)) if !log.trim().is_empty() => log,
+            Ok(ProgramBuildInfoResult::BuildLog(log)) if !log.trim().is_empty() => relocated(&log, source),
             _ => format!("error {status}, with an empty log"),
         }));
     }

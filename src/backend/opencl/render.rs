@@ -255,7 +255,8 @@ impl Writer<'_> {
         let name = match (route.packing, self.is_stored(access)) {
             // Seeing the low bits lets the compiler share work between neighbours, as random bits do.
             (Packing::Dense, _) if route.buffer.is_none() => {
-                return format!("EACH(k, WIDTH) a{access}[e + k] = ({first} & -(index_t)WIDTH) | k;");
+                let position = c_type(route.dtype);
+                return format!("EACH(k, WIDTH) a{access}[e + k] = (({position}){first} & -WIDTH) | k;");
             }
             (Packing::Dense, false) => "LOAD_PACK",
             (Packing::Dense, true) => "STORE_PACK",

@@ -45,6 +45,21 @@ pub(super) fn definition(snippet: &Snippet, number: usize) -> String {
     )
 }
 
+/// The log with its lines counted as the source's `#line` directives ask, which NVIDIA's compiler ignores.
+pub(super) fn relocated(log: &str, source: &str) -> String {
+    let place = |message: &str| {
+        let (number, rest) = message.strip_prefix("<kernel>:")?.split_once(':')?;
+        let earlier: Vec<&str> = source.lines().take(number.parse().ok()?).collect();
+        let (line, name) = earlier
+            .iter()
+            .rev()
+            .enumerate()
+            .find_map(|(back, line)| Some((back, line.strip_prefix("#line 1 ")?)))?;
+        Some(format!("{}:{line}:{rest}", name.trim_matches('"')))
+    };
+    log.lines().map(|message| place(message).unwrap_or_else(|| message.to_owned()) + "\n").collect()
+}
+
 fn is_in_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }

@@ -1,9 +1,13 @@
 //! Correlations, a tile at a time, from a copy of the input that has its zeros around it.
 
+use std::sync::OnceLock;
+
 use super::Strided;
 use super::ring::{Ring, combine_rows};
 use crate::backend::host::moves::{self, Rect};
 use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::uninitialised_vec;
+use crate::error::Result;
 use crate::kernel::Job;
 
 /// The columns of a tile, and its elements.
@@ -12,7 +16,12 @@ const TILE: usize = 1 << 16;
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run<T: Ring>(job: &Job, before: [usize; 3], inputs: &[*mut u8], output: *mut T) {
+pub(super) unsafe fn run<T: Ring>(
+    job: &Job,
+    before: [usize; 3],
+    inputs: &[*mut u8],
+    output: *mut T,
+) -> Result<()> {
     let [x, mask] = [0, 1].map(|index| Strided::<T>::new(&job.inputs[index], inputs[index]));
     let (out, output, taps) = (&job.shape, Shared(output), job.inputs[1].layout.len());
     let area = (32 * TILE / taps).clamp(1024, TILE);
@@ -21,15 +30,19 @@ pub(super) unsafe fn run<T: Ring>(job: &Job, before: [usize; 3], inputs: &[*mut 
     let (down, across) = (out[1].div_ceil(tile_rows), out[2].div_ceil(tile_cols));
     let (held_rows, pitch) = (tile_rows + mask.shape[1] - 1, tile_cols + mask.shape[2] - 1);
 
+    let term = |tap: usize| {
+        let (line, col) = (tap / mask.shape[2], tap % mask.shape[2]);
+        let (plane, row) = (line / mask.shape[1], line % mask.shape[1]);
+        // SAFETY: the caller's promise.
+        (unsafe { mask.at([plane, row, col]).read() }, ((plane * held_rows + row) * pitch + col) as isize)
+    };
+    let (mut terms, failure) = (uninitialised_vec(taps)?, OnceLock::new());
+    terms.extend((0..taps).map(term));
+
     parallel::share(out[0] * down * across, &|tasks| {
-        let term = |tap: usize| {
-            let (line, col) = (tap / mask.shape[2], tap % mask.shape[2]);
-            let (plane, row) = (line / mask.shape[1], line % mask.shape[1]);
-            // SAFETY: the caller's promise.
-            (unsafe { mask.at([plane, row, col]).read() }, ((plane * held_rows + row) * pitch + col) as isize)
-        };
-        let terms: Vec<_> = (0..taps).map(term).collect();
-        let mut held = vec![T::default(); mask.shape[0] * held_rows * pitch];
+        let len = mask.shape[0] * held_rows * pitch;
+        let Ok(mut held) = uninitialised_vec(len).map_err(|error| failure.set(error)) else { return };
+        held.resize(len, T::default());
         for tile in tasks {
             let (cols, rows) =
                 (piece(tile % across, tile_cols, out[2]), piece(tile / across % down, tile_rows, out[1]));
@@ -61,4 +74,5 @@ pub(super) unsafe fn run<T: Ring>(job: &Job, before: [usize; 3], inputs: &[*mut 
             }
         }
     });
+    failure.into_inner().map_or(Ok(()), Err)
 }

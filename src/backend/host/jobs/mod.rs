@@ -76,7 +76,7 @@ pub(crate) unsafe fn run(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Resu
             }
             Algorithm::Product => by_ring!(job.dtype, T => product::run::<T>(job, inputs, output.cast()))?,
             Algorithm::Correlate { before } => {
-                by_ring!(job.dtype, T => correlate::run::<T>(job, before, inputs, output.cast()))
+                by_ring!(job.dtype, T => correlate::run::<T>(job, before, inputs, output.cast()))?
             }
             Algorithm::SparseProduct => {
                 by_ring!(job.dtype, T => sparse::run::<T>(job, inputs, output.cast()))

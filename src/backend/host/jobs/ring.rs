@@ -7,7 +7,7 @@ use num_complex::Complex;
 use crate::backend::host::simd::{Output, Routine, compiled};
 use crate::op::math::{Binary, mul_add};
 
-pub(super) trait Ring: Copy + Default + 'static {
+pub(super) trait Ring: Copy + Default + Sync + 'static {
     /// One, if the gemm crate takes this type.
     const GEMM_ONE: Option<Self>;
 

@@ -1,5 +1,9 @@
 //! What lesser devices would do, tested by masking the limits of the real ones.
 
+#[path = "../../examples/selftest/families.rs"]
+mod families;
+pub(crate) mod faults;
+
 use crate::backend::opencl::{Limits, discovered};
 use crate::device::Backend;
 use crate::prelude::*;
@@ -54,4 +58,26 @@ fn a_full_device_gives_an_error_and_keeps_working() {
         assert!(matches!(x.cast::<f32>().eval(), Err(crate::Error::OutOfMemory { .. })));
         assert_eq!((x + 1).get(5).unwrap(), 2);
     }
+}
+
+/// Too slow to build on PoCL. `.ci/run` runs it under Oclgrind, which also reports races and stray accesses.
+#[test]
+#[ignore = "for Oclgrind, or a GPU"]
+fn every_family_within_every_limit() {
+    use rayon::prelude::*;
+    let masks: [fn(&mut Limits); 3] = [
+        |limits| limits.is_gpu = true,
+        |limits| (limits.group, limits.nvidia_generation) = (256, limits.nvidia_generation.min(8)),
+        |limits| {
+            (limits.group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024);
+            (limits.is_gpu, limits.has_f64, limits.nvidia_generation) = (true, false, 0);
+        },
+    ];
+    let devices: Vec<Device> = masks.into_iter().flat_map(masked).collect();
+    assert!(!devices.is_empty());
+    devices.par_iter().enumerate().with_max_len(1).for_each(|(number, device)| {
+        families::FAMILIES.iter().for_each(|family| {
+            assert_eq!(families::compare(family, device), Ok(()), "{} on {number}", family.0)
+        });
+    });
 }

@@ -1,0 +1,77 @@
+//! A small job for each family of kernels. The crate's own tests run them on devices with lesser limits too.
+
+use ndfuse::prelude::*;
+use ndfuse::sparse::CsrMatrix;
+use ndfuse::{Mode, Result, Rng, f16};
+
+/// Whole numbers from -4 to 4, so that sums are exact in any order.
+fn numbers(device: &Device, shape: &[usize]) -> Result<NdArray<f32>> {
+    Rng::seed(1).integers(shape, -4, 5).cast().eval()?.to_device(device)
+}
+
+fn sparse(device: &Device, columns: usize) -> Result<NdArray<f32>> {
+    let entries: Vec<_> =
+        (0..3000).map(|k| (if k < 1500 { 7 } else { k % 300 }, k * 7 % 2000, 1.0)).collect();
+    Ok(CsrMatrix::from_triplets((300, 2000), &entries)?
+        .to_device(device)?
+        .dot(&numbers(device, &[2000, columns])?))
+}
+
+#[cfg(feature = "fft")]
+fn transform(device: &Device, shape: [usize; 2]) -> Result<NdArray<f32>> {
+    Ok(ndfuse::fft::rfft(&numbers(device, &shape)?, 1).abs())
+}
+
+pub type Family = (&'static str, fn(&Device) -> Result<NdArray<f32>>);
+
+#[rustfmt::skip]
+pub const FAMILIES: &[Family] = &[
+    ("small map", |d| Ok((numbers(d, &[7, 11])?.flip(1) / 3.0).exp().abs().sqrt())),
+    ("packed map", |d| Ok(numbers(d, &[130, 256])?.flip(1) * numbers(d, &[256])?)),
+    ("unaligned map", |d| Ok(numbers(d, &[33_001])?.slice(s![1..]) + 1.0)),
+    ("halves and integers", |d| Ok(((numbers(d, &[99])?.cast::<f16>() / f16::PI).cast::<i8>() << 5).cast())),
+    ("doubles", |d| Ok((numbers(d, &[99])?.cast::<f64>() / 3.0).cast())),
+    ("transpose", |d| Ok(numbers(d, &[170, 200])?.t())),
+    ("stencil", |d| numbers(d, &[66, 520]).map(|x| x.slice(s![2..]) - x.slice(s![..-2]))),
+    ("write", |d| numbers(d, &[9, 50]).map(|mut x| (x.slice_mut(s![1..;2, 3..]).fill(7.0), x).1)),
+    ("random", |d| Rng::seed(2).uniform(999, 0.0, 1.0).to_device(d)),
+    ("long sum", |d| Ok(numbers(d, &[70_001])?.sum())),
+    ("column sums", |d| Ok(numbers(d, &[700, 36])?.sum_axis(0))),
+    ("short lanes", |d| Ok(numbers(d, &[301, 7])?.argmax_axis(1).cast())),
+    ("variance", |d| Ok(numbers(d, &[5, 901])?.var_axis(1, 0.0))),
+    ("softmax", |d| Ok(numbers(d, &[5, 333])?.softmax(1))),
+    ("scan", |d| Ok(numbers(d, &[9001])?.cumsum(0))),
+    ("column scans", |d| Ok(numbers(d, &[300, 12])?.cumsum(0))),
+    ("matrix product", |d| Ok(numbers(d, &[37, 21])?.dot(&numbers(d, &[70, 21])?.t()) + 1.0)),
+    ("long product", |d| Ok(numbers(d, &[700, 8])?.t().dot(&numbers(d, &[700, 12])?))),
+    ("product of halves", |d| numbers(d, &[65, 40]).map(|x| x.cast::<f16>().dot(&x.cast::<f16>().t()).cast())),
+    ("convolution", |d| Ok(numbers(d, &[19, 45])?.convolve(&numbers(d, &[8, 3])?, Mode::Full))),
+    ("sparse by vector", |d| sparse(d, 1)),
+    ("sparse by matrix", |d| sparse(d, 3)),
+    ("gather", |d| Ok(numbers(d, &[9, 50])?.select(0, &array![8, -9, 3]).roll(1, 7).pad(&[(1, 2)], 5.0))),
+    ("scatter", |d| numbers(d, &[200]).map(|x| x.scatter_add(0, &x.cast(), &x))),
+    ("filter", |d| numbers(d, &[999]).and_then(|x| x.filter(&x.greater(0.0)))),
+    ("short sorts", |d| Ok(numbers(d, &[30, 17])?.argsort(1).cast())),
+    ("radix sort", |d| Ok(numbers(d, &[4500])?.cast::<i16>().argsort(0).cast())),
+    ("search", |d| numbers(d, &[300]).map(|x| x.sorted(0).searchsorted(&x).cast())),
+    #[cfg(feature = "fft")]
+    ("Fourier transform", |d| transform(d, [3, 480])),
+    #[cfg(feature = "fft")]
+    ("long transform", |d| transform(d, [1, 6144])),
+    #[cfg(feature = "fft")]
+    ("prime transform", |d| transform(d, [2, 37])),
+];
+
+/// Runs a family on `device` and on the host, and says what differs by more than rounding.
+pub fn compare(&(_, job): &Family, device: &Device) -> std::result::Result<(), String> {
+    let run = |device| job(device)?.to_vec();
+    let (got, want) = (
+        run(device).map_err(|error| error.to_string())?,
+        run(&Device::host()).map_err(|error| error.to_string())?,
+    );
+    let tolerance = 2e-6 * want.iter().fold(0f32, |most, x| most.max(x.abs()));
+    match (0..want.len()).find(|&at| !got.get(at).is_some_and(|got| (got - want[at]).abs() <= tolerance)) {
+        Some(at) => Err(format!("element {at} is {:?}, but the host has {}", got.get(at), want[at])),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,88 @@
+//! Inside `checked`, no shape, axis or index panics, however large.
+
+use ndfuse::prelude::*;
+use ndfuse::{Mode, Rng, SliceElem, checked, concatenate, einsum, meshgrid, stack};
+
+use crate::support::*;
+
+type Array = NdArray<f32>;
+
+fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array) -> ndfuse::Result<Array> {
+    let sizes = [0, 1, 1, 2, 2, 3, 5, 1 << 20, 1 << 31, 1 << 32, 1 << 62, isize::MAX as usize, usize::MAX];
+    let indices = [0, 0, 0, 1, 1, -1, -1, 2, -3, 33, 1 << 31, isize::MAX, isize::MIN];
+    let shape: Vec<usize> = (0..[0, 1, 2, 2, 3, 32, 33][rng.usize(..7)])
+        .map(|k| if k < 3 { sizes[rng.usize(..sizes.len())] } else { 1 })
+        .collect();
+    let ([i, j, k], n) =
+        ([(); 3].map(|()| indices[rng.usize(..indices.len())]), sizes[rng.usize(..sizes.len())]);
+    let (slice, mode) = (
+        [SliceElem::from(i..j).step(k), SliceElem::from(j)],
+        [Mode::Same, Mode::Valid, Mode::Full][rng.usize(..3)],
+    );
+    let (slice, picks, mut own) = (&slice[..rng.usize(1..3)], b.cast::<i64>(), a.clone());
+    Ok(match rng.u8(..46) {
+        0..=3 => Array::ones(shape),
+        4 => Rng::seed(0).uniform(shape, 0.0, 1.0),
+        5 => Array::eye(n) + Array::linspace(0.0, 1.0, n),
+        6 => a.reshape(shape)?,
+        7 => a.broadcast(shape)?,
+        8 => a.windows(shape),
+        9 => a.slice(slice),
+        10 => a.flip(i).swapped_axes(j, k),
+        11 => a.permuted_axes([i, j]),
+        12 => a.insert_axis(i),
+        13 => a.index_axis(i, j),
+        14 => a.t().flatten() + a.diag().sum(),
+        15 => a + b,
+        16 => a.sum_axis(i),
+        17 => a.argmax_axis(i).cast() + a.var_axis([i, j], 1.0),
+        18 => a.cumsum(i).softmax(i),
+        19 => (own.slice_mut(slice).assign(b), own).1,
+        20 => a.select(i, &picks),
+        21 => a.take_along_axis(i, &picks),
+        22 => a.scatter_add(i, &picks, 1.0),
+        23 => a.pad(&[(n, shape.len())], 0.0),
+        24 => a.roll(i, j),
+        25 => a.repeat(i, n),
+        26 => a.tile(shape),
+        27 => concatenate(i, &[a, b, a])?,
+        28 => stack(i, &[a, a])?,
+        29 => a.sorted(i) + a.argsort(i).cast(),
+        30 => a.searchsorted(b).cast(),
+        31 => a.dot(b),
+        32 => a.correlate(b, mode),
+        33 => a.tensordot(b, i, j),
+        34 => a.vecdot(b),
+        35 => a.outer(b),
+        36 => a.tril(i).triu(j),
+        37 => a.diff(n.min(3), i),
+        38 => a.moveaxis(i, j).squeeze(),
+        39 => Array::from_diag(a),
+        40 => einsum(["...i,...i", "ij,kl", "i...,...j->ij..."][rng.usize(..3)], &[a, b])?,
+        41 => meshgrid(&[a, b, a])?.remove(0),
+        42 => a.isin(b).cast(),
+        #[cfg(feature = "fft")]
+        43 => ndfuse::fft::irfft(&ndfuse::fft::rfft(a, i), j, n),
+        #[cfg(feature = "fft")]
+        44 => ndfuse::fft::fftshift(&ndfuse::fft::fftfreq(n, 1.0), i),
+        _ => a.axis_iter(i).next_back().unwrap_or(own),
+    })
+}
+
+#[test]
+fn no_argument_panics() {
+    for seed in seeds(30_000) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut a, mut b) = (array![[1.0, 0.0], [0.0, 1.0]], array![0.0, 1.0]);
+        let outcome = std::panic::catch_unwind(move || {
+            for _ in 0..4 {
+                // Failed arrays go on being used, as they would be inside one `checked`.
+                let mut next = None;
+                _ = checked(|| call(&mut rng, &a, &b).map(|array| next = Some(array)));
+                (a, b) = (next.unwrap_or(b), a);
+                _ = a.explain();
+            }
+        });
+        assert!(outcome.is_ok(), "seed {seed}");
+    }
+}

@@ -1,0 +1,60 @@
+//! Random whole programs, run fused and unfused on every device and compared with a plain reference.
+//!
+//! A program is a list of seeds, each of which picks a step that suits the variables so far. So any step can
+//! be left out, which is how a failure is shrunk. `NDFUSE_FUZZ=FIRST..END` runs other seeds than the usual.
+
+mod any;
+mod elementwise;
+mod plain;
+mod steps;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ndfuse::Device;
+
+use self::steps::Program;
+use crate::support::*;
+
+/// What goes wrong with the program on `device`, if anything.
+fn fault(seeds: &[u64], device: &Device, fused: bool) -> Option<String> {
+    let program = Program::new(seeds);
+    let outcome =
+        catch_unwind(AssertUnwindSafe(|| program.run(device, fused))).unwrap_or(Err("it panics".into()));
+    outcome.err().map(|fault| format!("{fault}\non {device}, fused: {fused}, in:\n{program}"))
+}
+
+fn shrunk(mut seeds: Vec<u64>, device: &Device, fused: bool) -> String {
+    for index in (0..seeds.len()).rev().cycle().take(2 * seeds.len()) {
+        let shorter: Vec<u64> =
+            (0..seeds.len()).filter(|&other| other != index).map(|other| seeds[other]).collect();
+        if fault(&shorter, device, fused).is_some() {
+            seeds = shorter;
+        }
+    }
+    fault(&seeds, device, fused).unwrap_or("it failed only once".into())
+}
+
+#[test]
+fn random_programs_agree_with_the_reference() {
+    let chosen = std::env::var("NDFUSE_FUZZ").ok().map(|range| {
+        let (first, end) = range.split_once("..").expect("FIRST..END");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    for device in devices() {
+        for seed in chosen.clone().unwrap_or_else(|| seeds(if device.is_host() { 600 } else { 6 })) {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let program: Vec<u64> = (0..rng.usize(2..14)).map(|_| rng.u64(..)).collect();
+            // Each unfused step is a program to build, so devices try that less often.
+            for fused in
+                [true, false].into_iter().take(if device.is_host() || seed % 16 == 15 { 2 } else { 1 })
+            {
+                if fault(&program, &device, fused).is_some() {
+                    panic!("seed {seed}: {}", shrunk(program, &device, fused));
+                }
+            }
+            if chosen.is_some() && seed % 50 == 49 {
+                println!("passed up to seed {seed}");
+            }
+        }
+    }
+}

@@ -1,0 +1,434 @@
+//! The steps of random programs, each written twice: for the reference, and for ndfuse.
+
+use std::fmt;
+
+use fastrand::Rng;
+use ndarray::{ArrayD, ArrayViewD, Axis as Ax, Dimension, Slice};
+use ndfuse::{Complex, DType, Device, Mode, NdArray, SliceElem, broadcast_shapes, concatenate};
+
+use super::any::{Any, DTYPES, with};
+use super::elementwise::{pick, tamed};
+use super::plain::Value::{self, Pair, Whole};
+use super::plain::{Class, Plain, class};
+
+/// Lengths around those of packs, chunks, tiles and work-groups.
+const LENS: [usize; 20] = [0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 16, 17, 31, 64, 65, 100, 256, 300, 1025, 9000];
+const MAX_LEN: usize = 70_000;
+
+/// Makes a variable from one, which it may write to, and another.
+type Action = Box<dyn Fn(Any, Any, &Device) -> Any>;
+
+struct Step {
+    text: String,
+    inputs: [usize; 2],
+    /// Whether the first input is let go, which lets its memory be reused.
+    consumes: bool,
+    action: Action,
+}
+
+#[derive(Default)]
+pub struct Program {
+    steps: Vec<Step>,
+    /// What each step's variable should be, unless it has been let go.
+    expected: Vec<Option<Plain>>,
+}
+
+impl Program {
+    pub fn new(seeds: &[u64]) -> Program {
+        let mut program = Program::default();
+        for rng in &mut seeds.iter().map(|&seed| Rng::with_seed(seed)).collect::<Vec<_>>() {
+            let live: Vec<usize> =
+                (0..program.expected.len()).filter(|&index| program.expected[index].is_some()).collect();
+            let plain = |index: usize| program.expected[index].as_ref().unwrap();
+            let Some(&first) = live.iter().rev().nth([0, 0, 0, 1, 2][rng.usize(..5)]).or(live.last()) else {
+                let shape = random_shape(rng);
+                program.push([0; 2], false, source(rng, shape));
+                continue;
+            };
+            let shape = plain(first).values.shape();
+            let fits = |&&other: &&usize| {
+                broadcast_shapes(shape, plain(other).values.shape())
+                    .is_ok_and(|both| both.iter().product::<usize>() <= MAX_LEN)
+            };
+            let second = *rng.choice(live.iter().filter(fits).collect::<Vec<_>>()).unwrap_or(&first);
+            let made = (0..20)
+                .filter_map(|_| step(rng, plain(first), plain(second)))
+                .find(|made| made.1.values.len() <= MAX_LEN);
+            made.into_iter().for_each(|made| program.push([first, second], rng.bool(), made));
+        }
+        program
+    }
+
+    fn push(&mut self, inputs: [usize; 2], consumes: bool, (text, plain, action): Made) {
+        self.expected.push(Some(plain));
+        self.expected[inputs[0]].take_if(|_| consumes);
+        self.steps.push(Step { text, inputs, consumes, action });
+    }
+
+    pub fn run(&self, device: &Device, fused: bool) -> Result<(), String> {
+        let mut variables: Vec<Option<Any>> = Vec::new();
+        for Step { inputs, consumes, action, .. } in &self.steps {
+            let [a, b] = inputs
+                .map(|index| variables.get(index).cloned().flatten().unwrap_or(NdArray::scalar(0).into()));
+            variables
+                .iter_mut()
+                .skip(inputs[0])
+                .take(usize::from(*consumes))
+                .for_each(|variable| *variable = None);
+            let made = action(a, b, device);
+            variables.push(Some(if fused {
+                made
+            } else {
+                with!(any a = made => a.eval().map_err(|error| error.to_string())?.into())
+            }));
+        }
+        // The newest first, while earlier ones are still pending; each is let go once it has been read.
+        for (number, (variable, plain)) in variables.into_iter().zip(&self.expected).enumerate().rev().take(4)
+        {
+            let (Some(variable), Some(Plain { values, .. })) = (variable, plain) else { continue };
+            let (shape, got) = variable.values().map_err(|error| error.to_string())?;
+            let wrong = got.iter().zip(values).enumerate().find(|(_, (got, want))| !got.is(**want));
+            if shape != values.shape() || wrong.is_some() {
+                return Err(format!(
+                    "v{number} of shape {shape:?}, not {:?}, has (position, (got, want)) {wrong:?}",
+                    values.shape()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps.iter().enumerate().try_for_each(|(number, Step { text, inputs: [a, b], consumes, .. })| {
+            writeln!(
+                f,
+                "v{number} = {text}, with a = v{a}{}, b = v{b}",
+                if *consumes { " (let go)" } else { "" }
+            )
+        })
+    }
+}
+
+type Made = (String, Plain, Action);
+
+fn random_shape(rng: &mut Rng) -> Vec<usize> {
+    let shape =
+        |rng: &mut Rng| (0..rng.usize(..5)).map(|_| LENS[rng.usize(..LENS.len())]).collect::<Vec<_>>();
+    std::iter::repeat_with(|| shape(rng))
+        .find(|shape| shape.iter().map(|&len| len.max(1)).product::<usize>() <= MAX_LEN)
+        .unwrap()
+}
+
+fn random_dtype(rng: &mut Rng) -> DType {
+    if rng.u8(..3) == 0 { DType::F32 } else { DTYPES[rng.usize(..DTYPES.len())] }
+}
+
+fn random_plain(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Plain {
+    let rare = [f64::NAN, f64::INFINITY, -0.0, 1e-40, 3e9, -65504.0, -1e19];
+    let mut part =
+        || if rng.u16(..200) == 0 { rare[rng.usize(..rare.len())] } else { f64::from(rng.i8(-40..40)) / 8.0 };
+    Plain::new(dtype, ArrayD::from_shape_simple_fn(shape, || Pair(Complex::new(part(), part()))).view())
+}
+
+/// An array stored on the device, one left on the host, or a generated one.
+fn source(rng: &mut Rng, shape: Vec<usize>) -> Made {
+    let (dtype, kind, len) = (random_dtype(rng), rng.u8(..6), shape.iter().product::<usize>());
+    let text = format!("source {kind} of {dtype}, {shape:?}");
+    if kind == 0 {
+        let values = ArrayD::from_shape_vec(&shape[..], (0..len as i128).map(Whole).collect()).unwrap();
+        let range = move |_, _, device: &Device| {
+            Any::from(NdArray::range(0, len as i32, 1).reshape(&shape).unwrap().to_device(device).unwrap())
+                .cast(dtype)
+        };
+        return (text, Plain::new(dtype, values.view()), Box::new(range));
+    }
+    let plain = random_plain(rng, dtype, &shape);
+    let copy = plain.clone();
+    let host = Device::host();
+    (
+        text,
+        plain,
+        Box::new(
+            move |_, _, device| with!(any a = Any::of(&copy) => a.to_device(if kind == 1 { &host } else { device }).unwrap().into()),
+        ),
+    )
+}
+
+/// An array of `shape` whose elements are `element` of their indices.
+fn build(shape: &[usize], mut element: impl FnMut(&mut [usize]) -> Value) -> ArrayD<Value> {
+    ArrayD::from_shape_fn(shape, |mut index| element(index.slice_mut()))
+}
+
+fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
+    let (x, dtype, shape) = (&a.values, a.dtype, a.values.shape().to_vec());
+    let (is_number, is_real) = (dtype != DType::Bool, matches!(class(dtype), Class::Integer | Class::Float));
+    let made = |text: String, dtype, values: ArrayViewD<'_, Value>, action: Action| {
+        Some((text, Plain::new(dtype, values), action))
+    };
+    match rng.u8(..12) {
+        0 => {
+            let like = if rng.bool() {
+                shape.iter().map(|&len| if rng.u8(..4) == 0 { 1 } else { len }).collect()
+            } else {
+                random_shape(rng)
+            };
+            return Some(source(rng, like));
+        }
+        1 => {
+            let to = random_dtype(rng);
+            return made(format!("a as {to}"), to, x.view(), Box::new(move |a, _, _| a.cast(to)));
+        }
+        2..=4 => {
+            // Repeats make code of every length.
+            let ((text, meaning), both) =
+                (pick(rng, dtype), broadcast_shapes(&shape, b.values.shape()).ok()?);
+            let times = if rng.u8(..8) == 0 && x.len() < 10_000 { rng.usize(2..40) } else { 1 };
+            let (mut values, others) = (x.broadcast(&both[..])?.to_owned(), b.values.broadcast(&both[..])?);
+            (0..times).for_each(|_| {
+                values.zip_mut_with(&others, |a, b| *a = meaning(*a, b.cast(dtype)).cast(dtype))
+            });
+            let label = format!("{text}, {times} times");
+            let widen = move |a: Any| with!(any a = a => Any::from(a.broadcast(&both).unwrap()));
+            return made(
+                label,
+                dtype,
+                values.view(),
+                Box::new(move |a, b, _| (0..times).fold(widen(a), |a, _| a.formula(&text, &b))),
+            );
+        }
+        _ if shape.is_empty() => {
+            return made(
+                "a[None]".into(),
+                dtype,
+                x.view().insert_axis(Ax(0)),
+                Box::new(|a, _, _| with!(any a = a => a.insert_axis(0).into())),
+            );
+        }
+        _ => {}
+    }
+
+    let (axis, other) = (rng.usize(..shape.len()), rng.usize(..shape.len()));
+    let len = shape[axis];
+    let resized = |len: usize| [&shape[..axis], &[len], &shape[axis + 1..]].concat();
+    let start = if rng.bool() { rng.usize(..=len.min(3)) } else { rng.usize(..=len) };
+    let (end, stride) = (len - rng.usize(..=(len - start).min(2)), [1, 1, -1, 2, -3][rng.usize(..5)]);
+    let (range, mut slice) = (Slice::from(start..end).step_by(stride), vec![SliceElem::from(..); axis]);
+    slice.push(SliceElem::from(start..end).step(stride));
+    let indices: Vec<i64> = if len > 0 {
+        (0..LENS[rng.usize(..17)]).map(|_| rng.i64(0..len as i64)).collect()
+    } else {
+        Vec::new()
+    };
+    let (tame_text, tame) = tamed(dtype);
+    let (tamed, tame_any) = (|| x.mapv(tame), move |a: Any| a.formula(tame_text, &a));
+    let (zero, one) = (Whole(0), Whole(1));
+    let along = |text: &str| format!("{text} along {axis}");
+    macro_rules! engine {
+        ($kind:ident, |$a:ident| $body:expr) => { Box::new(move |a, _, _| with!($kind $a = a => $body.into())) };
+        (tamed, $kind:ident, |$a:ident| $body:expr) => { Box::new(move |a, _, _| with!($kind $a = tame_any(a) => $body.into())) };
+    }
+
+    match rng.u8(..24) {
+        0 | 1 => made(
+            along(&format!("{range:?}")),
+            dtype,
+            x.slice_axis(Ax(axis), range),
+            engine!(any, |a| a.slice(&slice)),
+        ),
+        2 | 3 => {
+            let mut swapped = x.view();
+            swapped.swap_axes(axis, other);
+            made(
+                along(&format!("swap with {other}")),
+                dtype,
+                swapped,
+                engine!(any, |a| a.swapped_axes(axis, other)),
+            )
+        }
+        4 if shape.len() < 5 => {
+            let wider = [&shape[..axis], &[LENS[rng.usize(..15)]], &shape[axis..]].concat();
+            let values = x.view().insert_axis(Ax(axis));
+            let values = values.broadcast(&wider[..]).filter(|values| values.len() <= MAX_LEN)?;
+            made(
+                format!("broadcast to {wider:?}"),
+                dtype,
+                values,
+                engine!(any, |a| a.insert_axis(axis).broadcast(&wider).unwrap()),
+            )
+        }
+        5 => {
+            let factor = (1..=rng.usize(1..70)).rev().find(|&factor| x.len().is_multiple_of(factor))?;
+            let new = if rng.bool() { [factor, x.len() / factor] } else { [x.len() / factor, factor] };
+            made(
+                format!("reshape to {new:?}"),
+                dtype,
+                x.to_shape(&new[..]).ok()?.view(),
+                engine!(any, |a| a.reshape(new).unwrap()),
+            )
+        }
+        6..=8 if is_number => {
+            let axes =
+                if axis == other || rng.bool() { vec![axis] } else { vec![axis.max(other), axis.min(other)] };
+            let sum = |values: ArrayD<Value>, &axis: &usize| {
+                values.fold_axis(Ax(axis), zero, |sum, &x| sum.plus_product(x, one))
+            };
+            let values = axes.iter().fold(tamed(), sum);
+            let kept: Vec<usize> =
+                (0..shape.len()).map(|k| if axes.contains(&k) { 1 } else { shape[k] }).collect();
+            let values = values.to_shape(&kept[..]).ok()?;
+            made(
+                format!("sum over {axes:?}"),
+                dtype,
+                values.view(),
+                engine!(tamed, number, |a| a.sum_axis(&axes).reshape(&kept).unwrap()),
+            )
+        }
+        9 | 10 if is_real && len > 0 => {
+            let best = |lane: ndarray::ArrayView1<'_, Value>| {
+                (0..len).rev().max_by(|&i, &j| lane[i].order(lane[j])).unwrap()
+            };
+            if rng.bool() {
+                return made(
+                    along("argmax"),
+                    DType::I64,
+                    x.map_axis(Ax(axis), |lane| Whole(best(lane) as i128)).view(),
+                    engine!(real, |a| a.argmax_axis(axis)),
+                );
+            }
+            // Adding zero hides which of two equal zeros won.
+            let values =
+                x.map_axis(Ax(axis), |lane| zero.plus_product(lane[best(lane)], one)).insert_axis(Ax(axis));
+            let action =
+                move |a, _, _: &Device| with!(real a = a => Any::from(a.max_axis(axis).insert_axis(axis)));
+            made(
+                along("max"),
+                dtype,
+                values.view(),
+                Box::new(move |a, b: Any, device| action(a, (), device).formula("a + 0", &b)),
+            )
+        }
+        11 | 12 if is_number => {
+            let mut values = tamed();
+            values.accumulate_axis_inplace(Ax(axis), |&before, x| *x = before.plus_product(*x, one));
+            made(along("cumsum"), dtype, values.view(), engine!(tamed, number, |a| a.cumsum(axis)))
+        }
+        13 | 14 => {
+            // The source overlaps the target, unless it is a constant.
+            let (mut values, from) = (x.clone(), Slice::from(0..end - start).step_by(-stride));
+            let (mut source, is_fill) = (slice.clone(), rng.u8(..3) == 0);
+            source[axis] = SliceElem::from(0..end - start).step(-stride);
+            values
+                .slice_axis_mut(Ax(axis), range)
+                .zip_mut_with(&x.slice_axis(Ax(axis), from), |to, &from| {
+                    *to = if is_fill { zero } else { from }
+                });
+            made(
+                along(&format!("write {range:?}, fill: {is_fill}")),
+                dtype,
+                values.view(),
+                Box::new(move |a, b, _| {
+                    drop(b);
+                    with!(any a = a => {
+                        let (value, mut a) = (if is_fill { NdArray::scalar(false).cast() } else { a.slice(&source) }, a);
+                        a.slice_mut(&slice).assign(value);
+                        a.into()
+                    })
+                }),
+            )
+        }
+        15 if indices.len() * (x.len() / len.max(1)) <= MAX_LEN => {
+            let values = x.select(Ax(axis), &indices.iter().map(|&index| index as usize).collect::<Vec<_>>());
+            made(
+                along(&format!("select {}", indices.len())),
+                dtype,
+                values.view(),
+                engine!(any, |a| a.select(axis, &indices.clone().into())),
+            )
+        }
+        16 => {
+            let values =
+                build(&shape, |index| (index[axis] = (index[axis] + len - start) % len, x[&*index]).1);
+            made(
+                along(&format!("roll by {start}")),
+                dtype,
+                values.view(),
+                engine!(any, |a| a.roll(axis, start)),
+            )
+        }
+        17 => {
+            let widths: Vec<_> = (0..shape.len()).map(|k| if k == axis { (2, 1) } else { (0, 0) }).collect();
+            let values = build(&resized(len + 3), |index| {
+                (index[axis] = index[axis].wrapping_sub(2), *x.get(&*index).unwrap_or(&zero)).1
+            });
+            made(along("pad"), dtype, values.view(), engine!(any, |a| a.pad(&widths, Default::default())))
+        }
+        18 => {
+            let values = ndarray::concatenate(Ax(axis), &[x.slice_axis(Ax(axis), range), x.view()]).ok()?;
+            made(
+                along(&format!("concatenate {range:?}")),
+                dtype,
+                values.view(),
+                engine!(any, |a| concatenate(axis, &[a.slice(&slice), a]).unwrap()),
+            )
+        }
+        19 if is_real => {
+            let mut values = x.clone();
+            for mut lane in values.lanes_mut(Ax(axis)) {
+                let mut sorted = lane.to_vec();
+                sorted.sort_by(|a, b| a.order(*b));
+                lane.assign(&ndarray::Array1::from(sorted));
+            }
+            made(along("sorted"), dtype, values.view(), engine!(real, |a| a.sorted(axis)))
+        }
+        20 if is_number => {
+            let mut values = tamed();
+            indices.iter().for_each(|&index| {
+                values.index_axis_mut(Ax(axis), index as usize).mapv_inplace(|x| x.plus_product(one, one))
+            });
+            let add: Action =
+                engine!(tamed, number, |a| a.scatter_add(axis, &indices.clone().into(), NdArray::ones(())));
+            made(along("scatter_add"), dtype, values.view(), add)
+        }
+        21 | 22 if is_number && shape.len() > 1 => {
+            let ([.., rows, inner], last, x) = (&shape[..], shape.len() - 1, tamed()) else { unreachable!() };
+            let square = [&shape[..last], &[*rows]].concat();
+            if square.iter().product::<usize>() * inner.max(&1) > 4 * MAX_LEN {
+                return None;
+            }
+            let values = build(&square, |index| {
+                let (i, j) = (index[last - 1], index[last]);
+                let mut at = |row, k| {
+                    (index[last - 1], index[last]) = (row, k);
+                    x[&*index]
+                };
+                (0..*inner).fold(zero, |sum, k| sum.plus_product(at(i, k), at(j, k)))
+            });
+            made(
+                "a @ a.mT".into(),
+                dtype,
+                values.view(),
+                engine!(tamed, number, |a| a.dot(&a.swapped_axes(-1, -2))),
+            )
+        }
+        23 if is_number && shape.len() <= 3 => {
+            let (x, mask): (_, Vec<usize>) =
+                (tamed(), (0..shape.len()).map(|k| if k == axis { 3 } else { 1 }).collect());
+            let values = build(&shape, |index| {
+                let middle = index[axis];
+                (0..3).fold(zero, |sum, k| {
+                    index[axis] = (middle + k).wrapping_sub(1);
+                    sum.plus_product(*x.get(&*index).unwrap_or(&zero), one)
+                })
+            });
+            made(
+                along("correlate"),
+                dtype,
+                values.view(),
+                engine!(tamed, number, |a| a.correlate(&NdArray::ones(&mask), Mode::Same)),
+            )
+        }
+        _ => None,
+    }
+}
