@@ -96,8 +96,11 @@ void run(
             Four as[ITEM_M / 4], bs[ITEM_N / 4];
             EACH(m, ITEM_M / 4) as[m].all = a_tile[buffer][depth][m * ITEMS_M + item_m].all;
             EACH(n, ITEM_N / 4) bs[n].all = b_tile[buffer][depth][n * ITEMS_N + item_n].all;
-            EACH(m, ITEM_M) EACH(n, ITEM_N)
+            // Going to and fro, each product shares a register with the one before.
+            EACH(n, ITEM_N) EACH(turn, ITEM_M) {
+                const int m = n % 2 ? ITEM_M - 1 - turn : turn;
                 sums[m][n] = add_product(sums[m][n], as[m / 4].each[m % 4], bs[n / 4].each[n % 4]);
+            }
         }
     }
     // Without this, PoCL 3.1 mixes up work-items that took different branches in the last round.

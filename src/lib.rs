@@ -74,7 +74,3 @@ mod tests;
 #[doc = include_str!("../docs/ndarray.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
 struct Manual;
-
-pub(crate) fn tune(name: &'static str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

@@ -31,11 +31,7 @@ pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) ->
     let (indices, template): (&[&str], _) = match recipe.schedule.tiling {
         Tiling::Map { .. } => (&["i"], MAP),
         Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
-        Tiling::Template(ref template) => (
-            &["i"],
-            &*std::env::var(format!("K{:?}", template.file))
-                .map_or(template.file.source(), |path| std::fs::read_to_string(path).unwrap().leak()),
-        ),
+        Tiling::Template(ref template) => (&["i"], template.file.source()),
         Tiling::Lanes(_) => (&["row", "position", "segment"], LANES),
     };
     let mut writer = Writer {

@@ -184,7 +184,7 @@ fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
         (1, 1)
     } else if kernel.accesses.iter().any(|access| access.is_gathered) {
         // A gather waits for its position first, so it takes more of them to keep memory busy.
-        (widest.min(crate::tune("GW", 16)), crate::tune("GP", 2))
+        (widest, 2)
     } else if kernel.accesses.iter().any(|access| is_misaligned(&indices, access, 0, widest)) {
         // Neighbouring work-items then take neighbouring elements, which the hardware joins up.
         (1, widest.clamp(2, 8))

@@ -83,10 +83,7 @@ impl Shape {
                 team = if lane <= SHORT_LANE {
                     1
                 } else {
-                    (lane_packs / packs)
-                        .min(crate::tune("HT", 512))
-                        .max(lane_packs * width / MAX_HELD)
-                        .min(most)
+                    (lane_packs / packs).min(512).max(lane_packs * width / MAX_HELD).min(most)
                 };
                 (packs, group) = (lane_packs / team, group.min(most).max(team));
             }

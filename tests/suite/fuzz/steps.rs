@@ -348,8 +348,10 @@ fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
             )
         }
         16 => {
-            let values =
-                build(&shape, |index| (index[axis] = (index[axis] + len - start) % len, x[&*index]).1);
+            let values = build(&shape, |index| {
+                index[axis] = (index[axis] + len - start) % len;
+                x[&*index]
+            });
             made(
                 along(&format!("roll by {start}")),
                 dtype,
@@ -360,7 +362,8 @@ fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
         17 => {
             let widths: Vec<_> = (0..shape.len()).map(|k| if k == axis { (2, 1) } else { (0, 0) }).collect();
             let values = build(&resized(len + 3), |index| {
-                (index[axis] = index[axis].wrapping_sub(2), *x.get(&*index).unwrap_or(&zero)).1
+                index[axis] = index[axis].wrapping_sub(2);
+                *x.get(&*index).unwrap_or(&zero)
             });
             made(along("pad"), dtype, values.view(), engine!(any, |a| a.pad(&widths, Default::default())))
         }

@@ -6,7 +6,6 @@ use crate::backend::host::HostBuffer;
 use crate::backend::host::parallel::{self, Shared, piece};
 use crate::error::Result;
 use crate::kernel::Job;
-use crate::tune;
 
 /// The multiplications that make a task worth a thread.
 const MIN_TASK: usize = 1 << 20;
@@ -27,7 +26,7 @@ fn block_shape(batch: usize, whole: [usize; 3], is_gemm: bool) -> [usize; 3] {
         let longer = usize::from(block[1] > block[0]);
         let axis = match () {
             _ if count >= TASKS || block.iter().product::<usize>() < 2 * MIN_TASK => return block,
-            _ if block[longer] >= 2 * tune("SIDE", 256) || (count < 4 && block[longer] >= 128) => longer,
+            _ if block[longer] >= 512 || (count < 4 && block[longer] >= 128) => longer,
             _ if block[2] >= 16 * block[longer].max(64) => 2,
             _ => return block,
         };

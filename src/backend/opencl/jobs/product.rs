@@ -9,7 +9,6 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernel::{Job, Kernel};
 use crate::layout::Layout;
-use crate::tune;
 
 /// An operand is worth copying to aligned rows if each of its elements is used this often.
 const MIN_REUSE: usize = 512;
@@ -87,7 +86,7 @@ fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> Til
         8 if is_large => [8, 4],
         _ => [4, 4],
     };
-    let depth = if size == 4 && is_large { tune("DEPTH", 16) } else { 8 };
+    let depth = if size == 4 && is_large { 16 } else { 8 };
     while tile[0] * tile[1] > item[0] * item[1] * limits.group.min(256)
         || 2 * depth * (tile[0] + tile[1] + 8) * size > limits.local_bytes.min(48 << 10)
     {
@@ -148,7 +147,7 @@ pub(super) unsafe fn run(
 
     // With too few tiles to fill the device, groups share K.
     let (down, across) = (m.div_ceil(tile[0]), n.div_ceil(tile[1]));
-    let resident = limits.compute_units * if must_align { 1 } else { (tune("RES", 512) / group).min(8) };
+    let resident = limits.compute_units * if must_align { 1 } else { (512 / group).min(8) };
     let share =
         k.div_ceil((resident / (batch * down * across)).max(1)).max(MIN_SHARE).next_multiple_of(tile[2]);
     let parts = k.div_ceil(share);

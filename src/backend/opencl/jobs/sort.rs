@@ -51,15 +51,11 @@ impl Sort<'_> {
         }
 
         let item_bytes = ITEMS * (raw.size() + 2 * usize::from(self.indices.is_some())) + 44;
-        let most = limits
-            .group
-            .min(crate::tune("RG", 256))
-            .min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
+        let most =
+            limits.group.min(256).min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
         let (group, is_whole) =
             (lane.div_ceil(ITEMS).next_power_of_two().max(16).min(most), lane <= most * ITEMS);
-        let strip = lane
-            .div_ceil((crate::tune("RS", 4) * limits.compute_units / lanes).max(1))
-            .next_multiple_of(group * ITEMS);
+        let strip = lane.div_ceil((2 * limits.compute_units / lanes).max(1)).next_multiple_of(group * ITEMS);
         let (strips, passes) = (lane.div_ceil(strip), if is_whole { 1 } else { self.bytes });
         let counts = DeviceBuffer::allocate(context, if is_whole { 0 } else { lanes * strips * 256 }, 4)?;
         let sized = |file| {
@@ -98,7 +94,7 @@ impl Sort<'_> {
             unsafe {
                 if !is_whole {
                     let counting = reading(File::Digits).output("counts", DType::U32, &counts);
-                    counting.run(context, lanes * strips, limits.group.min(crate::tune("CG", 512)))?;
+                    counting.run(context, lanes * strips, limits.group.min(512))?;
                 }
                 launch.run(context, lanes * strips, group)?;
             }

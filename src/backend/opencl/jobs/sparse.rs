@@ -15,8 +15,7 @@ pub(super) unsafe fn run(
     inputs: &[&DeviceBuffer],
     epilogue: Epilogue<'_>,
 ) -> Result<()> {
-    let (x, group, is_vector) =
-        (&job.inputs[4].layout, context.limits.group.min(crate::tune("SG", 256)), job.shape[1] == 1);
+    let (x, group, is_vector) = (&job.inputs[4].layout, context.limits.group.min(256), job.shape[1] == 1);
     let launch = (["blocks", "starts", "columns", "values", "x"].into_iter().zip(&job.inputs).zip(inputs))
         .fold(Launch::new(File::Sparse), |launch, ((name, input), buffer)| {
             launch.input(name, input.dtype, buffer)
