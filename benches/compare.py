@@ -1,18 +1,22 @@
 """Times the workloads in ndfuse and in its peers, in one run, and prints each ratio beside its target.
 
-    python3 benches/compare.py host             # needs NumPy
+    python3 benches/compare.py host             # needs NumPy and SciPy
     python3 benches/compare.py gpu map flip     # needs CuPy, PyTorch and JAX
+    python3 benches/compare.py gpu programs     # only the whole programs
 """
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import peers
+import programs
 
 Times = dict[str, dict[str, float]]
 
@@ -88,6 +92,33 @@ def time_rust(command: list[str], device: str, names: list[str]) -> Times:
         return times
 
 
+def time_ha_ndarray(binary: str) -> dict[str, float]:
+    lines = subprocess.check_output([binary], text=True).splitlines()
+    return {name: float(seconds) for name, seconds in map(str.split, lines)}
+
+
+def time_program(command: list[str], device: str) -> tuple[float, float, float]:
+    """A program's answer, and its seconds in a new process with empty caches and in one with full ones."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {name: f"{folder}/{name}" for name in ["NDFUSE_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"]}
+        environment = os.environ | caches | {"NDFUSE_DEVICE": device}
+        (answer, cold), (_, warm) = (subprocess.check_output(command, env=environment).split() for _ in range(2))
+        return float(answer), float(cold), float(warm)
+
+
+def compare_programs(command: list[str], device: str) -> None:
+    peer = "cupy" if device == "gpu" else "numpy"
+    print(f"\n| Program | ndfuse, cold, s | {peer}, cold, s | Gain | ndfuse, warm, s | {peer}, warm, s | Gain |")
+    print("|---" * 7 + "|")
+    for name in programs.PROGRAMS:
+        answer, *ours = time_program([*command, "--program", name], device)
+        expected, *theirs = time_program([sys.executable, programs.__file__, name, peer], device)
+        # Each draws its own random inputs.
+        assert math.isclose(answer, expected, rel_tol=0.01), (name, answer, expected)
+        cells = "".join(f" {our:.3g} | {their:.3g} | {their / our:.1f} |" for our, their in zip(ours, theirs))
+        print(f"| `{name}` |{cells}", flush=True)
+
+
 def yardstick(times: Times, name: str, unit: str) -> float:
     if unit == "best":
         return min(seconds for contender, seconds in times[name].items() if contender != "ndfuse")
@@ -96,21 +127,13 @@ def yardstick(times: Times, name: str, unit: str) -> float:
     return times[name][unit] if unit in times[name] else times[unit]["ndfuse"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("device", choices=["gpu", "host"])
-    parser.add_argument("workloads", nargs="*", help="default: all")
-    parser.add_argument("--binary", help="a built benchmark to run instead of `cargo bench`")
-    arguments = parser.parse_intermixed_args()
-    gpu = arguments.device == "gpu"
-    if unknown := set(arguments.workloads) - set(TARGETS):
-        parser.error(f"no such workload: {', '.join(unknown)}")
-    targets = {name: target for name in arguments.workloads or TARGETS if (target := TARGETS[name][not gpu])}
-
+def compare_workloads(command: list[str], device: str, names: list[str], ha_ndarray: str | None) -> None:
+    gpu = device == "gpu"
+    targets = {name: target for name in names if (target := TARGETS[name][not gpu])}
     units = [unit for _, unit in targets.values() if unit in TARGETS]
-    cargo = ["cargo", "bench", "--quiet", "--bench", "workloads", "--"]
-    command = [arguments.binary, "--bench"] if arguments.binary else cargo
-    times = time_rust(command, arguments.device, ["memcpy", *targets, *units])
+    times = time_rust(command, device, ["memcpy", *targets, *units])
+    for name, seconds in time_ha_ndarray(ha_ndarray).items() if ha_ndarray else []:
+        times.setdefault(name, {})["ha-ndarray"] = seconds
     if gpu:
         cold, *warm = time_first_result(command)
         print(f"first result: {cold * 1e3:.3g} ms cold, {statistics.median(warm) * 1e3:.3g} ms warm (target 5)")
@@ -135,6 +158,24 @@ def main() -> None:
         ratio = ours / yardstick(times, name, unit)
         verdict = "yes" if ratio <= limit else "no"
         print(f"| `{name}` | {ours * 1e3:.3g} | {listed} | {ratio:.2f} | {limit} of {unit} | {verdict} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("device", choices=["gpu", "host"])
+    parser.add_argument("workloads", nargs="*", help="default: all, and `programs`")
+    parser.add_argument("--binary", help="a built benchmark to run instead of `cargo bench`")
+    parser.add_argument("--ha-ndarray", help="the program built from benches/ha-ndarray, as one more GPU peer")
+    arguments = parser.parse_intermixed_args()
+    names = arguments.workloads or [*TARGETS, "programs"]
+    if unknown := set(names) - {*TARGETS, "programs"}:
+        parser.error(f"no such workload: {', '.join(unknown)}")
+    cargo = ["cargo", "bench", "--quiet", "--bench", "workloads", "--"]
+    command = [arguments.binary, "--bench"] if arguments.binary else cargo
+    if workloads := [name for name in names if name in TARGETS]:
+        compare_workloads(command, arguments.device, workloads, arguments.ha_ndarray)
+    if "programs" in names:
+        compare_programs(command, arguments.device)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-// Folds and scans. The domain is ROWS lanes of LANE elements, cut into segments of SEGMENT. A team of
-// work-items takes one segment of one row, or if ACROSS of WIDTH neighbouring rows, in rounds:
+// Folds and scans. The domain is ROWS lanes of LANE elements, cut into segments of ROUNDS rounds. A team
+// of work-items takes one segment of one row, or if ACROSS of WIDTH neighbouring rows, in rounds:
 //
 //   along a lane                                      across rows
 //   |member 0|member 1| .. |member 0|member 1| ..     member 0  | team 0 | team 1 | ..
@@ -12,6 +12,9 @@
 // GROUP, TEAM  work-items per group and per team
 // WIDTH        neighbouring elements per pack; it divides the axis that packs run along
 // PACKS        packs per member and round; after a single round, all are still in registers
+// BLOCKS       groups per segment
+// CUT          whether lanes have several segments
+// SWEEPS       whether a scan goes along its whole lane, a round at a time
 // EVEN         whether the rounds end exactly where the lane does
 // IN_ORDER     whether a member's packs are neighbours, as a fold that is not commutative needs
 // IN_TURN      whether a member adds its elements one by one, rather than as a tree
@@ -65,7 +68,8 @@
         barrier(CLK_LOCAL_MEM_FENCE);                                                  \
     }
 
-// Replaces each of `batch` by the fold of `start` and the elements before it, or THROUGH it.
+// Replaces each of `batch` by the fold of `start` and the elements before it, or THROUGH it, and moves
+// `start` past them all.
 //
 // Packs lie in local memory in the lane's order. Each member adds up PACKS neighbours there, the team
 // scans those totals, and the prefixes go back down the same way.
@@ -105,6 +109,7 @@
             units[UNIT(member * PACKS + p, h)] = before;                               \
             before = JOIN(before, own[h * PACKS + p]);                                 \
         }                                                                              \
+        if (SWEEPS) start[h] = JOIN(start[h], from[SLOT(TEAM - 1, h)]);                \
     }                                                                                  \
     barrier(CLK_LOCAL_MEM_FENCE);                                                      \
     EACH(h, HELD) EACH(p, PACKS) {                                                     \
@@ -118,18 +123,16 @@
 }
 
 #define EACH_ROUND for (index_t round = 0; round < ROUNDS; round++)
-#define EACH_PACK(statements) EACH(p, PACKS) if (INSIDE(p)) { \
-    const index_t position = POSITION(p);                     \
-    const int e = p * WIDTH;                                  \
-    statements                                                \
+#define EACH_PACK(statements) if (ROW_INSIDE) EACH(p, PACKS) if (IN_LANE(p)) { \
+    const index_t position = POSITION(p);                                      \
+    const int e = p * WIDTH;                                                   \
+    statements                                                                 \
 }
-// Past the end, reads the last pack again, since loads behind branches would wait for each other. Not for
-// kernels that store elements, which may be overwriting that pack.
-#define EACH_PACK_CLAMPED(statements) EACH(p, PACKS) {                                            \
-    const index_t position = EVEN ? POSITION(p) : min((index_t)POSITION(p), end - RUN);           \
-    const index_t row = row_clamped;                                                              \
-    const int e = p * WIDTH;                                                                      \
-    statements                                                                                    \
+// Past the end, reads the member's first pack again, since loads behind branches would wait for each other.
+#define EACH_LOAD(statements) if (INSIDE(0)) EACH(p, PACKS) {        \
+    const index_t position = IN_LANE(p) ? POSITION(p) : POSITION(0); \
+    const int e = p * WIDTH;                                         \
+    statements                                                       \
 }
 #define EACH_ROW(statements) if (ROW_INSIDE) EACH(k, HELD) { \
     const index_t position = 0;                              \
@@ -145,11 +148,18 @@ void run(
     local ulong scratch[SCRATCH];
     const uint item = get_local_id(0);
     const uint member = ACROSS ? item / TEAMS : item % TEAM, team = ACROSS ? item % TEAMS : item / TEAM;
-    const index_t group = get_group_id(0), segment = BY_BLOCKS(group);
+    const index_t group = get_group_id(0), segment = CUT ? BY_BLOCKS(group) : 0;
     const index_t row = ((group - segment * BLOCKS) * TEAMS + team) * HELD;
-    const index_t row_clamped = ROW_INSIDE ? row : ROWS - HELD;
-    const index_t begin = segment * (SPAN * ROUNDS), end = LANE, round = 0;
+    const index_t end = LANE, round = 0;
+    index_t begin = segment * (SPAN * ROUNDS);
     $arrays
 
+#if SWEEPS
+    for (; begin < end; begin += SPAN) {
+#endif
     $stages
+#if SWEEPS
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+#endif
 }

@@ -15,7 +15,7 @@
 // GROUP       work-items per group
 // STAGED      whether any input passes through local memory
 // WIDTH       neighbouring elements per pack; divides ROWS and COLS
-// ROWS, COLS  the lengths of the two axes; all others form the batch
+// ROWS, COLS  the lengths of the two sides, each of one axis or several; all others form the batch
 // BY_*        division by the number of tiles along an axis
 //
 // A line that starts with a dollar sign is replaced by generated code.

@@ -98,7 +98,7 @@ pub enum Error {
         reason: String,
     },
     /// One expression uses arrays on two OpenCL devices.
-    #[error("an expression uses two devices, {left} and {right}; move one array with to_device")]
+    #[error("an expression uses two devices or queues, {left} and {right}; move one array with to_device")]
     #[non_exhaustive]
     DeviceMismatch {
         /// The name of one device.

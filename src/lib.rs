@@ -5,6 +5,8 @@
 mod dtype;
 
 mod error;
+#[cfg(test)]
+mod faults;
 
 mod layout;
 

@@ -8,6 +8,7 @@ mod harness;
 mod indexing;
 mod overheads;
 mod products;
+mod programs;
 mod reductions;
 mod sparse;
 
@@ -19,6 +20,9 @@ use ndfuse::Device;
 fn main() {
     if std::env::args().any(|arg| arg == "--first-result") {
         return overheads::print_first_result();
+    }
+    if let Some(name) = std::env::args().skip_while(|arg| arg != "--program").nth(1) {
+        return programs::print(&name);
     }
     let criterion = Criterion::default().sample_size(10).nresamples(2000);
     let criterion = criterion

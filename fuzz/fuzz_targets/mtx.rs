@@ -3,6 +3,10 @@
 use ndfuse::sparse::CsrMatrix;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    // A valid matrix of a billion empty rows really takes gigabytes, and longer numbers are refused.
+    if bytes.split(|byte| !byte.is_ascii_digit()).any(|digits| (7..=10).contains(&digits.len())) {
+        return;
+    }
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     _ = CsrMatrix::<i8>::load_mtx(&file);

@@ -272,3 +272,15 @@ impl<T: Float> Expr<T> {
         (self.sin(), self.cos())
     }
 }
+
+impl<T: Real> NdArray<T> {
+    /// -1, 0 or 1, as in NumPy: unlike [`signum`](Self::signum), it is 0 for either zero.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![-2.0, 0.0].sign(), ndfuse::array![-1.0, 0.0]);
+    /// ```
+    #[must_use]
+    pub fn sign(&self) -> Self {
+        self.mapv(|x| x.equal(T::zero()).if_else(T::zero(), x.signum()))
+    }
+}

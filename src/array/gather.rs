@@ -213,7 +213,7 @@ impl<T: Element> NdArray<T> {
     pub fn pad(&self, widths: &[(usize, usize)], value: T) -> Self {
         self.derive(|view| {
             if widths.len() != self.ndim() && widths.len() != 1 {
-                return Err(Error::shape("pad", self.shape(), format!("{} pairs of widths were given", widths.len())));
+                return Err(Error::shape("pad", self.shape(), format!("it takes one pair of widths, or one for each axis, not {}", widths.len())));
             }
             let axes = || view.layout.axes().zip(widths.iter().copied().cycle());
             let shape: Dims = axes().map(|((len, _), (before, after))| len.saturating_add(before).saturating_add(after)).collect();

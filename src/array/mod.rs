@@ -1,7 +1,7 @@
 //! The typed face of the engine: [`NdArray`] and [`Expr`], a file for each family of operations.
 
-mod compose;
 mod correlate;
+mod diagonals;
 mod display;
 mod einsum;
 mod element;

@@ -1,12 +1,14 @@
 //! Matrix products.
 
+use super::operand::{Argument, combine};
 use super::views::reshaped;
 use super::{NdArray, Number};
 use crate::error::{Error, Result};
 use crate::eval::job;
-use crate::graph::View;
+use crate::graph::{Action, View};
 use crate::kernel::Algorithm;
-use crate::layout::{Dims, check_shape, common_shape};
+use crate::layout::{Dims, IntoAxes, check_shape, common_shape};
+use crate::op::Op;
 
 /// On a device, matrices with results this small would leave most of a tile idle.
 const MAX_TINY: usize = 64;
@@ -82,5 +84,94 @@ impl<T: Number> NdArray<T> {
             return self.cast::<f32>().sum_of_products(&other.cast()).cast();
         }
         (self.insert_axis(3) * other.insert_axis(1)).sum_axis(2)
+    }
+
+    /// The matrix of each element times each of `other`, both in row-major order.
+    ///
+    /// # Panics
+    /// If the result would be too large.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![1, 2].outer(&ndfuse::array![3, 4]), ndfuse::array![[3, 4], [6, 8]]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn outer(&self, other: &NdArray<T>) -> Self {
+        self.flatten().insert_axis(1) * other.flatten()
+    }
+
+    /// The inner products of the vectors along the last axis, with this array's conjugated. The other axes
+    /// broadcast.
+    ///
+    /// # Panics
+    /// If the last axes differ, or the others do not broadcast.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2], [3, 4]].vecdot(&ndfuse::array![1, 10]), ndfuse::array![21, 43]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn vecdot(&self, other: &NdArray<T>) -> Self {
+        if T::DTYPE.is_half() {
+            return self.cast::<f32>().vecdot(&other.cast()).cast();
+        }
+        let products = match (self.shape().last(), other.shape().last()) {
+            (Some(left), Some(right)) if left == right => combine(
+                "vecdot",
+                Action::Apply(Op::Mul),
+                T::DTYPE,
+                &[Argument::array(&self.conjugated().view), Argument::array(&other.view)],
+            ),
+            _ => Err(Error::mismatch("vecdot", self.shape(), other.shape())),
+        };
+        Self::or_raise(products, &[&self.view, &other.view]).sum_axis(-1)
+    }
+
+    /// The complex conjugate, or for real numbers the array itself.
+    pub(super) fn conjugated(&self) -> Self {
+        if T::DTYPE.is_complex() {
+            Self::apply(Op::Conj, &[Argument::array(&self.view)])
+        } else {
+            self.clone()
+        }
+    }
+
+    /// Sums products over pairs of this array's `axes` and the `other_axes` of `other`. The result has this
+    /// array's remaining axes, and then the other's.
+    ///
+    /// # Panics
+    /// If an axis does not exist or is given twice, or the paired axes differ in number or length.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let (a, b) = (NdArray::<i32>::ones((2, 3, 4)), NdArray::ones((4, 3, 5)));
+    /// assert_eq!(a.tensordot(&b, [1, 2], [1, 0]), NdArray::from_elem((2, 5), 12));
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn tensordot(&self, other: &NdArray<T>, axes: impl IntoAxes, other_axes: impl IntoAxes) -> Self {
+        // An array as a matrix of the remaining axes by the paired ones, and the lengths of both kinds.
+        let split = |array: &Self, axes: &[i128]| {
+            let paired = array.view.layout.distinct_axes("tensordot", axes)?;
+            let order = (0..array.ndim()).filter(|axis| !paired.contains(axis)).chain(paired.iter().copied());
+            let moved = Self::new(array.view.with(array.view.layout.pick(order)));
+            let (rest, inner) = moved.shape().split_at(array.ndim() - paired.len());
+            Ok::<_, Error>((
+                moved.reshape((rest.iter().product(), inner.iter().product()))?,
+                rest.to_vec(),
+                inner.to_vec(),
+            ))
+        };
+        let product = || {
+            let ((a, rows, inner), (b, cols, other_inner)) =
+                (split(self, &axes.axes())?, split(other, &other_axes.axes())?);
+            if inner != other_inner {
+                return Err(Error::mismatch("tensordot", self.shape(), other.shape()));
+            }
+            let shape = [rows, cols].concat();
+            check_shape("tensordot", &shape)?;
+            Ok(Self::new(a.product_with(&b.t())?).reshape(shape)?.view)
+        };
+        Self::or_raise(product(), &[&self.view, &other.view])
     }
 }

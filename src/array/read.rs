@@ -38,8 +38,9 @@ impl<T: Element> Evaluate for NdArray<T> {
     }
 }
 
-/// Runs the pending work of several arrays. Those with as many elements on one device share a kernel,
-/// and so read common inputs once. Views stay views.
+/// Runs the pending work of several arrays. Those with as many elements on one device share kernels,
+/// eight at most to each, and so read common inputs once. Scans, writes, products, sorts and transforms keep
+/// their own. Views stay views.
 ///
 /// # Errors
 /// If any of the work fails.
@@ -237,6 +238,19 @@ impl<T: Element> NdArray<T> {
             _ = self.host_copy.set(Box::new(dense_on_host(&self.view)?));
         }
         Ok(self.host_copy.get().expect("just set"))
+    }
+
+    /// The elements in row-major order, by value, from a copy on the host.
+    ///
+    /// # Errors
+    /// If pending work fails or memory runs out.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2], [3, 4]].t().iter()?.nth(1), Some(3));
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn iter(&self) -> Result<impl DoubleEndedIterator<Item = T> + ExactSizeIterator + Clone + use<T>> {
+        self.to_vec().map(Vec::into_iter)
     }
 }
 

@@ -118,6 +118,29 @@ impl<T: Element> NdArray<T> {
     fn scan_along(&self, operation: &'static str, axis: i128, folder: Folder) -> Self {
         self.derive(|view| Ok(folder.scan(view, view.layout.axis(operation, axis)?)))
     }
+
+    /// How many elements are not zero.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let m = array![[0.5, 0.0], [2.0, 3.0]];
+    /// assert_eq!((m.count_nonzero().item()?, m.count_nonzero_axis(1)), (3, array![1, 2]));
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    pub fn count_nonzero(&self) -> NdArray<i64> {
+        self.cast::<bool>().cast::<i64>().sum()
+    }
+
+    /// Like [`count_nonzero`](Self::count_nonzero), which has an example, over `axes` only.
+    ///
+    /// # Panics
+    /// If an axis does not exist or is given twice.
+    #[must_use]
+    #[track_caller]
+    pub fn count_nonzero_axis(&self, axes: impl IntoAxes) -> NdArray<i64> {
+        self.derive(|_| self.cast::<bool>().cast::<i64>().sum_over("count_nonzero_axis", Some(&axes.axes())))
+    }
 }
 
 impl NdArray<bool> {

@@ -199,19 +199,11 @@ fn lanes_last(layout: &Layout, axes: &[usize]) -> (usize, Layout) {
     (kept.len(), layout.pick(kept.iter().chain(&lane).copied()))
 }
 
-/// Whether each result is plainly one symmetric operation on that part of the two states.
 fn is_commutative(combine: &Function) -> bool {
-    let (instrs, parts) = (&combine.code.instrs, combine.results.len() as u32);
-    (0..).zip(&combine.results).all(|(part, result)| match instrs[result.index()].kind {
-        Kind::Apply(
-            Op::Add | Op::Mul | Op::Minimum | Op::Maximum | Op::And | Op::Or | Op::Xor,
-            [a, b, _],
-        ) => {
-            let kinds = [instrs[a.index()].kind, instrs[b.index()].kind];
-            kinds.contains(&Kind::Parameter(part)) && kinds.contains(&Kind::Parameter(parts + part))
-        }
-        _ => false,
-    })
+    matches!(
+        combine.partwise(),
+        Some((Op::Add | Op::Mul | Op::Minimum | Op::Maximum | Op::And | Op::Or | Op::Xor, _))
+    )
 }
 
 /// Resolves the axes of a reduction; `None` means all.

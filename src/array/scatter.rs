@@ -12,7 +12,7 @@ use crate::kernel::{Algorithm, MAX_SORTED};
 use crate::layout::IntoAxis;
 
 fn scattered(
-    operation: &'static str,
+    (operation, adds): (&'static str, bool),
     base: &View,
     axis: i128,
     indices: &NdArray<i64>,
@@ -38,7 +38,6 @@ fn scattered(
     let last = shape[axis] - 1;
     let targets = by_reach!(last, P => targets.clamp(0, last as i64).cast::<P>().view);
 
-    let adds = operation == "scatter_add";
     let (dtype, [outer, inner]) =
         (base.node.dtype, [&shape[..axis], &shape[axis + 1..]].map(|lens| lens.iter().product()));
     let (working, whole) = (if adds { dtype.widened() } else { dtype }, [outer, shape[axis], inner]);
@@ -62,13 +61,13 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn scatter(&self, axis: impl IntoAxis, indices: &NdArray<i64>, values: impl Operand<T>) -> Self {
-        self.scatter_as("scatter", axis.axis(), indices, &values.argument())
+        self.scatter_as(("scatter", false), axis.axis(), indices, &values.argument())
     }
 
     #[track_caller]
     fn scatter_as(
         &self,
-        operation: &'static str,
+        operation: (&'static str, bool),
         axis: i128,
         indices: &NdArray<i64>,
         values: &Argument<'_>,
@@ -149,6 +148,6 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn scatter_add(&self, axis: impl IntoAxis, indices: &NdArray<i64>, values: impl Operand<T>) -> Self {
-        self.scatter_as("scatter_add", axis.axis(), indices, &values.argument())
+        self.scatter_as(("scatter_add", true), axis.axis(), indices, &values.argument())
     }
 }

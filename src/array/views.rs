@@ -4,7 +4,7 @@ use super::{Element, NdArray};
 use crate::error::{Error, Result};
 use crate::eval::copy;
 use crate::graph::View;
-use crate::layout::{IntoAxes, IntoAxis, IntoIndex, IntoShape, Layout, SliceElem, check_shape};
+use crate::layout::{Dims, IntoAxes, IntoAxis, IntoIndex, IntoShape, Layout, SliceElem, check_shape};
 
 /// The elements of `view` in row-major order, under a shape of the same size.
 pub(crate) fn reshaped(view: &View, shape: &[usize]) -> View {
@@ -291,5 +291,35 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     pub fn to_owned(&self) -> Self {
         NdArray::new(copy(&self.view))
+    }
+
+    /// A view without the axes of length 1.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::NdArray::<u8>::zeros((1, 3, 1, 2)).squeeze().shape(), [3, 2]);
+    /// ```
+    #[must_use]
+    pub fn squeeze(&self) -> Self {
+        self.relaid(|layout| Ok(layout.pick((0..layout.rank()).filter(|&axis| layout.shape[axis] != 1))))
+    }
+
+    /// A view in which axis `from` has become axis `to`, and the others keep their order.
+    ///
+    /// # Panics
+    /// If either axis does not exist.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::NdArray::<u8>::zeros((2, 3, 4)).moveaxis(0, -1).shape(), [3, 4, 2]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn moveaxis(&self, from: impl IntoAxis, to: impl IntoAxis) -> Self {
+        self.relaid(|layout| {
+            let (mut order, from) =
+                ((0..layout.rank()).collect::<Dims>(), layout.axis("moveaxis", from.axis())?);
+            order.remove(from);
+            order.insert(layout.axis("moveaxis", to.axis())?, from);
+            Ok(layout.pick(order))
+        })
     }
 }

@@ -126,6 +126,13 @@ impl<W: Write + Seek> NpzWriter<W> {
     }
 
     /// Like [`new`](Self::new), with compression.
+    ///
+    /// ```
+    /// let mut archive = ndfuse::io::NpzWriter::new_compressed(std::io::Cursor::new(Vec::new()));
+    /// archive.add_array("zeros", &ndfuse::NdArray::<f32>::zeros(100_000))?;
+    /// assert!(archive.finish()?.into_inner().len() < 5000);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
     pub fn new_compressed(writer: W) -> Self {
         NpzWriter { archive: ZipWriter::new(writer), method: CompressionMethod::Deflated }
     }

@@ -116,6 +116,21 @@ impl Function {
         Function { code, results }
     }
 
+    /// The operation and its type, if this combines two states by that one operation on each part.
+    pub fn partwise(&self) -> Option<(Op, DType)> {
+        let (instrs, parts) = (&self.code.instrs, self.results.len() as u32);
+        let operation = |(part, result): (u32, &Value)| {
+            let Instr { dtype, kind: Kind::Apply(op, [a, b, _]) } = instrs[result.index()] else {
+                return None;
+            };
+            let kinds = [instrs[a.index()].kind, instrs[b.index()].kind];
+            [part, parts + part].iter().all(|&k| kinds.contains(&Kind::Parameter(k))).then_some((op, dtype))
+        };
+        let mut operations = (0..).zip(&self.results).map(operation);
+        let first = operations.next()?;
+        first.filter(|_| operations.all(|other| other == first))
+    }
+
     /// Whether calling it again costs more than loading a stored result.
     pub fn is_costly(&self) -> bool {
         let is_costly = |instr: &Instr| matches!(instr.kind, Kind::Apply(op, _) if op.is_costly());

@@ -12,7 +12,7 @@ use super::{Access, Function, Kernel, Kind, Store, Value};
 use crate::dtype::DType;
 use crate::layout::Layout;
 
-/// Lanes up to this long are always combined one element after the other, so that every way of running
+/// Lanes up to this long are always folded to a total one element after the other, so that every way of running
 /// them, unrolled ones too, gives the same bits.
 pub(crate) const SHORT_LANE: usize = 16;
 

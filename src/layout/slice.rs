@@ -103,7 +103,11 @@ impl Layout {
     pub fn slice(&self, operation: &'static str, elems: &[SliceElem]) -> Result<Layout> {
         let used = elems.iter().filter(|elem| elem.kind != Kind::NewAxis).count();
         if used > self.rank() {
-            return Err(Error::shape(operation, &self.shape, format!("too few axes for a slice of {used}")));
+            return Err(Error::shape(
+                operation,
+                &self.shape,
+                format!("the slice is for {used} axes, more than the array has"),
+            ));
         }
         let (mut axes, mut offset, mut axis) = (Axes::new(), self.offset, 0);
         for &SliceElem { kind, step } in elems {

@@ -183,10 +183,15 @@ fn refine<T: Float, U: Float>(
     inner_tolerance: f64,
 ) -> Result<Solution<T>> {
     let (tolerance, size) = (options.tolerance, norm(b)?);
-    if !(size.is_finite() && tolerance >= 0.0 && (0.0..1.0).contains(&inner_tolerance)) {
-        let reason =
-            "the right-hand side must be finite, the tolerance at least 0, and the inner one below 1";
-        return Err(Error::argument("cg", reason));
+    for (is_fine, reason) in [
+        (size.is_finite(), "the right-hand side is not finite".into()),
+        (tolerance >= 0.0, format!("the tolerance is {tolerance}, but must be at least 0")),
+        (
+            (0.0..1.0).contains(&inner_tolerance),
+            format!("the inner tolerance is {inner_tolerance}, but must lie in 0..1"),
+        ),
+    ] {
+        is_fine.then_some(()).ok_or_else(|| Error::argument("cg", reason))?;
     }
     let mut x = match &options.initial_guess {
         Some(guess) if guess.shape() != b.shape() => {

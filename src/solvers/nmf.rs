@@ -204,7 +204,7 @@ fn rescaled<T: Float>(factor: &NdArray<T>, numerator: NdArray<T>, denominator: N
 /// `array`, computed, if it has this shape and only elements that a factorisation can take.
 fn checked_elements<T: Float>(name: &str, array: &NdArray<T>, shape: [usize; 2]) -> Result<NdArray<T>> {
     if array.shape() != shape {
-        return Err(Error::mismatch("nmf", array.shape(), &shape));
+        return Err(Error::shape("nmf", array.shape(), format!("{name} must have shape {shape:?}")));
     }
     crate::eval(&[array])?;
     let unfit = || !(array.greater_equal(T::zero()) & array.is_finite());

@@ -213,7 +213,7 @@ impl<T: Number> CsrMatrix<T> {
     /// its kernel. See the [example](CsrMatrix).
     ///
     /// # Panics
-    /// Unless `dense` has one or two axes, the first as long as this matrix's rows.
+    /// Unless `dense` has one or two axes, the first as long as this matrix has columns.
     #[must_use]
     #[track_caller]
     pub fn dot(&self, dense: &NdArray<T>) -> NdArray<T> {
@@ -247,17 +247,14 @@ impl<T: Number> CsrMatrix<T> {
     }
 
     fn dense(&self) -> Result<NdArray<T>> {
-        let mut elements = zeros(check_shape("to_dense", &self.shape)?)?;
-        let mut starts = self.levels[self.levels.len() - 1].starts.to_vec()?;
-        for level in self.levels.iter().rev().skip(1) {
-            let pieces = level.starts.to_vec()?;
-            starts.iter_mut().for_each(|start| *start = pieces[*start as usize]);
-        }
-        let (columns, values) = (self.levels[0].columns.to_vec()?, self.levels[0].values.to_vec()?);
-        for (row, entries) in rows_of(&starts).enumerate() {
-            entries.for_each(|entry| elements[row * self.shape[1] + columns[entry] as usize] = values[entry]);
-        }
-        NdArray::from_shape_vec(self.shape, elements)?.to_device(&self.device())
+        let zeros = NdArray::zeros(check_shape("to_dense", &self.shape)?);
+        let (last, earlier) = self.levels.split_last().expect("there is a level");
+        let starts = earlier
+            .iter()
+            .rfold(last.starts.cast::<i64>(), |starts, level| level.starts.select(0, &starts).cast());
+        let rows = starts.searchsorted_right(&NdArray::range(0, self.nnz() as i64, 1)) - 1;
+        let places = rows * self.shape[1] as i64 + self.levels[0].columns.cast::<i64>();
+        zeros.scatter(0, &places, &self.levels[0].values).reshape(self.shape)?.to_device(&self.device())
     }
 }
 

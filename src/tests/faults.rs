@@ -1,24 +1,8 @@
 //! Failures injected at each allocation, build and launch of a program.
 
-use std::cell::Cell;
-
 use super::masked;
-use crate::error::{Error, Result};
+use crate::faults::STEPS_LEFT;
 use crate::prelude::*;
-
-thread_local! {
-    /// How many more steps succeed on this thread. All later ones fail, so retrying does not help.
-    static STEPS_LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
-}
-
-/// Called before each step that can fail.
-pub(crate) fn step(action: &'static str) -> Result<()> {
-    match STEPS_LEFT.replace(STEPS_LEFT.get().saturating_sub(1)) {
-        0 if action == "allocate" => Err(Error::OutOfMemory { device: "injected".into(), bytes: 1 }),
-        0 => Err(Error::Driver { device: "injected".into(), action, status: String::new() }),
-        _ => Ok(()),
-    }
-}
 
 /// Donation, a write, an upload, a job with several launches, a checked gather, a split scan and a fold.
 fn program(x: &NdArray<i32>, unshared: NdArray<i32>) -> NdArray<i32> {

@@ -2,7 +2,7 @@
 
 #[path = "../../examples/selftest/families.rs"]
 mod families;
-pub(crate) mod faults;
+mod faults;
 
 use crate::backend::opencl::{Limits, discovered};
 use crate::device::Backend;
@@ -43,6 +43,20 @@ fn small_groups_and_little_local_memory() {
 }
 
 #[test]
+fn lanes_that_fill_the_device_are_scanned_in_one_pass() {
+    for device in masked(|limits| limits.compute_units = 1) {
+        let sums = NdArray::from_vec(vec![1; 90_000])
+            .to_device(&device)
+            .unwrap()
+            .reshape((9, 10_000))
+            .unwrap()
+            .cumsum(1);
+        assert!(sums.iter().unwrap().eq((0..9).flat_map(|_| 1..=10_000)));
+        assert_eq!(device.stats().launches, 1);
+    }
+}
+
+#[test]
 fn transfers_through_pinned_memory() {
     for device in masked(|limits| limits.shares_memory = false) {
         let elements: Vec<u32> = (0..5_000_003).collect();
@@ -66,7 +80,7 @@ fn a_full_device_gives_an_error_and_keeps_working() {
 fn every_family_within_every_limit() {
     use rayon::prelude::*;
     let masks: [fn(&mut Limits); 3] = [
-        |limits| limits.is_gpu = true,
+        |limits| (limits.is_gpu, limits.compute_units) = (true, 1),
         |limits| (limits.group, limits.nvidia_generation) = (256, limits.nvidia_generation.min(8)),
         |limits| {
             (limits.group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024);

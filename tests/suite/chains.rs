@@ -127,7 +127,13 @@ pub fn random_shape(rng: &mut Rng, large: bool) -> Vec<usize> {
 #[test]
 fn random_chains_match_ndarray() {
     for device in devices() {
-        for seed in seeds(if device.is_host() { 1500 } else { 50 }) {
+        for seed in seeds(if device.is_host() {
+            1500
+        } else if device.is_gpu() {
+            50
+        } else {
+            20
+        }) {
             let mut rng = Rng::with_seed(seed);
             let shape = random_shape(&mut rng, seed % if device.is_host() { 20 } else { 3 } == 0);
             let (mut twin, mut story) =

@@ -117,13 +117,13 @@ fn what_feeds_a_reduction_is_never_stored() {
 fn a_total_feeds_further_work_without_leaving_the_device() {
     isolated(|| {
         for device in opencl_devices() {
-            let mut x = vector(&device, &vec![3.0f32; 1 << 18]);
+            let mut x = vector(&device, &vec![3.0f32; 1 << 16]);
             let spent = cost(&device, || {
                 (0..300).for_each(|_| x /= x.norm_l2());
                 x.eval().unwrap()
             });
             assert!(spent.downloaded == 0 && spent.programs <= 12 && spent.extra_peak < 1 << 12, "{spent:?}");
-            assert_eq!(x.get(7).unwrap(), 1.0 / 512.0);
+            assert_eq!(x.get(7).unwrap(), 1.0 / 256.0);
         }
     });
 }

@@ -75,6 +75,25 @@ fn permutations_of_four_axes() {
 }
 
 #[test]
+fn tiles_over_several_short_axes() {
+    for device in devices() {
+        let shapes: [&[usize]; 4] =
+            [&[6, 7, 5, 9, 4, 5], &[99, 121, 3], &[2, 50, 4, 100], &[3, 8, 8, 8, 8, 4]];
+        for shape in shapes.into_iter().take(if is_quick(&device) { 4 } else { 2 }) {
+            let (model, last) = (counting(shape), shape.len() - 1);
+            let (x, planes): (_, Vec<usize>) =
+                (upload(&device, &model), [last].into_iter().chain(0..last).collect());
+            assert_matches(
+                &(x.t() + x.t().flip(1)),
+                &(&model.t() + &model.t().slice_axis(ndarray::Axis(1), ndarray::Slice::new(0, None, -1))),
+                shape,
+            );
+            assert_matches(&x.permuted_axes(&planes[..]), &model.permuted_axes(planes), shape);
+        }
+    }
+}
+
+#[test]
 fn later_shapes_share_a_generic_program_that_is_right() {
     for device in devices() {
         for (rows, cols) in (0..14).map(|k| (200 + 4 * k, 180 + 8 * k)).chain([(255, 257), (3, 5), (7, 2)]) {

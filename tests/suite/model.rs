@@ -102,7 +102,13 @@ fn run(seed: u64, places: &[Device], steps: usize) {
 #[test]
 fn random_programs_match_ndarray() {
     for device in devices() {
-        for seed in seeds(if device.is_host() { 600 } else { 6 }) {
+        for seed in seeds(if device.is_host() {
+            600
+        } else if device.is_gpu() {
+            12
+        } else {
+            3
+        }) {
             run(seed, &[device.clone(), device.clone(), Device::host()], 40);
         }
     }

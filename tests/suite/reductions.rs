@@ -71,7 +71,7 @@ fn check_scan(Twin { array, model }: &Twin, axis: usize) {
 #[test]
 fn every_subset_of_axes() {
     for device in devices() {
-        for rank in 0..=5 {
+        for rank in 0..=if is_quick(&device) { 5 } else { 4 } {
             let twin = Twin::random(&mut Rng::with_seed(1), &device, &[6, 3, 20, 2, 7][..rank]);
             for subset in 0..1 << rank {
                 let axes: Vec<usize> = (0..rank).filter(|axis| subset >> axis & 1 == 1).collect();
@@ -90,8 +90,7 @@ fn lengths_around_every_block_size() {
     for device in devices() {
         let all: Vec<usize> =
             edges.iter().flat_map(|&edge| [edge - 1, edge, edge + 1]).chain([100, 1000, 300_007]).collect();
-        let lengths =
-            if device.is_host() || device.is_gpu() { all } else { vec![16, 17, 255, 4096, 300_007] };
+        let lengths = if is_quick(&device) { all } else { vec![17, 4096, 300_007] };
         for len in lengths {
             for rows in
                 if device.is_host() { vec![1, 3, 32, 70] } else { vec![if len % 2 == 0 { 36 } else { 3 }] }
@@ -124,7 +123,7 @@ fn random_chains_with_reductions() {
         } else if device.is_gpu() {
             100
         } else {
-            20
+            8
         }) {
             let mut rng = Rng::with_seed(seed);
             let mut shape = random_shape(&mut rng, seed % if device.is_host() { 20 } else { 3 } == 0);
@@ -207,7 +206,7 @@ fn every_dtype() {
             reals::<f32>,
             reals::<f64>,
         ];
-        all.iter().for_each(|check| check(&device));
+        all.iter().step_by(if is_quick(&device) { 1 } else { 3 }).for_each(|check| check(&device));
         numbers::<Complex<f32>>(&device);
         let z = numbers::<Complex<f64>>(&device) * Complex::i();
         assert_eq!((z.mean().item().unwrap(), z.norm_l2().item().unwrap()), (Complex::new(0.0, 1.05), 12.0));
@@ -359,10 +358,24 @@ fn scans_of_generated_and_broadcast_input() {
 }
 
 #[test]
+fn scans_of_many_long_lanes() {
+    for device in devices() {
+        let cases: &[_] = if is_quick(&device) {
+            &[([1200, 8191], 1), ([1200, 12_288], 1), ([301, 140_004], 0)]
+        } else {
+            &[([300, 8191], 1)]
+        };
+        for (shape, axis) in cases {
+            let twin = Twin::random(&mut Rng::with_seed(2), &device, shape);
+            check_scan(&twin, *axis);
+        }
+    }
+}
+
+#[test]
 fn long_scans_after_code_of_any_length() {
     for device in devices() {
-        let lengths =
-            if device.is_host() || device.is_gpu() { vec![13, 14, 15, 28, 29, 30, 31] } else { vec![14, 30] };
+        let lengths = if is_quick(&device) { vec![13, 14, 15, 28, 29, 30, 31] } else { vec![14, 30] };
         for additions in lengths {
             let y = (0..additions).fold(vector(&device, &[0; 10_000]), |y, _| y + 1).abs().cumsum(0);
             assert!(

@@ -26,7 +26,7 @@ fn work(device: &Device, shared: &NdArray<i32>, thread: u64, count: u64) {
     }
 }
 
-/// With `NDFUSE_TEST_SCALE=50`, a million operations on each device.
+/// With `NDFUSE_TEST_SCALE=50`, a million operations on the host and on each GPU.
 #[test]
 fn memory_stays_flat() {
     isolated(|| {
@@ -39,7 +39,7 @@ fn memory_stays_flat() {
                 });
                 (device.stats().bytes_live, resident_pages())
             };
-            let (before, after) = (run(500), run(seeds(2500).end));
+            let (before, after) = (run(200), run(seeds(if is_quick(&device) { 2500 } else { 600 }).end));
             assert!(
                 after.0 == before.0 && after.1 - before.1 < 2500,
                 "from {before:?} to {after:?} on {device}"

@@ -176,9 +176,14 @@ fn apply<'a>(op: Op, element: DType, args: impl IntoIterator<Item = &'a Value>) 
         _ => element.part(),
     };
     if !bound.admits(dtype) {
-        let hint =
-            if bound == Bound::Bitwise { "; beside `&` and `|`, comparisons need parentheses" } else { "" };
-        return Err(error_at(0, format!("`{}` is not defined for {dtype}{hint}", op.name())));
+        let hint = if matches!(op, Op::And | Op::Or) {
+            "; beside `&` and `|`, comparisons need parentheses"
+        } else {
+            ""
+        };
+        let symbols = [(Op::Not, "~"), (Op::And, "&"), (Op::Or, "|"), (Op::Shl, "<<"), (Op::Shr, ">>")];
+        let name = symbols.iter().find(|symbol| symbol.0 == op).map_or(op.name(), |symbol| symbol.1);
+        return Err(error_at(0, format!("`{name}` is not defined for {dtype}{hint}")));
     }
     let takes_real = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div);
     let typed = args.iter().zip(parameters).map(|(&arg, &parameter)| match parameter {

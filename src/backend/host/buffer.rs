@@ -125,7 +125,7 @@ impl HostBuffer {
     #[inline]
     pub fn allocate(len: usize, size: usize) -> Result<HostBuffer> {
         #[cfg(all(test, feature = "opencl"))]
-        crate::tests::faults::step("allocate")?;
+        crate::faults::step("allocate")?;
         let (allocation, origin) = with_retry(len, size, || match len.checked_mul(size)? {
             bytes if bytes < MIN_POOLED => Some((Allocation::new(bytes)?, Origin::Allocator)),
             bytes => {

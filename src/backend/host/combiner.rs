@@ -10,9 +10,11 @@ use smallvec::SmallVec;
 use super::columns::Columns;
 use super::lookahead::Lookahead;
 use super::loops::{CHUNK, Loop, Source, pointwise};
-use super::machine::{Machine, Program, Scratch};
+use super::machine::Machine;
 use super::moves::{self, Rect, by_size};
 use super::native::{Native, Rows};
+use super::program::Program;
+use super::scratch::{STAGGER, Scratch};
 use super::simd::Compiled;
 use crate::kernel::{Function, Kind, MAX_PARTS, SHORT_LANE, Value};
 
@@ -26,7 +28,7 @@ impl Banks {
     /// For vectors of up to `capacity` states, with room to pad each of their rows.
     pub fn new(capacity: usize) -> Banks {
         Banks {
-            part_bytes: (2 * capacity + 2 * CHUNK).next_multiple_of(CHUNK) * 8 + 320,
+            part_bytes: (2 * capacity + 2 * CHUNK).next_multiple_of(CHUNK) * 8 + STAGGER,
             free: RefCell::default(),
         }
     }
@@ -66,7 +68,7 @@ impl Drop for States<'_> {
 /// In all methods, vectors must be readable in whole chunks for the lengths given, and no longer than
 /// the capacity; that is their condition for safety.
 pub(super) struct Combiner<'a> {
-    pub machine: Machine<'a>,
+    machine: Machine<'a>,
     pub native: Option<Native>,
     pub moments: Option<Compiled<Columns>>,
     steps: usize,
@@ -102,6 +104,47 @@ impl<'a> Combiner<'a> {
             banks,
             identity: States::borrowed([]),
             commutative: false,
+        }
+    }
+
+    /// The loops that take each part of `states` on its own, if there are any and some part varies.
+    pub fn native_for(&self, states: &States<'_>) -> Option<Native> {
+        self.native.filter(|_| states.parts[..self.sizes.len()].iter().any(|part| part.step > 0))
+    }
+
+    /// Where `len` states of one part lie in a row. A uniform part is first repeated in `spare`.
+    unsafe fn elements(
+        &self,
+        states: &States<'_>,
+        part: usize,
+        len: usize,
+        spare: &mut Option<States<'a>>,
+    ) -> *const u8 {
+        let Source { start, step } = states.parts[part];
+        if step > 0 {
+            return start;
+        }
+        let to = spare.insert(self.room()).parts[0].start;
+        // SAFETY: the caller's promise; a bank has room for the capacity.
+        unsafe {
+            moves::gather(
+                &Rect { cols: len, ..Rect::splat(start.cast_mut()) },
+                self.sizes[part],
+                to.cast_mut(),
+            )
+        };
+        to
+    }
+
+    /// Writes the native fold of each of `rows` rows of one part to `to`.
+    unsafe fn fold_part(&self, states: &States<'_>, part: usize, [rows, cols]: [usize; 2], to: *mut u8) {
+        let (native, start, mut spare) =
+            (self.native.expect("the caller's promise"), self.identity.parts[part].start, None);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let elements = self.elements(states, part, rows * cols, &mut spare);
+            let output = std::slice::from_raw_parts_mut(to.cast(), rows * self.sizes[part]);
+            (native.fold)(output, &Rows { elements, rows, cols, start, start_step: 0, ends: to });
         }
     }
 
@@ -258,13 +301,9 @@ impl<'a> Combiner<'a> {
         let half = cols.div_ceil(2);
         // SAFETY: the caller's promise.
         unsafe {
-            if let Some(native) = self.native.filter(|_| states.parts[0].step > 0) {
-                let (elements, start) = (states.parts[0].start, self.identity.parts[0].start);
-                return self.make(|_, size, to| {
-                    (native.fold)(
-                        std::slice::from_raw_parts_mut(to.cast(), rows * size),
-                        &Rows { elements, rows, cols, start, start_step: 0, ends: to },
-                    );
+            if self.native_for(states).is_some() {
+                return self.make(|part, size, to| {
+                    self.fold_part(states, part, [rows, cols], to);
                     Source { start: to, step: CHUNK * size }
                 });
             }
@@ -295,36 +334,34 @@ impl<'a> Combiner<'a> {
         start: &States<'_>,
         output: Option<*mut u8>,
     ) -> Option<[States<'a>; 2]> {
-        let (scan, elements) =
-            (self.native?.scan.filter(|_| states.parts[0].step > 0)?, states.parts[0].start);
-        let room = |place: Option<*mut u8>| {
-            self.make(|_, size, own| Source { start: place.unwrap_or(own), step: CHUNK * size })
-        };
-        let ([scanned, ends], Source { start, step }) =
-            ([room(output.filter(|&output| elements != output)), room(None)], start.parts[0]);
-        let input = Rows {
-            elements,
-            rows,
-            cols,
-            start,
-            start_step: step.min(1),
-            ends: ends.parts[0].start.cast_mut(),
-        };
-        // SAFETY: the caller's promise; the output is apart from the elements.
-        unsafe {
-            scan(
-                std::slice::from_raw_parts_mut(
-                    scanned.parts[0].start.cast_mut().cast(),
-                    rows * cols * self.sizes[0],
-                ),
-                &input,
-            )
-        };
+        let (scan, ends) = (self.native_for(states)?.scan?, self.room());
+        let scanned = self.make(|part, size, own| {
+            let (Source { start, step }, mut spare) = (start.parts[part], None);
+            // SAFETY: the caller's promise.
+            let elements = unsafe { self.elements(states, part, rows * cols, &mut spare) };
+            let to = output.filter(|&output| self.sizes.len() == 1 && elements != output).unwrap_or(own);
+            let input = Rows {
+                elements,
+                rows,
+                cols,
+                start,
+                start_step: step.min(1),
+                ends: ends.parts[part].start.cast_mut(),
+            };
+            // SAFETY: the caller's promise; the output is apart from the elements.
+            unsafe { scan(std::slice::from_raw_parts_mut(to.cast(), rows * cols * size), &input) };
+            Source { start: to, step: CHUNK * size }
+        });
         Some([scanned, ends])
     }
 
-    /// Puts the fold of `len` states at place `index` of `totals`, which it makes if need be. Needs a
-    /// native loop, and states that are not all one.
+    /// New states, still to be written.
+    fn room(&self) -> States<'a> {
+        self.make(|_, size, start| Source { start, step: CHUNK * size })
+    }
+
+    /// Puts the fold of `len` states at place `index` of `totals`, which it makes if need be. Needs
+    /// [`native_for`](Self::native_for) them.
     pub unsafe fn fold_into(
         &self,
         states: &States<'_>,
@@ -332,15 +369,12 @@ impl<'a> Combiner<'a> {
         totals: &mut Option<States<'a>>,
         index: usize,
     ) {
-        let (native, size) = (self.native.expect("the caller's promise"), self.sizes[0]);
-        let totals =
-            totals.get_or_insert_with(|| self.make(|_, _, start| Source { start, step: CHUNK * size }));
-        let (to, start) =
-            (totals.parts[0].start.wrapping_add(index * size).cast_mut(), self.identity.parts[0].start);
-        let input =
-            Rows { elements: states.parts[0].start, rows: 1, cols: len, start, start_step: 0, ends: to };
-        // SAFETY: the caller's promise.
-        unsafe { (native.fold)(std::slice::from_raw_parts_mut(to.cast(), size), &input) };
+        let totals = totals.get_or_insert_with(|| self.room());
+        for (part, &size) in self.sizes.iter().enumerate() {
+            let to = totals.parts[part].start.wrapping_add(index * size).cast_mut();
+            // SAFETY: the caller's promise.
+            unsafe { self.fold_part(states, part, [1, len], to) };
+        }
     }
 
     /// For each state of each row, the fold of the row's `start` and the states before it, or `through`
@@ -417,7 +451,7 @@ impl<'a> Combiner<'a> {
 
     /// Which of its inputs is the element, if [`fold_columns`](Self::fold_columns) can be used.
     pub fn column_input(&self) -> Option<usize> {
-        self.moments.map(|_| 1).or(self.native.map(|_| 0))
+        self.moments.map(|_| 1).or(self.native.filter(|_| self.sizes.len() == 1).map(|_| 0))
     }
 
     /// Does what `extend` does for each of `rows` in turn, and then perhaps what `close` does.

@@ -2,7 +2,8 @@
 
 use super::COUNTERS;
 use super::loops::{self, CHUNK, Source};
-use super::machine::{Scratch, fill};
+use super::machine::fill;
+use super::scratch::{STAGGER, Scratch};
 use crate::dtype::{DType, Scalar};
 use crate::op::Op;
 
@@ -23,7 +24,7 @@ pub(crate) struct Immediate {
 impl Immediate {
     #[inline]
     pub fn new(len: usize, slots: usize) -> Immediate {
-        let slot_bytes = len.next_multiple_of(CHUNK) * 8 + 320;
+        let slot_bytes = len.next_multiple_of(CHUNK) * 8 + STAGGER;
         Immediate { len, slot_bytes, scratch: Scratch::new(slots * slot_bytes) }
     }
 

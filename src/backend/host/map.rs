@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use super::lookahead::{Lookahead, ahead};
 use super::loops::CHUNK;
-use super::machine::{Machine, Program, Scratch};
+use super::machine::Machine;
 use super::moves::{self, Rect};
 use super::parallel::{self, piece};
+use super::program::Program;
+use super::scratch::Scratch;
 use super::transpose::transpose;
 use super::walk::{SharedWalks, Walk, Walks};
 use crate::kernel::Kernel;

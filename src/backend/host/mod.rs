@@ -18,10 +18,13 @@ mod map;
 mod moves;
 mod native;
 pub(crate) mod parallel;
+mod program;
+mod scratch;
 pub(crate) mod simd;
 mod stages;
 mod transpose;
 mod walk;
+mod worker;
 
 #[cfg(feature = "opencl")]
 pub(crate) use buffer::prefault;
@@ -39,8 +42,8 @@ pub(crate) static COUNTERS: Counters = Counters::new();
 /// Runs `kernel` over the memory that starts at each of `buffers`.
 ///
 /// # Safety
-/// Every access must stay inside its buffer, what is loaded must be initialised, and nothing else
-/// may use what is stored to.
+/// Every access must stay inside its buffer, and nothing else may use what is stored to. From the first
+/// position that a load reaches to the last, memory must be initialised, and written by nobody else.
 pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     COUNTERS.launches.add(1);
     // SAFETY: the caller's promise.

@@ -1,4 +1,4 @@
-//! Whole folds and scans as one loop, for combiners that are a single commutative operation.
+//! Whole folds and scans as one loop, for combiners that are a single commutative operation on each part.
 
 use std::marker::PhantomData;
 
@@ -6,7 +6,7 @@ use super::columns::{Columns, FoldColumns};
 use super::loops::for_class;
 use super::simd::{Compiled, Output, Routine, compiled, prefetch};
 use crate::dtype::DType;
-use crate::kernel::{Function, Kind, SHORT_LANE};
+use crate::kernel::{Function, SHORT_LANE};
 use crate::op::Op;
 
 /// Dense rows, and the state that each starts from: one for all if `start_step` is 0.
@@ -234,15 +234,7 @@ impl Native {
                 Some(Native { fold: compiled::<FoldRows<This>>(), columns: compiled::<FoldColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
             }};
         }
-        let ([first, second, last], [_]) = (&combine.code.instrs[..], &combine.results[..]) else {
-            return None;
-        };
-        let (Kind::Parameter(_), Kind::Parameter(_), Kind::Apply(op, _)) =
-            (first.kind, second.kind, last.kind)
-        else {
-            return None;
-        };
-        let dtype = last.dtype;
+        let (op, dtype) = combine.partwise()?;
         match op {
             Op::Add => {
                 for_class!(float, dtype, native!(|a, b| a + b, ScanRows));

@@ -64,26 +64,33 @@ pub(super) trait Routine {
 /// A [`Routine`] at one level, with the same conditions for safety.
 pub(super) type Compiled<I> = unsafe fn(&mut Output, &I);
 
-#[inline]
-pub(super) fn compiled<R: Routine>() -> Compiled<R::Input> {
-    macro_rules! version {
-        ($fma:expr $(, $features:literal)?) => {{
+/// A module for each level, since the compiler works on modules in parallel and these hold most of the code.
+macro_rules! level {
+    ($name:ident, $fma:expr $(, $features:literal)?) => {
+        mod $name {
             $(#[target_feature(enable = $features)])?
-            unsafe fn version<R: Routine>(output: &mut Output, input: &R::Input) {
+            pub unsafe fn run<R: super::Routine>(output: &mut super::Output, input: &R::Input) {
                 // SAFETY: the caller's promise.
                 unsafe { R::run::<{ $fma }>(output, input) }
             }
-            version::<R>
-        }};
-    }
-    match Level::current() {
-        Level::Baseline => version!(cfg!(any(target_arch = "aarch64", target_feature = "fma"))),
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx2 => version!(true, "avx2,fma,bmi2,lzcnt,popcnt"),
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx512 => {
-            version!(true, "avx2,fma,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl")
         }
+    };
+}
+
+level!(baseline, cfg!(any(target_arch = "aarch64", target_feature = "fma")));
+#[cfg(target_arch = "x86_64")]
+level!(avx2, true, "avx2,fma,bmi2,lzcnt,popcnt");
+#[cfg(target_arch = "x86_64")]
+level!(avx512, true, "avx2,fma,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl");
+
+#[inline]
+pub(super) fn compiled<R: Routine>() -> Compiled<R::Input> {
+    match Level::current() {
+        Level::Baseline => baseline::run::<R>,
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => avx2::run::<R>,
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => avx512::run::<R>,
     }
 }
 

@@ -24,6 +24,8 @@ pub(super) struct Walk {
     outer: Axes,
     /// Whether it goes through memory that is unlikely to be cached, a long run at a time.
     is_stream: bool,
+    /// The address up to which loops may read on past their elements, as nothing there is being written.
+    readable_end: usize,
     /// Whether it is written by [`moves::scatter_bypassing_cache`].
     pub bypasses_cache: bool,
     /// The run last visited, which spares most blocks the divisions of finding theirs.
@@ -78,7 +80,21 @@ impl Walk {
         };
         let is_stream =
             access.buffer.is_some() && !access.strides.contains(&0) && !kernel.accesses.iter().any(is_ahead);
-        Walk { has_buffer: access.buffer.is_some(), is_stream, ..Walk::over(start, size, axes) }
+        let memory = |access: &Access| access.buffer.map(|buffer| buffers[buffer].addr());
+        let is_written =
+            kernel.stores.iter().any(|store| memory(&kernel.accesses[store.access]) == memory(access));
+        let reach: isize = kernel
+            .shape
+            .iter()
+            .zip(&access.strides)
+            .map(|(&len, &stride)| (len as isize - 1) * stride.max(0))
+            .sum();
+        let readable_end = if is_written || access.buffer.is_none() {
+            0
+        } else {
+            start.addr() + (reach as usize + 1) * size
+        };
+        Walk { has_buffer: access.buffer.is_some(), is_stream, readable_end, ..Walk::over(start, size, axes) }
     }
 
     /// A walk over dense or strided elements in scratch memory.
@@ -87,7 +103,17 @@ impl Walk {
         let mut outer = collapse(axes);
         let run = outer.pop().unwrap_or((1, 0));
         let cursor = Cell::new(Cursor { first: 0, start, rows_left: outer.last().map_or(1, |axis| axis.0) });
-        Walk { start, size, has_buffer: true, run, outer, is_stream: false, bypasses_cache: false, cursor }
+        Walk {
+            start,
+            size,
+            has_buffer: true,
+            run,
+            outer,
+            is_stream: false,
+            readable_end: 0,
+            bypasses_cache: false,
+            cursor,
+        }
     }
 
     /// A walk along `axes` from the element at `index` of this one.
@@ -95,6 +121,7 @@ impl Walk {
         Walk {
             has_buffer: self.has_buffer,
             is_stream: self.is_stream,
+            readable_end: self.readable_end,
             ..Walk::over(self.locate(index).0, self.size, axes)
         }
     }
@@ -206,7 +233,21 @@ impl Walk {
     /// Where the elements of `range` are, if they are whole chunks in order.
     #[inline(always)]
     pub fn dense(&self, range: &Range<usize>) -> Option<*mut u8> {
-        if self.run.1 != 1 || !self.has_buffer || !range.len().is_multiple_of(CHUNK) {
+        range.len().is_multiple_of(CHUNK).then(|| self.in_order(range))?
+    }
+
+    /// The elements of `range` where they lie, if they are in order and their last chunk may be read.
+    #[inline(always)]
+    pub fn in_place(&self, range: &Range<usize>) -> Option<Source> {
+        let (start, whole) = (self.in_order(range)?, range.len().next_multiple_of(CHUNK));
+        let is_readable = whole == range.len()
+            || (range.len() > 1 && start.addr() + whole * self.size <= self.readable_end);
+        is_readable.then_some(Source { start, step: CHUNK * self.size })
+    }
+
+    #[inline(always)]
+    fn in_order(&self, range: &Range<usize>) -> Option<*mut u8> {
+        if self.run.1 != 1 || !self.has_buffer {
             return None;
         }
         let (start, cols_left, _) = self.locate(range.start);
@@ -219,11 +260,8 @@ impl Walk {
     /// The elements must be readable, and `spare` initialised for whole chunks that cover them.
     #[inline(always)]
     pub unsafe fn read(&self, range: Range<usize>, spare: *mut u8) -> Source {
-        match self.dense(&range) {
-            Some(start) => Source { start, step: CHUNK * self.size },
-            // SAFETY: the caller's promise.
-            None => unsafe { self.gather(range, spare) },
-        }
+        // SAFETY: the caller's promise.
+        self.in_place(&range).unwrap_or_else(|| unsafe { self.gather(range, spare) })
     }
 
     /// # Safety

@@ -24,7 +24,7 @@ impl DeviceBuffer {
     /// lack the memory when it is first used.
     pub fn allocate(context: &Arc<Context>, len: usize, size: usize) -> Result<DeviceBuffer> {
         #[cfg(test)]
-        crate::tests::faults::step("allocate")?;
+        crate::faults::step("allocate")?;
         // The largest size a driver reports is often well below what works, so only the total counts.
         let bytes = len.checked_mul(size).filter(|&bytes| bytes <= context.limits.memory_bytes);
         let Some((bytes, capacity)) = bytes.and_then(|bytes| Some((bytes, size_class(bytes)?))) else {

@@ -204,7 +204,7 @@ impl Context {
     ) -> Result<()> {
         let (handles, (program, specialised)) = (self.handles()?, program::find(self, kernel, plan)?);
         #[cfg(test)]
-        crate::tests::faults::step("launch a kernel")?;
+        crate::faults::step("launch a kernel")?;
         let words = plan.words(kernel, specialised);
         let largest = buffers.iter().chain(own).map(|buffer| buffer.bytes()).max().unwrap_or(0);
         let failure = self.failure("launch a kernel", largest);

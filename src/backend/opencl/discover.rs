@@ -27,6 +27,11 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    /// The local memory that a group should take at most, which leaves room for other groups and for the driver.
+    pub(super) fn usable_local_bytes(&self) -> usize {
+        self.local_bytes.min(40 << 10)
+    }
+
     pub(super) fn of(device: DeviceId) -> Limits {
         let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
         const COMPUTE_CAPABILITY_MAJOR_NV: u32 = 0x4000;

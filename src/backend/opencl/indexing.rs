@@ -7,10 +7,12 @@
 
 use smallvec::SmallVec;
 
-use super::schedule_lanes::SEGMENT;
 use crate::dtype::DType;
 use crate::kernel::{Access, Kernel};
 use crate::layout::Dims;
+
+/// In a kernel with lanes, the flat index that counts segments. It follows those of rows and positions.
+const SEGMENT: usize = 2;
 
 /// The numbers that depend on the shape: constants in a specialised program, arguments in a generic one.
 pub(super) type Sizes = SmallVec<[i64; 8]>;

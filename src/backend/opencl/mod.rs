@@ -4,6 +4,7 @@
 //! of a memoized program, whose source is rendered only when the key is new.
 
 mod buffer;
+mod compile;
 mod context;
 mod discover;
 mod disk_cache;
@@ -16,6 +17,7 @@ mod render_lanes;
 mod scalar;
 mod schedule;
 mod schedule_lanes;
+mod schedule_tile;
 mod snippet;
 mod template;
 mod transfer;

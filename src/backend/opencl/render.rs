@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use super::indexing::{Factor, Packing, Route, Size, Sizes, Term};
 use super::scalar::{Functions, c_type, from_bits, raw_type};
-use super::schedule::{COL, ROW, Recipe, Tiling};
+use super::schedule::{Recipe, Tiling};
+use super::schedule_tile::{COL, ROW};
 use super::template::{Definition, Template};
 use super::{Limits, snippet};
 use crate::kernel::{Instr, Kind, Value};

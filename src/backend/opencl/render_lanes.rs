@@ -13,6 +13,8 @@ impl Writer<'_> {
         let recipe = self.recipe;
         let flags = [
             ("ACROSS", teams.across),
+            ("CUT", teams.cut),
+            ("SWEEPS", teams.sweeps),
             ("EVEN", teams.even),
             ("IN_ORDER", teams.in_order),
             ("IN_TURN", teams.in_turn),
@@ -49,8 +51,6 @@ impl Writer<'_> {
             .collect();
         let element_loads: Vec<String> =
             loads(self, true).iter().map(|&access| self.move_pack(access) + ";").collect();
-        let stores_elements = recipe.stores.iter().any(|store| teams.per_element[store.access]);
-        let each_pack = if stores_elements { "EACH_PACK" } else { "EACH_PACK_CLAMPED" };
         for stage in 0..=teams.timings.iter().map(|timing| timing.stage).max().unwrap_or(0) {
             lines.extend(block(
                 "EACH(h, HELD)",
@@ -64,16 +64,16 @@ impl Writer<'_> {
                 .collect();
             let mut each_element = self.statements(&stages, Timing { stage, per_element: true });
             for &(number, fold) in &folds {
-                lines.push(format!("State{number} state{number}[HELD], batch{number}[COUNT];"));
+                arrays.push(format!("State{number} state{number}[HELD], batch{number}[COUNT];"));
                 lines.push(format!(
-                    "EACH(h, HELD) state{number}[h] = {};",
+                    "if (!SWEEPS || begin == 0) EACH(h, HELD) state{number}[h] = {};",
                     stages.state(number, &fold.start, false)
                 ));
                 let (element, identity) =
                     (stages.state(number, &fold.inputs, true), stages.state(number, &fold.identity, true));
                 each_element.push(format!("batch{number}[e] = IN_LANE(e / WIDTH) ? {element} : {identity};"));
             }
-            let mut round = if stage == 0 { macro_block(each_pack, &element_loads) } else { Vec::new() };
+            let mut round = if stage == 0 { macro_block("EACH_LOAD", &element_loads) } else { Vec::new() };
             round.extend(block("EACH(e, COUNT)", each_element));
             let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
             round.extend(

@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Limits;
 use super::indexing::{Indices, Packing, Route, Size, SizeList, Sizes, magic};
 use super::schedule_lanes::{Teams, lanes};
+use super::schedule_tile::{ROW, tile};
 use super::template::Template;
 use crate::kernel::{Access, Call, Fold, Instr, Kernel, Store};
 use crate::layout::Dims;
@@ -14,11 +15,9 @@ use crate::layout::Dims;
 /// The widest access there is.
 const PACK_BYTES: usize = 16;
 /// Below this many elements the launch is all that takes time, and the plainest program does.
-const MIN_PACKED: usize = 1 << 15;
+pub(super) const MIN_PACKED: usize = 1 << 15;
 /// Longer code is bound by arithmetic, and repeating it per element only slows the compiler.
-const MAX_UNROLLED_CODE: usize = 160;
-/// Axes shorter than this are read well enough through the cache.
-const MIN_TILE: usize = 16;
+pub(super) const MAX_UNROLLED_CODE: usize = 160;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) enum Tiling {
@@ -168,7 +167,7 @@ pub(super) fn widest_pack(kernel: &Kernel) -> usize {
 }
 
 /// Whether an access walks a long run of near neighbours that packs of `width` would read piecemeal.
-fn is_misaligned(indices: &Indices<'_>, access: &Access, along: usize, width: usize) -> bool {
+pub(super) fn is_misaligned(indices: &Indices<'_>, access: &Access, along: usize, width: usize) -> bool {
     let run = indices.axes[along].last().map_or(1, |&axis| indices.kernel.shape[axis]);
     let is_packed = matches!(indices.packing(access, along, width), Packing::Dense | Packing::Reversed);
     access.buffer.is_some()
@@ -196,78 +195,4 @@ fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     sizes.add(Size::Named("LEN"), kernel.len());
     let (along, groups) = (smallvec![0; kernel.accesses.len()], kernel.len().div_ceil(group * packs * width));
     Choice { tiling: Tiling::Map { packs }, group, width, indices, along, sizes, groups }
-}
-
-/// The flat indices of a tiled kernel.
-pub(super) const BATCH: usize = 0;
-pub(super) const ROW: usize = 1;
-pub(super) const COL: usize = 2;
-
-/// The axis before the last, if the kernel reads neighbouring rows of one buffer, as stencils do. In a
-/// tile, the first-level cache then serves each row to all its readers.
-fn shared_rows(kernel: &Kernel) -> Option<usize> {
-    let [.., rows, cols] = kernel.shape[..] else { return None };
-    let axis = kernel.shape.len() - 2;
-    let is_near = |a: &Access, b: &Access| {
-        let apart = a.offset.abs_diff(b.offset);
-        a.buffer.is_some()
-            && a.buffer == b.buffer
-            && a.strides == b.strides
-            && (cols / 2..=4 * a.strides[axis].unsigned_abs()).contains(&apart)
-    };
-    let is_shared = || kernel.accesses.iter().any(|a| kernel.accesses.iter().any(|b| is_near(a, b)));
-    (rows >= MIN_TILE && cols >= 512 && is_shared()).then_some(axis)
-}
-
-fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>> {
-    let last = kernel.shape.len().checked_sub(1)?;
-    let crossing = |index: usize| {
-        let axis = kernel.crossing_axis(&kernel.accesses[index]);
-        axis.filter(|&axis| {
-            kernel.shape[axis].min(kernel.shape[last]) >= MIN_TILE && !kernel.is_stored(index)
-        })
-    };
-    let crossed = (0..kernel.accesses.len()).find_map(crossing);
-    let axis = crossed.or_else(|| shared_rows(kernel)).filter(|_| kernel.len() >= MIN_PACKED)?;
-    let staged = || (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis));
-
-    let side = |len: usize, most: usize| len.next_power_of_two().min(most);
-    let (most_rows, most_cols) = if crossed.is_some() { (64, 64) } else { (8, 256) };
-    let (mut rows, mut cols) = (side(kernel.shape[axis], most_rows), side(kernel.shape[last], most_cols));
-    let staged_bytes: usize = staged().map(|index| kernel.accesses[index].dtype.size()).sum();
-    let all_bytes: usize = kernel.accesses.iter().map(|access| access.dtype.size()).sum();
-    let group = limits.group.min(if crossed.is_some() { 512 } else { 256 });
-    (rows, cols) = (rows.min(group), cols.min(group));
-    // Each element that a work-item holds takes registers and another copy of the code.
-    let most_held = (256 / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);
-    while (rows + 1) * cols * staged_bytes > limits.local_bytes.min(40 << 10)
-        || rows * cols > group * most_held
-    {
-        *if rows >= cols { &mut rows } else { &mut cols } /= 2;
-    }
-    if rows.min(cols) < 2 {
-        return None;
-    }
-
-    let batch = (0..last).filter(|&other| other != axis).collect();
-    let indices = Indices { kernel, axes: smallvec![batch, smallvec![axis], smallvec![last]] };
-    let mut along: Dims = smallvec![COL; kernel.accesses.len()];
-    staged().for_each(|index| along[index] = ROW);
-    let widest = widest_pack(kernel).min(rows).min(cols);
-    let is_aligned = [ROW, COL].iter().all(|&index| indices.len(index).is_multiple_of(widest))
-        && !kernel
-            .accesses
-            .iter()
-            .zip(&along)
-            .any(|(access, &along)| is_misaligned(&indices, access, along, widest));
-    let width = if is_aligned { widest } else { 1 };
-
-    let (down, across) = (indices.len(ROW).div_ceil(rows), indices.len(COL).div_ceil(cols));
-    let mut sizes = SizeList::default();
-    sizes.add(Size::Named("ROWS"), indices.len(ROW));
-    sizes.add(Size::Named("COLS"), indices.len(COL));
-    sizes.add(Size::NamedDivisor("TILES_ACROSS"), across);
-    sizes.add(Size::NamedDivisor("TILES_DOWN"), down);
-    let (group, groups) = (group.min(rows * cols / width), indices.len(BATCH) * down * across);
-    Some(Choice { tiling: Tiling::Tile { rows, cols }, group, width, indices, along, sizes, groups })
 }

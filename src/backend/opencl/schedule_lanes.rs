@@ -1,6 +1,6 @@
 //! Decides how teams of work-items divide folds and scans; see `lanes.cl`.
 //!
-//! Everything that affects the order of combining depends on the shape, the strides and the device, and
+//! Everything that affects the order of combining depends on the code, shape, strides and device, and
 //! never on offsets or on whether the program is specialised.
 
 use smallvec::smallvec;
@@ -16,6 +16,8 @@ const BATCH: usize = 16;
 const MAX_UNROLLED_CODE: usize = 512;
 /// The most elements of a lane that a member keeps in registers.
 const MAX_HELD: usize = 32;
+/// Stores are slow unless a team writes this many neighbours at once.
+const MIN_STORED_RUN: usize = 8;
 /// A member combines its rounds one after the other, so their number bounds the rounding error.
 const MAX_ROUNDS: usize = 64;
 /// So few rounds are quicker than a second launch.
@@ -24,6 +26,8 @@ const FEW_ROUNDS: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Teams {
     pub across: bool,
+    pub cut: bool,
+    pub sweeps: bool,
     pub even: bool,
     pub in_order: bool,
     pub in_turn: bool,
@@ -69,6 +73,9 @@ impl Shape {
             let (held, run) = if across { (width, 1) } else { (1, width) };
             let lane_packs = lane.div_ceil(run).next_power_of_two();
             let mut packs = (budget / width).min(lane_packs);
+            if (holds || kernel.is_scan()) && !across && lane > SHORT_LANE {
+                packs = packs.min((lane_packs * width / MIN_STORED_RUN).max(1));
+            }
             let mut team = if lane <= SHORT_LANE { 1 } else { (lane_packs / packs).min(group) };
             if across {
                 // Neighbouring teams read neighbouring memory, so rows come first unless there are few.
@@ -88,7 +95,7 @@ impl Shape {
                 (packs, group) = (lane_packs / team, group.min(most).max(team));
             }
             let shape = Shape { across, group, team, width, packs };
-            if shape.scratch_bytes(kernel) <= limits.local_bytes.min(40 << 10) || group == 1 {
+            if shape.scratch_bytes(kernel) <= limits.usable_local_bytes() || group == 1 {
                 return shape;
             }
             *if across && width > 1 { &mut width } else { &mut group } /= 2;
@@ -128,7 +135,9 @@ pub(super) fn segment(kernel: &Kernel, limits: &Limits) -> Option<usize> {
     let shape = Shape::new(kernel, limits);
     let rounds = kernel.lane_len().div_ceil(shape.span());
     if kernel.is_scan() {
-        return (rounds > 1).then_some(shape.span());
+        // Once cut, it reads everything twice.
+        let fills_device = rounds <= MAX_ROUNDS && shape.blocks(kernel) >= 4 * limits.compute_units;
+        return (rounds > 1 && !fills_device).then_some(shape.span());
     }
     // Few long groups leave the next kernel least to do. With several inputs fewer groups fit on the chip
     // at once, and many short ones fill it more evenly.
@@ -148,7 +157,6 @@ pub(super) fn segment(kernel: &Kernel, limits: &Limits) -> Option<usize> {
 /// The flat indices of a kernel with lanes.
 const ROW: usize = 0;
 const POSITION: usize = 1;
-pub(super) const SEGMENT: usize = 2;
 
 pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     let mut shape = Shape::new(kernel, limits);
@@ -165,9 +173,10 @@ pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     let (rounds, blocks) = (kernel.segment_len().div_ceil(shape.span()), shape.blocks(kernel));
     let one_round = kernel.is_scan() || kernel.holds_lanes() || rounds == 1;
     assert!(
-        !one_round || (rounds == 1 && shape.packs * shape.width <= 2 * MAX_HELD),
+        !kernel.holds_lanes() || (rounds == 1 && shape.packs * shape.width <= 2 * MAX_HELD),
         "a lane does not fit its team"
     );
+    assert!(!kernel.is_scan() || rounds == 1 || kernel.segments() == 1, "a scan is either cut or swept");
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("ROWS"), kernel.rows());
     sizes.add(Size::Named("LANE"), kernel.lane_len());
@@ -177,6 +186,8 @@ pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     }
     let teams = Teams {
         across: shape.across,
+        cut: kernel.segments() > 1,
+        sweeps: kernel.is_scan() && rounds > 1,
         even: kernel.lane_len().is_multiple_of(rounds * shape.span()),
         in_order: !kernel.is_commutative() && !kernel.is_scan(),
         in_turn: kernel.lane_len() <= SHORT_LANE,

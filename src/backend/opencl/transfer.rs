@@ -214,7 +214,7 @@ impl DeviceBuffer {
     fn transfer_error(&self, status: i32) -> Error {
         let device = self.context().name.clone();
         match status {
-            ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE => {
+            ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY => {
                 Error::OutOfMemory { device, bytes: self.bytes() as u128 }
             }
             _ => Error::Driver { device, action: "copy a buffer", status: format!("error {status}") },

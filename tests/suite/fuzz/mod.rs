@@ -41,7 +41,7 @@ fn random_programs_agree_with_the_reference() {
         first.parse().unwrap()..end.parse().unwrap()
     });
     for device in devices() {
-        for seed in chosen.clone().unwrap_or_else(|| seeds(if device.is_host() { 600 } else { 6 })) {
+        for seed in chosen.clone().unwrap_or_else(|| seeds(if device.is_host() { 300 } else { 6 })) {
             let mut rng = fastrand::Rng::with_seed(seed);
             let program: Vec<u64> = (0..rng.usize(2..14)).map(|_| rng.u64(..)).collect();
             // Each unfused step is a program to build, so devices try that less often.

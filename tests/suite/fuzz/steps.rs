@@ -412,7 +412,8 @@ fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
                 "a @ a.mT".into(),
                 dtype,
                 values.view(),
-                engine!(tamed, number, |a| a.dot(&a.swapped_axes(-1, -2))),
+                // Whether a sum of products starts from zero is open, and shows in a zero's sign.
+                engine!(tamed, number, |a| a.dot(&a.swapped_axes(-1, -2)) + NdArray::zeros(())),
             )
         }
         23 if is_number && shape.len() <= 3 => {

@@ -31,7 +31,7 @@ pub(super) unsafe fn run(
         let down = out[1].div_ceil(item_rows).next_power_of_two().min(8);
         let across = (group / down).clamp(1, out[2].div_ceil(4).next_power_of_two());
         let (rows, cols) = (group / across * item_rows, 4 * across);
-        if ((rows + piece_rows) * (cols + piece_cols + 3) + 64) * size <= limits.local_bytes.min(40 << 10)
+        if ((rows + piece_rows) * (cols + piece_cols + 3) + 64) * size <= limits.usable_local_bytes()
             || group == 1
         {
             break (rows, cols);

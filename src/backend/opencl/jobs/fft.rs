@@ -29,7 +29,7 @@ fn radices(mut len: usize) -> Option<Vec<usize>> {
 
 /// How many numbers a group can hold.
 fn capacity(dtype: DType, limits: &Limits) -> usize {
-    (limits.local_bytes.min(40 << 10) / dtype.size() * 15 / 16).min(18 * limits.group)
+    (limits.usable_local_bytes() / dtype.size() * 15 / 16).min(18 * limits.group)
 }
 
 /// The sizes of the passes for a length that has [`radices`].
