@@ -10,7 +10,7 @@ from peers import scipy_module
 
 
 def heat(xp: Any, gpu: bool) -> float:
-    n = 4096 if gpu else 1024
+    n = 8192 if gpu else 1024
     u = xp.zeros((n, n), xp.float32)
     u[0] = 1
     for _ in range(2000):
@@ -19,7 +19,7 @@ def heat(xp: Any, gpu: bool) -> float:
 
 
 def kmeans(xp: Any, gpu: bool) -> float:
-    count, rounds = (1 << 20, 50) if gpu else (1 << 16, 10)
+    count, rounds = (1 << 22, 50) if gpu else (1 << 16, 10)
     points = xp.random.default_rng(1).random((count, 16), xp.float32)
 
     def distances(centres: Any) -> Any:
@@ -33,7 +33,7 @@ def kmeans(xp: Any, gpu: bool) -> float:
 
 
 def black_scholes(xp: Any, gpu: bool) -> float:
-    count, steps = (1 << 25, 100) if gpu else (1 << 22, 10)
+    count, steps = (1 << 27, 100) if gpu else (1 << 22, 10)
     rng, erf = xp.random.default_rng(1), scipy_module(xp, "special").erf
     spot, strike, years = (a + (b - a) * rng.random(count, xp.float32) for a, b in [(5, 30), (1, 100), (0.25, 10)])
     rate, total = 0.02, 0.0

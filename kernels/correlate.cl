@@ -52,7 +52,8 @@ void run(
         for (uint slot = item; slot < PIECE_ROWS * PIECE_COLS; slot += GROUP) {
             const index_t row = min((index_t)(j1 + slot / PIECE_COLS), MASK1 - 1);
             const index_t col = min((index_t)(j2 + slot % PIECE_COLS), MASK2 - 1);
-            ((local ACC *)weights)[slot] = widen(mask[mask_offset + j0 * MASK_STEP0 + row * MASK_STEP1 + col * MASK_STEP2]);
+            weights[slot / PIECE_COLS][slot % PIECE_COLS] =
+                widen(mask[mask_offset + j0 * MASK_STEP0 + row * MASK_STEP1 + col * MASK_STEP2]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
 

@@ -15,6 +15,7 @@
 // BLOCKS       groups per segment
 // CUT          whether lanes have several segments
 // SWEEPS       whether a scan goes along its whole lane, a round at a time
+// AHEAD        how many rows ahead to prefetch, if any
 // EVEN         whether the rounds end exactly where the lane does
 // IN_ORDER     whether a member's packs are neighbours, as a fold that is not commutative needs
 // IN_TURN      whether a member adds its elements one by one, rather than as a tree
@@ -134,6 +135,10 @@
     const int e = p * WIDTH;                                         \
     statements                                                       \
 }
+// So few of the largest groups fit on the chip that memory would rest while they fold. Instead each member
+// asks for its share of a later lane.
+#define PREFETCH(buffer, AT) if (row + AHEAD < ROWS && member * COUNT < LANE) \
+    asm volatile("prefetch.global.L2 [%0];" :: "l"(buffer + AT(row + AHEAD, member * COUNT, 0)));
 #define EACH_ROW(statements) if (ROW_INSIDE) EACH(k, HELD) { \
     const index_t position = 0;                              \
     const int e = 0;                                         \

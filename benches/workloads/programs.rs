@@ -8,7 +8,7 @@ use ndfuse::{Result, Rng};
 
 /// The mean temperature of a plate with one hot edge.
 fn heat(device: &Device) -> Result<f32> {
-    let n = if device.is_gpu() { 4096 } else { 1024 };
+    let n = if device.is_gpu() { 8192 } else { 1024 };
     let mut u = NdArray::<f32>::zeros((n, n)).to_device(device)?;
     u.slice_mut(s![0]).fill(1.0);
     for _ in 0..2000 {
@@ -23,7 +23,7 @@ fn heat(device: &Device) -> Result<f32> {
 
 /// The mean squared distance to the nearest of 64 centres.
 fn kmeans(device: &Device) -> Result<f32> {
-    let (count, rounds) = if device.is_gpu() { (1 << 20, 50) } else { (1 << 16, 10) };
+    let (count, rounds) = if device.is_gpu() { (1 << 22, 50) } else { (1 << 16, 10) };
     let points = Rng::seed(1).uniform((count, 16), 0.0f32, 1.0).to_device(device)?.eval()?;
     let distances = |centres: &NdArray<f32>| (points.insert_axis(1) - centres).powi(2).sum_axis(2);
     let mut centres = points.slice(s![..64]);
@@ -37,7 +37,7 @@ fn kmeans(device: &Device) -> Result<f32> {
 
 /// The mean price of random call options, over a range of volatilities.
 fn black_scholes(device: &Device) -> Result<f32> {
-    let (count, steps) = if device.is_gpu() { (1 << 25, 100) } else { (1 << 22, 10) };
+    let (count, steps) = if device.is_gpu() { (1 << 27, 100) } else { (1 << 22, 10) };
     let mut rng = Rng::seed(1);
     let mut random = |low: f32, high| rng.uniform(count, low, high).to_device(device)?.eval();
     let (spot, strike, years, rate) = (random(5.0, 30.0)?, random(1.0, 100.0)?, random(0.25, 10.0)?, 0.02);

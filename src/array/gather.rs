@@ -58,17 +58,16 @@ fn gathered<P: Integer>(source: &View, positions: &NdArray<P>) -> View {
     View::whole(defer(source.node.dtype, positions.len(), work), positions.shape())
 }
 
-/// The indices with negative ones counted from the end of `axis`. Reading anything that comes of them fails
-/// if one is out of range.
-pub(super) fn checked_indices(
+/// A number that means nothing, but whatever uses it fails unless all `indices` lie along the axis.
+pub(super) fn check_indices(
     operation: &'static str,
     shape: &[usize],
     axis: usize,
     indices: &NdArray<i64>,
-) -> Result<NdArray<i64>> {
+) -> Result<NdArray<u8>> {
     let len = shape[axis] as i64;
     if indices.is_empty() {
-        return Ok(indices.clone());
+        return Ok(NdArray::zeros(()));
     }
     if len == 0 {
         return Err(Error::shape(operation, shape, format!("axis {axis} has no element to index")));
@@ -76,38 +75,42 @@ pub(super) fn checked_indices(
     let distinct = NdArray::<i64>::new(indices.view.with(indices.view.layout.without_repeats()));
     let offender = distinct.mapv(|i| (i.less(-len) | i.greater_equal(len)).if_else(i, 0).cast::<u64>()).max();
     let bounds = Bounds { operation, shape: shape.to_vec(), axis };
-    let check =
-        NdArray::<u8>::new(job(operation, Algorithm::Check(bounds), &[&offender.view], DType::U8, &[])?);
-    Ok(indices.zip_map(check, |i, _| i.less(0).if_else(i + len, i)))
+    job(operation, Algorithm::Check(bounds), &[&offender.view], DType::U8, &[]).map(NdArray::new)
 }
 
-/// The source's elements at `indices` along `axis`, where its other axes have `strides` in the result.
-pub(super) fn taken(
+/// Elements of `source` at `indices` along `axis`, and at `strides` along the other axes of `shape`.
+fn taken(
     source: &View,
     axis: usize,
-    indices: &NdArray<i64>,
+    (indices, check): (&NdArray<i64>, NdArray<u8>),
     shape: &[usize],
     strides: &[isize],
 ) -> View {
     by_reach!(source.node.len, P => {
-        let step = wrapped::<P>(source.layout.strides[axis] as usize);
-        gathered(source, &positions::<P>(shape, strides, source.layout.offset).zip_map(indices, |start, i| start + i.cast::<P>() * step))
+        let (len, step) = (source.shape()[axis], source.layout.strides[axis] as usize);
+        let (step, lap) = (wrapped::<P>(step), wrapped::<P>(len.wrapping_mul(step)));
+        let starts = positions::<P>(shape, strides, source.layout.offset);
+        gathered(source, &starts.zip_map((indices, check), |start, (i, _)| {
+            start + (i.cast::<P>() * step + i.less(0).cast::<P>() * lap)
+        }))
     })
 }
 
-/// Like [`NdArray::select`], for indices that are known to be in range.
+/// The slices of `source` at `indices` along `axis`, which are checked unless they `are_valid`.
 pub(super) fn selected(
     operation: &'static str,
     source: &View,
     axis: usize,
     indices: &NdArray<i64>,
+    are_valid: bool,
 ) -> Result<View> {
     let Layout { shape, strides, .. } = &source.layout;
+    let check = if are_valid { NdArray::zeros(()) } else { check_indices(operation, shape, axis, indices)? };
     let result = [&shape[..axis], indices.shape(), &shape[axis + 1..]].concat();
     check_shape(operation, &result)?;
     let strides = [&strides[..axis], &vec![0; indices.ndim()], &strides[axis + 1..]].concat();
     let spread = reshaped(&indices.view, &[indices.shape(), &vec![1; shape.len() - axis - 1]].concat());
-    Ok(taken(source, axis, &NdArray::new(spread), &result, &strides))
+    Ok(taken(source, axis, (&NdArray::new(spread), check), &result, &strides))
 }
 
 impl<T: Element> NdArray<T> {
@@ -128,9 +131,7 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn select(&self, axis: impl IntoAxis, indices: &NdArray<i64>) -> Self {
-        let select = |axis| {
-            selected("select", &self.view, axis, &checked_indices("select", self.shape(), axis, indices)?)
-        };
+        let select = |axis| selected("select", &self.view, axis, indices, false);
         NdArray::or_raise(
             self.view.layout.axis("select", axis.axis()).and_then(select),
             &[&self.view, &indices.view],
@@ -160,13 +161,8 @@ impl<T: Element> NdArray<T> {
                 .ok()
                 .filter(|_| indices.ndim() == self.ndim());
             let spread = others.broadcast(NAME, &shape.ok_or_else(mismatch)?)?;
-            Ok(taken(
-                &self.view,
-                axis,
-                &checked_indices(NAME, self.shape(), axis, indices)?,
-                &spread.shape,
-                &spread.strides,
-            ))
+            let check = check_indices(NAME, self.shape(), axis, indices)?;
+            Ok(taken(&self.view, axis, (indices, check), &spread.shape, &spread.strides))
         };
         NdArray::or_raise(
             self.view.layout.axis(NAME, axis.axis()).and_then(take),

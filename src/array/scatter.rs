@@ -1,6 +1,6 @@
 //! Writing to, and keeping, the elements that another array picks.
 
-use super::gather::{by_reach, checked_indices, selected};
+use super::gather::{by_reach, check_indices, selected};
 use super::operand::Argument;
 use super::views::reshaped;
 use super::{Element, NdArray, Number, Operand};
@@ -31,7 +31,8 @@ fn scattered(
             format!("it takes at most {MAX_SORTED} indices"),
         ));
     }
-    let targets = checked_indices(operation, shape, axis, indices)?.flatten();
+    let (check, len) = (check_indices(operation, shape, axis, indices)?, shape[axis] as i64);
+    let targets = indices.zip_map(check, |i, _| i.less(0).if_else(i + len, i)).flatten();
     if values.layout.len() == 0 {
         return indices.view.node.buffer().and(values.node.buffer()).map(|_| base.clone());
     }
@@ -95,7 +96,7 @@ impl<T: Element> NdArray<T> {
             .strip_prefix(mask.shape())
             .ok_or_else(|| Error::mismatch("filter", self.shape(), mask.shape()))?;
         let rows = reshaped(&self.view, &[&[mask.len()], rest].concat());
-        selected("filter", &rows, 0, &mask.true_positions()?).map(NdArray::new)
+        selected("filter", &rows, 0, &mask.true_positions()?, true).map(NdArray::new)
     }
 
     /// The indices of the elements that are not zero, in row-major order, as one array for each axis. The

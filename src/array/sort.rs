@@ -169,7 +169,7 @@ impl<T: Real> NdArray<T> {
     /// As for `unique`.
     pub fn unique_indices(&self) -> Result<(Self, NdArray<i64>)> {
         let (values, starts) = self.runs()?;
-        Ok((values, NdArray::new(selected("unique", &self.flatten().argsort(0).view, 0, &starts)?)))
+        Ok((values, NdArray::new(selected("unique", &self.flatten().argsort(0).view, 0, &starts, true)?)))
     }
 
     /// The distinct elements, and where each first stands among the sorted ones.
@@ -182,6 +182,6 @@ impl<T: Real> NdArray<T> {
                 sorted.slice(s![..-1]).zip_map(sorted.slice(s![1..]), |a, b| a.not_equal(b) & a.equal(a));
             changes.pad(&[(1, 0)], true).true_positions()?.eval()?
         };
-        Ok((Self::new(selected("unique", &sorted.view, 0, &starts)?).eval()?, starts))
+        Ok((Self::new(selected("unique", &sorted.view, 0, &starts, true)?).eval()?, starts))
     }
 }

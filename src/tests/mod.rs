@@ -78,7 +78,6 @@ fn a_full_device_gives_an_error_and_keeps_working() {
 #[test]
 #[ignore = "for Oclgrind, or a GPU"]
 fn every_family_within_every_limit() {
-    use rayon::prelude::*;
     let masks: [fn(&mut Limits); 3] = [
         |limits| (limits.is_gpu, limits.compute_units) = (true, 1),
         |limits| (limits.group, limits.nvidia_generation) = (256, limits.nvidia_generation.min(8)),
@@ -89,9 +88,9 @@ fn every_family_within_every_limit() {
     ];
     let devices: Vec<Device> = masks.into_iter().flat_map(masked).collect();
     assert!(!devices.is_empty());
-    devices.par_iter().enumerate().with_max_len(1).for_each(|(number, device)| {
-        families::FAMILIES.iter().for_each(|family| {
-            assert_eq!(families::compare(family, device), Ok(()), "{} on {number}", family.0)
-        });
-    });
+    for (number, device) in devices.iter().enumerate() {
+        for family in families::FAMILIES {
+            assert_eq!(families::compare(family, device), Ok(()), "{} on {number}", family.0);
+        }
+    }
 }

@@ -21,6 +21,7 @@ impl Writer<'_> {
         ];
         flags.into_iter().for_each(|(name, flag)| self.define(name, u8::from(flag)));
         let numbers = [
+            ("AHEAD", teams.ahead),
             ("TEAM", teams.team),
             ("PACKS", teams.packs),
             ("SCRATCH", teams.scratch_bytes.div_ceil(8).max(1)),
@@ -49,6 +50,11 @@ impl Writer<'_> {
             .iter()
             .map(|&access| format!("EACH_ROW({})", self.move_for_row(access, teams.across)))
             .collect();
+        let prefetches: Vec<String> = (loads(self, true).into_iter().filter(|_| teams.ahead > 0))
+            .filter_map(|access| {
+                Some(format!("PREFETCH(b{}, AT{access})", recipe.schedule.routes[access].buffer?))
+            })
+            .collect();
         let element_loads: Vec<String> =
             loads(self, true).iter().map(|&access| self.move_pack(access) + ";").collect();
         for stage in 0..=teams.timings.iter().map(|timing| timing.stage).max().unwrap_or(0) {
@@ -74,6 +80,7 @@ impl Writer<'_> {
                 each_element.push(format!("batch{number}[e] = IN_LANE(e / WIDTH) ? {element} : {identity};"));
             }
             let mut round = if stage == 0 { macro_block("EACH_LOAD", &element_loads) } else { Vec::new() };
+            round.extend(prefetches.iter().filter(|_| stage == 0).cloned());
             round.extend(block("EACH(e, COUNT)", each_element));
             let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
             round.extend(

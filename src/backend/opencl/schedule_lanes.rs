@@ -32,6 +32,7 @@ pub(super) struct Teams {
     pub in_order: bool,
     pub in_turn: bool,
     pub one_round: bool,
+    pub ahead: usize,
     pub team: usize,
     pub packs: usize,
     pub scratch_bytes: usize,
@@ -192,6 +193,11 @@ pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
         in_order: !kernel.is_commutative() && !kernel.is_scan(),
         in_turn: kernel.lane_len() <= SHORT_LANE,
         one_round,
+        ahead: if kernel.holds_lanes() && shape.team >= 512 && limits.nvidia_generation > 0 {
+            limits.compute_units / 2
+        } else {
+            0
+        },
         team: shape.team,
         packs: shape.packs,
         scratch_bytes: shape.scratch_bytes(kernel),
