@@ -137,6 +137,9 @@ impl<R: BufRead> Lines<R> {
                 "expected `%%MatrixMarket matrix FORMAT FIELD SYMMETRY`"
             }));
         };
+        if line.trim_end().contains('\r') {
+            return Err(self.error("its lines end in a carriage return alone; save it with LF or CRLF"));
+        }
         let unknown = |word: &str, known: &str| self.error(format!("expected {known}, found {word:.40}"));
         let field = match field {
             "real" | "double" => Field::Real,

@@ -99,6 +99,7 @@ fn a_bad_file_names_its_line() {
             "line 3: the file ends after 1 of",
         ),
         ("array real general", "2000000000 2000000000\n", "line 2: the file ends after 0 of"),
+        ("coordinate real general\r2 2 1\r1 1 1", "", "line 1: its lines end in a carriage return"),
         ("coordinate real general", "2 2 1\n% c\n0 1 1\n", "line 4: the row 0"),
         ("coordinate real general", "2 2 1\n1 1 1,5\n", "line 3: 1,5 is not a number"),
         ("coordinate real general", "2 2 1\n1 1\n", "line 3: expected 3 numbers"),

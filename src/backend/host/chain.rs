@@ -16,12 +16,8 @@ use crate::op::Op;
 /// The most operations in a chain. Each holds on to its arguments' registers until the chain ends.
 const MAX_OPERATIONS: usize = 12;
 
-/// Vectors per pass over the links: more would save dispatches, but bunch up the prefetches.
-#[cfg(target_arch = "x86_64")]
-const PASS: usize = 8;
-
 /// How many chunks a chain's own values go round in.
-pub(super) const RING: usize = 4;
+pub(super) const RING: usize = 8;
 
 /// What to do with the running value and one other.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,20 +129,24 @@ fn links(instrs: &[Instr], last_use: &[u32], members: &[usize]) -> SmallVec<[(Ve
 /// A [`ChainLoop`] over vectors of the type that the given intrinsics take.
 #[cfg(target_arch = "x86_64")]
 macro_rules! chain_loop {
-    ($features:literal, $T:ty; $zero:ident $load:ident $store:ident $add:ident $sub:ident $mul:ident $div:ident $sqrt:ident $fma:ident) => {{
+    ($features:literal, $pass:literal, $T:ty; $zero:ident $load:ident $store:ident $add:ident $sub:ident $mul:ident $div:ident $sqrt:ident $fma:ident) => {{
         use std::arch::x86_64::*;
 
         use super::loops::CHUNK;
 
-        /// Takes `N` vectors through the links, from vector `first` on.
+        /// Vectors per pass over the links: half of the registers.
+        const PASS: usize = $pass;
+
+        /// Takes `N` vectors through the links, from vector `first` on. It calls `prefetch` at each.
         #[target_feature(enable = $features)]
         #[inline]
-        unsafe fn pass<const N: usize>(links: &[Link], first: usize) {
+        unsafe fn pass<const N: usize>(links: &[Link], first: usize, mut prefetch: impl FnMut()) {
             let mut running = [$zero(); N];
             let bytes = size_of_val(&running[0]);
             let per_chunk = size_of::<[$T; CHUNK]>() / bytes;
             let mut term = (std::ptr::null::<u8>(), 0);
             for &Link { verb, place: Source { start, step }, mask } in links {
+                prefetch();
                 let start = start.wrapping_add((first / per_chunk & mask) * step + first % per_chunk * bytes);
                 macro_rules! each {
                     (|$x:ident, $at:ident, $term:ident| $body:expr) => {
@@ -186,19 +186,24 @@ macro_rules! chain_loop {
         unsafe fn run(links: &[Link], chunks: usize, mut streams: [Stream; 4]) {
             let per_chunk = size_of::<[$T; CHUNK]>() / size_of_val(&$zero());
             let (mut done, vectors) = (0, chunks * per_chunk);
+            // Prefetches are spread over the links, so that memory works while they do.
+            let count = streams.iter().take_while(|stream| stream.step != 0).count();
+            let (per_link, mut turn, mut owed) =
+                ((PASS.div_ceil(per_chunk) * count).div_ceil(links.len()), 0, 0);
             // SAFETY: the caller's promise; no pass goes beyond the last chunk.
             unsafe {
                 while done + PASS <= vectors {
-                    for _ in done / per_chunk..(done + PASS) / per_chunk {
-                        for stream in &mut streams {
-                            stream.advance::<true>();
+                    owed += ((done + PASS) / per_chunk - done / per_chunk) * count;
+                    pass::<PASS>(links, done, || {
+                        for _ in 0..per_link.min(owed) {
+                            streams[turn % 4].advance::<true>();
+                            (turn, owed) = (if turn + 1 == count { 0 } else { turn + 1 }, owed - 1);
                         }
-                    }
-                    pass::<PASS>(links, done);
+                    });
                     done += PASS;
                 }
                 while done < vectors {
-                    pass::<4>(links, done);
+                    pass::<4>(links, done, || ());
                     done += 4;
                 }
             }
@@ -210,19 +215,19 @@ macro_rules! chain_loop {
 fn chain_loop(dtype: DType) -> Option<ChainLoop> {
     match (Level::current(), dtype) {
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx2, DType::F32) => chain_loop!("avx2,fma", f32;
+        (Level::Avx2, DType::F32) => chain_loop!("avx2,fma", 8, f32;
             _mm256_setzero_ps _mm256_loadu_ps _mm256_storeu_ps _mm256_add_ps _mm256_sub_ps
             _mm256_mul_ps _mm256_div_ps _mm256_sqrt_ps _mm256_fmadd_ps),
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx2, DType::F64) => chain_loop!("avx2,fma", f64;
+        (Level::Avx2, DType::F64) => chain_loop!("avx2,fma", 8, f64;
             _mm256_setzero_pd _mm256_loadu_pd _mm256_storeu_pd _mm256_add_pd _mm256_sub_pd
             _mm256_mul_pd _mm256_div_pd _mm256_sqrt_pd _mm256_fmadd_pd),
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx512, DType::F32) => chain_loop!("avx512f", f32;
+        (Level::Avx512, DType::F32) => chain_loop!("avx512f", 16, f32;
             _mm512_setzero_ps _mm512_loadu_ps _mm512_storeu_ps _mm512_add_ps _mm512_sub_ps
             _mm512_mul_ps _mm512_div_ps _mm512_sqrt_ps _mm512_fmadd_ps),
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx512, DType::F64) => chain_loop!("avx512f", f64;
+        (Level::Avx512, DType::F64) => chain_loop!("avx512f", 16, f64;
             _mm512_setzero_pd _mm512_loadu_pd _mm512_storeu_pd _mm512_add_pd _mm512_sub_pd
             _mm512_mul_pd _mm512_div_pd _mm512_sqrt_pd _mm512_fmadd_pd),
         _ => None,

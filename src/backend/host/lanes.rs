@@ -64,8 +64,15 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let compile = |function: &Function| Program::new(&function.code, function.results.iter().copied(), &[]);
     let combiners: Vec<_> = staged.folds.iter().map(|fold| compile(&fold.combine)).collect();
     // With no temporaries to keep in the cache, longer blocks only save overhead.
-    let is_summed = !kernel.holds_lanes() && kernel.lane_len() > 4 * BLOCK && ends_in_sum(&staged, &program);
-    let block = if is_native(kernel) && (!program.has_loops() || is_summed) { 4 * BLOCK } else { BLOCK };
+    let is_summed = !kernel.holds_lanes() && kernel.lane_len() > 8 * BLOCK && ends_in_sum(&staged, &program);
+    let block = BLOCK
+        * if is_summed {
+            8
+        } else if is_native(kernel) && !program.has_loops() {
+            4
+        } else {
+            1
+        };
     let (rows, lane, segment, across) =
         (kernel.rows(), kernel.lane_len(), kernel.segment_len(), is_across(kernel));
     let is_uncut = kernel.segments() == 1;

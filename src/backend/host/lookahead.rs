@@ -12,7 +12,7 @@ use super::walk::Walk;
 
 /// How many elements ahead to look, with blocks of `block`. A chain uses what it fetches at once.
 pub(super) fn ahead(block: usize, is_chain: bool) -> usize {
-    if is_chain { 512 } else { block.max(1024) }
+    if is_chain { 1024 } else { block.max(1024) }
 }
 
 /// By default it does nothing, which suits arrays small enough to be in the cache.
