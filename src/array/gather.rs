@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::operand::{Argument, combine};
+use super::reduction::Folder;
 use super::views::reshaped;
-use super::{Element, Integer, NdArray};
+use super::{Element, Expr, Integer, NdArray};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::eval::{defer, job};
@@ -72,10 +73,13 @@ pub(super) fn check_indices(
     if len == 0 {
         return Err(Error::shape(operation, shape, format!("axis {axis} has no element to index")));
     }
-    let distinct = NdArray::<i64>::new(indices.view.with(indices.view.layout.without_repeats()));
-    let offender = distinct.mapv(|i| (i.less(-len) | i.greater_equal(len)).if_else(i, 0).cast::<u64>()).max();
+    let distinct = indices.view.with(indices.view.layout.without_repeats());
+    let lift =
+        |i: Expr<i64>, _: Expr<i32>| ((i.less(-len) | i.greater_equal(len)).if_else(i, 0).cast::<u64>(),);
+    let offender = Folder::new(|| (0.into(),), lift, |(a,), (b,)| (a.maximum(b),), |(i,)| i)
+        .fold(&distinct, &(0..indices.ndim()).collect::<Dims>());
     let bounds = Bounds { operation, shape: shape.to_vec(), axis };
-    job(operation, Algorithm::Check(bounds), &[&offender.view], DType::U8, &[]).map(NdArray::new)
+    job(operation, Algorithm::Check(bounds), &[&offender], DType::U8, &[]).map(NdArray::new)
 }
 
 /// Elements of `source` at `indices` along `axis`, and at `strides` along the other axes of `shape`.

@@ -51,7 +51,7 @@ impl<T: Float> CgOptions<T> {
         CgOptions { tolerance, ..self }
     }
 
-    /// The factor by which each `f32` solve of [`mixed_precision_cg`] shrinks the residual: by default 10⁻⁴.
+    /// The factor by which a round of [`mixed_precision_cg`] shrinks the residual at most: by default 10⁻⁴.
     #[must_use]
     pub fn inner_tolerance(self, inner_tolerance: f64) -> Self {
         CgOptions { inner_tolerance, ..self }
@@ -135,8 +135,9 @@ pub fn cg<T: Float>(
 
 /// Like [`cg`], to the accuracy of `f64`, but iterating in `f32`, which moves less memory.
 ///
-/// Each round solves for the `f64` residual in `f32`, to the [inner tolerance](CgOptions::inner_tolerance).
-/// That works while the condition number is well below 10⁷; otherwise the solver stagnates, and says so.
+/// Each round works on the `f64` residual in `f32`, until it has shrunk by the
+/// [inner tolerance](CgOptions::inner_tolerance) or for 128 iterations. That converges while the condition
+/// number is below about 10⁷; otherwise the solver may not, and says so.
 ///
 /// # Errors
 /// As for [`cg`].
@@ -156,6 +157,9 @@ pub fn mixed_precision_cg(
 ) -> Result<Solution<f64>> {
     refine(&|x| a.apply(x), &|x| a_f32.apply(x), b, options, options.inner_tolerance)
 }
+
+/// The most iterations in a narrower type before the true residual replaces their estimate, which drifts.
+const NARROW_ROUND: usize = 128;
 
 type Map<'a, T> = &'a dyn Fn(&NdArray<T>) -> Result<NdArray<T>>;
 
@@ -206,15 +210,24 @@ fn refine<T: Float, U: Float>(
     };
     let limit = options.max_iterations.unwrap_or(b.len().saturating_mul(10));
     let (mut iterations, mut previous, mut broke_down) = (0, f64::INFINITY, false);
+    let round = if size_of::<U>() < size_of::<T>() { NARROW_ROUND } else { usize::MAX };
+    // The last round's estimate of the residual, its direction, and their scale.
+    let mut last: Option<([NdArray<U>; 2], f64)> = None;
     loop {
         let residual = (b - apply(a, &x)?).eval()?;
         let left = norm(&residual)?;
         let relative_residual = if left == 0.0 { 0.0 } else { left / size };
+        // Starting afresh loses what the directions have learnt, so that is only for when the estimate has strayed.
+        if let Some(([estimate, _], scale)) = &last
+            && norm(&(&residual - estimate.cast::<T>() * T::lit(*scale)))? > 0.5 * left
+        {
+            last = None;
+        }
         let stop = match () {
             _ if relative_residual <= tolerance => Some(Stop::Tolerance),
             _ if broke_down || !left.is_finite() => Some(Stop::Breakdown),
             _ if iterations >= limit => Some(Stop::IterationLimit),
-            _ => (left > 0.99 * previous).then_some(Stop::Stagnation),
+            _ => (last.is_none() && left > 0.99 * previous).then_some(Stop::Stagnation),
         };
         if let Some(stop) = stop {
             let x = x.to_device(&residual.device())?.eval()?;
@@ -230,18 +243,24 @@ fn refine<T: Float, U: Float>(
         let scale = magnitude(&residual)?;
         let goal = (tolerance / relative_residual).max(inner_tolerance);
         let mut state = Iteration::new((residual / T::lit(scale)).cast(), inner, &precondition, goal)?;
+        match last.take() {
+            Some(([_, direction], earlier)) => state.p = (direction * U::lit(earlier / scale)).eval()?,
+            None if iterations > 0 => previous = left,
+            None => {}
+        }
+        let most = round.min(limit - iterations);
         let check_every = if state.r.device().is_host() { 1 } else { options.check_every };
         let (mut done, mut is_running) = (0, true);
-        while is_running && iterations + done < limit {
-            (0..check_every.min(limit - iterations - done)).try_for_each(|_| state.step())?;
+        while is_running && done < most {
+            (0..check_every.min(most - done)).try_for_each(|_| state.step())?;
             (done, is_running) = (state.count.item()? as usize, state.is_running.item()?);
             if let Some(progress) = &options.progress {
                 progress(iterations + done, number(&state.squares)?.sqrt() * scale / size);
             }
         }
         broke_down = !is_running && !state.squares.less_equal(&state.goal).item()?;
-        (x, iterations, previous) =
-            ((x + state.x.cast::<T>() * T::lit(scale)).eval()?, iterations + done, left);
+        (x, iterations) = ((x + state.x.cast::<T>() * T::lit(scale)).eval()?, iterations + done);
+        last = Some(([state.r, state.p], scale));
     }
 }
 
@@ -291,7 +310,7 @@ impl<'a, T: Float> Iteration<'a, T> {
         eval(&[&self.squares, &self.rho, &beta, &self.is_running])?;
 
         self.x = moves.if_else(&self.x + alpha * &self.p, &self.x);
-        self.p = z + beta * &self.p;
+        self.p = moves.if_else(z + beta * &self.p, &self.p);
         eval(&[&self.x, &self.p])
     }
 }

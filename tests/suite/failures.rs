@@ -27,7 +27,7 @@ fn misuse_panics_or_is_returned_by_checked() {
         (&|| m.slice(s![.., 1..4]), "slice: index 4 is out of range for axis 1 of shape [2, 3]"),
         (&|| m.slice(s![..=usize::MAX]), "slice: index 18446744073709551616"),
         (&|| m.slice(s![..;0]), "the step on axis 0 is 0"),
-        (&|| m.slice(s![0, 0, 0]), "too few axes"),
+        (&|| m.slice(s![0, 0, 0]), "more than the array has"),
         (&|| m.row(2), "row: index 2"),
         (&|| m.row(0).column(0), "column: the array must have two axes"),
         (&|| m.permuted_axes([0, 0]), "axis 0 is given twice"),

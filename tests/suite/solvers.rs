@@ -49,6 +49,17 @@ fn conjugate_gradients_converge_on_every_device() {
 }
 
 #[test]
+fn mixed_precision_survives_a_condition_number_of_millions() {
+    let (n, options) = (4000, CgOptions::default());
+    let entries =
+        (0..n).map(|i| (i, i, 2.0)).chain((1..n).flat_map(|i| [(i, i - 1, -1.0), (i - 1, i, -1.0)]));
+    let a = CsrMatrix::from_triplets((n, n), &entries.collect::<Vec<_>>()).unwrap();
+    let b = ndfuse::Rng::seed(1).uniform(n, 0.0, 1.0).eval().unwrap();
+    let mixed = mixed_precision_cg(&a, &a.cast::<f32>(), &b, &options).unwrap();
+    assert!(mixed.converged && mixed.iterations < 3 * n, "{mixed:?}");
+}
+
+#[test]
 fn scalars_stay_on_the_device_between_checks() {
     isolated(|| {
         for device in opencl_devices() {
