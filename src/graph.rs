@@ -77,6 +77,7 @@ impl Action {
 }
 
 /// How to fold lanes, by way of a state of a few plain numbers.
+#[derive(Clone)]
 pub(crate) struct Reduction {
     /// The length of each lane; never 0.
     pub lane: usize,

@@ -54,7 +54,8 @@ pub fn run(bench: &mut Bench) {
         let (options, narrow) = (CgOptions::default(), a.cast::<f32>());
         let report = |name: &str, solve: &dyn Fn(&CgOptions<f64>) -> Solution<f64>| {
             drop(solve(&options.clone().max_iterations(40)));
-            let (start, solution) = (std::time::Instant::now(), solve(&options));
+            let (start, solution) =
+                (std::time::Instant::now(), solve(&options.clone().max_iterations(30_000)));
             let Solution { iterations, relative_residual, stop, .. } = solution;
             println!(
                 "{name}: {:.2?} for {iterations} iterations, to {relative_residual:.1e} ({stop:?})",

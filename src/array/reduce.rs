@@ -155,12 +155,16 @@ impl NdArray<bool> {
     }
 
     fn any_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, Folder::of_elements(false, |a, b| a | b))
+        self.fold_over(operation, over, Folder::fixed(|| Folder::of_elements(false, |a, b| a | b)))
     }
 
     fn all_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, Folder::of_elements(true, |a, b| a & b))
+        self.fold_over(operation, over, Folder::fixed(|| Folder::of_elements(true, |a, b| a & b)))
     }
+}
+
+fn adding<T: Number>() -> Folder {
+    Folder::of_elements(T::zero(), |a, b| a + b)
 }
 
 impl<T: Number> NdArray<T> {
@@ -175,11 +179,15 @@ impl<T: Number> NdArray<T> {
     }
 
     fn sum_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, Folder::of_elements(T::zero(), |a, b| a + b))
+        self.fold_over(operation, over, Folder::fixed(adding::<T>))
     }
 
     fn product_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, Folder::of_elements(T::one(), |a, b| a * b).commutative())
+        self.fold_over(
+            operation,
+            over,
+            Folder::fixed(|| Folder::of_elements(T::one(), |a, b| a * b).commutative()),
+        )
     }
 
     /// The running sum along `axis`.
@@ -194,7 +202,7 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn cumsum(&self, axis: impl IntoAxis) -> Self {
-        self.scan_along("cumsum", axis.axis(), Folder::of_elements(T::zero(), |a, b| a + b))
+        self.scan_along("cumsum", axis.axis(), Folder::fixed(adding::<T>))
     }
 
     /// The running product along `axis`.
@@ -278,7 +286,7 @@ impl<T: Real> NdArray<T> {
         self.fold_over(
             operation,
             over,
-            Folder::of_elements(End::Largest.opposite::<T>(), |a, b| a.maximum(b)),
+            Folder::fixed(|| Folder::of_elements(End::Largest.opposite::<T>(), |a, b| a.maximum(b))),
         )
     }
 
@@ -287,7 +295,7 @@ impl<T: Real> NdArray<T> {
         self.fold_over(
             operation,
             over,
-            Folder::of_elements(End::Smallest.opposite::<T>(), |a, b| a.minimum(b)),
+            Folder::fixed(|| Folder::of_elements(End::Smallest.opposite::<T>(), |a, b| a.minimum(b))),
         )
     }
 
@@ -367,7 +375,9 @@ impl<T: Float> NdArray<T> {
         widen_halves!(self.var_over(operation, over, ddof));
         let count = self.count_over(operation, over)?;
         let freedom = if count > 0 && count as f64 > ddof { count as f64 - ddof } else { f64::NAN };
-        Ok((Self::new(self.fold_over(operation, over, squared_deviations::<T>())?) / T::lit(freedom)).view)
+        Ok((Self::new(self.fold_over(operation, over, Folder::fixed(squared_deviations::<T>))?)
+            / T::lit(freedom))
+        .view)
     }
 
     fn std_over(&self, operation: &'static str, over: Over<'_>, ddof: f64) -> Result<View> {

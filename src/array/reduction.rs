@@ -1,6 +1,9 @@
 //! The one generic fold, of which every reduction and scan is an instance.
 
+use std::any::TypeId;
 use std::sync::Arc;
+
+use memoize::memoize;
 
 use super::expr::{Term, record, trace};
 use super::{Element, Expr};
@@ -71,6 +74,7 @@ fn trace_parts(
 }
 
 /// A fold that is still to be given its lanes. Halves are carried as `f32` throughout.
+#[derive(Clone)]
 pub(super) struct Folder {
     reduction: Reduction,
     /// The type of the position that `lift` takes after the element, if it takes one.
@@ -78,7 +82,18 @@ pub(super) struct Folder {
     result: DType,
 }
 
+#[memoize(SharedCache, Ignore: make)]
+fn remembered(_maker: TypeId, make: &dyn Fn() -> Folder) -> Folder {
+    make()
+}
+
 impl Folder {
+    /// What `make` gives, which is traced only once, since that takes longer than a small fold.
+    pub fn fixed<F: Fn() -> Folder + 'static>(make: F) -> Folder {
+        const { assert!(size_of::<F>() == 0, "it must capture nothing") };
+        remembered(TypeId::of::<F>(), &make)
+    }
+
     /// `lift` makes a state of an element and its position in the lane, and `finish` the result of one.
     #[track_caller]
     pub fn new<T: Element, P: Element, S: State, U: Element>(

@@ -1,15 +1,16 @@
 //! The cheap path for small host arrays, for which planning would take longer than the arithmetic.
 //!
-//! It takes a tree of plain operations on whole arrays, whose inner nodes nobody else holds. Then there
-//! is nothing to decide, and the tree can be run as it is walked.
+//! It takes a tree of plain operations on whole arrays and on plain folds of stored ones, whose inner nodes
+//! nobody else holds. Then there is nothing to decide, and the tree can be run as it is walked.
 
 use std::sync::Arc;
 
-use crate::backend::host::{Elements, Immediate};
+use crate::backend::host::{COUNTERS, DenseFold, Elements, Immediate};
 use crate::device::{Buffer, Device};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::{Action, Node, Operand, Work};
+use crate::kernel::{Function, Kind};
 use crate::op::Op;
 
 const MAX_LEN: usize = 4096;
@@ -24,23 +25,66 @@ pub(super) fn try_evaluate(node: &Node) -> Result<()> {
     }
     let mut claim = node.work.lock();
     let Some(work) = claim.as_mut() else { return Ok(()) };
-    // Each level of the tree takes at most one slot more than it adds to the weight.
-    let mut walk = Walk {
-        slots: Immediate::new(node.len, 2 * node.summary.weight + 2),
-        dtype: node.dtype,
-        donor: None,
-        last_input: std::ptr::null_mut(),
+    let output = match dense_fold(work) {
+        Some((fold, start, cols)) => {
+            let output = Buffer::allocate(&Device::host(), node.dtype, node.len)?;
+            COUNTERS.launches.add(1);
+            // SAFETY: a fold's operand has a lane for each of its results, and the output is new.
+            unsafe { fold.run(start, node.len, cols, output.on_host().expect("on the host").as_ptr()) };
+            output
+        }
+        None => {
+            // Each level of the tree takes at most one slot more than it adds to the weight.
+            let mut walk = Walk {
+                slots: Immediate::new(node.len, 2 * node.summary.weight + 2),
+                dtype: node.dtype,
+                donor: None,
+                last_input: std::ptr::null_mut(),
+            };
+            let Some((op, args)) = walk.arguments(work, node.dtype, 0) else { return Ok(()) };
+            let output = match walk.donor.take() {
+                Some(buffer) => buffer,
+                None => Buffer::allocate(&Device::host(), node.dtype, node.len)?,
+            };
+            // SAFETY: slot 0 was left free, and the output is new or held by nobody else.
+            unsafe {
+                walk.slots.finish(op, node.dtype, &args, output.on_host().expect("on the host").as_ptr())
+            };
+            output
+        }
     };
-    let Some((op, args)) = walk.arguments(work, node.dtype, 0) else { return Ok(()) };
-    let output = match walk.donor.take() {
-        Some(buffer) => buffer,
-        None => Buffer::allocate(&Device::host(), node.dtype, node.len)?,
-    };
-    // SAFETY: slot 0 was left free, and the output is new or held by nobody else.
-    unsafe { walk.slots.finish(op, node.dtype, &args, output.on_host().expect("on the host").as_ptr()) };
     _ = node.result.set(Ok(output));
     *claim = None;
     Ok(())
+}
+
+/// The loop for `work`, its input and the length of a lane, if it only combines stored elements as they lie.
+#[inline]
+fn dense_fold(work: &Work) -> Option<(DenseFold, *const u8, usize)> {
+    let (Action::Fold(reduction), [Operand::Array(input, None)]) = (&work.action, &work.operands[..]) else {
+        return None;
+    };
+    let only_result = |function: &Function| match function.results[..] {
+        [result] => Some(function.code.instrs[result.index()].kind),
+        _ => None,
+    };
+    let passes_on = |function| only_result(function) == Some(Kind::Parameter(0));
+    // Short lanes make poor vectors, which only very few elements can afford.
+    let most = if reduction.lane < 32 { MAX_LEN } else { DenseFold::MAX_LEN };
+    if !(input.len <= most
+        && input.dtype.is_plain()
+        && passes_on(&reduction.lift)
+        && passes_on(&reduction.finish))
+    {
+        return None;
+    }
+    let identity = match only_result(&reduction.identity)? {
+        Kind::Scalar(k) => reduction.identity.code.scalars[k as usize],
+        Kind::Constant(bits) => bits,
+        _ => return None,
+    };
+    let start = input.result.get()?.as_ref().ok()?.on_host()?.as_ptr();
+    Some((DenseFold::new(&reduction.combine, identity)?, start, reduction.lane))
 }
 
 struct Walk {
@@ -77,7 +121,12 @@ impl Walk {
             Operand::Array(node, None) if node.dtype.is_plain() => {
                 let Some(result) = node.result.get() else {
                     let Node { work, dtype, .. } = Arc::get_mut(node)?;
-                    let (op, args) = self.arguments(work.get_mut().as_mut()?, *dtype, slot)?;
+                    let work = work.get_mut().as_mut()?;
+                    if let Some((fold, start, cols)) = dense_fold(work) {
+                        // SAFETY: as above; the fold has as many results as the node that uses it.
+                        return Some(unsafe { self.slots.fold(&fold, start, cols, *dtype, slot) });
+                    }
+                    let (op, args) = self.arguments(work, *dtype, slot)?;
                     // SAFETY: as above; the arguments are in later slots, and were typed by the caller.
                     return Some(unsafe { self.slots.apply(op, *dtype, &args, slot) });
                 };

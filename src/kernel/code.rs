@@ -89,7 +89,7 @@ pub(crate) struct Code {
 
 /// Code with parameters, such as a traced closure. Functions that differ only in the values of their
 /// scalars are equal, since they make the same program.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Function {
     pub code: Code,
     pub results: Parts,

@@ -9,7 +9,7 @@ pub fn philox(index: u64, stream: u64, key: u64) -> u64 {
 
 /// Philox4x32-10, by Salmon, Moraes, Dror and Shaw, with its words in pairs, the low one first.
 #[inline(always)]
-fn block(counter: u64, stream: u64, key: u64) -> [u64; 2] {
+pub fn block(counter: u64, stream: u64, key: u64) -> [u64; 2] {
     // Only the low halves count. Keeping all in 64 bits lets a loop over this vectorise.
     let low = |x: u64| x & 0xFFFF_FFFF;
     let (mut a, mut b, mut c, mut d) = (counter, counter >> 32, stream, stream >> 32);

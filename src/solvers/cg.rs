@@ -128,9 +128,10 @@ pub fn cg<T: Float>(
 ) -> Result<Solution<T>> {
     if size_of::<T>() < 4 {
         // The sums would overflow a half.
-        return refine(&|x| a.apply(x), &|x: &NdArray<f32>| Ok(a.apply(&x.cast())?.cast()), b, options, 0.0);
+        let widened = |x: &NdArray<f32>| Ok(a.apply(&x.cast())?.cast());
+        return refine::<T, f32, f32>(&|x| a.apply(x), &widened, b, options, 0.0);
     }
-    refine(&|x| a.apply(x), &|x| a.apply(x), b, options, 0.0)
+    refine::<T, T, T>(&|x| a.apply(x), &|x| a.apply(x), b, options, 0.0)
 }
 
 /// Like [`cg`], to the accuracy of `f64`, but iterating in `f32`, which moves less memory.
@@ -155,7 +156,7 @@ pub fn mixed_precision_cg(
     b: &NdArray<f64>,
     options: &CgOptions<f64>,
 ) -> Result<Solution<f64>> {
-    refine(&|x| a.apply(x), &|x| a_f32.apply(x), b, options, options.inner_tolerance)
+    refine::<f64, f32, f64>(&|x| a.apply(x), &|x| a_f32.apply(x), b, options, options.inner_tolerance)
 }
 
 /// The most iterations in a narrower type before the true residual replaces their estimate, which drifts.
@@ -178,8 +179,8 @@ fn norm<T: Float>(x: &NdArray<T>) -> Result<f64> {
 }
 
 /// Corrects `x` by solves in `U` until its true residual is small enough. Iterations only estimate that, so
-/// even in one precision a second round may be needed.
-fn refine<T: Float, U: Float>(
+/// even in one precision a second round may be needed. `W` is the wider of the two.
+fn refine<T: Float, U: Float, W: Float>(
     a: Map<'_, T>,
     inner: Map<'_, U>,
     b: &NdArray<T>,
@@ -242,9 +243,10 @@ fn refine<T: Float, U: Float>(
 
         let scale = magnitude(&residual)?;
         let goal = (tolerance / relative_residual).max(inner_tolerance);
-        let mut state = Iteration::new((residual / T::lit(scale)).cast(), inner, &precondition, goal)?;
+        let mut state =
+            Iteration::<U, W>::new((residual / T::lit(scale)).cast(), inner, &precondition, goal)?;
         match last.take() {
-            Some(([_, direction], earlier)) => state.p = (direction * U::lit(earlier / scale)).eval()?,
+            Some(([_, direction], earlier)) => state.resume(direction * U::lit(earlier / scale))?,
             None if iterations > 0 => previous = left,
             None => {}
         }
@@ -265,10 +267,11 @@ fn refine<T: Float, U: Float>(
 }
 
 /// One solve from zero. Its scalars stay on the device, and once it has ended, steps change nothing.
-struct Iteration<'a, T> {
+struct Iteration<'a, T, W> {
     a: Map<'a, T>,
     precondition: Map<'a, T>,
-    x: NdArray<T>,
+    /// Rounding this would be what most parts the true residual from `r`, so it may be wider.
+    x: NdArray<W>,
     r: NdArray<T>,
     p: NdArray<T>,
     /// The residual's products with itself and with its preconditioned self, and the former's goal.
@@ -279,7 +282,7 @@ struct Iteration<'a, T> {
     is_running: NdArray<bool>,
 }
 
-impl<'a, T: Float> Iteration<'a, T> {
+impl<'a, T: Float, W: Float> Iteration<'a, T, W> {
     /// For shrinking the residual `r` by `factor`.
     fn new(r: NdArray<T>, a: Map<'a, T>, precondition: Map<'a, T>, factor: f64) -> Result<Self> {
         let r = r.eval()?;
@@ -289,6 +292,13 @@ impl<'a, T: Float> Iteration<'a, T> {
         let goal = (&squares * T::lit(factor * factor).max(T::epsilon().powi(3))).eval()?;
         let (x, count, is_running) = (NdArray::zeros(r.shape()), NdArray::scalar(0), NdArray::scalar(true));
         Ok(Iteration { a, precondition, x, r, p, squares, rho, goal, count, is_running })
+    }
+
+    /// Goes on in an earlier round's direction, mended so that its product with the new residual is `rho`.
+    fn resume(&mut self, direction: NdArray<T>) -> Result<()> {
+        let lacking = (&self.r * (&self.p - &direction)).sum() / &self.rho;
+        self.p = (direction + lacking * &self.p).eval()?;
+        Ok(())
     }
 
     fn step(&mut self) -> Result<()> {
@@ -309,7 +319,7 @@ impl<'a, T: Float> Iteration<'a, T> {
         let beta = &rho / std::mem::replace(&mut self.rho, rho.clone());
         eval(&[&self.squares, &self.rho, &beta, &self.is_running])?;
 
-        self.x = moves.if_else(&self.x + alpha * &self.p, &self.x);
+        self.x = moves.if_else(&self.x + alpha.cast::<W>() * self.p.cast::<W>(), &self.x);
         self.p = moves.if_else(z + beta * &self.p, &self.p);
         eval(&[&self.x, &self.p])
     }

@@ -90,3 +90,27 @@ fn mistakes_are_named() {
         assert!(outputs.get::<f32>("z").unwrap_err().to_string().contains("\"y\""));
     }
 }
+
+/// The two differ only in a comment, which PoCL 5 does not see.
+#[test]
+fn building_a_twin_of_a_running_program_is_safe() {
+    if !is_child() {
+        let folder = tempfile::tempdir().unwrap();
+        return drop(passed(spawn_self(&[(
+            "NDFUSE_CACHE_DIR",
+            folder.path().join("cache").to_str().unwrap(),
+        )])));
+    }
+    for device in opencl_devices().into_iter().filter(|device| !device.is_gpu()) {
+        let spin = |comment: &str, steps: u32| {
+            let code = OpenClCode::new(format!(
+                "for (uint k = 0; k < n; k++) y = (y ^ y >> 7) * 5 + 1; // {comment}"
+            ));
+            let outputs = build(code.input("n", vector(&device, &[steps])).output::<u32>("y")).unwrap();
+            outputs.get::<u32>("y").unwrap()
+        };
+        assert_eq!(spin("one", 2).to_vec().unwrap(), [6]);
+        let (slow, twin) = (spin("one", 1 << 30), spin("two", 3));
+        assert_eq!(slow.eval().and(twin.to_vec()).unwrap(), [31]);
+    }
+}

@@ -106,3 +106,17 @@ fn bad_parameters_are_named() {
     assert!(message(|rng| rng.integers(1, 3, 3).cast()).contains("no integer from 3 up to 3"));
     assert!(message(|rng| rng.permutation(usize::MAX).cast()).contains("overflows"));
 }
+
+/// Neighbours share the work on a block of bits, and elements far apart do not.
+#[test]
+fn elements_do_not_depend_on_which_others_are_drawn() {
+    fn check<T: Element + PartialEq>(draw: impl Fn() -> NdArray<T>) {
+        let all = draw().to_vec().unwrap();
+        for (first, step) in [(0, 5), (1, 1), (2, 1), (0, 2)] {
+            let some = draw().slice(s![first..;step]).to_vec().unwrap();
+            assert!(some.iter().eq(all[first..].iter().step_by(step)), "{first}..;{step}");
+        }
+    }
+    check(|| Rng::seed(4).uniform(3000, 0f32, 1.0));
+    check(|| Rng::seed(4).uniform(3000, 0f64, 1.0));
+}

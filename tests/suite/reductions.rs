@@ -395,3 +395,20 @@ fn folds_that_a_closure_ignores() {
         assert_eq!((x.zip_map(&ignored, |a, _| a).get(9).unwrap(), ignored.item().unwrap()), (2, 1 << 17));
     }
 }
+
+/// A whole array takes the path for small ones, and a slice does not.
+#[test]
+fn small_folds_have_the_same_bits_wherever_they_start() {
+    let lanes = [1, 3, 16, 17, 63, 100, 1024, 1025, 4096, 4097, 9001, 65_536, 65_537, 131_072];
+    for (rows, lane) in [1, 2, 40].into_iter().flat_map(|rows| lanes.map(|lane| (rows, lane))) {
+        let rows = rows.min(131_072 / lane);
+        let longer = ndfuse::Rng::seed(3).uniform((rows + 1, lane), 0.99f32, 1.01).eval().unwrap();
+        let slice = longer.slice(s![1..]);
+        let whole = NdArray::from_shape_vec((rows, lane), slice.to_vec().unwrap()).unwrap();
+        let folds = |x: &NdArray<f32>| {
+            [x.sum_axis(1), x.product_axis(1), x.mean_axis(1), x.max_axis(1) - x.min_axis(1), x.sum()]
+                .map(|folded| folded.to_vec().unwrap())
+        };
+        assert_eq!(folds(&whole), folds(&slice), "{rows} by {lane}");
+    }
+}

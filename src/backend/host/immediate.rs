@@ -1,9 +1,9 @@
 //! Runs operations on short dense arrays one at a time, with no kernel to build first.
 
-use super::COUNTERS;
 use super::loops::{self, CHUNK, Source};
 use super::machine::fill;
 use super::scratch::{STAGGER, Scratch};
+use super::{COUNTERS, DenseFold};
 use crate::dtype::{DType, Scalar};
 use crate::op::Op;
 
@@ -60,6 +60,24 @@ impl Immediate {
     pub unsafe fn apply(&self, op: Op, dtype: DType, args: &[Elements; 3], slot: usize) -> Elements {
         // SAFETY: the caller's promise.
         unsafe { self.run(op, dtype, args, self.slot(slot)) };
+        Elements { source: Source { start: self.slot(slot), step: CHUNK * dtype.size() }, dtype }
+    }
+
+    /// Folds as many rows of `cols` elements.
+    ///
+    /// # Safety
+    /// The slot must exist, and the elements suit [`DenseFold::run`].
+    #[inline]
+    pub unsafe fn fold(
+        &self,
+        fold: &DenseFold,
+        start: *const u8,
+        cols: usize,
+        dtype: DType,
+        slot: usize,
+    ) -> Elements {
+        // SAFETY: the caller's promise.
+        unsafe { fold.run(start, self.len, cols, self.slot(slot)) };
         Elements { source: Source { start: self.slot(slot), step: CHUNK * dtype.size() }, dtype }
     }
 

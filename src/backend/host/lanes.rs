@@ -23,6 +23,9 @@ use crate::op::Op;
 
 /// The longest lane that is kept in the cache between a fold and the work after it.
 pub(crate) const LONGEST_HELD_LANE: usize = 1 << 15;
+/// The pieces in which a native loop takes a long lane.
+pub(super) const NATIVE_BLOCK: usize = 4 * BLOCK;
+pub(super) const NATIVE_SEGMENT: usize = RUN * NATIVE_BLOCK;
 /// Fewer rows than this make poor vectors.
 const MIN_ACROSS: usize = 32;
 
@@ -42,7 +45,7 @@ pub(crate) fn segment(kernel: &Kernel) -> Option<usize> {
     let segment = if kernel.holds_lanes() {
         lane
     } else if !is_across(kernel) {
-        RUN * BLOCK * if kernel.is_scan() || is_native(kernel) { 4 } else { 1 }
+        if kernel.is_scan() || is_native(kernel) { NATIVE_SEGMENT } else { RUN * BLOCK }
     } else {
         // Enough tasks for many cores, each long enough that its partial states count for little. A scan
         // reads everything twice once it is cut, and adds up rounding errors while it is not.
@@ -65,14 +68,15 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let combiners: Vec<_> = staged.folds.iter().map(|fold| compile(&fold.combine)).collect();
     // With no temporaries to keep in the cache, longer blocks only save overhead.
     let is_summed = !kernel.holds_lanes() && kernel.lane_len() > 8 * BLOCK && ends_in_sum(&staged, &program);
-    let block = BLOCK
-        * if is_summed {
-            8
-        } else if is_native(kernel) && !program.has_loops() {
-            4
-        } else {
-            1
-        };
+    let block = if is_summed {
+        8 * BLOCK
+    } else if is_native(kernel)
+        && !staged.stages.iter().any(|stage| program.has_loops(stage.per_element.clone()))
+    {
+        NATIVE_BLOCK
+    } else {
+        BLOCK
+    };
     let (rows, lane, segment, across) =
         (kernel.rows(), kernel.lane_len(), kernel.segment_len(), is_across(kernel));
     let is_uncut = kernel.segments() == 1;
@@ -88,7 +92,10 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let units = blocks * kernel.segments();
     // Rows that lie between each other go to one task, which then finds all but the first in the cache.
     let least = if !across && kernel.runs_across() { blocks } else { 1 };
-    let per_task = (task_len(kernel) / (block_rows.min(rows) * segment)).max(least);
+    let per_task = match kernel.len() < 2 * task_len(kernel) {
+        true => units,
+        false => (task_len(kernel) / (block_rows.min(rows) * segment)).max(least),
+    };
     let walks =
         SharedWalks(kernel.accesses.iter().map(|access| walk(kernel, access, buffers, across)).collect());
 

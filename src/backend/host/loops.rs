@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use libm::Libm;
 
 use super::cast;
+use super::philox::SharedBlocks;
 use super::simd::{Compiled, Output, Routine, compiled, prefetch};
 use crate::dtype::DType;
 use crate::op::{Op, math, operation_table, random};
@@ -199,6 +200,11 @@ macro_rules! for_class {
 }
 pub(super) use for_class;
 
+/// The loop for `op` with a first argument of type `from` and a result of type `to`.
+pub(super) fn find(op: Op, from: DType, to: DType) -> Loop {
+    if op == Op::Philox { compiled::<SharedBlocks>() } else { from_table(op, from, to) }
+}
+
 macro_rules! define_loops {
     ($(
         $(#[$doc:meta])*
@@ -206,8 +212,7 @@ macro_rules! define_loops {
             $($class:ident: $host:expr, $opencl:literal $(, if $hard:expr => $exact:expr)?;)*
         }
     )*) => {
-        /// The loop for `op` with a first argument of type `from` and a result of type `to`.
-        pub(super) fn find(op: Op, from: DType, to: DType) -> Loop {
+        pub(super) fn from_table(op: Op, from: DType, to: DType) -> Loop {
             match op {
                 $(Op::$op => {
                     $(for_class!($class, from, spread!($parameters $out ({ $host } $(if $hard => $exact)?)));)*

@@ -8,6 +8,7 @@ mod cast;
 mod chain;
 mod columns;
 mod combiner;
+mod dense_fold;
 mod immediate;
 pub(crate) mod jobs;
 mod lanes;
@@ -18,6 +19,7 @@ mod map;
 mod moves;
 mod native;
 pub(crate) mod parallel;
+mod philox;
 mod program;
 mod scratch;
 pub(crate) mod simd;
@@ -29,6 +31,7 @@ mod worker;
 #[cfg(feature = "opencl")]
 pub(crate) use buffer::prefault;
 pub(crate) use buffer::{HostBuffer, release_cached_memory, stats, uninitialised_vec};
+pub(crate) use dense_fold::DenseFold;
 pub(crate) use immediate::{Elements, Immediate};
 pub(crate) use lanes::{LONGEST_HELD_LANE, segment};
 

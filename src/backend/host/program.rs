@@ -1,5 +1,7 @@
 //! Prepares code for the interpreter: finds its loops and chains, and gives its values registers.
 
+use std::ops::Range;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::chain::{self, Chain};
@@ -136,8 +138,8 @@ impl Program {
             if !self.steps[..steps.start].iter().chain(&self.steps[steps.end..]).any(is_loop))
     }
 
-    pub fn has_loops(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.action, Action::Apply(..)))
+    pub fn has_loops(&self, steps: Range<usize>) -> bool {
+        self.steps[steps].iter().any(|step| matches!(step.action, Action::Apply(..)))
     }
 
     /// The number of elements per block that keeps the registers in the cache.

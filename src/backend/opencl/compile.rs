@@ -57,7 +57,11 @@ impl Context {
         }
 
         let failed = |log: String| Error::Build { device: self.name.clone(), log };
-        let text = CString::new(source).map_err(|_| failed("the source contains a NUL character".into()))?;
+        // PoCL takes programs that are equal after preprocessing for one, and aborts if it is asked for the
+        // binary of one while the other runs.
+        let mark = cache.map_or(String::new(), |(_, key)| format!("\nenum {{ ndfuse_{key:x} }};\n"));
+        let text = CString::new([source, &mark].concat())
+            .map_err(|_| failed("the source contains a NUL character".into()))?;
         let program = cl::create_program_with_source(&handles.context, &[text])
             .map_err(self.failure("create a program", 0))?;
         let status = on_large_stack(|| link(&program));

@@ -179,18 +179,24 @@ pub(super) fn is_misaligned(indices: &Indices<'_>, access: &Access, along: usize
 fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     let indices = Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] };
     let widest = widest_pack(kernel);
+    let gathers = kernel.accesses.iter().any(|access| access.is_gathered);
+    // Single bytes take so many instructions that packing the others pays, unless the stores are single.
+    let spoils_packs = |index: usize| {
+        is_misaligned(&indices, &kernel.accesses[index], 0, widest)
+            && (widest < PACK_BYTES || kernel.is_stored(index))
+    };
     let (width, packs) = if kernel.len() < MIN_PACKED || kernel.code.instrs.len() > MAX_UNROLLED_CODE {
         (1, 1)
-    } else if kernel.accesses.iter().any(|access| access.is_gathered) {
+    } else if gathers {
         // A gather waits for its position first, so it takes more of them to keep memory busy.
-        (widest, 2)
-    } else if kernel.accesses.iter().any(|access| is_misaligned(&indices, access, 0, widest)) {
+        (widest, (16 / widest).clamp(2, 4))
+    } else if (0..kernel.accesses.len()).any(spoils_packs) {
         // Neighbouring work-items then take neighbouring elements, which the hardware joins up.
         (1, widest.clamp(2, 8))
     } else {
         (widest, 1)
     };
-    let group = limits.group.min(256);
+    let group = limits.group.min(if gathers { 128 } else { 256 });
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("LEN"), kernel.len());
     let (along, groups) = (smallvec![0; kernel.accesses.len()], kernel.len().div_ceil(group * packs * width));

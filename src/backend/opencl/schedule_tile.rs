@@ -78,7 +78,7 @@ pub(super) fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>
     let mut cols = side(COL, if is_crossed { TILE_SIDE * TILE_SIDE / rows } else { 256 });
     let staged_bytes: usize = staged().map(|index| kernel.accesses[index].dtype.size()).sum();
     let all_bytes: usize = kernel.accesses.iter().map(|access| access.dtype.size()).sum();
-    let group = limits.group.min(if is_crossed { 512 } else { 256 });
+    let mut group = limits.group.min(if is_crossed { 512 } else { 256 });
     (rows, cols) = (rows.min(group), cols.min(group));
     // Each element that a work-item holds takes registers and another copy of the code.
     let most_held = (256 / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);
@@ -99,6 +99,10 @@ pub(super) fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>
             .zip(&along)
             .any(|(access, &along)| is_misaligned(&indices, access, along, widest));
     let width = if is_aligned { widest } else { 1 };
+    if width == 1 && widest >= 16 {
+        // Single bytes keep memory busy only if each work-item asks for as many as it can hold.
+        group = (rows * cols).div_ceil(most_held).next_power_of_two().max(rows).max(cols);
+    }
 
     let (down, across) = (indices.len(ROW).div_ceil(rows), indices.len(COL).div_ceil(cols));
     let mut sizes = SizeList::default();
