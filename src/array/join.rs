@@ -197,7 +197,16 @@ impl<T: Element> NdArray<T> {
         &self,
         axis: A,
     ) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + use<T, A> {
-        let (array, len) = match self.view.layout.axis("axis_iter", axis.axis()) {
+        self.slices("axis_iter", axis)
+    }
+
+    #[track_caller]
+    fn slices<A: IntoAxis>(
+        &self,
+        operation: &'static str,
+        axis: A,
+    ) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + use<T, A> {
+        let (array, len) = match self.view.layout.axis(operation, axis.axis()) {
             Ok(axis) => (self.clone(), self.shape()[axis]),
             Err(error) => (NdArray::new(failure(error, T::DTYPE, &[&self.view])), 0),
         };
@@ -211,6 +220,6 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn unstack(&self, axis: impl IntoAxis) -> Vec<Self> {
-        self.axis_iter(axis).collect()
+        self.slices("unstack", axis).collect()
     }
 }

@@ -68,14 +68,26 @@ impl Kernel {
         Kernel::new(device, &context_of(NAME, device)?.compile(source)?, name)
     }
 
-    /// Takes the kernel called `name` from a program that you have built. It is used as in the
-    /// [example](Kernel).
+    /// Takes the kernel called `name` from a program that you have built.
     ///
     /// # Safety
     /// `program` must be null or a live program.
     ///
     /// # Errors
     /// If the device is the host, or the program belongs to another context or has no such kernel.
+    ///
+    /// ```
+    /// use ndfuse::opencl::{self, Kernel, ocl::core as cl};
+    /// # let Ok(device) = ndfuse::Device::find("opencl") else { return Ok(()) };
+    /// let source = c"kernel void seven(global int *y) { *y = 7; }";
+    /// let program = cl::create_program_with_source(&opencl::raw_context(&device)?, &[source.into()])?;
+    /// cl::build_program(&program, Some(&[opencl::raw_device(&device)?]), &c"".into(), None, None)?;
+    /// let mut y = ndfuse::array![0];
+    /// // SAFETY: the program is live, and writes the only element.
+    /// unsafe { Kernel::from_program(&device, program.as_ptr(), "seven")?.launch(1).output(&mut y).run()? };
+    /// assert_eq!(y.to_vec()?, [7]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub unsafe fn from_program(device: &Device, program: cl_program, name: &str) -> Result<Kernel> {
         // SAFETY: the caller's promise.
         unsafe {
@@ -131,8 +143,25 @@ impl<'a> Launch<'a> {
         self.with(Argument::Scalar(bytemuck::bytes_of(&value).to_vec()))
     }
 
-    /// Adds a `local` pointer to `len` elements for each work-group. It is used like
-    /// [`scalar`](Self::scalar).
+    /// Adds a `local` pointer to `len` elements for each work-group.
+    ///
+    /// ```
+    /// use ndfuse::{Device, NdArray, opencl::Kernel};
+    /// # let Ok(device) = Device::find("opencl") else { return Ok(()) };
+    /// let source = "kernel void swap(global int *y, local int *pair) {
+    ///     pair[get_local_id(0)] = get_global_id(0);
+    ///     barrier(CLK_LOCAL_MEM_FENCE);
+    ///     y[get_global_id(0)] = pair[1 - get_local_id(0)];
+    /// }";
+    /// let mut y = NdArray::<i32>::zeros(4);
+    /// // SAFETY: each work-item has an element of `y` and of `pair`.
+    /// unsafe {
+    ///     let swap = Kernel::from_source(&device, source, "swap")?;
+    ///     swap.launch(4).local_size(2).output(&mut y).local_memory::<i32>(2).run()?;
+    /// }
+    /// assert_eq!(y.to_vec()?, [1, 0, 3, 2]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
     pub fn local_memory<T: Element>(self, len: usize) -> Self {
         self.with(Argument::Local(len.saturating_mul(size_of::<T>())))
     }
