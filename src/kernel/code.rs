@@ -260,10 +260,17 @@ impl Code {
     /// Adds an operation that back ends run as it is.
     #[inline]
     pub(super) fn primitive(&mut self, op: Op, dtype: DType, args: &[Value]) -> Value {
-        if let (Op::Re | Op::Im, Kind::Apply(Op::Complex, parts)) = (op, self.instrs[args[0].index()].kind) {
-            return parts[usize::from(op == Op::Im)];
+        let kind = Kind::Apply(op, std::array::from_fn(|k| *args.get(k).unwrap_or(&args[0])));
+        if let Op::Re | Op::Im = op {
+            if let Kind::Apply(Op::Complex, parts) = self.instrs[args[0].index()].kind {
+                return parts[usize::from(op == Op::Im)];
+            }
+            // On the host, each would be a loop of its own.
+            if let Some(earlier) = self.instrs.iter().position(|instr| instr.kind == kind) {
+                return Value(earlier as u32);
+            }
         }
-        self.push(dtype, Kind::Apply(op, std::array::from_fn(|k| *args.get(k).unwrap_or(&args[0]))))
+        self.push(dtype, kind)
     }
 
     /// Adds a function's code, applied to `args`.

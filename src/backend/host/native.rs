@@ -47,9 +47,10 @@ const AHEAD: usize = 2048;
 /// `from` must have `N` elements.
 #[inline(always)]
 unsafe fn absorb<O: Operation, const N: usize>(accumulators: &mut [O::T; N], from: *const O::T) {
-    for (k, accumulator) in accumulators.iter_mut().enumerate() {
-        // SAFETY: the caller's promise.
-        *accumulator = O::apply(*accumulator, unsafe { from.add(k).read() });
+    // SAFETY: the caller's promise. Read as a whole, they let the accumulators stay in registers.
+    let elements = unsafe { from.cast::<[O::T; N]>().read() };
+    for k in 0..N {
+        accumulators[k] = O::apply(accumulators[k], elements[k]);
     }
 }
 
@@ -58,7 +59,7 @@ unsafe fn absorb<O: Operation, const N: usize>(accumulators: &mut [O::T; N], fro
 #[inline(always)]
 unsafe fn fold_block<O: Operation>(from: *const O::T, len: usize, identity: O::T) -> O::T {
     let (mut narrow, mut done) = ([identity; NARROW], 0);
-    // SAFETY: every read is below `len`, or of a local array.
+    // SAFETY: every read is below `len`.
     unsafe {
         if len >= WIDE {
             let mut wide = [identity; WIDE];
@@ -69,7 +70,10 @@ unsafe fn fold_block<O: Operation>(from: *const O::T, len: usize, identity: O::T
                 absorb::<O, WIDE>(&mut wide, from.add(done));
                 done += WIDE;
             }
-            (0..WIDE / NARROW).for_each(|k| absorb::<O, NARROW>(&mut narrow, wide.as_ptr().add(k * NARROW)));
+            for k in 0..NARROW {
+                let (first, second) = (O::apply(wide[k], wide[k + 16]), O::apply(wide[k + 32], wide[k + 48]));
+                narrow[k] = O::apply(first, second);
+            }
         }
         while done + NARROW <= len {
             absorb::<O, NARROW>(&mut narrow, from.add(done));
