@@ -13,6 +13,17 @@ use super::plain::{Class, Plain, class};
 
 /// Lengths around those of packs, chunks, tiles and work-groups.
 const LENS: [usize; 20] = [0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 16, 17, 31, 64, 65, 100, 256, 300, 1025, 9000];
+/// Shapes that are large enough for packs and tiles on a device, which few random ones are.
+const LARGE: [&[usize]; 8] = [
+    &[32_768],
+    &[33_001],
+    &[128, 256],
+    &[181, 211],
+    &[32, 1040],
+    &[11_008, 3],
+    &[16, 48, 64],
+    &[4, 9, 31, 32],
+];
 const MAX_LEN: usize = 70_000;
 
 /// Makes a variable from one, which it may write to, and another.
@@ -41,7 +52,11 @@ impl Program {
                 (0..program.expected.len()).filter(|&index| program.expected[index].is_some()).collect();
             let plain = |index: usize| program.expected[index].as_ref().unwrap();
             let Some(&first) = live.iter().rev().nth([0, 0, 0, 1, 2][rng.usize(..5)]).or(live.last()) else {
-                let shape = random_shape(rng);
+                let shape = if rng.u8(..5) == 0 {
+                    LARGE[rng.usize(..LARGE.len())].to_vec()
+                } else {
+                    random_shape(rng)
+                };
                 program.push([0; 2], false, source(rng, shape));
                 continue;
             };
