@@ -28,12 +28,11 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
     bench.time("copy", || x.array() + 1.0, |i| x.at(i[0], i[1]) + 1.0);
     bench.ndarray("copy", || x.host() + 1.0);
 
-    bench.time("map", || (1.0 - x.array() * x.array()).sqrt(), |i| (1.0 - x.at(i[0], i[1]).powi(2)).sqrt());
-    bench.ndarray("map", || x.host().mapv(|v| (1.0 - v * v).sqrt()));
-
     let root = |i: &[usize]| (1.0 - x.at(i[0], i[1]).powi(2)).sqrt();
+    bench.time("map", || (1.0 - x.array() * x.array()).sqrt(), root);
     let formula = || Formula::parse("sqrt(1 - x**2)").unwrap().apply(&[("x", x.array())]).unwrap();
     bench.time("map_formula", formula, root);
+    bench.ndarray("map", || x.host().mapv(|v| (1.0 - v * v).sqrt()));
     if !bench.device.is_host() {
         let code = || OpenClCode::new("y = sqrt(1 - x * x);").input("x", x.array()).output::<f32>("y");
         // SAFETY: the code uses only its variables.

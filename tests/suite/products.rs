@@ -45,6 +45,10 @@ fn large_long_and_tiny_products() {
         check::<f32, f32>(&device, [1, 9, 5000, 12], [1, 0]);
         check::<i32, i32>(&device, [500, 3, 4, 2], [0, 1]);
         check::<f32, f32>(&device, [1, 300, 2001, 1], [1, 2]);
+        if is_quick(&device) {
+            check::<f64, f64>(&device, [2, 13, 2111, 2051], [1, 2]);
+            check::<Complex<f32>, Complex<f32>>(&device, [1, 9, 401, 515], [3, 0]);
+        }
         for ways in [[0, 0], [0, 1], [1, 0], [1, 1]].into_iter().filter(|_| is_quick(&device)) {
             check::<f32, f32>(&device, [1, 515, 513, 517], ways);
             check::<f32, f32>(&device, [1, 32, 1024, 8192], ways);

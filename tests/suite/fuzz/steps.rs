@@ -229,6 +229,8 @@ fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
     let resized = |len: usize| [&shape[..axis], &[len], &shape[axis + 1..]].concat();
     let start = if rng.bool() { rng.usize(..=len.min(3)) } else { rng.usize(..=len) };
     let (end, stride) = (len - rng.usize(..=(len - start).min(2)), [1, 1, -1, 2, -3][rng.usize(..5)]);
+    // Only a whole flip keeps packs aligned.
+    let (start, end, stride) = if rng.u8(..3) == 0 { (0, len, -1) } else { (start, end, stride) };
     let (range, mut slice) = (Slice::from(start..end).step_by(stride), vec![SliceElem::from(..); axis]);
     slice.push(SliceElem::from(start..end).step(stride));
     let indices: Vec<i64> = if len > 0 {
