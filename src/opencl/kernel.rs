@@ -80,11 +80,13 @@ impl Kernel {
     /// use ndfuse::opencl::{self, Kernel, ocl::core as cl};
     /// # let Ok(device) = ndfuse::Device::find("opencl") else { return Ok(()) };
     /// let source = c"kernel void seven(global int *y) { *y = 7; }";
-    /// let program = cl::create_program_with_source(&opencl::raw_context(&device)?, &[source.into()])?;
-    /// cl::build_program(&program, Some(&[opencl::raw_device(&device)?]), &c"".into(), None, None)?;
     /// let mut y = ndfuse::array![0];
-    /// // SAFETY: the program is live, and writes the only element.
-    /// unsafe { Kernel::from_program(&device, program.as_ptr(), "seven")?.launch(1).output(&mut y).run()? };
+    /// // SAFETY: the handles are live, and the kernel writes the only element.
+    /// unsafe {
+    ///     let program = cl::create_program_with_source(&opencl::raw_context(&device)?, &[source.into()])?;
+    ///     cl::build_program(&program, Some(&[opencl::raw_device(&device)?]), &c"".into(), None, None)?;
+    ///     Kernel::from_program(&device, program.as_ptr(), "seven")?.launch(1).output(&mut y).run()?;
+    /// }
     /// assert_eq!(y.to_vec()?, [7]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
