@@ -1,6 +1,7 @@
 //! Hands source to the driver's compiler, unless the disk cache has the result.
 
 use std::ffi::CString;
+use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
 
 use ocl::core::{self as cl, ProgramBuildInfo, ProgramBuildInfoResult, ProgramInfo, ProgramInfoResult};
@@ -57,9 +58,10 @@ impl Context {
         }
 
         let failed = |log: String| Error::Build { device: self.name.clone(), log };
-        // PoCL takes programs that are equal after preprocessing for one, and aborts if it is asked for the
-        // binary of one while the other runs.
-        let mark = cache.map_or(String::new(), |(_, key)| format!("\nenum {{ ndfuse_{key:x} }};\n"));
+        // PoCL shares one folder between programs that are equal after preprocessing. Asked for the binary of
+        // one, it aborts if another is running, and packs up files that another process has half written.
+        let unique = |(_, key)| format!("\nenum {{ ndfuse_{:x} }};\n", RandomState::new().hash_one(key));
+        let mark = cache.map(unique).unwrap_or_default();
         let text = CString::new([source, &mark].concat())
             .map_err(|_| failed("the source contains a NUL character".into()))?;
         let program = cl::create_program_with_source(&handles.context, &[text])
