@@ -58,7 +58,7 @@ fn seconds<R>(mut call: impl FnMut() -> R) -> f64 {
     let once = timed(1).max(Duration::from_nanos(100));
     let calls = (Duration::from_micros(500).div_duration_f64(once) as u32).max(1);
     let mut samples: Vec<Duration> =
-        (0..if once.as_millis() < 20 { 9 } else { 3 }).map(|_| timed(calls)).collect();
+        (0..if once.as_millis() < 20 { 21 } else { 3 }).map(|_| timed(calls)).collect();
     samples.sort();
     samples[samples.len() / 2].as_secs_f64()
 }
@@ -142,7 +142,9 @@ fn main() {
     survey.row::<f32>("rank 6", &rank_6, 0);
     survey.row::<u8>("u8", &[2 * n, 2 * n], 0);
     survey.row::<u8>("u8, odd sides", &[2 * n - 1, 2 * n - 1], 0);
+    survey.row::<u8>("u8, unaligned slice", &[2 * n, 2 * n], 1);
     survey.row::<f16>("f16", &[2 * n, n], 0);
+    survey.row::<f16>("f16, odd sides", &[2 * n - 1, n - 1], 0);
     survey.row::<f64>("f64", &[n / 2, n], 0);
     survey.row::<Complex<f32>>("complex", &[n / 2, n], 0);
     // Smaller arrays do not fill a GPU.

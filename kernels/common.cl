@@ -22,6 +22,25 @@
     EACH(k, N) (to)[k] = pack.each[N - 1 - k];          \
 }
 
+// Sets `result` to the pack that starts `bytes` into the pack `low`, and goes on into `high`.
+#define SHIFT(RAW, result, low, high, bytes) {                                                 \
+    enum { WORDS = sizeof(RAW) / 4 };                                                          \
+    union { RAW raw[2]; uint word[2 * WORDS]; } both = {{low, high}};                          \
+    UNROLLED for (int step = WORDS / 2; step > 0; step /= 2) EACH(w, WORDS + step)             \
+        both.word[w] = (bytes) & 4 * step ? both.word[w + step] : both.word[w];                \
+    EACH(w, WORDS) both.word[w] = upsample(both.word[w + 1], both.word[w]) >> (bytes) % 4 * 8; \
+    result = both.raw[0];                                                                      \
+}
+
+// Loads `count` elements from any position, by way of the aligned packs that hold the first and the last.
+#define LOAD_SHIFTED(T, RAW, N, to, buffer, position, count) {                                         \
+    const index_t at = position;                                                                       \
+    global const RAW *packs = (global const RAW *)(buffer);                                            \
+    union { RAW raw; T each[N]; } pack;                                                                \
+    SHIFT(RAW, pack.raw, packs[at / N], packs[(at + (count) - 1) / N], (uint)at % N * (uint)sizeof(T)) \
+    EACH(k, N) (to)[k] = pack.each[k];                                                                 \
+}
+
 #define STORE_PACK(T, RAW, N, from, to) {       \
     union { RAW raw; T each[N]; } pack;         \
     EACH(k, N) pack.each[k] = (from)[k];        \

@@ -10,7 +10,8 @@
 // The order depends only on these constants, never on timing, and no group waits for another.
 //
 // GROUP, TEAM  work-items per group and per team
-// WIDTH        neighbouring elements per pack; it divides the axis that packs run along
+// WIDTH        neighbouring elements per pack
+// RAGGED       whether the axis that packs run along ends inside one
 // PACKS        packs per member and round; after a single round, all are still in registers
 // BLOCKS       groups per segment
 // CUT          whether lanes have several segments
@@ -34,9 +35,19 @@
 #define ROW_INSIDE (ROWS % (TEAMS * HELD) == 0 || row < ROWS)
 #define IN_LANE(p) (EVEN || POSITION(p) < end)
 #define INSIDE(p) (ROW_INSIDE && IN_LANE(p))
+// How many elements there are from the start of a pack to the end of its axis.
+#define LEFT_AT(position) (ACROSS ? ROWS - row : end - (position))
+#define LEFT LEFT_AT(position)
+#define EXISTS(e) (INSIDE((e) / WIDTH) && (!RAGGED || (e) % WIDTH < LEFT_AT(POSITION((e) / WIDTH))))
+#define ROW_EXISTS(h) (ROW_INSIDE && (!RAGGED || row + (h) < ROWS))
 
 // The place in local memory of a state of member `m` of this team, for its row `h`.
 #define SLOT(m, h) ((h) * GROUP + (ACROSS ? (m) * TEAMS + team : team * TEAM + (m)))
+
+// Keeps what lies past the end of the lane out of a fold. In a scan, that only affects what follows it.
+#define TRIM(batch, identity)                                                          \
+    if (!EVEN && POSITION(PACKS - 1) + RUN > end) EACH(e, COUNT)                       \
+        if (POSITION(e / WIDTH) + e % RUN >= end) batch[e] = identity;
 
 // Folds this round's `batch` into the member's `state`.
 #define FOLD_BATCH(JOIN, state, batch)                                                 \
@@ -129,20 +140,55 @@
     const int e = p * WIDTH;                                                   \
     statements                                                                 \
 }
-// Past the end, reads the member's first pack again, since loads behind branches would wait for each other.
-#define EACH_LOAD(statements) if (INSIDE(0)) EACH(p, PACKS) {        \
-    const index_t position = IN_LANE(p) ? POSITION(p) : POSITION(0); \
-    const int e = p * WIDTH;                                         \
-    statements                                                       \
+// Past the end, reads the lane's first pack again. Loads behind branches would wait for each other, and keep
+// the last round's elements in registers.
+#define EACH_LOAD(statements) if (ROW_INSIDE) EACH(p, PACKS) { \
+    const index_t position = IN_LANE(p) ? POSITION(p) : 0;     \
+    const int e = p * WIDTH;                                   \
+    statements                                                 \
 }
 // So few of the largest groups fit on the chip that memory would rest while they fold. Instead each member
 // asks for its share of a later lane.
 #define PREFETCH(buffer, AT) if (row + AHEAD < ROWS && member * COUNT < LANE) \
     asm volatile("prefetch.global.L2 [%0];" :: "l"(buffer + AT(row + AHEAD, member * COUNT, 0)));
-#define EACH_ROW(statements) if (ROW_INSIDE) EACH(k, HELD) { \
-    const index_t position = 0;                              \
-    const int e = 0;                                         \
-    statements                                               \
+#define EACH_ROW(statements) EACH(k, HELD) if (ROW_EXISTS(k)) { \
+    const index_t position = 0;                                 \
+    const int e = 0;                                            \
+    statements                                                  \
+}
+
+// Stores all packs at any alignment. A line of LINE work-items, whose packs are neighbours, passes them through
+// local memory, and stores the aligned packs among them whole, and the elements at both ends one by one.
+//
+//   held      |  item 0   |  item 1   |  item 2   |
+//   stored    |0 1|  item 0   |  item 1   |0 1 2 0|
+//                 head                    tail
+#define LINE (ACROSS ? TEAMS : IN_ORDER ? 1 : TEAM)
+#define STORE_SHIFTED(T, RAW, from, buffer, AT) {                                                    \
+    const uint place = item % LINE;                                                                  \
+    local RAW *line = (local RAW *)scratch + item - place;                                           \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                                    \
+    EACH(p, PACKS) {                                                                                 \
+        union { RAW raw; T each[WIDTH]; } pack;                                                      \
+        EACH(k, WIDTH) pack.each[k] = (from)[p * WIDTH + k];                                         \
+        line[place] = pack.raw;                                                                      \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                                \
+        const index_t top = ACROSS ? row - place * WIDTH : row;                                      \
+        const index_t position = ACROSS ? POSITION(p) : POSITION(p) - place * WIDTH;                 \
+        if (top < ROWS && position < end) {                                                          \
+            const index_t at = AT(top, position, segment);                                           \
+            const uint count = min(ACROSS ? ROWS - top : end - position, (index_t)LINE * WIDTH);     \
+            const uint head = min(-(uint)at % WIDTH, count), tail = count - (count - head) % WIDTH;  \
+            global RAW *whole = (global RAW *)(buffer + at + head);                                  \
+            if (head + place * WIDTH < tail)                                                         \
+                SHIFT(RAW, whole[place], pack.raw, line[place + (head > 0)], head * (uint)sizeof(T)) \
+            for (uint k = place; k < head + count - tail; k += LINE) {                               \
+                const uint edge = k < head ? k : k - head + tail;                                    \
+                buffer[at + edge] = ((local T *)line)[edge];                                         \
+            }                                                                                        \
+        }                                                                                            \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                                \
+    }                                                                                                \
 }
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
@@ -150,7 +196,7 @@ void run(
     $parameters
 ) {
     $arguments
-    local ulong scratch[SCRATCH];
+    local ulong scratch[SCRATCH] __attribute__((aligned(16)));
     const uint item = get_local_id(0);
     const uint member = ACROSS ? item / TEAMS : item % TEAM, team = ACROSS ? item % TEAMS : item / TEAM;
     const index_t group = get_group_id(0), segment = CUT ? BY_BLOCKS(group) : 0;

@@ -14,26 +14,29 @@
 //
 // GROUP       work-items per group
 // STAGED      whether any input passes through local memory
-// WIDTH       neighbouring elements per pack; divides ROWS and COLS
+// WIDTH       neighbouring elements per pack along a row; divides COLS
+// HEIGHT      the same down a column, which may end inside a pack
 // ROWS, COLS  the lengths of the two sides, each of one axis or several; all others form the batch
 // BY_*        division by the number of tiles along an axis
 //
 // A line that starts with a dollar sign is replaced by generated code.
 
 #define PACKS (TILE_ROWS * TILE_COLS / (GROUP * WIDTH))
+#define DOWN_PACKS (PACKS * WIDTH / HEIGHT)
+#define LEFT (ROWS - row)
 #define INSIDE ((ROWS % TILE_ROWS == 0 || row < ROWS) && (COLS % TILE_COLS == 0 || col < COLS))
 
 // Places pack `p` of this work-item at (r, c) in the tile, and at (row, col) in the array. Packs are
 // whole rows or columns apart, so their addresses differ by constants.
-#define PLACE(slow, fast, fast_len)                                        \
-    const int e = p * WIDTH;                                               \
-    const index_t slot = get_local_id(0) * WIDTH, fast = slot % fast_len;  \
-    const index_t slow = slot / fast_len + p * (GROUP * WIDTH / fast_len); \
+#define PLACE(slow, fast, fast_len, width)                                 \
+    const int e = p * width;                                               \
+    const index_t slot = get_local_id(0) * width, fast = slot % fast_len;  \
+    const index_t slow = slot / fast_len + p * (GROUP * width / fast_len); \
     const index_t row = top + r, col = left + c
 #define SLOT(e) (((e) / WIDTH * GROUP + get_local_id(0)) * WIDTH)
 #define EXISTS(e) (top + SLOT(e) / TILE_COLS < ROWS && left + SLOT(e) % TILE_COLS < COLS)
-#define DOWN_COLUMNS PLACE(c, r, TILE_ROWS)
-#define ALONG_ROWS PLACE(r, c, TILE_COLS)
+#define DOWN_COLUMNS PLACE(c, r, TILE_ROWS, HEIGHT)
+#define ALONG_ROWS PLACE(r, c, TILE_COLS, WIDTH)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -41,13 +44,13 @@ void run(
 ) {
     $arguments
     $arrays
-    // The odd row length spreads a column over the banks of local memory.
+    // Padding spreads a column over the banks of local memory.
     $tiles
     const index_t tile = get_group_id(0), strip = BY_TILES_ACROSS(tile), batch = BY_TILES_DOWN(strip);
     const index_t top = (strip - batch * TILES_DOWN) * TILE_ROWS;
     const index_t left = (tile - strip * TILES_ACROSS) * TILE_COLS;
 
-    EACH(p, PACKS) {
+    EACH(p, DOWN_PACKS) {
         DOWN_COLUMNS;
         if (INSIDE) {
             $load_crossing
@@ -65,7 +68,7 @@ void run(
         }
     }
 
-    EACH(p, PACKS) {
+    EACH(p, DOWN_PACKS) {
         DOWN_COLUMNS;
         $write_tiles
     }
@@ -79,9 +82,12 @@ void run(
         $compute
     }
 
-    EACH(p, PACKS) {
+    if (is_whole) EACH(p, PACKS) {
         ALONG_ROWS;
-        if (is_whole || INSIDE) {
+        $store_pack
+    } else EACH(p, PACKS) {
+        ALONG_ROWS;
+        if (INSIDE) {
             $store_pack
         }
     }

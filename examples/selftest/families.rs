@@ -9,6 +9,10 @@ fn numbers(device: &Device, shape: &[usize]) -> Result<NdArray<f32>> {
     Rng::seed(1).integers(shape, -4, 5).cast().eval()?.to_device(device)
 }
 
+fn bytes(device: &Device, shape: &[usize]) -> Result<NdArray<u8>> {
+    Rng::seed(1).integers(shape, 0, 255).eval()?.to_device(device)
+}
+
 fn sparse(device: &Device, columns: usize) -> Result<NdArray<f32>> {
     let entries: Vec<_> =
         (0..3000).map(|k| (if k < 1500 { 7 } else { k % 300 }, k * 7 % 2000, 1.0)).collect();
@@ -45,6 +49,8 @@ pub const FAMILIES: &[Family] = &[
     ("row scans", |d| Ok(numbers(d, &[9, 4501])?.cumsum(1))),
     ("column scans", |d| Ok(numbers(d, &[300, 12])?.cumsum(0))),
     ("many column scans", |d| Ok(numbers(d, &[140, 520])?.cumsum(0))),
+    ("odd rows of bytes", |d| { let x = bytes(d, &[33, 1001])?; Ok((&x - x.sum_axis(1).insert_axis(1)).eval()?.cast()) }),
+    ("odd columns of bytes", |d| Ok(bytes(d, &[99, 333])?.cumsum(0).eval()?.t().eval()?.cast())),
     ("matrix product", |d| Ok(numbers(d, &[37, 21])?.dot(&numbers(d, &[70, 21])?.t()) + 1.0)),
     ("long product", |d| Ok(numbers(d, &[700, 8])?.t().dot(&numbers(d, &[700, 12])?))),
     ("product of halves", |d| numbers(d, &[65, 40]).map(|x| x.cast::<f16>().dot(&x.cast::<f16>().t()).cast())),

@@ -20,6 +20,7 @@ mod integers;
 mod layouts;
 mod loops;
 mod model;
+mod narrow;
 mod npy;
 #[cfg(all(feature = "fft", feature = "npz"))]
 mod numpy;

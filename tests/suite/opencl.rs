@@ -211,3 +211,20 @@ fn unsuitable_handles_are_refused() {
         }
     }
 }
+
+/// Loads may not reach to the end of its last pack, as they do in the crate's own. `.ci/run` has Oclgrind watch.
+#[test]
+fn a_buffer_of_odd_size_is_not_overread() {
+    let bytes: Vec<u8> = (0..33 * 1001).map(|k| (k * 7 % 251) as u8).collect();
+    let host = NdArray::from_shape_vec((33, 1001), bytes.clone()).unwrap();
+    for theirs in Theirs::all() {
+        let device = theirs.adopt(&theirs.queue).unwrap();
+        let mem =
+            unsafe { cl::create_buffer(&theirs.context, cl::MEM_COPY_HOST_PTR, bytes.len(), Some(&bytes)) };
+        let x = unsafe { opencl::array_from_raw::<u8>(&device, mem.unwrap().as_ptr(), (33, 1001)) }.unwrap();
+        let work = |x: &NdArray<u8>| [x.sum(), x.sum_axis(0), x.t() + 1, x.flatten().slice(s![9..]) + 1];
+        for (there, here) in work(&x).iter().zip(work(&host)) {
+            assert!(there.to_vec().unwrap() == here.to_vec().unwrap());
+        }
+    }
+}

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ocl::core::{self as cl, Mem};
 
 use super::Context;
+use super::schedule::PACK_BYTES;
 use crate::error::{Error, Result};
 use crate::memory::size_class;
 
@@ -34,7 +35,11 @@ impl DeviceBuffer {
             });
         };
         // Rounding is for reuse, and must not be what makes a huge array fail.
-        let capacity = if capacity > context.limits.memory_bytes / 8 { bytes } else { capacity };
+        let capacity = if capacity > context.limits.memory_bytes / 8 {
+            bytes.next_multiple_of(PACK_BYTES)
+        } else {
+            capacity
+        };
         let mem = match context.pool.take(capacity) {
             Some(mem) => mem,
             None => {
@@ -84,6 +89,11 @@ impl DeviceBuffer {
 
     pub fn is_shared(&self) -> bool {
         self.is_shared.load(Relaxed)
+    }
+
+    /// Whether it ends with a whole pack, as all do but the caller's own.
+    pub(super) fn is_padded(&self) -> bool {
+        self.capacity.is_multiple_of(PACK_BYTES)
     }
 
     pub fn context(&self) -> &Arc<Context> {

@@ -178,7 +178,7 @@ impl Context {
 
     /// The source of the program specialised for `kernel`.
     pub fn source(&self, kernel: &Kernel) -> String {
-        let plan = Plan::new(kernel, &self.limits);
+        let plan = Plan::new(kernel, &self.limits, true);
         render::source(&plan.recipe, Some(&plan.sizes), &self.limits)
     }
 
@@ -187,8 +187,9 @@ impl Context {
     /// # Safety
     /// Every access must stay inside its buffer.
     pub unsafe fn run(&self, kernel: &Kernel, buffers: &[&DeviceBuffer]) -> Result<()> {
+        let plan = Plan::new(kernel, &self.limits, buffers.iter().all(|buffer| buffer.is_padded()));
         // SAFETY: the caller's promise.
-        unsafe { self.launch(&Plan::new(kernel, &self.limits), kernel, buffers, &[]) }
+        unsafe { self.launch(&plan, kernel, buffers, &[]) }
     }
 
     /// Queues a planned kernel, with the buffers of its template if it has one.

@@ -14,6 +14,9 @@ use crate::layout::Dims;
 /// In a kernel with lanes, the flat index that counts segments. It follows those of rows and positions.
 const SEGMENT: usize = 2;
 
+/// Along an axis of this many packs, so few cross its end that they are worth a branch.
+const LONG_RUN: usize = 64;
+
 /// The numbers that depend on the shape: constants in a specialised program, arguments in a generic one.
 pub(super) type Sizes = SmallVec<[i64; 8]>;
 
@@ -86,10 +89,34 @@ pub(super) enum Packing {
     Dense,
     /// Aligned and backwards.
     Reversed,
+    /// In order but not aligned, and of elements so narrow that moving them singly would be slow.
+    Shifted,
     /// Evenly spaced, perhaps all at one position.
     Strided,
-    /// A pack may cross the end of an axis, so each position is worked out in full.
+    /// Many packs cross the end of an axis, so each position is worked out in full.
     Scattered,
+}
+
+/// How an access is cut into packs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Packs {
+    /// The flat index that they run along.
+    pub along: usize,
+    /// Elements per pack.
+    pub width: usize,
+    /// Whether the index may end inside a pack, `LEFT` elements after its start.
+    pub is_ragged: bool,
+}
+
+impl Packs {
+    pub fn whole(along: usize, width: usize) -> Packs {
+        Packs { along, width, is_ragged: false }
+    }
+}
+
+/// Whether packs of `width` such elements can be [`Packing::Shifted`], which works on 32-bit words.
+fn can_shift(dtype: DType, width: usize) -> bool {
+    cfg!(target_endian = "little") && dtype.size() < 4 && dtype.size() * width >= 4
 }
 
 /// An access without its sizes.
@@ -98,9 +125,10 @@ pub(super) struct Route {
     pub buffer: Option<usize>,
     pub dtype: DType,
     pub terms: SmallVec<[Term; 2]>,
-    /// The flat index that packs run along.
-    pub along: usize,
+    pub packs: Packs,
     pub packing: Packing,
+    /// Whether some packs cross the end of an axis, and are scattered whatever the others are.
+    pub may_wrap: bool,
 }
 
 /// A kernel's axes, gathered into flat indices.
@@ -130,27 +158,56 @@ impl Indices<'_> {
         self.axes[index].last().map_or(0, |&axis| access.strides[axis])
     }
 
+    fn is_linear(&self, access: &Access, index: usize) -> bool {
+        self.factors(access, index).skip(1).all(|(_, _, factor)| factor == 0)
+    }
+
+    /// Whether `access` may jump inside a pack, at the end of the innermost axis of `index`.
+    fn may_wrap(&self, access: &Access, index: usize, width: usize) -> bool {
+        let is_ragged = |&last: &usize| !self.kernel.shape[last].is_multiple_of(width);
+        self.axes[index].last().is_some_and(is_ragged) && !self.is_linear(access, index)
+    }
+
     /// How packs of `width` elements lie if they start at multiples of `width` along `index`.
-    pub fn packing(&self, access: &Access, index: usize, width: usize) -> Packing {
+    fn packing(&self, access: &Access, index: usize, width: usize) -> Packing {
         let Some(&last) = self.axes[index].last().filter(|_| width > 1) else { return Packing::Strided };
-        let is_linear = self.factors(access, index).skip(1).all(|(_, _, factor)| factor == 0);
-        if !is_linear && !self.kernel.shape[last].is_multiple_of(width) {
+        let (is_linear, may_wrap) = (self.is_linear(access, index), self.may_wrap(access, index, width));
+        if may_wrap && !(can_shift(access.dtype, width) && self.kernel.shape[last] >= LONG_RUN * width) {
             return Packing::Scattered;
         }
         let is_covered = |axis| axis == last || (is_linear && self.axes[index].contains(&axis));
         let keeps_alignment =
             |(axis, stride): (usize, &isize)| is_covered(axis) || stride % width as isize == 0;
-        let can_align = (access.buffer.is_some() || access.strides[last] == 1)
+        let can_align = !may_wrap
+            && (access.buffer.is_some() || access.strides[last] == 1)
             && access.strides.iter().enumerate().all(keeps_alignment);
         match access.strides[last] {
             1 if can_align && access.offset.is_multiple_of(width) => Packing::Dense,
             -1 if can_align && (access.offset + 1).is_multiple_of(width) => Packing::Reversed,
+            1 if access.buffer.is_some() && can_shift(access.dtype, width) => Packing::Shifted,
             _ => Packing::Strided,
         }
     }
 
+    /// How the packs of access number `number` are moved. Loads reach past its elements, to the end of an
+    /// aligned pack, only if buffers are `padded`.
+    pub fn moves(&self, number: usize, Packs { along, width, is_ragged }: Packs, padded: bool) -> Packing {
+        let access = &self.kernel.accesses[number];
+        let packing = self.packing(access, along, width);
+        if !(packing == Packing::Shifted || (packing == Packing::Dense && is_ragged)) {
+            packing
+        } else if self.kernel.is_stored(number) {
+            // Only `lanes.cl` has ragged stores, and only it can shift them.
+            if is_ragged && can_shift(access.dtype, width) { Packing::Shifted } else { Packing::Strided }
+        } else if padded && access.buffer.is_some() {
+            packing
+        } else {
+            Packing::Strided
+        }
+    }
+
     /// The route of access number `number`, whose sizes are added to `sizes`.
-    pub fn route(&self, number: usize, along: usize, width: usize, sizes: &mut SizeList) -> Route {
+    pub fn route(&self, number: usize, packs: Packs, padded: bool, sizes: &mut SizeList) -> Route {
         let access = &self.kernel.accesses[number];
         let mut terms = SmallVec::new();
         // Segments count as one more index, of one axis after the domain's own.
@@ -177,8 +234,9 @@ impl Indices<'_> {
             buffer: access.buffer,
             dtype: access.dtype,
             terms,
-            along,
-            packing: self.packing(access, along, width),
+            packs,
+            packing: self.moves(number, packs, padded),
+            may_wrap: self.may_wrap(access, packs.along, packs.width),
         }
     }
 }

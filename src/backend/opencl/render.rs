@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::indexing::{Factor, Packing, Route, Size, Sizes, Term};
+use super::indexing::{Factor, Packing, Packs, Route, Size, Sizes, Term};
 use super::scalar::{Functions, c_type, from_bits, raw_type};
 use super::schedule::{Recipe, Tiling};
 use super::schedule_tile::{COL, ROW};
@@ -45,7 +45,7 @@ pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) ->
     let mut slots = writer.interface(sizes, limits);
     slots.extend(match recipe.schedule.tiling {
         Tiling::Map { packs } => writer.map(packs),
-        Tiling::Tile { rows, cols } => writer.tile(rows, cols),
+        Tiling::Tile { rows, cols, height } => writer.tile(rows, cols, height),
         Tiling::Template(ref template) => writer.template(template),
         Tiling::Lanes(ref teams) => writer.lanes(teams),
     });
@@ -225,7 +225,7 @@ impl Writer<'_> {
 
     /// The position of the first element of the current pack, or with `shift` of element `k`.
     pub fn position(&self, access: usize, shift: bool) -> String {
-        let along = self.route(access).along;
+        let along = self.route(access).packs.along;
         let index = |(index, name): (usize, &&str)| {
             format!("{name}{}", if shift && index == along { " + k" } else { "" })
         };
@@ -248,28 +248,54 @@ impl Writer<'_> {
 
     /// Loads or stores the whole of the current pack, which starts at `e` in the private array.
     pub fn move_pack(&self, access: usize) -> String {
+        let route = self.route(access);
+        if !route.may_wrap || route.packing == Packing::Scattered {
+            return self.move_as(access, route.packing);
+        }
+        let (first, last) = (self.position(access, false) + &self.step(access), self.position(access, true));
+        let [straight, scattered] = [route.packing, Packing::Scattered].map(|way| self.move_as(access, way));
+        let k = route.packs.width - 1;
+        format!("{{ const int k = {k}; if ({first} == {last}) {{ {straight} }} else {{ {scattered} }} }}")
+    }
+
+    /// What to add to the position of a pack that crosses nothing, for that of its element `k`.
+    fn step(&self, access: usize) -> String {
+        let route = self.route(access);
+        let innermost = route.terms.iter().find(|term| term.index == route.packs.along && !term.divided);
+        innermost.map_or_else(String::new, |term| Writer::scaled(access, term, "k"))
+    }
+
+    fn move_as(&self, access: usize, packing: Packing) -> String {
         let (route, first) = (self.route(access), self.position(access, false));
-        let name = match (route.packing, self.is_stored(access)) {
+        let Packs { width, is_ragged, .. } = route.packs;
+        let each = format!("EACH(k, {width}){}", if is_ragged { " if (k < LEFT)" } else { "" });
+        let (element, buffer) = match (packing, route.buffer) {
             // Seeing the low bits lets the compiler share work between neighbours, as random bits do.
-            (Packing::Dense, _) if route.buffer.is_none() => {
-                let position = c_type(route.dtype);
-                return format!("EACH(k, WIDTH) a{access}[e + k] = (({position}){first} & -WIDTH) | k;");
+            (Packing::Dense, None) => {
+                return format!(
+                    "{each} a{access}[e + k] = (({}){first} & -{width}) | k;",
+                    c_type(route.dtype)
+                );
             }
-            (Packing::Dense, false) => "LOAD_PACK",
-            (Packing::Dense, true) => "STORE_PACK",
-            (Packing::Reversed, false) => "LOAD_REVERSED",
-            (Packing::Scattered, _) => return format!("EACH(k, WIDTH) {}", self.move_one(access)),
-            _ => {
-                let innermost = route.terms.iter().find(|term| term.index == route.along && !term.divided);
-                let step = innermost.map_or_else(String::new, |term| Writer::scaled(access, term, "k"));
-                return format!("EACH(k, WIDTH) {}", self.assignment(access, &(first + &step)));
+            (Packing::Scattered, _) => return format!("{each} {}", self.move_one(access)),
+            (Packing::Strided, _) | (_, None) => {
+                return format!("{each} {}", self.assignment(access, &(first + &self.step(access))));
             }
+            (_, Some(buffer)) => (c_type(route.dtype), buffer),
         };
-        let (element, raw) = (c_type(route.dtype), raw_type(route.dtype.size() * self.recipe.schedule.width));
-        format!(
-            "{name}({element}, {raw}, WIDTH, a{access} + e, b{} + {first})",
-            route.buffer.expect("packs are in memory")
-        )
+        let types = format!("{element}, {}", raw_type(route.dtype.size() * width));
+        let pack = format!("{types}, {width}, a{access} + e, b{buffer}");
+        match (packing, self.is_stored(access)) {
+            (Packing::Shifted, true) => format!("STORE_SHIFTED({types}, a{access}, b{buffer}, AT{access})"),
+            (Packing::Shifted, false) if is_ragged => {
+                format!("LOAD_SHIFTED({pack}, {first}, min(LEFT, (index_t){width}))")
+            }
+            (Packing::Shifted, false) => format!("LOAD_SHIFTED({pack}, {first}, {width})"),
+            (Packing::Reversed, false) => format!("LOAD_REVERSED({pack} + {first})"),
+            (Packing::Reversed, true) => format!("{each} {}", self.move_one(access)),
+            (_, false) => format!("LOAD_PACK({pack} + {first})"),
+            (_, true) => format!("STORE_PACK({pack} + {first})"),
+        }
     }
 
     /// Declares the private array of an access. Elements past the end are computed too, from zeros.
@@ -374,24 +400,34 @@ impl Writer<'_> {
         vec![("stages", template.stages.iter().map(|[a, b, c]| format!("STAGE({a}, {b}, {c})")).collect())]
     }
 
-    fn tile(&mut self, rows: usize, cols: usize) -> Slots {
+    fn tile(&mut self, rows: usize, cols: usize, height: usize) -> Slots {
+        self.define("HEIGHT", height);
         self.define("TILE_ROWS", rows);
         self.define("TILE_COLS", cols);
-        self.define("STAGED", u8::from(self.recipe.schedule.routes.iter().any(|route| route.along == ROW)));
+        self.define(
+            "STAGED",
+            u8::from(self.recipe.schedule.routes.iter().any(|route| route.packs.along == ROW)),
+        );
         let mut slots = self.elementwise();
         let each = |along, line: &dyn Fn(usize) -> String| {
-            self.loads().filter(|&n| self.route(n).along == along).map(line).collect()
+            self.loads().filter(|&n| self.route(n).packs.along == along).map(line).collect()
         };
         slots.extend([
             (
                 "tiles",
                 each(ROW, &|n| {
-                    format!("local {} tile{n}[TILE_COLS][TILE_ROWS + 1];", c_type(self.route(n).dtype))
+                    let dtype = self.route(n).dtype;
+                    // Whole words let a pack of narrow elements be written a word at a time.
+                    let padding = if height > self.recipe.schedule.width { 4 / dtype.size() } else { 1 };
+                    format!(
+                        "local {} tile{n}[TILE_COLS][TILE_ROWS + {padding}] __attribute__((aligned(4)));",
+                        c_type(dtype)
+                    )
                 }),
             ),
             ("load_crossing", each(ROW, &|n| self.move_pack(n))),
             ("load_pack", each(COL, &|n| self.move_pack(n))),
-            ("write_tiles", each(ROW, &|n| format!("EACH(k, WIDTH) tile{n}[c][r + k] = a{n}[e + k];"))),
+            ("write_tiles", each(ROW, &|n| format!("EACH(k, HEIGHT) tile{n}[c][r + k] = a{n}[e + k];"))),
             ("read_tiles", each(ROW, &|n| format!("EACH(k, WIDTH) a{n}[e + k] = tile{n}[c + k][r];"))),
         ]);
         slots

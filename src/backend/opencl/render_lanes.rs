@@ -3,6 +3,7 @@
 //! Every value is a private array, `v…[HELD]` if it is per row and `v…[COUNT]` if per element, which
 //! unrolling turns into registers.
 
+use super::indexing::Packing;
 use super::render::{Slots, Writer};
 use super::scalar::{c_type, from_bits};
 use super::schedule_lanes::Teams;
@@ -13,6 +14,7 @@ impl Writer<'_> {
         let recipe = self.recipe;
         let flags = [
             ("ACROSS", teams.across),
+            ("RAGGED", teams.ragged),
             ("CUT", teams.cut),
             ("SWEEPS", teams.sweeps),
             ("EVEN", teams.even),
@@ -75,17 +77,17 @@ impl Writer<'_> {
                     "if (!SWEEPS || begin == 0) EACH(h, HELD) state{number}[h] = {};",
                     stages.state(number, &fold.start, false)
                 ));
-                let (element, identity) =
-                    (stages.state(number, &fold.inputs, true), stages.state(number, &fold.identity, true));
-                each_element.push(format!("batch{number}[e] = IN_LANE(e / WIDTH) ? {element} : {identity};"));
+                each_element
+                    .push(format!("batch{number}[e] = {};", stages.state(number, &fold.inputs, true)));
             }
             let mut round = if stage == 0 { macro_block("EACH_LOAD", &element_loads) } else { Vec::new() };
             round.extend(prefetches.iter().filter(|_| stage == 0).cloned());
             round.extend(block("EACH(e, COUNT)", each_element));
             let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
-            round.extend(
-                totals.map(|(number, _)| format!("FOLD_BATCH(JOIN{number}, state{number}, batch{number})")),
-            );
+            for (number, fold) in totals {
+                round.push(format!("TRIM(batch{number}, {})", stages.state(*number, &fold.identity, true)));
+                round.push(format!("FOLD_BATCH(JOIN{number}, state{number}, batch{number})"));
+            }
             lines.extend(block("EACH_ROUND", round));
             lines.extend(folds.iter().map(|(number, fold)| match fold.mode {
                 Mode::Total => format!("FOLD_TEAM(State{number}, JOIN{number}, state{number})"),
@@ -101,7 +103,10 @@ impl Writer<'_> {
             lines.extend(match per_element {
                 true => [
                     format!("EACH(e, COUNT) a{access}[e] = {value};"),
-                    format!("EACH_PACK({};)", self.move_pack(access)),
+                    match recipe.schedule.routes[access].packing {
+                        Packing::Shifted => self.move_pack(access),
+                        _ => format!("EACH_PACK({};)", self.move_pack(access)),
+                    },
                 ],
                 false => [
                     format!("EACH(h, HELD) a{access}[h] = {value};"),
@@ -122,7 +127,7 @@ impl Writer<'_> {
         let instrs = &self.recipe.instrs;
         let values =
             (0..instrs.len() as u32).map(Value).filter(|value| stages.teams.timings[value.index()] == timing);
-        let exists = if timing.per_element { "INSIDE(e / WIDTH)" } else { "ROW_INSIDE" };
+        let exists = if timing.per_element { "EXISTS(e)" } else { "ROW_EXISTS(h)" };
         let assignment = |value: Value| {
             let expression = match instrs[value.index()].kind {
                 Kind::Folded { fold, part } if timing.per_element => format!("batch{fold}[e].p{part}"),

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::Limits;
-use super::indexing::{Indices, Packing, Route, Size, SizeList, Sizes, magic};
+use super::indexing::{Indices, Packing, Packs, Route, Size, SizeList, Sizes, magic};
 use super::schedule_lanes::{Teams, lanes};
 use super::schedule_tile::{ROW, tile};
 use super::template::Template;
 use crate::kernel::{Access, Call, Fold, Instr, Kernel, Store};
-use crate::layout::Dims;
 
 /// The widest access there is.
-const PACK_BYTES: usize = 16;
+pub(super) const PACK_BYTES: usize = 16;
 /// Below this many elements the launch is all that takes time, and the plainest program does.
 pub(super) const MIN_PACKED: usize = 1 << 15;
 /// Longer code is bound by arithmetic, and repeating it per element only slows the compiler.
@@ -24,7 +23,7 @@ pub(super) enum Tiling {
     /// See `map.cl`.
     Map { packs: usize },
     /// See `tile.cl`.
-    Tile { rows: usize, cols: usize },
+    Tile { rows: usize, cols: usize, height: usize },
     /// See `lanes.cl`.
     Lanes(Teams),
     /// A kernel written by hand, which emits its results to the code.
@@ -89,35 +88,37 @@ pub(super) struct Choice<'a> {
     pub group: usize,
     pub width: usize,
     pub indices: Indices<'a>,
-    /// For each access, the flat index that its packs run along.
-    pub along: Dims,
+    /// Of each access.
+    pub packs: SmallVec<[Packs; 4]>,
     pub sizes: SizeList,
     pub groups: usize,
 }
 
 impl Plan {
-    pub fn new(kernel: &Kernel, limits: &Limits) -> Plan {
+    /// `padded` says that every buffer ends with a whole pack.
+    pub fn new(kernel: &Kernel, limits: &Limits, padded: bool) -> Plan {
         let choice = if kernel.lane_rank > 0 {
             lanes(kernel, limits)
         } else {
             tile(kernel, limits).unwrap_or_else(|| map(kernel, limits))
         };
-        Plan::of(choice, false)
+        Plan::of(choice, false, padded)
     }
 
     /// The plan for a choice, with 64-bit indices if it `is_large` or its accesses need them.
-    pub fn of(choice: Choice<'_>, is_large: bool) -> Plan {
-        let Choice { tiling, group, width, indices, along, mut sizes, groups } = choice;
+    pub fn of(choice: Choice<'_>, is_large: bool, padded: bool) -> Plan {
+        let Choice { tiling, group, width, indices, packs, mut sizes, groups } = choice;
         let kernel = indices.kernel;
-        let routes = along
+        let routes = packs
             .iter()
             .enumerate()
-            .map(|(access, &along)| indices.route(access, along, width, &mut sizes))
+            .map(|(access, &packs)| indices.route(access, packs, padded, &mut sizes))
             .collect();
         let furthest = kernel.accesses.iter().map(|access| kernel.layout(access).span().1).max().unwrap_or(0);
         let is_large = is_large || needs_wide_indices(furthest.max(kernel.len()));
         // A stencil is short of instructions, and only 64-bit offsets fold into its loads.
-        let wide = is_large || (matches!(tiling, Tiling::Tile { .. }) && !along.contains(&ROW));
+        let wide = is_large
+            || (matches!(tiling, Tiling::Tile { .. }) && packs.iter().all(|packs| packs.along != ROW));
         let schedule = Schedule { tiling, group, width, wide, routes, sizes: sizes.names };
         let (instrs, stores) = (kernel.code.instrs.to_vec(), kernel.stores.clone());
         let recipe = Arc::new(Recipe {
@@ -167,13 +168,23 @@ pub(super) fn widest_pack(kernel: &Kernel) -> usize {
 }
 
 /// Whether an access walks a long run of near neighbours that packs of `width` would read piecemeal.
-pub(super) fn is_misaligned(indices: &Indices<'_>, access: &Access, along: usize, width: usize) -> bool {
+pub(super) fn is_misaligned(indices: &Indices<'_>, number: usize, along: usize, width: usize) -> bool {
+    let access = &indices.kernel.accesses[number];
     let run = indices.axes[along].last().map_or(1, |&axis| indices.kernel.shape[axis]);
-    let is_packed = matches!(indices.packing(access, along, width), Packing::Dense | Packing::Reversed);
+    let packing = indices.moves(number, Packs::whole(along, width), true);
+    let is_packed = matches!(packing, Packing::Dense | Packing::Reversed | Packing::Shifted);
     access.buffer.is_some()
         && (1..=16).contains(&indices.step(access, along).abs())
         && run >= 32
         && !is_packed
+}
+
+/// Whether `kernel` moves so few bytes per element that ragged packs pay, and may compute from what they hold
+/// past their ends, which a gather may not.
+pub(super) fn suits_ragged_packs(kernel: &Kernel) -> bool {
+    widest_pack(kernel) > PACK_BYTES / 4
+        && kernel.len() >= MIN_PACKED
+        && !kernel.accesses.iter().any(|access| access.is_gathered)
 }
 
 fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
@@ -182,8 +193,7 @@ fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     let gathers = kernel.accesses.iter().any(|access| access.is_gathered);
     // Single bytes take so many instructions that packing the others pays, unless the stores are single.
     let spoils_packs = |index: usize| {
-        is_misaligned(&indices, &kernel.accesses[index], 0, widest)
-            && (widest < PACK_BYTES || kernel.is_stored(index))
+        is_misaligned(&indices, index, 0, widest) && (widest < PACK_BYTES || kernel.is_stored(index))
     };
     let (width, packs) = if kernel.len() < MIN_PACKED || kernel.code.instrs.len() > MAX_UNROLLED_CODE {
         (1, 1)
@@ -199,6 +209,7 @@ fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     let group = limits.group.min(if gathers { 128 } else { 256 });
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("LEN"), kernel.len());
-    let (along, groups) = (smallvec![0; kernel.accesses.len()], kernel.len().div_ceil(group * packs * width));
-    Choice { tiling: Tiling::Map { packs }, group, width, indices, along, sizes, groups }
+    let (tiling, groups) = (Tiling::Map { packs }, kernel.len().div_ceil(group * packs * width));
+    let packs = smallvec![Packs::whole(0, width); kernel.accesses.len()];
+    Choice { tiling, group, width, indices, packs, sizes, groups }
 }

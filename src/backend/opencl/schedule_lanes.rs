@@ -6,8 +6,8 @@
 use smallvec::smallvec;
 
 use super::Limits;
-use super::indexing::{Indices, Size, SizeList};
-use super::schedule::{Choice, Tiling, widest_pack};
+use super::indexing::{Indices, Packs, Size, SizeList};
+use super::schedule::{Choice, PACK_BYTES, Tiling, suits_ragged_packs, widest_pack};
 use crate::kernel::{Kernel, SHORT_LANE, Timing};
 
 /// Elements per member and round: enough loads in flight to keep memory busy.
@@ -18,6 +18,8 @@ const MAX_UNROLLED_CODE: usize = 512;
 const MAX_HELD: usize = 32;
 /// Stores are slow unless a team writes this many neighbours at once.
 const MIN_STORED_RUN: usize = 8;
+/// Along a shorter axis, too many packs would be ragged ones.
+const MIN_RAGGED: usize = 64;
 /// A member combines its rounds one after the other, so their number bounds the rounding error.
 const MAX_ROUNDS: usize = 64;
 /// So few rounds are quicker than a second launch.
@@ -26,6 +28,7 @@ const FEW_ROUNDS: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Teams {
     pub across: bool,
+    pub ragged: bool,
     pub cut: bool,
     pub sweeps: bool,
     pub even: bool,
@@ -44,6 +47,8 @@ pub(super) struct Teams {
 /// The sizes of a schedule.
 struct Shape {
     across: bool,
+    /// The length of the axis that packs run along.
+    run: usize,
     group: usize,
     team: usize,
     width: usize,
@@ -59,20 +64,33 @@ impl Shape {
     fn new(kernel: &Kernel, limits: &Limits) -> Shape {
         let (rows, lane, holds) = (kernel.rows(), kernel.lane_len(), kernel.holds_lanes());
         let across = kernel.runs_across() && !holds;
-        let run = kernel.shape[if across { kernel.row_rank() } else { kernel.shape.len() } - 1];
+        let axes = if across { 0..kernel.row_rank() } else { kernel.row_rank()..kernel.shape.len() };
+        let run = kernel.shape[axes.end - 1];
         // Long code is repeated for fewer elements. Only what is per element counts, here and for the
         // width, so that the last kernel of a split scan has the shape that its segments were cut for.
         let code = kernel.timings().iter().filter(|timing| timing.per_element).count().max(1);
-        let budget = (1 << (MAX_UNROLLED_CODE / code).max(1).ilog2()).min(BATCH);
-        let mut width = (1 << run.trailing_zeros()).min(widest_pack(kernel)).min(budget).min(if across {
-            4
-        } else {
-            BATCH
-        });
+        let (dividing, widest) = (1 << run.trailing_zeros(), widest_pack(kernel));
+        let is_dense =
+            |access| !kernel.is_per_element(access) || matches!(access.strides[axes.end - 1], 0 | 1);
+        // Packs of less than a word leave memory idle.
+        let goes_ragged = dividing < widest / 4
+            && run >= MIN_RAGGED
+            && axes.len() == 1
+            && suits_ragged_packs(kernel)
+            && kernel.accesses.iter().all(is_dense);
+        // Shifting adds to what each pack and each round costs, so there are fewer of them.
+        let (most, batch) = match (goes_ragged, across, kernel.is_scan()) {
+            (true, false, true) => (widest, 4 * widest),
+            (true, true, false) => (widest / 2, 2 * widest),
+            (_, true, _) => (widest.min(4), BATCH),
+            _ => (widest, BATCH),
+        };
+        let budget = (1 << (MAX_UNROLLED_CODE / code).max(1).ilog2()).min(batch);
+        let mut width = most.min(budget).min(if goes_ragged { most } else { dividing });
         let mut group = limits.group.min(if budget < BATCH || holds || kernel.is_scan() { 256 } else { 512 });
         loop {
-            let (held, run) = if across { (width, 1) } else { (1, width) };
-            let lane_packs = lane.div_ceil(run).next_power_of_two();
+            let (held, step) = if across { (width, 1) } else { (1, width) };
+            let lane_packs = lane.div_ceil(step).next_power_of_two();
             let mut packs = (budget / width).min(lane_packs);
             if (holds || kernel.is_scan()) && !across && lane > SHORT_LANE {
                 packs = packs.min((lane_packs * width / MIN_STORED_RUN).max(1));
@@ -95,7 +113,7 @@ impl Shape {
                 };
                 (packs, group) = (lane_packs / team, group.min(most).max(team));
             }
-            let shape = Shape { across, group, team, width, packs };
+            let shape = Shape { across, run, group, team, width, packs };
             if shape.scratch_bytes(kernel) <= limits.usable_local_bytes() || group == 1 {
                 return shape;
             }
@@ -105,6 +123,10 @@ impl Shape {
 
     fn held(&self) -> usize {
         if self.across { self.width } else { 1 }
+    }
+
+    fn is_ragged(&self) -> bool {
+        !self.run.is_multiple_of(self.width)
     }
 
     /// Elements of one lane per round.
@@ -127,7 +149,9 @@ impl Shape {
             1 => 0,
             _ => self.group,
         };
-        states * self.held() * kernel.code.folds.iter().map(state_bytes).max().unwrap_or(0)
+        let shifts_stores = self.is_ragged() && (kernel.is_scan() || kernel.holds_lanes());
+        (states * self.held() * kernel.code.folds.iter().map(state_bytes).max().unwrap_or(0))
+            .max(if shifts_stores { self.group * PACK_BYTES } else { 0 })
     }
 }
 
@@ -187,6 +211,7 @@ pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
     }
     let teams = Teams {
         across: shape.across,
+        ragged: shape.is_ragged(),
         cut: kernel.segments() > 1,
         sweeps: kernel.is_scan() && rounds > 1,
         even: kernel.lane_len().is_multiple_of(rounds * shape.span()),
@@ -205,14 +230,16 @@ pub(super) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
         per_element: kernel.accesses.iter().map(|access| kernel.is_per_element(access)).collect(),
     };
     let axes = smallvec![(0..kernel.row_rank()).collect(), (kernel.row_rank()..kernel.shape.len()).collect()];
-    let along = smallvec![if shape.across { ROW } else { POSITION }; kernel.accesses.len()];
+    let along = if shape.across { ROW } else { POSITION };
+    let packs =
+        smallvec![Packs { along, width: shape.width, is_ragged: teams.ragged }; kernel.accesses.len()];
     let (indices, groups) = (Indices { kernel, axes }, blocks * kernel.segments());
     Choice {
         tiling: Tiling::Lanes(teams),
         group: shape.group,
         width: shape.width,
         indices,
-        along,
+        packs,
         sizes,
         groups,
     }

@@ -3,8 +3,10 @@
 use smallvec::smallvec;
 
 use super::Limits;
-use super::indexing::{Indices, Size, SizeList};
-use super::schedule::{Choice, MAX_UNROLLED_CODE, MIN_PACKED, Tiling, is_misaligned, widest_pack};
+use super::indexing::{Indices, Packs, Size, SizeList};
+use super::schedule::{
+    Choice, MAX_UNROLLED_CODE, MIN_PACKED, Tiling, is_misaligned, suits_ragged_packs, widest_pack,
+};
 use crate::kernel::{Access, Kernel};
 use crate::layout::Dims;
 
@@ -74,7 +76,9 @@ pub(super) fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>
     let staged = || (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis));
 
     let side = |index: usize, most: usize| indices.len(index).next_power_of_two().min(most);
-    let mut rows = side(ROW, if is_crossed { TILE_SIDE } else { 8 });
+    // Narrow elements in odd rows are stored singly, and longer rows then leave fewer cache lines partly written.
+    let stores_singly = suits_ragged_packs(kernel) && !indices.len(COL).is_multiple_of(widest_pack(kernel));
+    let mut rows = side(ROW, if is_crossed { TILE_SIDE >> usize::from(stores_singly) } else { 8 });
     let mut cols = side(COL, if is_crossed { TILE_SIDE * TILE_SIDE / rows } else { 256 });
     let staged_bytes: usize = staged().map(|index| kernel.accesses[index].dtype.size()).sum();
     let all_bytes: usize = kernel.accesses.iter().map(|access| access.dtype.size()).sum();
@@ -82,27 +86,38 @@ pub(super) fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>
     (rows, cols) = (rows.min(group), cols.min(group));
     // Each element that a work-item holds takes registers and another copy of the code.
     let most_held = (256 / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);
-    while (rows + 1) * cols * staged_bytes > limits.usable_local_bytes() || rows * cols > group * most_held {
+    while (rows + 4) * cols * staged_bytes > limits.usable_local_bytes() || rows * cols > group * most_held {
         *if rows >= cols { &mut rows } else { &mut cols } /= 2;
     }
     if rows.min(cols) < 2 {
         return None;
     }
 
-    let mut along: Dims = smallvec![COL; kernel.accesses.len()];
-    staged().for_each(|index| along[index] = ROW);
+    let along = |access: usize| if crossing(access) == Some(axis) { ROW } else { COL };
     let widest = widest_pack(kernel).min(rows).min(cols);
-    let is_aligned = [ROW, COL].iter().all(|&index| indices.len(index).is_multiple_of(widest))
-        && !kernel
-            .accesses
-            .iter()
-            .zip(&along)
-            .any(|(access, &along)| is_misaligned(&indices, access, along, widest));
-    let width = if is_aligned { widest } else { 1 };
+    let is_aligned = |index: usize| {
+        let mut accesses = (0..kernel.accesses.len()).filter(|&access| along(access) == index);
+        indices.len(index).is_multiple_of(widest)
+            && !accesses.any(|access| is_misaligned(&indices, access, index, widest))
+    };
+    let is_ragged = !is_aligned(ROW)
+        && suits_ragged_packs(kernel)
+        && indices.axes[ROW].len() == 1
+        && staged().all(|access| indices.step(&kernel.accesses[access], ROW) == 1);
+    let (height, width) = match (is_aligned(ROW) || is_ragged, is_aligned(COL)) {
+        (true, true) => (widest, widest),
+        (true, false) if is_crossed && suits_ragged_packs(kernel) => (widest, 1),
+        _ => (1, 1),
+    };
     if width == 1 && widest >= 16 {
         // Single bytes keep memory busy only if each work-item asks for as many as it can hold.
-        group = (rows * cols).div_ceil(most_held).next_power_of_two().max(rows).max(cols);
+        let held = if height > 1 { most_held.min(height) } else { most_held };
+        group = (rows * cols).div_ceil(held).next_power_of_two().min(group).max(rows).max(cols);
     }
+    let packs = (0..kernel.accesses.len()).map(|access| match along(access) {
+        ROW => Packs { along: ROW, width: height, is_ragged },
+        _ => Packs::whole(COL, width),
+    });
 
     let (down, across) = (indices.len(ROW).div_ceil(rows), indices.len(COL).div_ceil(cols));
     let mut sizes = SizeList::default();
@@ -110,6 +125,7 @@ pub(super) fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>
     sizes.add(Size::Named("COLS"), indices.len(COL));
     sizes.add(Size::NamedDivisor("TILES_ACROSS"), across);
     sizes.add(Size::NamedDivisor("TILES_DOWN"), down);
-    let (group, groups) = (group.min(rows * cols / width), indices.len(BATCH) * down * across);
-    Some(Choice { tiling: Tiling::Tile { rows, cols }, group, width, indices, along, sizes, groups })
+    let (group, groups) = (group.min(rows * cols / height), indices.len(BATCH) * down * across);
+    let (tiling, packs) = (Tiling::Tile { rows, cols, height }, packs.collect());
+    Some(Choice { tiling, group, width, indices, packs, sizes, groups })
 }

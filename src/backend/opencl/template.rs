@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::indexing::{Indices, Size, SizeList};
+use super::indexing::{Indices, Packs, Size, SizeList};
 use super::scalar::c_type;
 use super::schedule::{Choice, Plan, Tiling, needs_wide_indices, widest_pack};
 use super::{Context, DeviceBuffer};
@@ -230,11 +230,11 @@ impl<'a> Launch<'a> {
             group,
             width,
             indices: Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] },
-            along: smallvec![0; kernel.accesses.len()],
+            packs: smallvec![Packs::whole(0, width); kernel.accesses.len()],
             sizes: self.sizes,
             groups,
         };
-        let plan = Plan { values: self.values, ..Plan::of(choice, needs_wide_indices(self.reach)) };
+        let plan = Plan { values: self.values, ..Plan::of(choice, needs_wide_indices(self.reach), false) };
         // SAFETY: the caller's promise.
         unsafe { context.launch(&plan, kernel, buffers, &self.buffers) }
     }
