@@ -21,7 +21,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// Two shapes cannot be used together.
-    #[error("{operation}: shapes {left:?} and {right:?} do not fit together")]
+    #[error(
+        "{operation}: shapes {left:?} and {right:?} do not fit together{}",
+        misfit(operation, left, right)
+    )]
     #[non_exhaustive]
     ShapeMismatch {
         /// The operation that was called.
@@ -168,6 +171,20 @@ pub enum Error {
 
 fn prefix(path: &Option<PathBuf>) -> String {
     path.as_ref().map_or_else(String::new, |path| format!("{}: ", path.display()))
+}
+
+/// Why two shapes do not suit an operation that does not broadcast, where that is not plain to see.
+fn misfit(operation: &str, left: &[usize], right: &[usize]) -> String {
+    match operation {
+        "reshape" => {
+            let [left, right] = [left, right].map(|shape| shape.iter().product::<usize>());
+            format!(": they have {left} and {right} elements")
+        }
+        "windows" | "convolve" | "correlate" if left.len() != right.len() => {
+            ": they must have the same number of axes".into()
+        }
+        _ => String::new(),
+    }
 }
 
 impl From<std::io::Error> for Error {

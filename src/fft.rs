@@ -2,7 +2,7 @@
 //! divides by the length.
 //!
 //! Lengths whose prime factors are 13 or less are the fastest. All functions are lazy, and panic if an axis
-//! does not exist, is given twice or has length 0.
+//! does not exist or is given twice. A transform also panics on an axis of length 0.
 //!
 //! ```
 //! use ndfuse::fft::{fft, fftfreq, fftshift, ifft, ifftshift, irfft, rfft, rfftfreq};

@@ -63,9 +63,9 @@ pub(crate) enum Action {
     Job(Arc<Job>),
     /// The first operand, whole, with the elements in a region replaced by the second.
     Update(Arc<Layout>),
-    /// One element for each lane of the operands, whose index runs over all lanes in turn.
-    Fold(Arc<Reduction>),
-    /// The running fold of such lanes, which the layout takes to the node's own positions.
+    /// One element for each lane of the operands, whose index runs over all lanes in turn. Their length is not 0.
+    Fold(Arc<Reduction>, usize),
+    /// The running fold of such lanes, which the layout, whose last axis they are, takes to the node's positions.
     Scan(Arc<Reduction>, Arc<Layout>),
 }
 
@@ -79,8 +79,6 @@ impl Action {
 /// How to fold lanes, by way of a state of a few plain numbers.
 #[derive(Clone)]
 pub(crate) struct Reduction {
-    /// The length of each lane; never 0.
-    pub lane: usize,
     pub identity: Function,
     /// From the operands to a state, from two states to one, and from a state to the result.
     pub lift: Function,
@@ -122,7 +120,9 @@ impl Work {
         match &self.action {
             Action::Call(function, _) => joins.max(function.code.instrs.len().min(64) / 2),
             // Its state may take buffers of its own, in a kernel that is cut into segments.
-            Action::Fold(reduction) | Action::Scan(reduction, _) => joins + reduction.combine.results.len(),
+            Action::Fold(reduction, _) | Action::Scan(reduction, _) => {
+                joins + reduction.combine.results.len()
+            }
             _ => joins,
         }
     }
@@ -133,9 +133,11 @@ impl Work {
             Action::Copy | Action::Gather => false,
             Action::Apply(op) => op.is_costly(),
             Action::Call(function, _) => function.is_costly(),
-            Action::Snippet(..) | Action::Job(_) | Action::Update(_) | Action::Fold(_) | Action::Scan(..) => {
-                true
-            }
+            Action::Snippet(..)
+            | Action::Job(_)
+            | Action::Update(_)
+            | Action::Fold(..)
+            | Action::Scan(..) => true,
         }
     }
 }
@@ -171,7 +173,7 @@ impl Node {
         let mut summary = Summary {
             weight: work.weight(),
             costly: work.is_costly(),
-            has_fold: matches!(work.action, Action::Fold(_)),
+            has_fold: matches!(work.action, Action::Fold(..)),
             trivial: true,
             ..Summary::default()
         };

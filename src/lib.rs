@@ -1,4 +1,18 @@
-#![doc = include_str!("../README.md")]
+//! An n-dimensional array that feels like `ndarray` and runs at the memory speed of a GPU. Views, broadcasts, maps
+//! and reductions fuse into generated OpenCL programs. Without a GPU, the same code runs on all cores with SIMD.
+//!
+//! ```
+//! use ndfuse::prelude::*;
+//!
+//! let x = array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]].to_device(&Device::best())?;
+//! let totals = (x.flip(1) * 2.0 + x.row(0)).sum_axis(1); // nothing has run yet
+//! assert_eq!(totals.to_vec()?, [18.0, 36.0]); // one kernel
+//! # Ok::<(), ndfuse::Error>(())
+//! ```
+//!
+//! Start with [`NdArray`] and [`Device`]. The README and the folder `docs` in the crate's source are the manual,
+//! with guides for users of ndarray and NumPy.
+
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 // In pipeline order: a module imports only those above it.
@@ -70,6 +84,7 @@ mod tests;
 
 /// The examples in the manual are tests too.
 #[cfg(doctest)]
+#[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/laziness.md")]
 #[doc = include_str!("../docs/custom-kernels.md")]
 #[doc = include_str!("../docs/numpy.md")]

@@ -41,13 +41,19 @@ pub fn einsum<T: Number>(spec: &str, operands: &[impl Borrow<NdArray<T>>]) -> Re
     let (inputs, output, lens) = parse(spec, &arrays.iter().map(|array| array.shape()).collect::<Vec<_>>())?;
     // Only a plain product of two operands has no sums on the way, which halves would round.
     let is_lone = |label: &Label| {
-        !output.contains(label) && inputs.iter().filter(|own| own.contains(label)).count() == 1
+        let has_in_full = |(own, array): &(&Vec<Label>, &&NdArray<T>)| {
+            own.iter()
+                .zip(array.shape())
+                .any(|(other, &len)| other == label && len == lens[usize::from(*label)])
+        };
+        !output.contains(label) && inputs.iter().zip(&arrays).filter(has_in_full).count() == 1
     };
-    checked(|| match T::DTYPE.is_half() && (arrays.len() > 2 || inputs.iter().flatten().any(is_lone)) {
-        true => {
-            Ok(contract_all::<f32>(arrays.iter().map(|array| array.cast()), &inputs, &output, &lens)?.cast())
+    checked(|| {
+        if const { T::DTYPE.is_half() } && (arrays.len() > 2 || inputs.iter().flatten().any(is_lone)) {
+            let widened = arrays.iter().map(|array| array.cast());
+            return Ok(contract_all::<f32>(widened, &inputs, &output, &lens)?.cast());
         }
-        false => contract_all(arrays.into_iter().cloned(), &inputs, &output, &lens),
+        contract_all(arrays.iter().copied().cloned(), &inputs, &output, &lens)
     })
 }
 

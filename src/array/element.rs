@@ -13,6 +13,10 @@ use crate::dtype::{DType, Scalar};
 use crate::op::math::narrow_float;
 
 mod sealed {
+    #[diagnostic::on_unimplemented(
+        message = "an array cannot hold `{Self}`",
+        note = "elements are bool, i8 to i64, u8 to u64, f16, bf16, f32, f64 and Complex; for usize, take i64"
+    )]
     pub trait Element: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
         /// What indexing gives inside `checked` when there is no element to give.
         const PLACEHOLDER: &'static Self;
@@ -45,6 +49,10 @@ pub trait Element:
 /// }
 /// assert_eq!(complement(&array![3u8]), array![7]);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "arrays of `{Self}` have no arithmetic",
+    note = "`cast` to a number type first, or count true elements with `count_nonzero`"
+)]
 pub trait Number:
     Element
     + NumAssign
@@ -119,6 +127,10 @@ pub trait Integer: Real + Bitwise + PrimInt + Rem<Output = Self> {}
 /// }
 /// assert_eq!(sigmoid(&array![0.0]), array![0.5]);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "this needs float or complex elements, not `{Self}`",
+    note = "types never promote: `cast::<f32>()` first"
+)]
 pub trait Inexact: Number + Neg<Output = Self> {}
 
 /// [`f16`](struct@f16), [`bf16`], `f32` or `f64`.
@@ -130,6 +142,10 @@ pub trait Inexact: Number + Neg<Output = Self> {}
 /// }
 /// assert_eq!(to_tenths(&array![0.26f32]), array![3.0]);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "this needs float elements, not `{Self}`",
+    note = "types never promote: `cast::<f32>()` first"
+)]
 pub trait Float: Real + Inexact + num_traits::Float + FloatConst {}
 
 macro_rules! elements {

@@ -98,6 +98,7 @@ macro_rules! other_methods {
             method! { $Self
                 /// Converts the elements as Rust's `as` does: floats to integers saturate, and NaN gives 0.
                 /// To `bool`, anything but zero is true. From complex to real, the real part is kept.
+                #[doc(alias = "astype")]
                 ["300.7", "cast::<u8>()" => "255"]
                 fn cast<U>(x) -> U { apply!($Self, Op::Cast, x => T) }
             }
@@ -106,6 +107,7 @@ macro_rules! other_methods {
         impl $Self<bool> {
             method! { $Self
                 /// Takes `yes` where this is true and `no` elsewhere: NumPy's `where`. Both are computed.
+                #[doc(alias = "where")]
                 ["false", "if_else(1, 2)" => "2"]
                 fn if_else<U>(mask, yes: U, no: U) -> U { apply!($Self, Op::Select, mask => bool, yes => U, no => U) }
             }
@@ -114,6 +116,7 @@ macro_rules! other_methods {
         impl<T: Real> $Self<T> {
             method! { $Self
                 /// Limits the elements to `low..=high`, keeping NaN. Where `low > high`, gives `high`.
+                #[doc(alias = "clip")]
                 ["7", "clamp(0, 5)" => "5"]
                 fn clamp(x, low: T, high: T) -> T { x.maximum(low).minimum(high) }
             }

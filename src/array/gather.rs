@@ -77,7 +77,7 @@ pub(super) fn check_indices(
     let lift =
         |i: Expr<i64>, _: Expr<i32>| ((i.less(-len) | i.greater_equal(len)).if_else(i, 0).cast::<u64>(),);
     let offender = Folder::new(|| (0.into(),), lift, |(a,), (b,)| (a.maximum(b),), |(i,)| i)
-        .fold(&distinct, &(0..indices.ndim()).collect::<Dims>());
+        .fold(&distinct, (0..indices.ndim()).collect::<Dims>());
     let bounds = Bounds { operation, shape: shape.to_vec(), axis };
     job(operation, Algorithm::Check(bounds), &[&offender], DType::U8, &[]).map(NdArray::new)
 }

@@ -41,8 +41,8 @@ mod with_ndarray {
         }
     }
 
-    /// Runs pending work. As in [`NdArray::into_vec`], nothing is copied if the array has to itself memory that
-    /// came from a `Vec` or from ndarray.
+    /// Runs pending work. As in [`NdArray::into_vec`], nothing is copied if the array is, in row-major order,
+    /// all of some memory that it has to itself, and that came from a `Vec` or from ndarray.
     impl<T: Element, D: Dimension> TryFrom<NdArray<T>> for Array<T, D> {
         type Error = Error;
 

@@ -251,14 +251,21 @@ fn range_len<T: Real>(start: T, end: T, step: T) -> Result<usize> {
             return Err(unusable("all three must be finite"));
         }
         let count = ((wide[1] - wide[0]) / wide[2]).ceil() as u128;
-        // Rounding must not let the last element reach `end`, as in 0.0, 0.1, .. for an `end` of 0.3f32.
-        let steps = count.saturating_sub(1) as f64;
-        let last = if T::DTYPE.is_half() {
-            T::lit((steps as f32 * widen(step) + widen(start)).into())
-        } else {
-            T::lit(steps) * step + start
+        // Rounding must not let an element reach `end`, as in 0.0, 0.1, .. for an `end` of 0.3f32.
+        let reaches_end = |index: u128| {
+            let element = if T::DTYPE.is_half() {
+                T::lit((index as f32 * widen(step) + widen(start)).into())
+            } else {
+                T::lit(index as f64) * step + start
+            };
+            if step > T::zero() { element >= end } else { element <= end }
         };
-        count - u128::from(count > 1 && if step > T::zero() { last >= end } else { last <= end })
+        let (mut low, mut high) = (count.min(1), count);
+        while low < high {
+            let middle = low.midpoint(high);
+            if reaches_end(middle) { high = middle } else { low = middle + 1 }
+        }
+        low
     };
     isize::try_from(len).map(|len| len as usize).map_err(|_| unusable("that is too many elements"))
 }

@@ -7,6 +7,7 @@ mod einsum;
 mod element;
 mod elementwise;
 mod expr;
+mod filter;
 mod formula;
 mod gather;
 mod interop;

@@ -80,6 +80,10 @@ mod sealed {
 /// let a = array![1, 5];
 /// assert_eq!(a.maximum(3), a.maximum(&array![3, 3]));
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "expected a `{T}` or an array of them, found `{Self}`",
+    note = "types never promote: write a float as `0.0`, and `cast` an array"
+)]
 pub trait Operand<T>: sealed::Operand<T> {
     #[doc(hidden)]
     fn argument(&self) -> Argument<'_>;

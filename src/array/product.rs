@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::operand::{Argument, combine};
+use super::operand::{Argument, combine, combine_or_raise};
 use super::views::reshaped;
 use super::{NdArray, Number};
 use crate::error::{Error, Result};
@@ -80,7 +80,7 @@ impl<T: Number> NdArray<T> {
 
     /// A product that is bound by memory is a fold like any other, and fuses like one.
     fn sum_of_products(&self, other: &NdArray<T>) -> NdArray<T> {
-        if T::DTYPE.is_half() {
+        if const { T::DTYPE.is_half() } {
             return self.cast::<f32>().sum_of_products(&other.cast()).cast();
         }
         (self.insert_axis(3) * other.insert_axis(1)).sum_axis(2)
@@ -97,7 +97,9 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn outer(&self, other: &NdArray<T>) -> Self {
-        self.flatten().insert_axis(1) * other.flatten()
+        let (column, row) = (reshaped(&self.view, &[self.len(), 1]), reshaped(&other.view, &[other.len()]));
+        let args = [Argument::array(&column), Argument::array(&row)];
+        Self::new(combine_or_raise("outer", Action::Apply(Op::Mul), T::DTYPE, &args))
     }
 
     /// The inner products of the vectors along the last axis, with this array's conjugated. The other axes
@@ -112,7 +114,7 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn vecdot(&self, other: &NdArray<T>) -> Self {
-        if T::DTYPE.is_half() {
+        if const { T::DTYPE.is_half() } {
             return self.cast::<f32>().vecdot(&other.cast()).cast();
         }
         let products = match (self.shape().last(), other.shape().last()) {
@@ -153,8 +155,7 @@ impl<T: Number> NdArray<T> {
         // An array as a matrix of the remaining axes by the paired ones, and the lengths of both kinds.
         let split = |array: &Self, axes: &[i128]| {
             let paired = array.view.layout.distinct_axes("tensordot", axes)?;
-            let order = (0..array.ndim()).filter(|axis| !paired.contains(axis)).chain(paired.iter().copied());
-            let moved = Self::new(array.view.with(array.view.layout.pick(order)));
+            let moved = Self::new(array.view.with(array.view.layout.with_last(&paired)));
             let (rest, inner) = moved.shape().split_at(array.ndim() - paired.len());
             Ok::<_, Error>((
                 moved.reshape((rest.iter().product(), inner.iter().product()))?,

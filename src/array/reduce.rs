@@ -52,7 +52,7 @@ macro_rules! reduction {
 
 impl<T: Element> NdArray<T> {
     fn fold_over(&self, operation: &'static str, over: Over<'_>, folder: Folder) -> Result<View> {
-        Ok(folder.fold(&self.view, &resolve(operation, &self.view.layout, over)?))
+        Ok(folder.fold(&self.view, resolve(operation, &self.view.layout, over)?))
     }
 
     /// How many elements go into each result.
@@ -217,7 +217,7 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn cumprod(&self, axis: impl IntoAxis) -> Self {
-        self.scan_along("cumprod", axis.axis(), Folder::of_elements(T::one(), |a, b| a * b))
+        self.scan_along("cumprod", axis.axis(), Folder::fixed(|| Folder::of_elements(T::one(), |a, b| a * b)))
     }
 }
 
@@ -309,18 +309,19 @@ impl<T: Real> NdArray<T> {
 
     fn position_over(&self, operation: &'static str, over: Over<'_>, end: End) -> Result<View> {
         let is_short = self.candidates(operation, over)? < i32::MAX as usize;
-        self.fold_over(
-            operation,
-            over,
-            if is_short { end.position::<T, i32>() } else { end.position::<T, i64>() },
-        )
+        let folder = match end {
+            _ if !is_short => end.position::<T, i64>(),
+            End::Largest => Folder::fixed(|| End::Largest.position::<T, i32>()),
+            End::Smallest => Folder::fixed(|| End::Smallest.position::<T, i32>()),
+        };
+        self.fold_over(operation, over, folder)
     }
 }
 
 /// Returns `$method` of this array widened to `f32` and rounded back, if its elements are halves.
 macro_rules! widen_halves {
     ($array:ident.$method:ident($($argument:expr),*)) => {
-        if T::DTYPE.is_half() {
+        if const { T::DTYPE.is_half() } {
             return Ok(NdArray::<f32>::new($array.cast::<f32>().$method($($argument),*)?).cast::<T>().view);
         }
     };

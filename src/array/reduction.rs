@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use memoize::memoize;
+use smallvec::{SmallVec, smallvec};
 
 use super::expr::{Term, record, trace};
 use super::{Element, Expr};
@@ -76,7 +77,7 @@ fn trace_parts(
 /// A fold that is still to be given its lanes. Halves are carried as `f32` throughout.
 #[derive(Clone)]
 pub(super) struct Folder {
-    reduction: Reduction,
+    reduction: Arc<Reduction>,
     /// The type of the position that `lift` takes after the element, if it takes one.
     position: Option<DType>,
     result: DType,
@@ -132,7 +133,6 @@ impl Folder {
         let combine = trace_parts(&[], state, 2, true, widened, combine);
         let uses_position = lift.code.instrs.iter().any(|instr| instr.kind == Kind::Parameter(1));
         let reduction = Reduction {
-            lane: 0,
             is_moments: false,
             identity: trace_parts(&[], state, 0, true, widened, identity),
             lift,
@@ -140,30 +140,31 @@ impl Folder {
             combine: Arc::new(combine),
             finish: trace_parts(&[], state, 1, false, widened, finish),
         };
-        Folder { reduction, position: uses_position.then_some(position), result }
+        Folder { reduction: Arc::new(reduction), position: uses_position.then_some(position), result }
     }
 
     /// Says that the order of elements matters only to rounding, which lets them be read as they lie.
     pub fn commutative(mut self) -> Folder {
-        self.reduction.commutative = true;
+        Arc::make_mut(&mut self.reduction).commutative = true;
         self
     }
 
     /// See [`Fold::is_moments`](crate::kernel::Fold::is_moments).
     pub fn of_moments(mut self) -> Folder {
-        self.reduction.is_moments = true;
+        Arc::make_mut(&mut self.reduction).is_moments = true;
         self
     }
 
     /// Folds `view` over `axes`, whose elements are taken in row-major order.
-    pub fn fold(self, view: &View, axes: &[usize]) -> View {
-        let (kept, lanes) = lanes_last(&view.layout, axes);
+    pub fn fold(self, view: &View, mut axes: Dims) -> View {
+        axes.sort_unstable();
+        let (kept, lanes) = (view.layout.rank() - axes.len(), view.layout.with_last(&axes));
         let (shape, result) = (&lanes.shape[..kept], self.result);
         let lane = lanes.shape[kept..].iter().product();
         let node = if lane == 0 {
-            let Reduction { identity, finish, .. } = self.reduction;
-            let mut code = identity.code;
-            let result_value = code.inline(&finish, &identity.results);
+            let Reduction { identity, finish, .. } = &*self.reduction;
+            let mut code = identity.code.clone();
+            let result_value = code.inline(finish, &identity.results);
             let work = Work::new(Action::Call(Arc::new(Function::new(code, &result_value)), 0), []);
             match view.node.buffer() {
                 Ok(_) => defer_at(result.widened(), shape.iter().product(), view.node.place.clone(), work),
@@ -175,43 +176,47 @@ impl Folder {
                 )),
             }
         } else {
-            let (reduction, operands) = self.over(view, &lanes, lane);
-            defer(result.widened(), shape.iter().product(), Work::new(Action::Fold(reduction), operands))
+            let operands = self.operands(view, &lanes, lane);
+            defer(
+                result.widened(),
+                shape.iter().product(),
+                Work { action: Action::Fold(self.reduction, lane), operands },
+            )
         };
-        converted(&View::whole(node, shape), result)
+        let folded = View::whole(node, shape);
+        if result.is_half() { converted(&folded, result) } else { folded }
     }
 
     /// The running fold of `view` along `axis`.
     pub fn scan(self, view: &View, axis: usize) -> View {
-        let (lanes, result) = (lanes_last(&view.layout, &[axis]).1, self.result);
+        let (lanes, result) = (view.layout.with_last(&[axis]), self.result);
         let (lane, len) = (view.shape()[axis], view.layout.len());
         if lane == 1 || len == 0 {
             return crate::eval::copy(view);
         }
-        let target = Arc::new(lanes_last(&Layout::standard(view.shape()), &[axis]).1);
-        let (mut reduction, operands) = self.over(view, &lanes, lane);
+        let target = Arc::new(Layout::standard(view.shape()).with_last(&[axis]));
+        let (operands, mut reduction) = (self.operands(view, &lanes, lane), self.reduction);
         if result.is_half() {
             // Rounding belongs in the scan's own kernel, since nothing after a scan fuses with it.
-            let finish = &mut Arc::get_mut(&mut reduction).expect("just made").finish;
+            let finish = &mut Arc::make_mut(&mut reduction).finish;
             finish.results[0] = finish.code.apply(Op::Cast, result, &[finish.results[0]]);
         }
-        View::whole(defer(result, len, Work::new(Action::Scan(reduction, target), operands)), view.shape())
+        View::whole(
+            defer(result, len, Work { action: Action::Scan(reduction, target), operands }),
+            view.shape(),
+        )
     }
 
-    fn over(self, view: &View, lanes: &Layout, lane: usize) -> (Arc<Reduction>, Vec<Operand>) {
-        let elements = converted(&view.with(lanes.clone()), view.node.dtype.widened());
-        let positions = || Some(Arc::new(Layout::from_axes([(lanes.len() / lane, 0), (lane, 1)], 0)));
-        let operands = [elements.operand()]
-            .into_iter()
-            .chain(self.position.map(|dtype| Operand::Position(dtype, positions())));
-        (Arc::new(Reduction { lane, ..self.reduction }), operands.collect())
+    fn operands(&self, view: &View, lanes: &Layout, lane: usize) -> SmallVec<[Operand; 2]> {
+        let (elements, dtype) = (view.with(lanes.clone()), view.node.dtype);
+        let elements = if dtype.is_half() { converted(&elements, dtype.widened()) } else { elements };
+        let mut operands: SmallVec<_> = smallvec![elements.operand()];
+        if let Some(dtype) = self.position {
+            let positions = Layout::from_axes([(lanes.len() / lane, 0), (lane, 1)], 0);
+            operands.push(Operand::Position(dtype, Some(Arc::new(positions))));
+        }
+        operands
     }
-}
-
-/// The number of other axes, and the layout with `axes` moved behind them.
-fn lanes_last(layout: &Layout, axes: &[usize]) -> (usize, Layout) {
-    let (lane, kept): (Dims, Dims) = (0..layout.rank()).partition(|axis| axes.contains(axis));
-    (kept.len(), layout.pick(kept.iter().chain(&lane).copied()))
 }
 
 fn is_commutative(combine: &Function) -> bool {

@@ -19,7 +19,7 @@ pub(crate) fn along_lanes(
     work: impl FnOnce(&View) -> Result<View>,
 ) -> Result<View> {
     let last = view.layout.rank() - 1;
-    let moved = view.with(view.layout.pick((0..=last).filter(|&other| other != axis).chain([axis])));
+    let moved = view.with(view.layout.with_last(&[axis]));
     let rows =
         work(&dense(&reshaped(&moved, &[moved.shape()[..last].iter().product(), view.shape()[axis]])))?;
     let shape = [&moved.shape()[..last], &rows.shape()[1..]].concat();

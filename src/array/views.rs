@@ -58,6 +58,7 @@ impl<T: Element> NdArray<T> {
     /// assert_eq!(array![[1, 2], [3, 4]].t(), array![[1, 3], [2, 4]]);
     /// ```
     #[must_use]
+    #[doc(alias = "transpose")]
     pub fn t(&self) -> Self {
         self.relaid(|layout| Ok(layout.pick((0..layout.rank()).rev())))
     }

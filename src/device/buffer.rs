@@ -110,11 +110,18 @@ impl Buffer {
     #[inline]
     pub fn is_writable_as(&self, dtype: DType) -> bool {
         Arc::strong_count(&self.0) == 1
-            && match self.memory() {
-                Memory::Host(buffer) => buffer.is_aligned_to(dtype.part().size()),
-                #[cfg(feature = "opencl")]
-                Memory::OpenCl(buffer) => !buffer.is_shared(),
-            }
+            && !self.is_lent()
+            && self.on_host().is_none_or(|buffer| buffer.is_aligned_to(dtype.part().size()))
+    }
+
+    /// Whether the caller has a handle to the memory too.
+    #[inline]
+    pub(super) fn is_lent(&self) -> bool {
+        match self.memory() {
+            Memory::Host(_) => false,
+            #[cfg(feature = "opencl")]
+            Memory::OpenCl(buffer) => buffer.is_shared(),
+        }
     }
 
     /// Whether they may share memory, as buffers that wrap the caller's can.

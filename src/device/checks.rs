@@ -59,8 +59,18 @@ impl Buffer {
             }
         }
         if own.len() > MAX_OPEN {
-            *own = own.iter().find(|check| check.verdict().is_err()).cloned().into_iter().collect();
+            // One bad index says enough. A check whose status cannot be read now stays open.
+            let is_bad = |check: &&Arc<Check>| matches!(check.verdict(), Err(Error::IndexOutOfRange { .. }));
+            match own.iter().find(is_bad).cloned() {
+                Some(bad) => *own = vec![bad],
+                None => own.retain(|check| check.verdict().is_err()),
+            }
         }
+    }
+
+    #[inline]
+    pub(crate) fn has_checks(&self) -> bool {
+        self.checks().0.get().is_some()
     }
 
     /// Waits for its checks, and gives the first that failed.

@@ -1,7 +1,5 @@
 //! Runs a job on a device, wherever its inputs are.
 
-use std::borrow::Cow;
-
 use super::{Backend, Buffer, Device};
 use crate::backend::host;
 #[cfg(feature = "opencl")]
@@ -9,7 +7,6 @@ use crate::backend::opencl::{self, Epilogue};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernel::{Algorithm, Job, Kernel};
-use crate::layout::Layout;
 
 /// Longer work is not worth a copy for each sum that a work-item holds.
 #[cfg(feature = "opencl")]
@@ -83,24 +80,5 @@ impl Device {
                 })
             }
         }
-    }
-
-    /// Replaces inputs that are elsewhere by copies of the elements that `job` reads from them.
-    fn fetch_inputs<'a>(&self, job: &'a Job, inputs: &[&Buffer]) -> Result<(Cow<'a, Job>, Vec<Buffer>)> {
-        let (mut job, mut local) = (Cow::Borrowed(job), Vec::new());
-        for (index, &buffer) in inputs.iter().enumerate() {
-            let (dtype, distinct) = (job.inputs[index].dtype, job.inputs[index].layout.without_repeats());
-            let whole = Layout::standard(&[buffer.bytes() / dtype.size()]);
-            local.push(if buffer.is_on(self) {
-                buffer.clone()
-            } else if distinct.len() >= whole.len() {
-                buffer.mirror(self, dtype, &whole)?
-            } else {
-                let layout = &mut job.to_mut().inputs[index].layout;
-                *layout = Layout::standard(&distinct.shape).broadcast("to_device", &layout.shape)?;
-                buffer.mirror(self, dtype, &distinct)?
-            });
-        }
-        Ok((job, local))
     }
 }

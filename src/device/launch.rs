@@ -6,7 +6,6 @@ use super::{Backend, Buffer, Device};
 use crate::backend::host;
 use crate::error::Result;
 use crate::kernel::{Kernel, Snippet, Split};
-use crate::layout::Layout;
 
 impl Device {
     /// Runs `kernel`, whose outputs must be on this device. On failure, nothing has been written.
@@ -108,46 +107,6 @@ impl Device {
                 None
             }
         }
-    }
-
-    /// Replaces inputs that are elsewhere by copies of the elements that `kernel` reads from them.
-    #[cold]
-    pub(super) fn fetch(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
-        let mut local: Vec<Buffer> = buffers.iter().map(|&buffer| buffer.clone()).collect();
-        for (slot, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_on(self)) {
-            let accesses =
-                kernel.accesses.iter().enumerate().filter(|(_, access)| access.buffer == Some(slot));
-            let reads: Vec<_> =
-                accesses.map(|(index, access)| (index, kernel.layout(access).without_repeats())).collect();
-            let Some(dtype) = reads.first().map(|read| kernel.accesses[read.0].dtype) else {
-                // Nothing reads it after all, so any buffer here can take its place.
-                local[slot] = buffers[buffers.len() - 1].clone();
-                continue;
-            };
-            let whole = Layout::standard(&[buffer.bytes() / dtype.size()]);
-            let size = |(index, layout): &(usize, Layout)| {
-                if kernel.accesses[*index].is_gathered { whole.len() } else { layout.len() }
-            };
-            let wanted = reads.iter().map(size).fold(0, usize::saturating_add);
-            if wanted >= whole.len() || reads.len() > 4 || buffer.mirrors().find(self, &whole).is_some() {
-                local[slot] = buffer.mirror(self, dtype, &whole)?;
-                continue;
-            }
-            for (count, (index, layout)) in reads.iter().enumerate() {
-                let (copy, access) = (buffer.mirror(self, dtype, layout)?, &mut kernel.accesses[*index]);
-                let dense = Layout::standard(&layout.shape);
-                access.strides =
-                    dense.axes().map(|(len, stride)| if len == 1 { 0 } else { stride }).collect();
-                access.offset = 0;
-                if count == 0 {
-                    local[slot] = copy;
-                } else {
-                    access.buffer = Some(local.len());
-                    local.push(copy);
-                }
-            }
-        }
-        Ok(local)
     }
 }
 

@@ -56,13 +56,15 @@ impl Mirrors {
 }
 
 impl Buffer {
-    /// Like [`copy_to`](Self::copy_to), but remembers the copy.
+    /// Like [`copy_to`](Self::copy_to), but remembers the copy, unless the caller could outdate it.
     pub(crate) fn mirror(&self, device: &Device, dtype: DType, layout: &Layout) -> Result<Buffer> {
-        if let Some(copy) = self.mirrors().find(device, layout) {
+        if let Some(copy) = self.mirrors().find(device, layout).filter(|_| !self.is_lent()) {
             return Ok(copy);
         }
         let copy = self.copy_to(device, dtype, layout)?;
-        self.mirrors().insert(layout.clone(), copy.clone());
+        if !self.is_lent() {
+            self.mirrors().insert(layout.clone(), copy.clone());
+        }
         Ok(copy)
     }
 }

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod checks;
+mod fetch;
 mod job;
 mod launch;
 mod mirror;

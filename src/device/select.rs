@@ -92,11 +92,17 @@ impl Device {
             let describe = |(number, device): (usize, &Device)| {
                 format!(
                     "opencl:{number} is {device}{}",
-                    if device.is_gpu() { "" } else { ", which is not a GPU" }
+                    if device.is_gpu() || wanted != "gpu" { "" } else { ", which is not a GPU" }
                 )
             };
             let facts: Vec<String> = devices.iter().enumerate().map(describe).chain(notes).collect();
-            Error::NoDevice { query: query.to_owned(), reason: facts.join("; ") }
+            let words = "ask for host, gpu, opencl, opencl:N or part of a name";
+            let reason = facts.join("; ");
+            let is_known = wanted == "gpu" || wanted.starts_with("opencl");
+            Error::NoDevice {
+                query: query.to_owned(),
+                reason: if is_known { reason } else { format!("{reason}; {words}") },
+            }
         };
         found.ok_or_else(none)?.opened()
     }

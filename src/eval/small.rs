@@ -1,19 +1,23 @@
 //! The cheap path for small host arrays, for which planning would take longer than the arithmetic.
 //!
-//! It takes a tree of plain operations on whole arrays and on plain folds of stored ones, whose inner nodes
-//! nobody else holds. Then there is nothing to decide, and the tree can be run as it is walked.
+//! It takes a tree of plain operations on stored arrays, and on plain folds of them, whose inner nodes nobody else
+//! holds or views. Then there is nothing to decide, and the tree is its own plan.
 
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
-use crate::backend::host::{COUNTERS, DenseFold, Elements, Immediate};
+use crate::backend::host::{DenseFold, Elements, Immediate};
 use crate::device::{Buffer, Device};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::{Action, Node, Operand, Work};
+use crate::graph::{Action, Node, Operand, Reduction, Work};
 use crate::kernel::{Function, Kind};
+use crate::layout::Layout;
 use crate::op::Op;
 
-const MAX_LEN: usize = 4096;
+const MAX_LEN: usize = 16_384;
+/// With more elements, a view whose neighbours lie apart is better read in tiles.
+const MAX_STRIDED_LEN: usize = 2048;
 const MAX_WEIGHT: usize = 32;
 
 /// Computes `node` if it is of that kind, and otherwise leaves it as it is.
@@ -25,129 +29,116 @@ pub(super) fn try_evaluate(node: &Node) -> Result<()> {
     }
     let mut claim = node.work.lock();
     let Some(work) = claim.as_mut() else { return Ok(()) };
-    let output = match dense_fold(work) {
-        Some((fold, start, cols)) => {
-            let output = Buffer::allocate(&Device::host(), node.dtype, node.len)?;
-            COUNTERS.launches.add(1);
-            // SAFETY: a fold's operand has a lane for each of its results, and the output is new.
-            unsafe { fold.run(start, node.len, cols, output.on_host().expect("on the host").as_ptr()) };
-            output
+    let output = {
+        let mut tree =
+            Tree { root: node, steps: Immediate::default(), donor: None, last_input: std::ptr::null() };
+        if tree.work(work, node.dtype).is_none() {
+            return Ok(());
         }
-        None => {
-            // Each level of the tree takes at most one slot more than it adds to the weight.
-            let mut walk = Walk {
-                slots: Immediate::new(node.len, 2 * node.summary.weight + 2),
-                dtype: node.dtype,
-                donor: None,
-                last_input: std::ptr::null_mut(),
-            };
-            let Some((op, args)) = walk.arguments(work, node.dtype, 0) else { return Ok(()) };
-            let output = match walk.donor.take() {
-                Some(buffer) => buffer,
-                None => Buffer::allocate(&Device::host(), node.dtype, node.len)?,
-            };
-            // SAFETY: slot 0 was left free, and the output is new or held by nobody else.
-            unsafe {
-                walk.slots.finish(op, node.dtype, &args, output.on_host().expect("on the host").as_ptr())
-            };
-            output
-        }
+        let output = match tree.donor {
+            Some(buffer) => buffer.for_overwriting(),
+            None => Buffer::allocate(&Device::host(), node.dtype, node.len)?,
+        };
+        // SAFETY: operands lie inside their nodes, and the output is new, or read in order and by nobody else.
+        unsafe { tree.steps.run(node.len, output.on_host().expect("on the host").as_ptr()) };
+        output
     };
     _ = node.result.set(Ok(output));
     *claim = None;
     Ok(())
 }
 
-/// The loop for `work`, its input and the length of a lane, if it only combines stored elements as they lie.
+/// Where the elements of a node of a plain type start, if they are stored and need no check.
 #[inline]
-fn dense_fold(work: &Work) -> Option<(DenseFold, *const u8, usize)> {
-    let (Action::Fold(reduction), [Operand::Array(input, None)]) = (&work.action, &work.operands[..]) else {
-        return None;
-    };
+fn stored(node: &Node) -> Option<(&Buffer, *mut u8)> {
+    let buffer =
+        node.result.get()?.as_ref().ok().filter(|buffer| node.dtype.is_plain() && !buffer.has_checks())?;
+    Some((buffer, buffer.on_host()?.as_ptr()))
+}
+
+/// The bits of a reduction's identity, if its state is just an element.
+#[inline]
+fn plain_identity(reduction: &Reduction) -> Option<u64> {
     let only_result = |function: &Function| match function.results[..] {
         [result] => Some(function.code.instrs[result.index()].kind),
         _ => None,
     };
     let passes_on = |function| only_result(function) == Some(Kind::Parameter(0));
-    // Short lanes make poor vectors, which only very few elements can afford.
-    let most = if reduction.lane < 32 { MAX_LEN } else { DenseFold::MAX_LEN };
-    if !(input.len <= most
-        && input.dtype.is_plain()
-        && passes_on(&reduction.lift)
-        && passes_on(&reduction.finish))
+    match only_result(&reduction.identity)
+        .filter(|_| passes_on(&reduction.lift) && passes_on(&reduction.finish))?
     {
-        return None;
+        Kind::Scalar(k) => Some(reduction.identity.code.scalars[k as usize]),
+        Kind::Constant(bits) => Some(bits),
+        _ => None,
     }
-    let identity = match only_result(&reduction.identity)? {
-        Kind::Scalar(k) => reduction.identity.code.scalars[k as usize],
-        Kind::Constant(bits) => bits,
-        _ => return None,
-    };
-    let start = input.result.get()?.as_ref().ok()?.on_host()?.as_ptr();
-    Some((DenseFold::new(&reduction.combine, identity)?, start, reduction.lane))
 }
 
-struct Walk {
-    slots: Immediate,
-    /// The type of the result, and an input's buffer that could hold it.
-    dtype: DType,
-    donor: Option<Buffer>,
-    last_input: *mut u8,
+struct Tree<'a> {
+    root: &'a Node,
+    steps: Immediate<'a>,
+    /// An input's buffer that could hold the result.
+    donor: Option<&'a Buffer>,
+    last_input: *const Node,
 }
 
-impl Walk {
-    /// The operation of `work` and its computed arguments, which use the slots after `slot`.
+impl<'a> Tree<'a> {
     #[inline(always)]
-    fn arguments(&mut self, work: &mut Work, dtype: DType, slot: usize) -> Option<(Op, [Elements; 3])> {
-        let op = match work.action {
-            Action::Apply(op) if op != Op::Cast && dtype.is_plain() => op,
+    fn work(&mut self, work: &'a mut Work, dtype: DType) -> Option<Elements> {
+        let op = match (&work.action, &work.operands[..]) {
+            _ if !dtype.is_plain() => return None,
+            (Action::Fold(reduction, lane), [Operand::Array(input, layout)]) => {
+                let (identity, shape) = (plain_identity(reduction)?, [self.root.len, *lane]);
+                let fold =
+                    DenseFold::new(&reduction.combine, identity, shape, stored(input)?.1, layout.as_deref())?;
+                return Some(self.steps.fold(fold, dtype));
+            }
+            (Action::Copy, _) => None,
+            (Action::Apply(op), _) if *op != Op::Cast => Some(*op),
             _ => return None,
         };
         let (first, rest) = work.operands.split_first_mut()?;
-        let mut args = [self.operand(first, slot + 1)?; 3];
-        for (k, operand) in rest.iter_mut().enumerate() {
-            args[k + 1] = self.operand(operand, slot + k + 2)?;
+        let mut args = [self.operand(first)?; 3];
+        for (arg, operand) in args[1..].iter_mut().zip(rest) {
+            *arg = self.operand(operand)?;
         }
-        Some((op, args))
+        Some(self.steps.apply(op, dtype, args))
     }
 
-    /// Uses `slot` and those after it, and leaves the result in none but `slot`.
-    fn operand(&mut self, operand: &mut Operand, slot: usize) -> Option<Elements> {
+    fn operand(&mut self, operand: &'a mut Operand) -> Option<Elements> {
         match operand {
-            Operand::Scalar(scalar) if scalar.dtype.is_plain() => {
-                // SAFETY: there is a slot for every node and scalar of the tree.
-                Some(unsafe { self.slots.scalar(scalar, slot) })
-            }
-            Operand::Array(node, None) if node.dtype.is_plain() => {
-                let Some(result) = node.result.get() else {
+            Operand::Scalar(scalar) if scalar.dtype.is_plain() => Some(self.steps.scalar(scalar)),
+            Operand::Array(node, Some(layout)) => self.view(node, layout),
+            Operand::Array(node, None) => match node.is_pending() {
+                true => {
                     let Node { work, dtype, .. } = Arc::get_mut(node)?;
-                    let work = work.get_mut().as_mut()?;
-                    if let Some((fold, start, cols)) = dense_fold(work) {
-                        // SAFETY: as above; the fold has as many results as the node that uses it.
-                        return Some(unsafe { self.slots.fold(&fold, start, cols, *dtype, slot) });
-                    }
-                    let (op, args) = self.arguments(work, *dtype, slot)?;
-                    // SAFETY: as above; the arguments are in later slots, and were typed by the caller.
-                    return Some(unsafe { self.slots.apply(op, *dtype, &args, slot) });
-                };
-                let buffer = result.as_ref().ok()?;
-                let start = buffer.on_host()?.as_ptr();
-                if Arc::strong_count(node) == 1
-                    && node.dtype.size() == self.dtype.size()
-                    && buffer.is_writable_as(self.dtype)
-                {
-                    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-                    self.donor = Some(buffer.for_overwriting());
+                    self.work(work.get_mut().as_mut()?, *dtype)
                 }
-                // If this tree holds a buffer twice, as in `x * x`, only the planner can tell that it is free.
-                let is_again = std::mem::replace(&mut self.last_input, start) == start;
-                if is_again && Arc::strong_count(node) == 2 {
-                    return None;
-                }
-                // SAFETY: as above; an operand without a layout is as long as the node that uses it.
-                Some(unsafe { self.slots.input(start, node.dtype, slot) })
-            }
+                false => self.whole(node),
+            },
             _ => None,
         }
+    }
+
+    #[inline]
+    fn view(&mut self, node: &Node, layout: &'a Layout) -> Option<Elements> {
+        let is_near = layout.axes().rfind(|axis| axis.0 > 1).is_none_or(|(_, stride)| stride.abs() <= 1);
+        let (_, start) = stored(node).filter(|_| is_near || self.root.len <= MAX_STRIDED_LEN)?;
+        Some(self.steps.read(start, node.dtype, Some(layout)))
+    }
+
+    #[inline]
+    fn whole(&mut self, node: &'a Arc<Node>) -> Option<Elements> {
+        let ((buffer, start), wanted) = (stored(node)?, self.root.dtype);
+        let is_again = std::mem::replace(&mut self.last_input, Arc::as_ptr(node)) == Arc::as_ptr(node);
+        match Arc::strong_count(node) {
+            1 if node.dtype.size() == wanted.size() && buffer.is_writable_as(wanted) => {
+                fence(Ordering::Acquire);
+                self.donor = Some(buffer);
+            }
+            // If this tree holds a buffer twice, as in `x * x`, only the planner can tell that it is free.
+            2 if is_again => return None,
+            _ => {}
+        }
+        Some(self.steps.read(start, node.dtype, None))
     }
 }

@@ -50,7 +50,12 @@ impl<R: Read + Seek> NpzReader<R> {
     /// # Errors
     /// If reading fails, or the data is not a ZIP archive.
     pub fn new(reader: R) -> Result<Self> {
-        let archive = ZipArchive::new(reader).map_err(from_zip)?;
+        let archive = ZipArchive::new(reader).map_err(|error| match error {
+            ZipError::InvalidArchive(reason) => {
+                damaged(format!("it is cut short, or no ZIP archive ({reason}); a .npy file takes load_npy"))
+            }
+            other => from_zip(other),
+        })?;
         let members = archive
             .file_names()
             .map(|name| name.map(String::from).map_err(from_zip))

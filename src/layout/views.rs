@@ -4,6 +4,14 @@ use super::{Axes, Layout, check_shape, collapse, from_either_end};
 use crate::error::{Error, Result};
 
 impl Layout {
+    /// The layout with `axes` moved behind the others, in the order given.
+    pub fn with_last(&self, axes: &[usize]) -> Layout {
+        if axes.iter().copied().eq(self.rank() - axes.len()..self.rank()) {
+            return self.clone();
+        }
+        self.pick((0..self.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()))
+    }
+
     pub fn flip(&self, axis: usize) -> Layout {
         let mut flipped = self.clone();
         flipped.advance(axis, self.shape[axis].saturating_sub(1));

@@ -44,10 +44,11 @@ impl Plan<'_> {
         &mut self,
         id: NodeId,
         reduction: &Reduction,
+        lane: usize,
         operands: Operands,
         map: MapId,
     ) -> Result<Value> {
-        let (node, lane) = (self.node(id), reduction.lane);
+        let node = self.node(id);
         let covers = self.domain.covers_by_rows(map, node.len);
         let weight = lane.saturating_mul(node.summary.weight);
         let is_small =
@@ -70,7 +71,7 @@ impl Plan<'_> {
         }
         // Whatever made the lane for this fold's sake was wrong to.
         self.holding_failed |= self.domain.has_lane() && self.domain.is_per_row(map);
-        if may_unroll { self.unroll(id, reduction, &operands, map) } else { Ok(self.block(id)) }
+        if may_unroll { self.unroll(id, reduction, lane, &operands, map) } else { Ok(self.block(id)) }
     }
 
     /// Plans a scan, which is always a root. `target` takes its lanes, one after the other, to positions.
@@ -81,8 +82,9 @@ impl Plan<'_> {
         target: &Layout,
         operands: Operands,
     ) -> Result<(Value, MapId)> {
-        self.domain = Domain::new(self.node(id).len / reduction.lane);
-        self.domain.add_lane(reduction.lane);
+        let lane = target.shape[target.rank() - 1];
+        self.domain = Domain::new(self.node(id).len / lane);
+        self.domain.add_lane(lane);
         let elements = self.domain.along_lane(Domain::FLAT);
         let target = self.domain.compose(elements, target).expect("a flat domain splits to fit any layout");
         Ok((self.along_lane(id, reduction, operands, elements, Mode::Through)?, target))
@@ -121,12 +123,13 @@ impl Plan<'_> {
         &mut self,
         id: NodeId,
         reduction: &Reduction,
+        lane: usize,
         operands: &Operands,
         map: MapId,
     ) -> Result<Value> {
         let mut state = self.kernel.code.inline(&reduction.identity, &[]);
-        for step in 0..reduction.lane {
-            let element = self.domain.within_lane(map, reduction.lane, step);
+        for step in 0..lane {
+            let element = self.domain.within_lane(map, lane, step);
             // The first step shows what must be stored; the others only repeat its work at an offset.
             self.unrolling += 1;
             self.repeating += usize::from(step > 0);

@@ -153,7 +153,7 @@ impl Plan<'_> {
 
     fn fuse(&mut self, id: NodeId, Work { action, operands }: Work, map: MapId) -> Result<Value> {
         let value = match action {
-            Action::Fold(reduction) => self.fold(id, &reduction, operands, map)?,
+            Action::Fold(reduction, lane) => self.fold(id, &reduction, lane, operands, map)?,
             Action::Gather => self.gather(id, operands, map)?,
             _ => match self.operands(id, operands, map)? {
                 Some(args) => self.compute(id, action, &args),

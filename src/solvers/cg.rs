@@ -126,7 +126,7 @@ pub fn cg<T: Float>(
     b: &NdArray<T>,
     options: &CgOptions<T>,
 ) -> Result<Solution<T>> {
-    if size_of::<T>() < 4 {
+    if const { T::DTYPE.is_half() } {
         // The sums would overflow a half.
         let widened = |x: &NdArray<f32>| Ok(a.apply(&x.cast())?.cast());
         return refine::<T, f32, f32>(&|x| a.apply(x), &widened, b, options, 0.0);
@@ -171,7 +171,7 @@ fn apply<T: Float>(map: Map<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
 
 /// The Euclidean norm, whatever the scale.
 fn norm<T: Float>(x: &NdArray<T>) -> Result<f64> {
-    if size_of::<T>() < 4 {
+    if const { T::DTYPE.is_half() } {
         return norm(&x.cast::<f32>());
     }
     let scale = magnitude(x)?;
@@ -261,7 +261,8 @@ fn refine<T: Float, U: Float, W: Float>(
             }
         }
         broke_down = !is_running && !state.squares.less_equal(&state.goal).item()?;
-        (x, iterations) = ((x + state.x.cast::<T>() * T::lit(scale)).eval()?, iterations + done);
+        x = (x.cast::<W>() + state.x * W::lit(scale)).cast();
+        (x, iterations) = (x.eval()?, iterations + done);
         last = Some(([state.r, state.p], scale));
     }
 }

@@ -120,8 +120,12 @@ impl<R: BufRead> Lines<R> {
 
     fn float(&self, word: &str) -> Result<f64> {
         // Fortran writes exponents with a D.
-        (word.parse().or_else(|_| word.replace(['d', 'D'], "e").parse()))
-            .map_err(|_| self.error(format!("{word:.40} is not a number")))
+        match word.parse::<f64>().or_else(|_| word.replace(['d', 'D'], "e").parse()) {
+            Ok(number) if number.is_infinite() && word.contains(|c: char| c.is_ascii_digit()) => {
+                Err(self.error(format!("{word:.40} is too large for any float")))
+            }
+            number => number.map_err(|_| self.error(format!("{word:.40} is not a number"))),
+        }
     }
 
     /// Whether the entries have coordinates, and their kind.
@@ -207,7 +211,7 @@ fn read<T: Number>(reader: impl Read) -> Result<CsrMatrix<T>> {
             Field::Pattern => Entry::Whole(1),
             Field::Complex => Entry::Inexact(Complex::new(lines.float(word())?, lines.float(word())?)),
             _ => match word() {
-                word if field == Field::Integer
+                word if (field == Field::Integer || T::DTYPE.is_integer())
                     && let Ok(whole) = word.parse() =>
                 {
                     Entry::Whole(whole)

@@ -94,12 +94,15 @@ fn levels<T: Number>(
     levels
 }
 
-/// `a + b`, wrapping as arrays' integers do.
-fn plus<T: Number>(a: T, b: T) -> T {
-    let wrap = |sum: i128| bytemuck::checked::pod_read_unaligned(&sum.to_ne_bytes()[low_bytes::<T>()]);
-    match (T::DTYPE.is_integer(), a.to_i128(), b.to_i128()) {
-        (true, Some(a), Some(b)) => wrap(a + b),
-        _ => a + b,
+/// The sum of some numbers as an array would have it: integers wrap, and halves are added up as `f32`.
+fn total<T: Number>(numbers: impl Iterator<Item = T>) -> T {
+    if T::DTYPE.is_integer() {
+        let sum: i128 = numbers.filter_map(|number| number.to_i128()).sum();
+        bytemuck::checked::pod_read_unaligned(&sum.to_ne_bytes()[low_bytes::<T>()])
+    } else if T::DTYPE.is_half() {
+        T::lit(numbers.filter_map(|number| number.to_f32()).sum::<f32>().into())
+    } else {
+        numbers.reduce(|a, b| a + b).unwrap_or(T::zero())
     }
 }
 
@@ -128,11 +131,10 @@ impl<T: Number> CsrMatrix<T> {
         let mut sorted = uninitialised_vec(triplets.len())?;
         sorted.extend(triplets.iter().map(|&(row, col, value)| (row as u32, col as u32, value)));
         sorted.par_sort_by_key(|&(row, col, _)| u64::from(row) << 32 | u64::from(col));
-        sorted.dedup_by(|later, kept| {
-            let is_same = (later.0, later.1) == (kept.0, kept.1);
-            kept.2 = if is_same { plus(kept.2, later.2) } else { kept.2 };
-            is_same
-        });
+        for same in sorted.chunk_by_mut(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|same| same.len() > 1) {
+            same[0].2 = total(same.iter().map(|entry| entry.2));
+        }
+        sorted.dedup_by_key(|entry| (entry.0, entry.1));
 
         let (mut starts, mut diagonal) = (zeros::<u32>(rows + 1)?, zeros(rows.min(cols))?);
         for &(row, col, value) in &sorted {
@@ -217,7 +219,7 @@ impl<T: Number> CsrMatrix<T> {
     #[must_use]
     #[track_caller]
     pub fn dot(&self, dense: &NdArray<T>) -> NdArray<T> {
-        if T::DTYPE.is_half() && self.levels.len() > 1 {
+        if const { T::DTYPE.is_half() } && self.levels.len() > 1 {
             return self.cast::<f32>().dot(&dense.cast()).cast();
         }
         NdArray::or_raise(self.product(&dense.view), &[&dense.view])

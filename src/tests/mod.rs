@@ -94,3 +94,16 @@ fn every_family_within_every_limit() {
         }
     }
 }
+
+#[test]
+fn a_job_that_falls_back_sees_what_the_caller_has_written() {
+    for device in masked(|limits| limits.has_f64 = false) {
+        let x = array![[1.0, 2.0], [3.0, 4.0]].to_device(&device).unwrap();
+        let Ok(Some(buffer)) = x.view.node.buffer() else { panic!("it is stored") };
+        let (theirs, _handle) = (buffer.on_opencl().unwrap(), buffer.on_opencl().unwrap().share());
+        assert_eq!(x.dot(&x), array![[7.0, 10.0], [15.0, 22.0]]);
+        // SAFETY: this is the first element, and no work is using it.
+        unsafe { theirs.upload(0, 0f64.to_ne_bytes().as_ptr(), 8) }.unwrap();
+        assert_eq!(x.dot(&x), array![[6.0, 8.0], [12.0, 22.0]]);
+    }
+}

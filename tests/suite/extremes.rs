@@ -86,3 +86,23 @@ fn no_argument_panics() {
         assert!(outcome.is_ok(), "seed {seed}");
     }
 }
+
+#[test]
+fn coarse_floats_neither_reach_the_end_of_a_range_nor_round_sums_early() {
+    use ndfuse::f16;
+    let half = f16::from_f32;
+    let steps = NdArray::range(half(0.0), half(5000.0), half(1.0));
+    assert_eq!((steps.len(), steps.max().item().unwrap()), (4998, half(4996.0)));
+    assert!(NdArray::range(0f32, 1e8, 1.0).slice(s![-1]).item().unwrap() < 1e8);
+
+    let product =
+        ndfuse::einsum("i,i", &[array![half(0.125)], array![half(60000.0), half(60000.0)]]).unwrap();
+    assert_eq!(product.item().unwrap(), half(15000.0));
+
+    let matrix = ndfuse::sparse::CsrMatrix::from_triplets((1, 1), &[(0, 0, f16::ONE); 4096]).unwrap();
+    assert_eq!(matrix.diag(), array![half(4096.0)]);
+
+    let options = ndfuse::solvers::CgOptions::default().tolerance(1e-2);
+    let solution = ndfuse::solvers::cg(&array![[half(1e-5)]], &array![half(1e-3)], &options).unwrap();
+    assert!(solution.converged, "{solution:?}");
+}

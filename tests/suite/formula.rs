@@ -151,3 +151,10 @@ fn random_formulas_have_their_value_and_damaged_ones_never_panic() {
         }
     }
 }
+
+#[test]
+fn numpys_round_takes_halves_to_even() {
+    let apply = |text| Formula::parse(text).unwrap().apply(&[("x", &array![2.5, -0.5, 3.5])]).unwrap();
+    assert_eq!(apply("np.round(x)"), array![2.0, 0.0, 4.0]);
+    assert_eq!(apply("round(x)"), array![3.0, -1.0, 4.0]);
+}

@@ -176,3 +176,39 @@ fn indices_past_32_bits() {
         assert_eq!(x.slice(s![7..]).to_owned().eval().unwrap().get(LEN - 8).unwrap(), 1);
     }
 }
+
+/// Around the lengths at which the host changes from one block to several, and from copies to reading in place.
+#[test]
+fn small_trees_over_views_and_repeated_rows() {
+    let host = Device::host();
+    for [rows, cols] in [
+        [1, 1],
+        [7, 9],
+        [8, 64],
+        [19, 27],
+        [64, 32],
+        [41, 50],
+        [100, 100],
+        [128, 128],
+        [5501, 3],
+        [333, 100],
+        [90, 401],
+    ] {
+        let model = counting(&[rows, cols]);
+        let (x, row) = (|| upload(&host, &model), model.index_axis(ndarray::Axis(0), rows - 1));
+        let (mut flipped, context) = (model.view(), (rows, cols));
+        flipped.invert_axis(ndarray::Axis(1));
+        assert_matches(&(x() * 3 - x().row(rows - 1)), &(&model * 3 - &row), context);
+        assert_matches(
+            &(x() + x().flip(1) * x().column(0).insert_axis(1)),
+            &(&model + &flipped * &model.slice(ndarray::s![.., ..1])),
+            context,
+        );
+        assert_matches(&(x().t() - 1), &(&model.t() - 1), context);
+        assert_matches(
+            &(x() * x().row(rows - 1).signum()).max_axis(1),
+            &(&model * &row.mapv(i32::signum)).fold_axis(ndarray::Axis(1), 0, |a, b| *a.max(b)),
+            context,
+        );
+    }
+}

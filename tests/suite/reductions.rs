@@ -412,3 +412,22 @@ fn small_folds_have_the_same_bits_wherever_they_start() {
         assert_eq!(folds(&whole), folds(&slice), "{rows} by {lane}");
     }
 }
+
+/// Holding the sums keeps them off the path for small arrays.
+#[test]
+fn small_column_folds_have_the_same_bits_as_planned_ones() {
+    for rows in [2, 5, 16, 17, 33, 100, 256, 257] {
+        for cols in [31, 32, 33, 64, 100, 511, 600, 2100] {
+            let x =
+                ndfuse::Rng::seed(3).uniform((rows + 1, cols), 0.99f32, 1.01).eval().unwrap().slice(s![1..]);
+            for fold in [|x: &NdArray<f32>| x.sum_axis(0), |x: &NdArray<f32>| x.product_axis(0)] {
+                let held = fold(&x);
+                assert_eq!(
+                    (&held * 2.0).to_vec().unwrap(),
+                    (fold(&x) * 2.0).to_vec().unwrap(),
+                    "{rows} by {cols}"
+                );
+            }
+        }
+    }
+}

@@ -116,3 +116,17 @@ fn a_bad_file_names_its_line() {
         assert!(error.contains(hint), "{error}");
     }
 }
+
+#[test]
+fn values_are_read_exactly_or_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |value: &str| {
+        let path = folder.path().join("a.mtx");
+        std::fs::write(&path, format!("%%MatrixMarket matrix array real general\n1 1\n{value}\n")).unwrap();
+        path
+    };
+    assert_eq!(CsrMatrix::load_mtx(file("9007199254740993")).unwrap().diag(), array![9007199254740993i64]);
+    assert_eq!(CsrMatrix::load_mtx(file("inf")).unwrap().diag(), array![f64::INFINITY]);
+    let error = CsrMatrix::<f64>::load_mtx(file("1e999")).unwrap_err().to_string();
+    assert!(error.contains("line 3: 1e999 is too large"), "{error}");
+}

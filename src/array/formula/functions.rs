@@ -85,6 +85,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("rad2deg", "to_degrees"), ("radians", "to_radians"), ("real", "re"), ("reciprocal", "recip"),
     ("remainder", "floor_mod"), ("right_shift", "shr"), ("rint", "round_ties_even"),
     ("signbit", "is_sign_negative"), ("subtract", "sub"), ("true_divide", "divide"), ("where", "if_else"),
+    ("wrapping_add", "add"), ("wrapping_mul", "mul"), ("wrapping_neg", "neg"), ("wrapping_sub", "sub"),
 ];
 
 type Body = fn(DType, &[Value]) -> Result<Value>;

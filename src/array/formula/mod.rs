@@ -21,7 +21,7 @@ use crate::graph::View;
 /// device. The text never reaches a compiler.
 ///
 /// The syntax and precedence are Python's, with `where(condition, yes, no)`, the constants `pi`, `e`,
-/// `tau`, `inf` and `nan`, and every elementwise function under its Rust and its NumPy name. A formula
+/// `tau`, `inf` and `nan`, and the elementwise functions under their Rust and NumPy names. A formula
 /// has at most 10,000 characters and 64 levels of nesting. `docs/custom-kernels.md` has the details.
 ///
 /// ```
@@ -77,12 +77,27 @@ impl Formula {
 
     fn build(&self, dtype: DType, inputs: &[(&str, &View)]) -> Result<View> {
         let mut values: Vec<Value> = Vec::with_capacity(self.steps.len());
+        let mut uses = vec![0; self.steps.len()];
+        for Step { term, .. } in &self.steps {
+            if let Term::Call(_, args) = term {
+                args.iter().for_each(|&arg| uses[arg] += 1);
+            }
+        }
         for Step { column, term } in &self.steps {
             let value = match term {
                 Term::Constant(constant) => Ok(Value::Constant(*constant)),
                 Term::Name(name) => look_up(name, inputs),
                 Term::Call(function, args) => {
-                    function.call(dtype, args.iter().map(|&arg| values[arg].clone()).collect())
+                    // A long formula is run in parts as it is built, whose memory is free only once they are let go.
+                    let mut take = |arg: usize| {
+                        uses[arg] -= 1;
+                        if uses[arg] == 0 {
+                            std::mem::replace(&mut values[arg], Value::ZERO)
+                        } else {
+                            values[arg].clone()
+                        }
+                    };
+                    function.call(dtype, args.iter().map(|&arg| take(arg)).collect())
                 }
             };
             values.push(value.map_err(|error| locate(error, *column))?);

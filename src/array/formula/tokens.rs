@@ -62,7 +62,9 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
         };
         let piece = rest.split_at(len);
         let text = ["np.", "numpy.", "math."].iter().find_map(|module| piece.0.strip_prefix(module));
-        tokens.extend(kind.map(|kind| Token { kind, text: text.unwrap_or(piece.0), column }));
+        // NumPy's `round`, unlike Rust's, takes halves to even.
+        let text = text.map_or(piece.0, |name| if name == "round" { "around" } else { name });
+        tokens.extend(kind.map(|kind| Token { kind, text, column }));
         (rest, column) = (piece.1, column + piece.0.chars().count());
     }
     tokens.push(Token { kind: Kind::End, text: "", column });

@@ -102,7 +102,13 @@ impl Constant {
             let shown = match self {
                 Integer(value) => value.to_string(),
                 Float(value) => format!("{value:?}"),
-                Constant::Complex(value) => format!("{}j", value.im),
+                Constant::Complex(value) => {
+                    if value.re == 0.0 {
+                        format!("{}j", value.im)
+                    } else {
+                        format!("{}{:+}j", value.re, value.im)
+                    }
+                }
             };
             error_at(
                 0,

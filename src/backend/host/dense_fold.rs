@@ -1,48 +1,96 @@
-//! Folds the rows of a small dense array in one loop, with no kernel to build first.
+//! Folds the lanes of a small dense matrix, with no kernel to plan first.
 //!
-//! Rows are cut just as `lanes` cuts them, so results have the same bits either way.
+//! Lanes are cut just as `lanes` and `worker` cut them, so results have the same bits either way.
 
-use super::lanes::{NATIVE_BLOCK, NATIVE_SEGMENT};
-use super::loops::CHUNK;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use super::columns::Columns;
+use super::lanes::{MIN_ACROSS, MIN_ACROSS_SEGMENT, NATIVE_BLOCK, NATIVE_SEGMENT};
+use super::loops::{CHUNK, Source};
 use super::machine::fill;
 use super::native::{Native, Rows};
-use crate::kernel::Function;
+use super::scratch::{STAGGER, Scratch};
+use super::worker::RUN;
+use crate::kernel::{Function, MAX_PARTS};
+use crate::layout::{Layout, collapse};
+
+/// Beyond this many elements, more threads gain more than planning costs.
+const MAX_LEN: usize = 2 * NATIVE_SEGMENT;
+/// Short lanes make poor vectors, which only very few elements can afford.
+const SHORT: usize = 32;
+const MAX_SHORT_LEN: usize = 4096;
 
 pub(crate) struct DenseFold {
     native: Native,
     identity: u64,
     /// Bytes per element.
     size: usize,
+    start: *const u8,
+    lane: usize,
+    /// If the lanes are the matrix's columns, how many there are.
+    columns: Option<usize>,
 }
 
 impl DenseFold {
-    /// Beyond this many elements, more threads gain more than planning costs.
-    pub const MAX_LEN: usize = 2 * NATIVE_SEGMENT;
-
-    /// For a state that is one element, if there is a loop that combines it.
+    /// For `rows` lanes of `lane` elements, which `layout` finds from `start`, if there is a loop for them.
     #[inline]
-    pub fn new(combine: &Function, identity: u64) -> Option<DenseFold> {
+    pub fn new(
+        combine: &Function,
+        identity: u64,
+        [rows, lane]: [usize; 2],
+        start: *const u8,
+        layout: Option<&Layout>,
+    ) -> Option<DenseFold> {
         let [result] = combine.results[..] else { return None };
-        Some(DenseFold { native: Native::of(combine)?, identity, size: combine.code.dtype(result).size() })
+        let fits = match layout {
+            None => lane >= SHORT || rows * lane <= MAX_SHORT_LEN,
+            Some(layout) => {
+                rows >= MIN_ACROSS
+                    && lane <= MIN_ACROSS_SEGMENT
+                    && collapse(layout.axes())[..] == [(rows, 1), (lane, rows as isize)]
+            }
+        };
+        let (native, size) = (Native::of(combine)?, combine.code.dtype(result).size());
+        let start = start.wrapping_add(layout.map_or(0, |layout| layout.offset * size));
+        let columns = layout.map(|_| rows);
+        (fits && rows * lane <= MAX_LEN).then_some(DenseFold { native, identity, size, start, lane, columns })
+    }
+
+    /// Writes the totals of some of the lanes.
+    ///
+    /// # Safety
+    /// The elements must be readable, and `output` apart from them, with room for whole chunks of totals.
+    pub(super) unsafe fn run(&self, lanes: Range<usize>, output: *mut u8) {
+        let mut identity = MaybeUninit::<[u64; CHUNK]>::uninit();
+        let identity = identity.as_mut_ptr().cast();
+        // SAFETY: the caller's promise; `fill` writes one chunk.
+        unsafe {
+            fill(identity, self.size, self.identity);
+            let Some(columns) = self.columns else {
+                let start = self.start.add(lanes.start * self.lane * self.size);
+                return self.along(start, [lanes.len(), self.lane], identity, output);
+            };
+            let pitch = lanes.len().next_multiple_of(CHUNK) * self.size + STAGGER;
+            let scratch = Scratch::new(2 * pitch * (1 + (MIN_ACROSS_SEGMENT / RUN).ilog2() as usize));
+            let identity = Source { start: identity, step: 0 };
+            Across { fold: self, columns, lanes, identity, pitch }.run(0..self.lane, output, scratch.start);
+        }
     }
 
     /// # Safety
-    /// `elements` must lead to `rows * cols` elements, at most [`MAX_LEN`](Self::MAX_LEN), and `output` to
-    /// room for `rows` others.
-    pub unsafe fn run(&self, elements: *const u8, rows: usize, cols: usize, output: *mut u8) {
-        // SAFETY: the caller's promise; `fill` writes one chunk, and a row has no more pieces than totals.
+    /// As for the loop of [`Native::fold`].
+    unsafe fn along(
+        &self,
+        elements: *const u8,
+        [rows, cols]: [usize; 2],
+        identity: *const u8,
+        output: *mut u8,
+    ) {
+        // SAFETY: the caller's promise; a row has no more pieces than there are totals.
         unsafe {
             if cols <= NATIVE_BLOCK {
-                let mut identity = std::mem::MaybeUninit::<[u64; CHUNK]>::uninit();
-                fill(identity.as_mut_ptr().cast(), self.size, self.identity);
-                let input = Rows {
-                    elements,
-                    rows,
-                    cols,
-                    start: identity.as_ptr().cast(),
-                    start_step: 0,
-                    ends: output,
-                };
+                let input = Rows { elements, rows, cols, start: identity, start_step: 0, ends: output };
                 return (self.native.fold)(
                     std::slice::from_raw_parts_mut(output.cast(), rows * self.size),
                     &input,
@@ -54,10 +102,63 @@ impl DenseFold {
             for row in 0..rows {
                 for (index, first) in (0..cols).step_by(step).enumerate() {
                     let from = elements.add((row * cols + first) * self.size);
-                    self.run(from, 1, step.min(cols - first), totals.add(index * self.size));
+                    self.along(from, [1, step.min(cols - first)], identity, totals.add(index * self.size));
                 }
-                self.run(totals, 1, cols.div_ceil(step), output.add(row * self.size));
+                self.along(totals, [1, cols.div_ceil(step)], identity, output.add(row * self.size));
             }
+        }
+    }
+}
+
+/// Some of the lanes of a fold down columns, side by side.
+struct Across<'a> {
+    fold: &'a DenseFold,
+    columns: usize,
+    lanes: Range<usize>,
+    identity: Source,
+    /// Bytes that a vector of their states takes.
+    pitch: usize,
+}
+
+impl Across<'_> {
+    /// Folds runs of positions in turn, and those runs pairwise.
+    ///
+    /// # Safety
+    /// As for [`DenseFold::run`]. `spare` must have two vectors for each level of the tree.
+    unsafe fn run(&self, positions: Range<usize>, output: *mut u8, mut spare: *mut u8) {
+        let (size, chunks) = (self.fold.size, self.lanes.len().div_ceil(CHUNK));
+        let dense = |start: *const u8| Source { start, step: CHUNK * size };
+        let mut vector = || {
+            spare = spare.wrapping_add(self.pitch);
+            spare.wrapping_sub(self.pitch)
+        };
+        let mut rows = [Source::UNSET; RUN];
+        // SAFETY: the caller's promise. With at least half a chunk to a row, only the last two can end too early.
+        unsafe {
+            let (before, rows) = if positions.len() > RUN {
+                let middle = positions.start + positions.len().next_power_of_two() / 2;
+                let (left, right) = (vector(), vector());
+                self.run(positions.start..middle, left, spare);
+                self.run(middle..positions.end, right, spare);
+                (dense(left), &[dense(right)][..])
+            } else {
+                for (row, position) in rows.iter_mut().zip(positions.clone()) {
+                    let first = position * self.columns + self.lanes.start;
+                    *row = dense(self.fold.start.add(first * size));
+                    if first + chunks * CHUNK > self.columns * self.fold.lane {
+                        let copy = vector();
+                        copy.copy_from_nonoverlapping(row.start, self.lanes.len() * size);
+                        row.start = copy;
+                    }
+                }
+                (self.identity, &rows[..positions.len()])
+            };
+            let states = [before; MAX_PARTS];
+            let input = Columns { rows, chunks, part_bytes: 0, states, opens: false, closes: false };
+            (self.fold.native.columns)(
+                std::slice::from_raw_parts_mut(output.cast(), chunks * CHUNK * size),
+                &input,
+            );
         }
     }
 }

@@ -1,115 +1,165 @@
-//! Runs operations on short dense arrays one at a time, with no kernel to build first.
+//! Runs a tree of operations on short arrays, with no kernel to plan first.
 
-use super::loops::{self, CHUNK, Source};
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::loops::{self, CHUNK, Loop, Source};
 use super::machine::fill;
 use super::scratch::{STAGGER, Scratch};
-use super::{COUNTERS, DenseFold};
+use super::walk::Walk;
+use super::{COUNTERS, DenseFold, cast};
 use crate::dtype::{DType, Scalar};
+use crate::layout::Layout;
 use crate::op::Op;
 
-/// Elements that an [`Immediate`] has made or been given.
+/// Elements that go through all steps together, and so stay in the first-level cache.
+const BLOCK: usize = 2048;
+/// For fewer elements, copying them all to whole chunks is quicker than a second pass for the last few.
+const MIN_IN_PLACE: usize = 8 * CHUNK;
+
+/// The result of a step of an [`Immediate`]. Only one later step may use it.
 #[derive(Clone, Copy)]
 pub(crate) struct Elements {
-    source: Source,
     dtype: DType,
+    step: u8,
+    register: u8,
 }
 
-/// Numbered slots of scratch memory, each for `len` elements of a type that is not half or complex.
-pub(crate) struct Immediate {
-    len: usize,
-    slot_bytes: usize,
-    scratch: Scratch,
+enum Action<'a> {
+    Fill(u64),
+    /// Stored elements, in order or through a layout.
+    Read(*mut u8, Option<&'a Layout>),
+    Fold(DenseFold),
+    Apply(Loop, [u8; 3]),
 }
 
-impl Immediate {
-    #[inline]
-    pub fn new(len: usize, slots: usize) -> Immediate {
-        let slot_bytes = len.next_multiple_of(CHUNK) * 8 + STAGGER;
-        Immediate { len, slot_bytes, scratch: Scratch::new(slots * slot_bytes) }
+struct Step<'a> {
+    action: Action<'a>,
+    result: Elements,
+    /// Where its elements of the current block are.
+    source: Source,
+}
+
+/// Steps on types that are not half or complex. Fewer than 64 results may wait to be used at a time.
+#[derive(Default)]
+pub(crate) struct Immediate<'a> {
+    steps: SmallVec<[Step<'a>; 10]>,
+    /// A bit for each register that holds a result, and for each that ever did.
+    taken: u64,
+    used: u64,
+}
+
+impl<'a> Immediate<'a> {
+    #[inline(always)]
+    fn push(&mut self, action: Action<'a>, dtype: DType) -> Elements {
+        let result =
+            Elements { dtype, step: self.steps.len() as u8, register: self.taken.trailing_ones() as u8 };
+        self.taken |= 1 << result.register;
+        self.used |= self.taken;
+        self.steps.push(Step { action, result, source: Source::UNSET });
+        result
     }
 
     #[inline]
-    fn slot(&self, slot: usize) -> *mut u8 {
-        self.scratch.start.wrapping_add(slot * self.slot_bytes)
+    pub fn scalar(&mut self, scalar: &Scalar) -> Elements {
+        self.push(Action::Fill(scalar.parts[0]), scalar.dtype)
     }
 
-    /// # Safety
-    /// The slot must exist.
     #[inline]
-    pub unsafe fn scalar(&self, scalar: &Scalar, slot: usize) -> Elements {
-        // SAFETY: the caller's promise.
-        unsafe { fill(self.slot(slot), scalar.dtype.size(), scalar.parts[0]) };
-        Elements { source: Source { start: self.slot(slot), step: 0 }, dtype: scalar.dtype }
+    pub fn read(&mut self, start: *mut u8, dtype: DType, layout: Option<&'a Layout>) -> Elements {
+        self.push(Action::Read(start, layout), dtype)
     }
 
-    /// # Safety
-    /// The slot must exist, and `start` stay readable for `len` elements.
     #[inline]
-    pub unsafe fn input(&self, mut start: *const u8, dtype: DType, slot: usize) -> Elements {
-        if !self.len.is_multiple_of(CHUNK) {
-            // SAFETY: the caller's promise.
-            unsafe { self.slot(slot).copy_from_nonoverlapping(start, self.len * dtype.size()) };
-            start = self.slot(slot);
-        }
-        Elements { source: Source { start, step: CHUNK * dtype.size() }, dtype }
+    pub fn fold(&mut self, fold: DenseFold, dtype: DType) -> Elements {
+        self.push(Action::Fold(fold), dtype)
     }
 
-    /// # Safety
-    /// The slot must exist and hold none of `args`, which must be of the types that `op` takes.
+    /// Applies `op`, or with none copies the first argument.
     #[inline]
-    pub unsafe fn apply(&self, op: Op, dtype: DType, args: &[Elements; 3], slot: usize) -> Elements {
-        // SAFETY: the caller's promise.
-        unsafe { self.run(op, dtype, args, self.slot(slot)) };
-        Elements { source: Source { start: self.slot(slot), step: CHUNK * dtype.size() }, dtype }
+    pub fn apply(&mut self, op: Option<Op>, dtype: DType, args: [Elements; 3]) -> Elements {
+        let run = op.map_or_else(|| cast::copy(dtype.size()), |op| loops::find(op, args[0].dtype, dtype));
+        let result = self.push(Action::Apply(run, args.map(|arg| arg.step)), dtype);
+        // Only now, because a loop's output may not overlap its arguments.
+        args.iter().for_each(|arg| self.taken &= !(1 << arg.register));
+        result
     }
 
-    /// Folds as many rows of `cols` elements.
+    /// Stores the first `len` results of the last step, which computes them, at `output`.
     ///
     /// # Safety
-    /// The slot must exist, and the elements suit [`DenseFold::run`].
+    /// What the steps read must have as many, of the types that their operations take. `output` must have
+    /// room for them, and be apart from all of that but what is read in order.
     #[inline]
-    pub unsafe fn fold(
-        &self,
-        fold: &DenseFold,
-        start: *const u8,
-        cols: usize,
-        dtype: DType,
-        slot: usize,
-    ) -> Elements {
-        // SAFETY: the caller's promise.
-        unsafe { fold.run(start, self.len, cols, self.slot(slot)) };
-        Elements { source: Source { start: self.slot(slot), step: CHUNK * dtype.size() }, dtype }
-    }
-
-    /// Applies the last operation, and stores its result at `output`, which may be an input.
-    ///
-    /// # Safety
-    /// As for [`apply`](Self::apply) with slot 0, and `output` must be writable for `len` elements.
-    #[inline]
-    pub unsafe fn finish(&self, op: Op, dtype: DType, args: &[Elements; 3], output: *mut u8) {
+    pub unsafe fn run(&mut self, len: usize, output: *mut u8) {
         COUNTERS.launches.add(1);
-        // SAFETY: the caller's promise; the loop writes whole chunks, and never over its arguments.
-        unsafe {
-            if self.len.is_multiple_of(CHUNK) && args.iter().all(|arg| arg.source.start != output) {
-                self.run(op, dtype, args, output);
-            } else {
-                self.run(op, dtype, args, self.slot(0));
-                output.copy_from_nonoverlapping(self.slot(0), self.len * dtype.size());
-            }
+        let register_bytes = len.min(BLOCK).next_multiple_of(CHUNK) * 8 + STAGGER;
+        let scratch = Scratch::new(self.used.count_ones() as usize * register_bytes);
+        let mut start = 0;
+        while start < len {
+            let left = (len - start).min(BLOCK);
+            let end = start + if left < MIN_IN_PLACE { left } else { left / CHUNK * CHUNK };
+            // SAFETY: the caller's promise; each register has room for a block.
+            unsafe { self.run_block(start..end, &scratch, register_bytes, output) };
+            start = end;
         }
     }
 
     /// # Safety
-    /// As for any loop, over `len` elements rounded up to whole chunks.
+    /// As for [`run`](Self::run).
     #[inline]
-    unsafe fn run(&self, op: Op, dtype: DType, [a, b, c]: &[Elements; 3], output: *mut u8) {
-        let bytes = self.len.next_multiple_of(CHUNK) * dtype.size();
-        // SAFETY: the caller's promise.
-        unsafe {
-            loops::find(op, a.dtype, dtype)(
-                std::slice::from_raw_parts_mut(output.cast(), bytes),
-                &[a.source, b.source, c.source].into(),
-            )
+    unsafe fn run_block(
+        &mut self,
+        block: Range<usize>,
+        scratch: &Scratch,
+        register_bytes: usize,
+        output: *mut u8,
+    ) {
+        let (steps, padded) = (&mut self.steps[..], block.len().next_multiple_of(CHUNK));
+        let (last, is_whole) = (steps.len() - 1, padded == block.len());
+        let bytes = |elements: usize, step: &Step<'_>| elements * step.result.dtype.size();
+        let output = output.wrapping_add(bytes(block.start, &steps[last]));
+        for index in 0..=last {
+            let step = &steps[index];
+            let (size, register) = (bytes(1, step), usize::from(step.result.register));
+            let own = scratch.start.wrapping_add(register * register_bytes);
+            let to = if index == last && is_whole { output } else { own };
+            let dense = |start: *mut u8| Source { start, step: CHUNK * size };
+            // SAFETY: the caller's promise; loops take whole chunks, and never write over their arguments.
+            steps[index].source = unsafe {
+                match step.action {
+                    Action::Fill(bits) => {
+                        fill(own, size, bits);
+                        Source { start: own, step: 0 }
+                    }
+                    Action::Read(start, None) if is_whole => dense(start.add(block.start * size)),
+                    Action::Read(start, None) => {
+                        own.copy_from_nonoverlapping(start.add(block.start * size), block.len() * size);
+                        dense(own)
+                    }
+                    Action::Read(start, Some(layout)) => {
+                        Walk::over(start.add(layout.offset * size), size, layout.axes())
+                            .read(block.clone(), own)
+                    }
+                    Action::Fold(ref fold) => {
+                        fold.run(block.clone(), to);
+                        dense(to)
+                    }
+                    Action::Apply(run, args) => {
+                        let args = args.map(|arg| steps[usize::from(arg)].source);
+                        let to = if args.iter().any(|arg| arg.start == to) { own } else { to };
+                        run(std::slice::from_raw_parts_mut(to.cast(), padded * size), &args.into());
+                        dense(to)
+                    }
+                }
+            };
+        }
+        if steps[last].source.start != output {
+            // SAFETY: the caller's promise; the results are in a register.
+            unsafe {
+                output.copy_from_nonoverlapping(steps[last].source.start, bytes(block.len(), &steps[last]))
+            };
         }
     }
 }

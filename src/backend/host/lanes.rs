@@ -16,7 +16,7 @@ use super::parallel::{self, piece};
 use super::program::Program;
 use super::scratch::Scratch;
 use super::stages::Staged;
-use super::walk::{SharedWalks, Walk};
+use super::walk::{SharedWalks, Walk, Walks};
 use super::worker::{BLOCK, RUN, SPREAD_BYTES, Unit, Worker};
 use crate::kernel::{Access, Function, Kernel, Mode, SHORT_LANE};
 use crate::op::Op;
@@ -27,11 +27,15 @@ pub(crate) const LONGEST_HELD_LANE: usize = 1 << 15;
 pub(super) const NATIVE_BLOCK: usize = 4 * BLOCK;
 pub(super) const NATIVE_SEGMENT: usize = RUN * NATIVE_BLOCK;
 /// Fewer rows than this make poor vectors.
-const MIN_ACROSS: usize = 32;
+pub(super) const MIN_ACROSS: usize = 32;
+/// Lanes that are taken side by side are never cut shorter than this.
+pub(super) const MIN_ACROSS_SEGMENT: usize = 256;
 
 fn is_across(kernel: &Kernel) -> bool {
+    // A native loop takes all but the shortest lanes in turn more quickly than they can be gathered.
+    let most = if is_native(kernel) && !kernel.is_scan() { SHORT_LANE / 2 } else { SHORT_LANE };
     kernel.rows() >= MIN_ACROSS
-        && (kernel.runs_across() || kernel.lane_len() <= SHORT_LANE)
+        && (kernel.runs_across() || kernel.lane_len() <= most)
         && !kernel.holds_lanes()
 }
 
@@ -52,7 +56,7 @@ pub(crate) fn segment(kernel: &Kernel) -> Option<usize> {
         let (tasks, longest) = if kernel.is_scan() { (4, 4096) } else { (64, usize::MAX) };
         let per_task =
             (lane.saturating_mul(rows.div_ceil(BLOCK)) / tasks).max(task_len(kernel) / rows.min(BLOCK));
-        per_task.clamp(256, longest).next_power_of_two()
+        per_task.clamp(MIN_ACROSS_SEGMENT, longest).next_power_of_two()
     };
     (segment < lane).then_some(segment)
 }
@@ -96,8 +100,11 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
         true => units,
         false => (task_len(kernel) / (block_rows.min(rows) * segment)).max(least),
     };
-    let walks =
-        SharedWalks(kernel.accesses.iter().map(|access| walk(kernel, access, buffers, across)).collect());
+    let mut walks: Walks =
+        kernel.accesses.iter().map(|access| walk(kernel, access, buffers, across)).collect();
+    // SAFETY: the caller's promise; the copies outlive the walks' last use.
+    let _copies = unsafe { Walk::lengthen_all(&mut walks, kernel) };
+    let walks = SharedWalks(walks);
 
     parallel::share(units.div_ceil(per_task), &|tasks| {
         let banks = Banks::new(capacity);

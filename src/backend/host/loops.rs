@@ -41,7 +41,8 @@ impl Stream {
 
     #[inline(always)]
     pub fn advance<const SOON: bool>(&mut self) {
-        if self.step != 0 {
+        // A test of the step, which never changes, would have the compiler copy every loop for each outcome.
+        if !self.next.is_null() {
             // Four requests cover a chunk of 4-byte elements, and lines come in pairs for wider ones.
             (0..4).for_each(|k| prefetch::<SOON>(self.next.wrapping_offset(k * (self.step >> 2))));
             self.next = self.next.wrapping_offset(self.step);

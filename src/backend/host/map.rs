@@ -33,12 +33,14 @@ pub(super) fn task_len(kernel: &Kernel) -> usize {
 #[inline]
 pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let program = Program::new(&kernel.code, kernel.stores.iter().map(|store| store.value), &[]);
-    let walks = Walk::all(kernel, buffers);
+    let mut walks = Walk::all(kernel, buffers);
     let (len, block) = (kernel.len(), program.block_len());
     if let Some(tiles) = Tiles::new(kernel, &walks) {
         // SAFETY: the caller's promise.
         return unsafe { tiles.run(&program, &SharedWalks(walks)) };
     }
+    // SAFETY: the caller's promise; the copies outlive the walks' last use.
+    let _copies = unsafe { Walk::lengthen_all(&mut walks, kernel) };
     let (step, may_repeat) = (task_len(kernel), !overwrites_input(kernel, buffers));
     if len < 2 * step {
         // SAFETY: the caller's promise.
@@ -72,7 +74,9 @@ fn blocks(
     block: usize,
     may_repeat: bool,
 ) -> impl Iterator<Item = Range<usize>> {
-    let row = walks.iter().map(Walk::run_len).filter(|&len| len >= MIN_ROW).min().unwrap_or(usize::MAX);
+    // Repeating one element costs less than copying a row, and so than a pass for each of several short ones.
+    let is_long = |&(len, stride): &(usize, isize)| len >= if stride == 0 { 4 * MIN_ROW } else { MIN_ROW };
+    let row = walks.iter().map(Walk::run).filter(is_long).map(|run| run.0).min().unwrap_or(usize::MAX);
     let mut start = range.start;
     let mut row_end = if start < row { row } else { (start / row + 1) * row };
     std::iter::from_fn(move || {

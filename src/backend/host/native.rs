@@ -97,7 +97,17 @@ impl<O: Operation> Routine for FoldRows<O> {
         // SAFETY: the caller provides the rows, the identity, and room for a state per row.
         unsafe {
             let identity = start.cast::<O::T>().read();
-            for row in 0..rows {
+            // Each step of a short row waits for the last, so four rows take turns.
+            let abreast = if cols <= SHORT_LANE { rows / 4 * 4 } else { 0 };
+            for row in (0..abreast / 4).map(|group| 4 * group) {
+                let (from, mut totals) = (elements.cast::<O::T>().add(row * cols), [identity; 4]);
+                prefetch::<true>(from.wrapping_byte_add(AHEAD).cast());
+                for k in 0..cols {
+                    (0..4).for_each(|r| totals[r] = O::apply(totals[r], from.add(r * cols + k).read()));
+                }
+                output.as_mut_ptr().cast::<O::T>().add(row).cast::<[O::T; 4]>().write(totals);
+            }
+            for row in abreast..rows {
                 let (from, mut total) = (elements.cast::<O::T>().add(row * cols), identity);
                 if cols <= SHORT_LANE {
                     (0..cols).for_each(|k| total = O::apply(total, from.add(k).read()));

@@ -7,8 +7,12 @@ use smallvec::SmallVec;
 
 use super::loops::{CHUNK, Source};
 use super::moves::{self, Rect};
+use super::scratch::Scratch;
 use crate::kernel::{Access, Kernel};
 use crate::layout::{Axes, collapse};
+
+/// About how many elements [`Walk::lengthen`] makes of a row, at most.
+const LONG_ROW: usize = 4096;
 
 pub(super) type Walks = SmallVec<[Walk; 4]>;
 
@@ -126,6 +130,37 @@ impl Walk {
         }
     }
 
+    /// Has each of a kernel's walks that reads one short row again and again read a copy of many such rows
+    /// instead, which blocks can take in place. The copies must outlive the walks.
+    ///
+    /// # Safety
+    /// The rows must be readable.
+    #[inline]
+    pub unsafe fn lengthen_all(walks: &mut [Walk], kernel: &Kernel) -> Vec<Scratch> {
+        let read = walks.iter_mut().enumerate().filter(|(access, _)| !kernel.is_stored(*access));
+        // SAFETY: the caller's promise.
+        read.filter_map(|(_, walk)| unsafe { walk.lengthen() }).collect()
+    }
+
+    /// # Safety
+    /// As for [`lengthen_all`](Self::lengthen_all).
+    unsafe fn lengthen(&mut self) -> Option<Scratch> {
+        let (&[(repeats, 0)], (row, col_stride)) = (&self.outer[..], self.run) else { return None };
+        // Rows of whole chunks leave no ends to take singly.
+        let rows = (LONG_ROW / 2).div_ceil(row);
+        let whole = rows.next_multiple_of(CHUNK >> row.trailing_zeros().min(CHUNK.ilog2()));
+        let rows = if whole * row <= LONG_ROW { whole } else { rows };
+        if !self.has_buffer || rows == 1 || repeats < 8 * rows {
+            return None;
+        }
+        let copy = Scratch::new(rows * row * self.size);
+        let rect = Rect { start: self.start, rows, cols: row, row_stride: 0, col_stride };
+        // SAFETY: the caller's promise.
+        unsafe { moves::gather(&rect, self.size, copy.start) };
+        *self = Walk::over(copy.start, self.size, [(repeats.div_ceil(rows), 0), (rows * row, 1)]);
+        Some(copy)
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }
@@ -140,9 +175,9 @@ impl Walk {
         (cols_left >= range.len()).then_some(Source { start, step: CHUNK * self.size })
     }
 
-    /// How many elements follow each other along the innermost axis.
-    pub fn run_len(&self) -> usize {
-        self.run.0
+    /// The length and stride of its innermost axis.
+    pub fn run(&self) -> (usize, isize) {
+        self.run
     }
 
     /// If it is a stream: the address `distance` elements after the one at `index`, and its direction.

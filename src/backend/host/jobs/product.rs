@@ -18,6 +18,92 @@ const MIN_GEMM: usize = 512;
 const FEW_ROWS: usize = 48;
 const STRIP: usize = 48;
 
+#[derive(Clone, Copy)]
+struct Matrix<T> {
+    start: *const T,
+    row_step: isize,
+    col_step: isize,
+}
+
+impl<T: Copy + Default> Matrix<T> {
+    fn at(&self, row: usize, col: usize) -> *const T {
+        self.start.wrapping_offset(row as isize * self.row_step + col as isize * self.col_step)
+    }
+
+    /// Its first rows and columns in `copy`, as dense rows that do not compete for cache sets.
+    ///
+    /// # Safety
+    /// It must have that many.
+    unsafe fn copied(&self, [rows, cols]: [usize; 2], copy: &mut Vec<T>) -> Matrix<T> {
+        let pitch = cols + if cols < 64 { 0 } else { 64 / size_of::<T>() };
+        copy.clear();
+        for row in 0..rows {
+            // SAFETY: the caller's promise.
+            unsafe {
+                match self.col_step {
+                    1 => copy.extend_from_slice(std::slice::from_raw_parts(self.at(row, 0), cols)),
+                    _ => copy.extend((0..cols).map(|col| self.at(row, col).read())),
+                }
+            }
+            copy.resize((row + 1) * pitch, T::default());
+        }
+        Matrix { start: copy.as_ptr(), row_step: pitch as isize, col_step: 1 }
+    }
+}
+
+/// The product of `a` and `b`, for rows at `to` that are `pitch` apart.
+#[derive(Clone, Copy)]
+struct Block<T> {
+    /// Rows, columns and depth; none is 0.
+    shape: [usize; 3],
+    a: Matrix<T>,
+    b: Matrix<T>,
+    to: *mut T,
+    pitch: usize,
+}
+
+/// Multiplies by the gemm crate, for which `one` is one.
+///
+/// # Safety
+/// The block's matrices must be readable, and its rows writable.
+#[cfg(feature = "gemm")]
+unsafe fn by_gemm<T: Ring>(block: &Block<T>, one: T, by_strips: bool, copy: &mut Vec<T>) {
+    let Block { shape: [m, n, k], a, b, to, pitch } = *block;
+    let strip = if by_strips { STRIP } else { k };
+    for first in (0..k).step_by(strip) {
+        let (depth, b) = (strip.min(k - first), Matrix { start: b.at(first, 0), ..b });
+        // SAFETY: the caller's promise; the strip is part of the block.
+        unsafe {
+            let b = if by_strips { b.copied([depth, n], copy) } else { b };
+            #[rustfmt::skip]
+            gemm::gemm(
+                m, n, depth,
+                to, 1, pitch as isize, first > 0,
+                a.at(0, first), a.col_step, a.row_step,
+                b.start, b.col_step, b.row_step,
+                one, one, false, false, false, gemm::Parallelism::None,
+            );
+        }
+    }
+}
+
+/// Adds up rows of `b`. `terms` is only room to work in.
+///
+/// # Safety
+/// The block's matrices must be readable, and its rows writable.
+unsafe fn by_rows<T: Ring>(block: &Block<T>, copy: &mut Vec<T>, terms: &mut Vec<(T, isize)>) {
+    let Block { shape: [m, n, k], a, b, to, pitch } = *block;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let b = if b.col_step != 1 || n < pitch { b.copied([k, n], copy) } else { b };
+        for row in 0..m {
+            terms.clear();
+            terms.extend((0..k).map(|depth| (a.at(row, depth).read(), depth as isize * b.row_step)));
+            combine_rows(b.start, terms, to.add(row * pitch), n);
+        }
+    }
+}
+
 /// The rows, columns and depth of a block.
 fn block_shape(batch: usize, whole: [usize; 3], is_gemm: bool, by_strips: bool) -> [usize; 3] {
     let mut block = whole;
@@ -58,57 +144,26 @@ pub(super) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T)
     let (count, per_task) =
         (batch * down * across * parts, (MIN_TASK / block.iter().product::<usize>() / 8).max(1));
     parallel::share(count.div_ceil(per_task), &|tasks| {
-        let (mut terms, mut dense) = (Vec::new(), Vec::new());
+        let (mut terms, mut copy) = (Vec::new(), Vec::new());
         for unit in tasks.flat_map(|task| piece(task, per_task, count)) {
             let (cols, rows) = (piece(unit % across, block[1], n), piece(unit / across % down, block[0], m));
             let (matrix, part) = (unit / (across * down) % batch, unit / (across * down * batch));
             let depths = piece(part, block[2], k);
             let first = (matrix * m + rows.start) * n + cols.start;
             let to = if part == 0 { output.at(first) } else { others.at((part - 1) * job.len() + first) };
-            let (mut from, mut step) = (b.at([matrix, depths.start, cols.start]), b.strides[1]);
+            let corner = |of: &Strided<T>, row, col| Matrix {
+                start: of.at([matrix, row, col]),
+                row_step: of.strides[1],
+                col_step: of.strides[2],
+            };
+            let (a, b) = (corner(&a, rows.start, depths.start), corner(&b, depths.start, cols.start));
+            let block = Block { shape: [rows.len(), cols.len(), depths.len()], a, b, to, pitch: n };
             // SAFETY: the caller's promise; blocks lie inside the matrices, and apart from each other.
             unsafe {
-                #[cfg(feature = "gemm")]
-                if let Some(one) = T::GEMM_ONE.filter(|_| is_gemm) {
-                    let (depth, padding) =
-                        (if by_strips { STRIP } else { depths.len() }, 64 / size_of::<T>());
-                    for first in depths.clone().step_by(depth) {
-                        let strip = first..depths.end.min(first + depth);
-                        if by_strips {
-                            dense.clear();
-                            for depth in strip.clone() {
-                                let row = b.at([matrix, depth, cols.start]);
-                                dense.extend_from_slice(std::slice::from_raw_parts(row, cols.len()));
-                                dense.resize(dense.len() + padding, T::default());
-                            }
-                            (from, step) = (dense.as_ptr(), (cols.len() + padding) as isize);
-                        }
-                        #[rustfmt::skip]
-                        gemm::gemm(
-                            rows.len(), cols.len(), strip.len(),
-                            to, 1, n as isize, first > depths.start,
-                            a.at([matrix, rows.start, first]), a.strides[2], a.strides[1],
-                            from, b.strides[2], step,
-                            one, one, false, false, false, gemm::Parallelism::None,
-                        );
-                    }
-                    continue;
-                }
-                if b.strides[2] != 1 || cols.len() < n {
-                    dense.clear();
-                    depths.clone().for_each(|depth| {
-                        dense.extend(cols.clone().map(|col| b.at([matrix, depth, col]).read()))
-                    });
-                    (from, step) = (dense.as_ptr(), cols.len() as isize);
-                }
-                for row in rows.clone() {
-                    terms.clear();
-                    terms.extend(
-                        (0..)
-                            .zip(depths.clone())
-                            .map(|(index, depth)| (a.at([matrix, row, depth]).read(), index * step)),
-                    );
-                    combine_rows(from, &terms, to.add((row - rows.start) * n), cols.len());
+                match T::GEMM_ONE {
+                    #[cfg(feature = "gemm")]
+                    Some(one) if is_gemm => by_gemm(&block, one, by_strips, &mut copy),
+                    _ => by_rows(&block, &mut copy, &mut terms),
                 }
             }
         }
