@@ -33,6 +33,7 @@
 }
 
 // Loads `count` elements from any position, by way of the aligned packs that hold the first and the last.
+// Others may be writing the rest of those, which is dropped.
 #define LOAD_SHIFTED(T, RAW, N, to, buffer, position, count) {                                         \
     const index_t at = position;                                                                       \
     global const RAW *packs = (global const RAW *)(buffer);                                            \

@@ -16,6 +16,7 @@
 // BLOCKS       groups per segment
 // CUT          whether lanes have several segments
 // SWEEPS       whether a scan goes along its whole lane, a round at a time
+// STORES       whether anything is stored per element
 // AHEAD        how many rows ahead to prefetch, if any
 // EVEN         whether the rounds end exactly where the lane does
 // IN_ORDER     whether a member's packs are neighbours, as a fold that is not commutative needs
@@ -140,12 +141,12 @@
     const int e = p * WIDTH;                                                   \
     statements                                                                 \
 }
-// Past the end, reads the lane's first pack again. Loads behind branches would wait for each other, and keep
-// the last round's elements in registers.
-#define EACH_LOAD(statements) if (ROW_INSIDE) EACH(p, PACKS) { \
-    const index_t position = IN_LANE(p) ? POSITION(p) : 0;     \
-    const int e = p * WIDTH;                                   \
-    statements                                                 \
+// Past the end, reads a pack again, since loads behind branches would wait for each other. The lane's first
+// spares even the outer branch, and so registers, but where elements may be overwritten it is the member's own.
+#define EACH_LOAD(statements) if (STORES ? INSIDE(0) : ROW_INSIDE) EACH(p, PACKS) { \
+    const index_t position = IN_LANE(p) ? POSITION(p) : STORES ? POSITION(0) : 0;   \
+    const int e = p * WIDTH;                                                        \
+    statements                                                                      \
 }
 // So few of the largest groups fit on the chip that memory would rest while they fold. Instead each member
 // asks for its share of a later lane.

@@ -174,17 +174,9 @@ fn prefix(path: &Option<PathBuf>) -> String {
 }
 
 /// Why two shapes do not suit an operation that does not broadcast, where that is not plain to see.
-fn misfit(operation: &str, left: &[usize], right: &[usize]) -> String {
-    match operation {
-        "reshape" => {
-            let [left, right] = [left, right].map(|shape| shape.iter().product::<usize>());
-            format!(": they have {left} and {right} elements")
-        }
-        "windows" | "convolve" | "correlate" if left.len() != right.len() => {
-            ": they must have the same number of axes".into()
-        }
-        _ => String::new(),
-    }
+fn misfit(operation: &str, left: &[usize], right: &[usize]) -> &'static str {
+    let pairs_axes = matches!(operation, "windows" | "convolve" | "correlate");
+    if pairs_axes && left.len() != right.len() { ": they must have the same number of axes" } else { "" }
 }
 
 impl From<std::io::Error> for Error {

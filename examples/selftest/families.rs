@@ -50,7 +50,7 @@ pub const FAMILIES: &[Family] = &[
     ("column scans", |d| Ok(numbers(d, &[300, 12])?.cumsum(0))),
     ("many column scans", |d| Ok(numbers(d, &[140, 520])?.cumsum(0))),
     ("odd rows of bytes", |d| { let x = bytes(d, &[33, 1001])?; Ok((&x - x.sum_axis(1).insert_axis(1)).eval()?.cast()) }),
-    ("odd columns of bytes", |d| Ok(bytes(d, &[99, 333])?.cumsum(0).eval()?.t().eval()?.cast())),
+    ("odd columns of bytes", |d| { let x = bytes(d, &[99, 333])?; Ok((x.cumsum(0) - x.sum_axis(0)).eval()?.t().eval()?.cast()) }),
     ("matrix product", |d| Ok(numbers(d, &[37, 21])?.dot(&numbers(d, &[70, 21])?.t()) + 1.0)),
     ("long product", |d| Ok(numbers(d, &[700, 8])?.t().dot(&numbers(d, &[700, 12])?))),
     ("product of halves", |d| numbers(d, &[65, 40]).map(|x| x.cast::<f16>().dot(&x.cast::<f16>().t()).cast())),

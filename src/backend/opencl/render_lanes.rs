@@ -17,6 +17,7 @@ impl Writer<'_> {
             ("RAGGED", teams.ragged),
             ("CUT", teams.cut),
             ("SWEEPS", teams.sweeps),
+            ("STORES", recipe.stores.iter().any(|store| teams.per_element[store.access])),
             ("EVEN", teams.even),
             ("IN_ORDER", teams.in_order),
             ("IN_TURN", teams.in_turn),
