@@ -1,18 +1,19 @@
 //! Sparse matrices.
 
 mod market;
+mod rows;
 
 use std::fmt;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+use self::rows::Rows;
 use crate::array::reshaped;
 use crate::backend::host::uninitialised_vec;
 use crate::error::{Error, Result};
-use crate::eval::{copy, job};
+use crate::eval::copy;
 use crate::graph::View;
-use crate::kernel::{Algorithm, SPARSE_BLOCK};
 use crate::layout::{IntoShape, check_shape};
 use crate::{Device, NdArray, Number};
 
@@ -38,60 +39,14 @@ const LIMIT: usize = i32::MAX as usize;
 #[derive(Clone)]
 pub struct CsrMatrix<T> {
     shape: [usize; 2],
-    /// Rows too long for a block are cut into several. Each later level adds up the pieces of the one before.
-    levels: Vec<Level<T>>,
+    rows: Rows<T>,
     diagonal: NdArray<T>,
-}
-
-/// The arrays that [`Algorithm::SparseProduct`] takes.
-#[derive(Clone)]
-struct Level<T> {
-    blocks: NdArray<u32>,
-    starts: NdArray<u32>,
-    columns: NdArray<u32>,
-    values: NdArray<T>,
-}
-
-fn rows_of(starts: &[u32]) -> impl Iterator<Item = Range<usize>> {
-    starts.windows(2).map(|bounds| bounds[0] as usize..bounds[1] as usize)
 }
 
 fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
     let mut zeros = uninitialised_vec(len)?;
     zeros.resize(len, T::default());
     Ok(zeros)
-}
-
-/// Groups rows into blocks, and gives where each starts.
-fn blocks(starts: &[u32]) -> Vec<u32> {
-    let (mut blocks, mut first) = (vec![0], 0);
-    while first + 1 < starts.len() {
-        let next = &starts[first + 1..starts.len().min(first + 1 + SPARSE_BLOCK)];
-        first += next.partition_point(|&end| (end - starts[first]) as usize <= SPARSE_BLOCK);
-        blocks.push(first as u32);
-    }
-    blocks
-}
-
-fn levels<T: Number>(
-    mut starts: Vec<u32>,
-    mut columns: NdArray<u32>,
-    mut values: NdArray<T>,
-) -> Vec<Level<T>> {
-    let mut levels = Vec::new();
-    while rows_of(&starts).any(|row| row.len() > SPARSE_BLOCK) {
-        let (mut pieces, mut firsts) = (Vec::new(), vec![0]);
-        for row in rows_of(&starts) {
-            pieces.extend(row.step_by(SPARSE_BLOCK).map(|start| start as u32));
-            firsts.push(pieces.len() as u32);
-        }
-        let count = pieces.len();
-        pieces.push(values.len() as u32);
-        levels.push(Level { blocks: blocks(&pieces).into(), starts: pieces.into(), columns, values });
-        (starts, columns, values) = (firsts, (0..count as u32).collect(), vec![T::one(); count].into());
-    }
-    levels.push(Level { blocks: blocks(&starts).into(), starts: starts.into(), columns, values });
-    levels
 }
 
 /// The sum of some numbers as an array would have it: integers wrap, and halves are added up as `f32`.
@@ -149,7 +104,7 @@ impl<T: Number> CsrMatrix<T> {
         values.extend(sorted.iter().map(|entry| entry.2));
         Ok(CsrMatrix {
             shape: [rows, cols],
-            levels: levels(starts, columns.into(), values.into()),
+            rows: Rows::new(starts, columns, values),
             diagonal: diagonal.into(),
         })
     }
@@ -161,7 +116,7 @@ impl<T: Number> CsrMatrix<T> {
 
     /// The number of entries stored. See the [example](CsrMatrix).
     pub fn nnz(&self) -> usize {
-        self.levels[0].values.len()
+        self.rows.values.len()
     }
 
     /// Where the entries are. See the [example](CsrMatrix).
@@ -180,35 +135,15 @@ impl<T: Number> CsrMatrix<T> {
     /// # Errors
     /// If the transfer fails.
     pub fn to_device(&self, device: &Device) -> Result<Self> {
-        let moved = |level: &Level<T>| {
-            let [blocks, starts, columns] =
-                [&level.blocks, &level.starts, &level.columns].map(|array| array.to_device(device));
-            Ok(Level {
-                blocks: blocks?,
-                starts: starts?,
-                columns: columns?,
-                values: level.values.to_device(device)?,
-            })
-        };
-        let levels = self.levels.iter().map(moved).collect::<Result<_>>()?;
-        Ok(CsrMatrix { shape: self.shape, levels, diagonal: self.diagonal.to_device(device)? })
+        let (rows, diagonal) = (self.rows.to_device(device)?, self.diagonal.to_device(device)?);
+        Ok(CsrMatrix { shape: self.shape, rows, diagonal })
     }
 
     /// The matrix with its values [cast](NdArray::cast), which shares this one's indices. See the
     /// [example](CsrMatrix).
     #[must_use]
     pub fn cast<U: Number>(&self) -> CsrMatrix<U> {
-        let cast = |Level { blocks, starts, columns, values }| Level {
-            blocks,
-            starts,
-            columns,
-            values: values.cast(),
-        };
-        CsrMatrix {
-            shape: self.shape,
-            levels: self.levels.iter().cloned().map(cast).collect(),
-            diagonal: self.diagonal.cast(),
-        }
+        CsrMatrix { shape: self.shape, rows: self.rows.cast(), diagonal: self.diagonal.cast() }
     }
 
     /// The product with a dense vector or matrix. It is lazy, and on a device, elementwise work on it joins
@@ -219,7 +154,7 @@ impl<T: Number> CsrMatrix<T> {
     #[must_use]
     #[track_caller]
     pub fn dot(&self, dense: &NdArray<T>) -> NdArray<T> {
-        if const { T::DTYPE.is_half() } && self.levels.len() > 1 {
+        if const { T::DTYPE.is_half() } && self.rows.are_cut() {
             return self.cast::<f32>().dot(&dense.cast()).cast();
         }
         NdArray::or_raise(self.product(&dense.view), &[&dense.view])
@@ -234,11 +169,7 @@ impl<T: Number> CsrMatrix<T> {
         if cols > 1 && x.layout.strides[1] != 1 {
             x = copy(&x);
         }
-        for Level { blocks, starts, columns, values } in &self.levels {
-            let inputs = [&blocks.view, &starts.view, &columns.view, &values.view, &x];
-            x = job("dot", Algorithm::SparseProduct, &inputs, T::DTYPE, &[starts.len() - 1, cols])?;
-        }
-        Ok(reshaped(&x, &[&self.shape[..1], rest].concat()))
+        Ok(reshaped(&self.rows.product(&x)?, &[&self.shape[..1], rest].concat()))
     }
 
     /// The matrix as an array on the same device. See the [example](CsrMatrix).
@@ -250,13 +181,10 @@ impl<T: Number> CsrMatrix<T> {
 
     fn dense(&self) -> Result<NdArray<T>> {
         let zeros = NdArray::zeros(check_shape("to_dense", &self.shape)?);
-        let (last, earlier) = self.levels.split_last().expect("there is a level");
-        let starts = earlier
-            .iter()
-            .rfold(last.starts.cast::<i64>(), |starts, level| level.starts.select(0, &starts).cast());
+        let starts = self.rows.starts().cast::<i64>();
         let rows = starts.searchsorted_right(&NdArray::range(0, self.nnz() as i64, 1)) - 1;
-        let places = rows * self.shape[1] as i64 + self.levels[0].columns.cast::<i64>();
-        zeros.scatter(0, &places, &self.levels[0].values).reshape(self.shape)?.to_device(&self.device())
+        let places = rows * self.shape[1] as i64 + self.rows.columns.cast::<i64>();
+        zeros.scatter(0, &places, &self.rows.values).reshape(self.shape)?.to_device(&self.device())
     }
 }
 

@@ -39,7 +39,7 @@ fn products_with_very_uneven_rows() {
         check::<f64>(&device, &lens, 8000, 1);
         check::<f32>(&device, &lens, 8000, 5);
         if is_quick(&device) {
-            check::<i32>(&device, &[3, 1_200_000, 0], 9_000_000, 1);
+            check::<i32>(&device, &[3, 1_200_000, 0, 2500, 1_100_000], 9_000_000, 1);
             check::<Complex<f64>>(&device, &lens, 8000, 1);
             check::<f16>(&device, &lens, 8000, 70);
             check::<u64>(&device, &[0, 0], 3, 1);
