@@ -212,3 +212,24 @@ fn small_trees_over_views_and_repeated_rows() {
         );
     }
 }
+
+/// Some processors write results of 32 MiB and more straight to memory, in whole cache lines.
+#[test]
+fn results_too_large_for_the_cache() {
+    let (host, model) = (Device::host(), counting(&[2051, 4099]));
+    let x = upload(&host, &model);
+    let flipped = model.slice(ns![.., ..;-1]).into_dyn();
+    let both = [&x + x.flip(1), &x * 3];
+    eval_together(&both);
+    assert_matches(&both[0], &(&model + &flipped), "flip");
+    assert_matches(&both[1], &(&model * 3), "second result");
+    let last = model.slice(ns![.., -1..]).into_dyn();
+    assert_matches(&(&x - x.max_axis(1).insert_axis(1)), &(&model - &last), "after a fold");
+    let repeated = (x.slice(s![.., -1..]) + 0).broadcast(x.shape()).unwrap().eval().unwrap();
+    assert_matches(&repeated, &last.broadcast(x.shape()).unwrap().to_owned(), "repeated");
+
+    let (mut written, mut expected) = ((&x + 0).eval().unwrap(), model.clone());
+    written.slice_mut(s![.., 1..-1]).assign(&x.slice(s![.., 2..]));
+    expected.slice_mut(ns![.., 1..-1]).assign(&model.slice(ns![.., 2..]));
+    assert_matches(&written, &expected, "between columns that stay");
+}

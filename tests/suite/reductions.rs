@@ -108,6 +108,24 @@ fn lengths_around_every_block_size() {
     }
 }
 
+#[test]
+fn slices_with_long_rows() {
+    for (rows, cols) in [(3, 511), (300, 512), (130, 1025), (40, 4096), (17, 9001), (3, 70_000)] {
+        let Twin { array, model } =
+            Twin::random(&mut Rng::with_seed(5), &Device::host(), &[2, rows, cols + 1]);
+        let model = model.slice(ndarray::s![.., .., 1..]).into_dyn().to_owned();
+        let twin = Twin { array: array.slice(s![.., .., 1..]), model };
+        for axes in [&[2][..], &[1, 2], &[0, 2], &[0, 1, 2]] {
+            assert_matches(
+                &twin.array.sum_axis(axes),
+                &fold_lanes(&twin.model, axes, sum),
+                (rows, cols, axes),
+            );
+            check_any_order(&twin, axes);
+        }
+    }
+}
+
 /// Subtracts each lane's sum, read back through a broadcast.
 fn centred(Twin { array, model }: &Twin, axis: usize) -> Twin {
     let sums = fold_lanes(model, &[axis], sum).insert_axis(Ax(axis));

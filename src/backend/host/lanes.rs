@@ -5,7 +5,6 @@
 
 use smallvec::SmallVec;
 
-use super::columns;
 use super::combiner::{Banks, Combiner};
 use super::lookahead::{Lookahead, ahead};
 use super::loops::CHUNK;
@@ -18,6 +17,7 @@ use super::scratch::Scratch;
 use super::stages::Staged;
 use super::walk::{SharedWalks, Walk, Walks};
 use super::worker::{BLOCK, RUN, SPREAD_BYTES, Unit, Worker};
+use super::{bypass, columns};
 use crate::kernel::{Access, Function, Kernel, Mode, SHORT_LANE};
 use crate::op::Op;
 
@@ -83,12 +83,18 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     };
     let (rows, lane, segment, across) =
         (kernel.rows(), kernel.lane_len(), kernel.segment_len(), is_across(kernel));
+    let mut walks: Walks =
+        kernel.accesses.iter().map(|access| walk(kernel, access, buffers, across)).collect();
+    // SAFETY: the caller's promise; the copies outlive the walks' last use.
+    let _copies = unsafe { Walk::lengthen_all(&mut walks, kernel) };
+    let may_follow_rows = block == NATIVE_BLOCK && !kernel.is_scan() && !kernel.holds_lanes();
+    let row = may_follow_rows.then(|| sliced_row(kernel, &walks)).flatten().unwrap_or(usize::MAX);
     let is_uncut = kernel.segments() == 1;
     // Each position costs a few calls per fold, so wide vectors win even where they leave the first-level cache.
     let width = 2 * program.block_len().min(BLOCK);
     let (block_rows, capacity) = match lane {
         _ if across => (width.min(rows.next_multiple_of(CHUNK)), width),
-        _ if lane <= block && is_uncut => (block / lane, block),
+        _ if lane <= block && is_uncut => (if row == lane { 1 } else { block / lane }, block),
         _ if kernel.holds_lanes() => (1, lane),
         _ => (1, if kernel.is_scan() { 4 * BLOCK } else { block }),
     };
@@ -100,10 +106,10 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
         true => units,
         false => (task_len(kernel) / (block_rows.min(rows) * segment)).max(least),
     };
-    let mut walks: Walks =
-        kernel.accesses.iter().map(|access| walk(kernel, access, buffers, across)).collect();
-    // SAFETY: the caller's promise; the copies outlive the walks' last use.
-    let _copies = unsafe { Walk::lengthen_all(&mut walks, kernel) };
+    // A scan's own loop writes its output faster than a copy that bypasses the cache would.
+    if !kernel.is_scan() {
+        Walk::bypass_all(&mut walks, kernel, buffers);
+    }
     let walks = SharedWalks(walks);
 
     parallel::share(units.div_ceil(per_task), &|tasks| {
@@ -139,11 +145,21 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
                 match across {
                     true => worker.across(&unit),
                     false if lane <= capacity && is_uncut => worker.whole_lanes(&unit, block_rows == 1),
-                    false => worker.long_lane(&unit, capacity),
+                    false => worker.long_lane(&unit, capacity, row),
                 }
             }
         }
+        bypass::finish();
     });
+}
+
+/// The length of an input's rows, if they are long and lie apart. A block that keeps to one is read in place.
+fn sliced_row(kernel: &Kernel, walks: &[Walk]) -> Option<usize> {
+    let inputs = kernel.accesses.iter().zip(walks).filter(|(access, _)| kernel.is_per_element(access));
+    let runs = inputs.map(|(_, walk)| walk.run());
+    runs.filter(|&(len, stride)| stride == 1 && (BLOCK / 2..kernel.len()).contains(&len))
+        .map(|run| run.0)
+        .min()
 }
 
 /// Whether the only fold adds up the result of a chain, which can then do that as it goes.

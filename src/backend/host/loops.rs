@@ -43,8 +43,14 @@ impl Stream {
     pub fn advance<const SOON: bool>(&mut self) {
         // A test of the step, which never changes, would have the compiler copy every loop for each outcome.
         if !self.next.is_null() {
-            // Four requests cover a chunk of 4-byte elements, and lines come in pairs for wider ones.
-            (0..4).for_each(|k| prefetch::<SOON>(self.next.wrapping_offset(k * (self.step >> 2))));
+            let (mut line, mut left) = (self.next, self.step.abs());
+            loop {
+                prefetch::<SOON>(line);
+                (line, left) = (line.wrapping_add(64), left - 64);
+                if left <= 0 {
+                    break;
+                }
+            }
             self.next = self.next.wrapping_offset(self.step);
         }
     }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::bypass;
 use super::lookahead::{Lookahead, ahead};
 use super::loops::CHUNK;
 use super::machine::Machine;
-use super::moves::{self, Rect};
+use super::moves::Rect;
 use super::parallel::{self, piece};
 use super::program::Program;
 use super::scratch::Scratch;
@@ -20,7 +21,7 @@ const MIN_TILE: usize = 8;
 /// The size of a tile's transposed inputs together, and the length of its rows.
 const STAGE_BYTES: usize = 512 << 10;
 const TILE_COLS: usize = 1024;
-/// An output this large is not in the cache, and would not stay there.
+/// Tiles of an output this large bypass the cache, on any x86-64 processor.
 const MIN_BYPASSING: usize = 16 << 20;
 
 /// How many elements make a task: enough work to pay for waking a thread.
@@ -48,6 +49,8 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
             run_range(&mut Machine::new(&program, block), kernel, &walks, 0..len, block, may_repeat)
         };
     }
+    let is_bypassing = Walk::bypass_all(&mut walks, kernel, buffers);
+    let may_repeat = may_repeat && !is_bypassing;
     let walks = SharedWalks(walks);
     parallel::share(len.div_ceil(step), &|tasks| {
         let walks = walks.get();
@@ -57,6 +60,7 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
             // SAFETY: the caller's promise; tasks have disjoint ranges.
             unsafe { run_range(&mut machine, kernel, &walks, piece(task, step, len), block, may_repeat) };
         }
+        bypass::finish();
     });
 }
 
@@ -230,7 +234,7 @@ impl<'a> Tiles<'a> {
                 }
                 // SAFETY: the caller's promise; tiles are disjoint.
                 unsafe { run_range(&mut machine, kernel, &local, 0..rows * cols, block, false) };
-                moves::end_bypass();
+                bypass::finish();
             }
         });
     }

@@ -4,6 +4,7 @@
 //! over the block, temporaries stay in the first-level cache, and blocks are spread over rayon.
 
 mod buffer;
+mod bypass;
 mod cast;
 mod chain;
 mod columns;

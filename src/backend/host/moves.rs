@@ -135,40 +135,6 @@ pub(super) unsafe fn scatter(from: *const u8, size: usize, rect: &Rect) {
     }
 }
 
-/// Like [`scatter`] for dense rows, but writes whole cache lines without reading or caching them.
-///
-/// # Safety
-/// As for [`scatter`], and [`end_bypass`] must follow before anything else uses the rows.
-pub(super) unsafe fn scatter_bypassing_cache(from: *const u8, size: usize, rect: &Rect) {
-    #[cfg(target_arch = "x86_64")]
-    if (rect.start.addr() | (rect.cols * size) | (rect.row_stride as usize).wrapping_mul(size))
-        .is_multiple_of(64)
-    {
-        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
-        let (from, vectors) = (from.cast::<__m128i>(), rect.cols * size / 16);
-        for row in 0..rect.rows {
-            // SAFETY: the caller's promise; the rows are aligned.
-            unsafe {
-                let to = rect.start.offset(row as isize * rect.row_stride * size as isize).cast::<__m128i>();
-                (0..vectors)
-                    .for_each(|k| _mm_stream_si128(to.add(k), _mm_loadu_si128(from.add(row * vectors + k))));
-            }
-        }
-        return;
-    }
-    // SAFETY: the caller's promise.
-    unsafe { scatter(from, size, rect) }
-}
-
-/// Puts the writes that bypassed the cache before all later ones.
-pub(super) fn end_bypass() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_sfence()
-    }
-}
-
 struct Reverse<E>(PhantomData<E>);
 
 impl<E: Copy> Routine for Reverse<E> {

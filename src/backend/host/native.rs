@@ -166,7 +166,9 @@ unsafe fn scan_floats(from: *const f32, to: *mut f32, len: usize, base: f32) -> 
 #[target_feature(enable = "avx512f")]
 unsafe fn scan_floats_wide(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
     use std::arch::x86_64::*;
-    let (zero, last, base) = (_mm512_setzero_si512(), _mm512_set1_epi32(15), _mm512_set1_ps(base));
+    // If it sees that they bring in zeros, the compiler turns the shifts into `vexpand`, at half the speed on AMD.
+    let zero = std::hint::black_box(_mm512_setzero_si512());
+    let (last, base) = (_mm512_set1_epi32(15), _mm512_set1_ps(base));
     let mut carry = _mm512_setzero_ps();
     for group in 0..len / 16 {
         let (from, to) = (from.wrapping_add(16 * group), to.wrapping_add(16 * group));

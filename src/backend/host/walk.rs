@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::bypass;
 use super::loops::{CHUNK, Source};
 use super::moves::{self, Rect};
 use super::scratch::Scratch;
-use crate::kernel::{Access, Kernel};
+use crate::kernel::{Access, Kernel, Store};
 use crate::layout::{Axes, collapse};
 
 /// About how many elements [`Walk::lengthen`] makes of a row, at most.
@@ -30,7 +31,7 @@ pub(super) struct Walk {
     is_stream: bool,
     /// The address up to which loops may read on past their elements, as nothing there is being written.
     readable_end: usize,
-    /// Whether it is written by [`moves::scatter_bypassing_cache`].
+    /// Whether it is written by [`bypass::scatter`].
     pub bypasses_cache: bool,
     /// The run last visited, which spares most blocks the divisions of finding theirs.
     cursor: Cell<Cursor>,
@@ -161,6 +162,21 @@ impl Walk {
         Some(copy)
     }
 
+    /// Has a kernel's outputs bypass the cache where that pays, and says whether any does. Then no element
+    /// may be written twice, and each thread must end with [`bypass::finish`].
+    pub fn bypass_all(walks: &mut [Walk], kernel: &Kernel, buffers: &[*mut u8]) -> bool {
+        let memory = |access: usize| kernel.accesses[access].buffer.map(|buffer| buffers[buffer]);
+        for &Store { access, .. } in &kernel.stores {
+            let walk = &mut walks[access];
+            let len = walk.outer.iter().map(|axis| axis.0).product::<usize>() * walk.run.0;
+            // What is overwritten in place has been read into the cache anyway.
+            walk.bypasses_cache = bypass::pays(len * walk.size)
+                && matches!(walk.run, (LONG_ROW.., 1))
+                && (0..kernel.accesses.len()).all(|other| other == access || memory(other) != memory(access));
+        }
+        walks.iter().any(|walk| walk.bypasses_cache)
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }
@@ -184,7 +200,7 @@ impl Walk {
     #[inline]
     pub fn ahead(&self, index: usize, distance: usize) -> Option<(*const u8, isize)> {
         let (len, stride) = self.run;
-        if !self.is_stream || stride.abs() != 1 || len < 4 * CHUNK {
+        if !self.is_stream || self.bypasses_cache || stride.abs() != 1 || len < 4 * CHUNK {
             return None;
         }
         let (start, cols_left, _) = self.locate(index);
@@ -265,10 +281,10 @@ impl Walk {
         }
     }
 
-    /// Where the elements of `range` are, if they are whole chunks in order.
+    /// Where the elements of `range` are, if they are whole chunks in order that a loop may write.
     #[inline(always)]
     pub fn dense(&self, range: &Range<usize>) -> Option<*mut u8> {
-        range.len().is_multiple_of(CHUNK).then(|| self.in_order(range))?
+        (range.len().is_multiple_of(CHUNK) && !self.bypasses_cache).then(|| self.in_order(range))?
     }
 
     /// The elements of `range` where they lie, if they are in order and their last chunk may be read.
@@ -324,8 +340,8 @@ impl Walk {
     /// They must be writable, and `source` must have as many.
     #[inline(never)]
     pub unsafe fn write(&self, range: Range<usize>, source: Source) {
+        let scatter = if self.bypasses_cache { bypass::scatter } else { moves::scatter };
         if source.step > 0 {
-            let scatter = if self.bypasses_cache { moves::scatter_bypassing_cache } else { moves::scatter };
             return self.for_each_rect(range, |rect, done| {
                 // SAFETY: the caller's promise.
                 unsafe { scatter(source.start.add(done * self.size), self.size, rect) }
@@ -334,7 +350,7 @@ impl Walk {
         for start in range.clone().step_by(CHUNK) {
             // SAFETY: as above; the source is one chunk of equal elements.
             self.for_each_rect(start..range.end.min(start + CHUNK), |rect, _| unsafe {
-                moves::scatter(source.start, self.size, rect)
+                scatter(source.start, self.size, rect)
             });
         }
     }

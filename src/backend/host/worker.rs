@@ -164,8 +164,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// One segment of one row, a block at a time.
-    pub unsafe fn long_lane(&mut self, unit: &Unit, block: usize) {
+    /// One segment of one row, a block at a time. Blocks also end at each multiple of `row`.
+    pub unsafe fn long_lane(&mut self, unit: &Unit, block: usize, row: usize) {
         let (staged, first) = (self.staged, unit.rows.start * self.lane);
         // SAFETY: the caller's promise.
         unsafe {
@@ -175,8 +175,10 @@ impl<'a> Worker<'a> {
             // Where order is free, blocks or their totals are set side by side, and folded once at the end.
             let mut columns: Vec<Option<States<'a>>> = totals.iter().map(|_| None).collect();
             let mut widths: SmallVec<[usize; 4]> = SmallVec::from_elem(0, totals.len());
-            for start in unit.positions.clone().step_by(block) {
-                let range = first + start..first + unit.positions.end.min(start + block);
+            let (mut start, end) = (first + unit.positions.start, first + unit.positions.end);
+            while start < end {
+                let range = start..end.min(start + block.min(row - start % row));
+                start = range.end;
                 self.machine.lookahead.aim(&self.walks, &range);
                 self.machine.sums = self.is_summed && range.len() == block;
                 self.run_elements(&staged.stages[0], &range);

@@ -9,7 +9,7 @@ use crate::kernel::Job;
 /// Blocks per task, for a single column.
 const BLOCKS: usize = 64;
 /// How many entries ahead to prefetch.
-const AHEAD: usize = 256;
+const AHEAD: usize = 512;
 
 /// # Safety
 /// As for [`super::run`]. The dense matrix's rows must be dense.
@@ -20,28 +20,56 @@ pub(super) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T)
     let (count, cols, step) = (job.inputs[0].layout.len() - 1, job.shape[1], x.strides[0]);
     let per_task = BLOCKS.div_ceil(cols);
     parallel::share(count.div_ceil(per_task), &|tasks| {
-        let (starts, columns, values, output, x) =
-            (starts.at(0), columns.at(0), values.at(0), output.at(0), x.at([]));
+        let (columns, values, x) = (columns.at(0), values.at(0), x.at([]));
         let mut terms = Vec::new();
         for range in tasks.map(|task| piece(task, per_task, count)) {
             // SAFETY: the caller's promise; a sparse matrix's indices were checked when it was made.
             unsafe {
+                let (first, end) = (*blocks.at(range.start) as usize, *blocks.at(range.end) as usize);
+                let starts = std::slice::from_raw_parts(starts.at(first), end - first + 1);
+                if cols == 1 {
+                    times_vector(starts, columns, values, (x, step), output.at(first));
+                    continue;
+                }
                 let term = |entry: usize| (*values.add(entry), *columns.add(entry) as isize * step);
-                for row in *blocks.at(range.start) as usize..*blocks.at(range.end) as usize {
-                    let entries = *starts.add(row) as usize..*starts.add(row + 1) as usize;
-                    if cols == 1 {
-                        prefetch::<true>(values.wrapping_add(entries.start + AHEAD).cast());
-                        prefetch::<true>(columns.wrapping_add(entries.start + AHEAD).cast());
-                        let add =
-                            |sum: T, (value, offset)| sum.add_product::<false>(*x.offset(offset), value);
-                        *output.add(row) = entries.map(term).fold(T::default(), add);
-                    } else {
-                        terms.clear();
-                        terms.extend(entries.map(term));
-                        combine_rows(x, &terms, output.add(row * cols), cols);
-                    }
+                for (row, bounds) in (first..).zip(starts.windows(2)) {
+                    terms.clear();
+                    terms.extend((bounds[0] as usize..bounds[1] as usize).map(term));
+                    combine_rows(x, &terms, output.at(row * cols), cols);
                 }
             }
         }
     });
+}
+
+/// Rows are short, so this is a function of its own: there, all that the loop needs stays in registers.
+///
+/// # Safety
+/// The entries between `starts` must be readable, and so must `x` at their columns, which are `step` apart.
+/// `output` must have room for each row.
+#[inline(never)]
+unsafe fn times_vector<T: Ring>(
+    starts: &[u32],
+    columns: *const u32,
+    values: *const T,
+    (x, step): (*const T, isize),
+    output: *mut T,
+) {
+    let mut entry = starts[0] as usize;
+    for (row, &end) in starts[1..].iter().enumerate() {
+        prefetch::<true>(values.wrapping_add(entry + AHEAD).cast());
+        prefetch::<true>(columns.wrapping_add(entry + AHEAD).cast());
+        let (mut sum, mut factor) = (T::default(), x);
+        // SAFETY: the caller's promise.
+        unsafe {
+            while entry != end as usize {
+                factor = x.offset(*columns.add(entry) as isize * step);
+                sum = sum.add_product::<false>(*factor, *values.add(entry));
+                entry += 1;
+            }
+            // In a banded matrix, later rows end a little further on, where `x` has not been read yet.
+            prefetch::<true>(factor.wrapping_add(64).cast());
+            output.add(row).write(sum);
+        }
+    }
 }
