@@ -8,9 +8,16 @@
 //   rows      |  0  |1|    2      | ..      team of each sum
 //
 // For more columns, each work-item computes one element, and neighbours share their entries.
+//
+// A row of more than BLOCK entries has been added up beforehand, if its sum is wanted.
 
 #define LOADS ((BLOCK + GROUP - 1) / GROUP)
 #define INPUT(entry, column) widen(x[x_offset + (index_t)columns[entry] * X_ROW_STEP + (column) * X_COL_STEP])
+#if HAS_TOTALS
+#define TOTAL(start, column) widen(totals[(index_t)((start) / BLOCK) * COLS + (column)])
+#else
+#define TOTAL(start, column) (ACC)0
+#endif
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -22,7 +29,7 @@ void run(
 #if IS_VECTOR
     local ACC products[BLOCK];
     const uint top = blocks[get_group_id(0)], rows = blocks[get_group_id(0) + 1] - top;
-    const uint first = starts[top], count = starts[top + rows] - first;
+    const uint first = starts[top], entries = starts[top + rows] - first, count = entries > BLOCK ? 0 : entries;
     if (count > 0) {
         ACC own[LOADS];
         EACH(p, LOADS) {
@@ -35,8 +42,9 @@ void run(
 
     const uint bits = min(31 - clz(max(GROUP / rows, 1u)), 5u), team = 1 << bits, member = item & (team - 1);
     for (uint row = item >> bits; row < rows; row += GROUP >> bits) {
-        const uint end = starts[top + row + 1] - first;
+        const uint end = min(starts[top + row + 1] - first, count);
         results[0] = 0;
+        if (entries > BLOCK && member == 0) results[0] = TOTAL(first, 0);
         for (uint entry = starts[top + row] - first + member; entry < end; entry += team) results[0] += products[entry];
         if (team == 1) EMIT(top + row)
     }
@@ -50,8 +58,9 @@ void run(
 #else
     const index_t position = (index_t)get_group_id(0) * GROUP + item, row = BY_COLS(position);
     if (row < ROWS) {
-        const uint end = starts[row + 1];
-        _Pragma("unroll 4") for (uint entry = starts[row]; entry < end; entry++)
+        const uint first = starts[row], end = starts[row + 1];
+        if (end - first > BLOCK) results[0] = TOTAL(first, position - row * COLS);
+        else _Pragma("unroll 4") for (uint entry = first; entry < end; entry++)
             results[0] = add_product(results[0], widen(values[entry]), INPUT(entry, position - row * COLS));
         EMIT(position)
     }

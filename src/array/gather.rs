@@ -101,7 +101,7 @@ fn taken(
 }
 
 /// The slices of `source` at `indices` along `axis`, which are checked unless they `are_valid`.
-pub(crate) fn selected(
+pub(super) fn selected(
     operation: &'static str,
     source: &View,
     axis: usize,

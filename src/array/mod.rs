@@ -35,7 +35,6 @@ pub use einsum::einsum;
 pub use element::{Bitwise, Element, Float, Inexact, Integer, Number, Real};
 pub use expr::Expr;
 pub use formula::Formula;
-pub(crate) use gather::selected;
 pub use join::{broadcast_arrays, concatenate, meshgrid, stack};
 pub use map::Zip;
 pub use opencl_code::{OpenClCode, Outputs};

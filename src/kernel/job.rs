@@ -20,6 +20,9 @@ pub(crate) enum Algorithm {
     Correlate { before: [usize; 3] },
     /// A sparse matrix and a dense one. The former is four whole arrays: where each block of rows starts,
     /// where each row's entries start (both with an end after the last), their columns and their values.
+    ///
+    /// A row of more than [`SPARSE_BLOCK`] entries is a block by itself, and is not added up. Its result is
+    /// row `start / SPARSE_BLOCK` of a sixth input, which is whole, or zero if there is none.
     SparseProduct,
     /// One `u64`, which is zero or the bits of an index that is out of range. The result means nothing, but
     /// whatever is computed from it fails in that case.

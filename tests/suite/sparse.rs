@@ -35,6 +35,8 @@ fn products_with_very_uneven_rows() {
     let mut rng = fastrand::Rng::with_seed(0);
     let mut lens = vec![0; 1200];
     lens.extend((0..700).map(|_| rng.usize(..9)).chain([1000, 0, 1001, 300, 40, 40, 40, 6000, 1, 0]));
+    // Long rows side by side, far apart, and last.
+    lens.extend([1100, 1100, 900, 900, 2300]);
     for device in devices() {
         check::<f64>(&device, &lens, 8000, 1);
         check::<f32>(&device, &lens, 8000, 5);

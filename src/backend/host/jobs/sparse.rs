@@ -4,7 +4,7 @@ use super::Strided;
 use super::ring::{Ring, combine_rows};
 use crate::backend::host::parallel::{self, Shared, piece};
 use crate::backend::host::simd::prefetch;
-use crate::kernel::Job;
+use crate::kernel::{Job, SPARSE_BLOCK};
 
 /// Blocks per task, for a single column.
 const BLOCKS: usize = 64;
@@ -18,15 +18,24 @@ pub(super) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T)
     let (values, x, output) =
         (Shared(inputs[3].cast::<T>()), Strided::<T>::new(&job.inputs[4], inputs[4]), Shared(output));
     let (count, cols, step) = (job.inputs[0].layout.len() - 1, job.shape[1], x.strides[0]);
+    let totals = inputs.get(5).map(|totals| Shared(totals.cast::<T>()));
     let per_task = BLOCKS.div_ceil(cols);
     parallel::share(count.div_ceil(per_task), &|tasks| {
         let (columns, values, x) = (columns.at(0), values.at(0), x.at([]));
         let mut terms = Vec::new();
-        for range in tasks.map(|task| piece(task, per_task, count)) {
+        for block in tasks.flat_map(|task| piece(task, per_task, count)) {
             // SAFETY: the caller's promise; a sparse matrix's indices were checked when it was made.
             unsafe {
-                let (first, end) = (*blocks.at(range.start) as usize, *blocks.at(range.end) as usize);
+                let (first, end) = (*blocks.at(block) as usize, *blocks.at(block + 1) as usize);
                 let starts = std::slice::from_raw_parts(starts.at(first), end - first + 1);
+                if (starts[1] - starts[0]) as usize > SPARSE_BLOCK {
+                    let (total, row) = (starts[0] as usize / SPARSE_BLOCK * cols, output.at(first * cols));
+                    match &totals {
+                        Some(totals) => row.copy_from(totals.at(total), cols),
+                        None => row.write_bytes(0, cols),
+                    }
+                    continue;
+                }
                 if cols == 1 {
                     times_vector(starts, columns, values, (x, step), output.at(first));
                     continue;

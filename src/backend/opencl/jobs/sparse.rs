@@ -16,13 +16,15 @@ pub(super) unsafe fn run(
     epilogue: Epilogue<'_>,
 ) -> Result<()> {
     let (x, group, is_vector) = (&job.inputs[4].layout, context.limits.group.min(256), job.shape[1] == 1);
-    let launch = (["blocks", "starts", "columns", "values", "x"].into_iter().zip(&job.inputs).zip(inputs))
+    let names = ["blocks", "starts", "columns", "values", "x", "totals"];
+    let launch = (names.into_iter().zip(&job.inputs).zip(inputs))
         .fold(Launch::new(File::Sparse), |launch, ((name, input), buffer)| {
             launch.input(name, input.dtype, buffer)
         })
         .arithmetic(job.dtype)
         .define("BLOCK", SPARSE_BLOCK)
         .define("IS_VECTOR", is_vector)
+        .define("HAS_TOTALS", inputs.len() == names.len())
         .value("x_offset", x.offset)
         .size("X_ROW_STEP", x.strides[0])
         .size("X_COL_STEP", x.strides[1])
