@@ -26,6 +26,11 @@ fn time(name: &str, expected: f32, work: impl Fn() -> Result<Stored, Error>) -> 
 }
 
 fn main() -> Result<(), Error> {
+    let gpus = ocl::Device::list(ocl::Platform::first()?, Some(ocl::DeviceType::GPU)).unwrap_or_default();
+    assert!(
+        !gpus.is_empty(),
+        "the first OpenCL platform has no GPU: set OCL_ICD_VENDORS to the GPU's driver"
+    );
     let (side, small) = (16384, 4096);
     let mut rng = fastrand::Rng::with_seed(1);
     let elements: Vec<f32> = (0..side * side).map(|_| rng.f32()).collect();

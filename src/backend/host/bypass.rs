@@ -10,7 +10,7 @@ const LINE: usize = 64;
 const MIN_BYTES: usize = 32 << 20;
 
 /// Whether an output of `bytes` that is written in order should bypass the cache. That saves AMD's
-/// processors a quarter of a copy's time.
+/// processors about a fifth of a copy's time. Some of Intel's have a cache that would hold such an output.
 pub(super) fn pays(bytes: usize) -> bool {
     static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
         #[cfg(target_arch = "x86_64")]
