@@ -229,7 +229,7 @@ fn results_too_large_for_the_cache() {
     assert_matches(&repeated, &last.broadcast(x.shape()).unwrap().to_owned(), "repeated");
 
     let (mut written, mut expected) = ((&x + 0).eval().unwrap(), model.clone());
-    written.slice_mut(s![.., 1..-1]).assign(&x.slice(s![.., 2..]));
+    written.slice_mut(s![.., 1..-1]).assign(x.slice(s![.., 2..]));
     expected.slice_mut(ns![.., 1..-1]).assign(&model.slice(ns![.., 2..]));
     assert_matches(&written, &expected, "between columns that stay");
 }
