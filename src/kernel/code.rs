@@ -2,7 +2,7 @@
 //!
 //! Operations on half and complex types are rewritten as they are added, so a back end meets those
 //! types only in loads, stores, casts between halves and `f32`, selections of halves, and the
-//! joining and splitting of complex parts.
+//! joining and splitting of complex parts, unless it asks for more by way of `pairs`.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;

@@ -4,6 +4,7 @@ mod code;
 mod complex;
 mod job;
 mod lanes;
+mod pairs;
 
 use smallvec::SmallVec;
 

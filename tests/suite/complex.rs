@@ -1,5 +1,6 @@
 //! Every operation on complex numbers, against num-complex in `f64`.
 
+use ndarray::{ArrayD, Axis as Ax};
 use ndfuse::prelude::*;
 use ndfuse::{Complex, Float, Inexact};
 
@@ -83,6 +84,72 @@ fn complex_f32() {
 #[test]
 fn complex_f64() {
     operations::<f64>();
+}
+
+/// A random expression on arrays that broadcast to `shape`, and its value.
+fn arithmetic<T: Float>(
+    rng: &mut fastrand::Rng,
+    depth: u32,
+    shape: [usize; 2],
+    number: fn(&mut fastrand::Rng) -> T,
+) -> (NdArray<Complex<T>>, ArrayD<Complex<T>>)
+where
+    Complex<T>: Inexact,
+{
+    if depth == 0 {
+        let stored = shape.map(|len| if rng.u8(..5) == 0 { 1 } else { len });
+        let x = ArrayD::from_shape_simple_fn(&stored[..], || Complex::new(number(rng), number(rng)));
+        let ours = laid_out(&Device::host(), &x, rng.u8(..8)).broadcast(shape).unwrap();
+        return (ours, x.broadcast(&shape[..]).unwrap().to_owned());
+    }
+    let (k, c) = (number(rng), Complex::new(number(rng), number(rng)));
+    let ((a, x), choice, other_depth) =
+        (arithmetic(rng, depth - 1, shape, number), rng.u8(..12), rng.u32(..depth));
+    let mut other = || arithmetic(rng, other_depth, shape, number);
+    match choice {
+        0 => (-a, x.mapv(|z| -z)),
+        1 => (a.conj(), x.mapv(|z| z.conj())),
+        2 => (a * k, x.mapv(|z| z * k)),
+        3 => (a + k, x.mapv(|z| z + k)),
+        4 => (a * c, x.mapv(|z| z * c)),
+        5 => (&a * &a - a, x.mapv(|z| z * z - z)),
+        6 => (a.im().cast() + a, x.mapv(|z| Complex::from(z.im) + z)),
+        _ => match (choice, other()) {
+            (7, (b, y)) => (a + b, x + y),
+            (8, (b, y)) => (b - a, y - x),
+            (9, (b, y)) => (a * b.conj(), x * y.mapv(|z| z.conj())),
+            (_, (b, y)) => (b * a, y * x),
+        },
+    }
+}
+
+/// The host runs some operations on whole numbers and the others on parts, in any mixture.
+fn mixtures<T: Float>()
+where
+    Complex<T>: Inexact,
+{
+    let shapes = [[1, 1], [3, 5], [700, 3], [40, 64], [65, 129], [2, 9000], [3, 70_001], [1100, 130]];
+    for seed in seeds(80) {
+        let (rng, shape) = (&mut fastrand::Rng::with_seed(seed), shapes[seed as usize % shapes.len()]);
+        let (ours, expected) = arithmetic(rng, 4, shape, |rng| T::lit(rng.f64() * 4.0 - 2.0));
+        assert_matches(&ours, &expected, seed);
+
+        // Small whole numbers, so that sums are exact in any order.
+        let (depth, axis) = (rng.u32(..2), rng.usize(..2));
+        let terms = || arithmetic(&mut rng.clone(), depth, shape, |rng| T::lit(rng.i8(-1..=1).into()));
+        let x = terms().1;
+        let sums = x.sum_axis(Ax(axis));
+        assert_eq!(terms().0.sum().item().unwrap(), x.sum(), "{seed}");
+        assert_matches(&terms().0.sum_axis(axis), &sums, seed);
+        let (a, centred) = (terms().0, &x - &sums.insert_axis(Ax(axis)));
+        assert_matches(&(&a - a.sum_axis(axis).insert_axis(axis)), &centred, seed);
+    }
+}
+
+#[test]
+fn mixed_arithmetic_rounds_as_num_complex_does() {
+    mixtures::<f32>();
+    mixtures::<f64>();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Loops for the operations outside the table: casts, selection, and complex parts.
+//! Loops for the operations outside the table: casts and selection.
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
@@ -23,12 +23,6 @@ pub(super) fn find(op: Op, from: DType, to: DType) -> Loop {
             pointwise!(|x: i64| -> f32 { math::narrow_integer(x.unsigned_abs()).copysign(x as f32) })
         }
         (Op::Select, ..) => select(to.size()),
-        (Op::Complex, DType::F32, _) => pointwise!(|re: u32, im: u32| -> [u32; 2] { [re, im] }),
-        (Op::Complex, ..) => pointwise!(|re: u64, im: u64| -> [u64; 2] { [re, im] }),
-        (Op::Re, _, DType::F32) => pointwise!(|z: [u32; 2]| -> u32 { z[0] }),
-        (Op::Re, ..) => pointwise!(|z: [u64; 2]| -> u64 { z[0] }),
-        (Op::Im, _, DType::F32) => pointwise!(|z: [u32; 2]| -> u32 { z[1] }),
-        (Op::Im, ..) => pointwise!(|z: [u64; 2]| -> u64 { z[1] }),
         _ => unreachable!("{op:?} is rewritten before it reaches a back end"),
     }
 }

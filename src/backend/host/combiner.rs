@@ -25,7 +25,8 @@ pub(super) struct Banks {
 }
 
 impl Banks {
-    /// For vectors of up to `capacity` states, with room to pad each of their rows.
+    /// For vectors of up to `capacity` states, with room to pad each of their rows. A part has up to eight bytes,
+    /// unless it is the only one and can take the others' room.
     pub fn new(capacity: usize) -> Banks {
         Banks {
             part_bytes: (2 * capacity + 2 * CHUNK).next_multiple_of(CHUNK) * 8 + STAGGER,
@@ -254,7 +255,7 @@ impl<'a> Combiner<'a> {
                     _ if source.step == 0 => super::cast::copy(size),
                     0 => pointwise!(|pair: [E; 2]| -> E { pair[0] }),
                     _ => pointwise!(|pair: [E; 2]| -> E { pair[1] }),
-                }; 1 u8, 2 u16, 4 u32, 8 u64);
+                });
                 let len = if source.step == 0 { CHUNK } else { pairs.next_multiple_of(CHUNK) };
                 // SAFETY: the caller's promise.
                 unsafe {

@@ -7,9 +7,9 @@ use std::marker::PhantomData;
 
 use libm::Libm;
 
-use super::cast;
 use super::philox::SharedBlocks;
 use super::simd::{Compiled, Output, Routine, compiled, prefetch};
+use super::{cast, complex};
 use crate::dtype::DType;
 use crate::op::{Op, math, operation_table, random};
 
@@ -209,7 +209,11 @@ pub(super) use for_class;
 
 /// The loop for `op` with a first argument of type `from` and a result of type `to`.
 pub(super) fn find(op: Op, from: DType, to: DType) -> Loop {
-    if op == Op::Philox { compiled::<SharedBlocks>() } else { from_table(op, from, to) }
+    match op {
+        Op::Philox => compiled::<SharedBlocks>(),
+        _ if from.is_complex() || to.is_complex() => complex::find(op, from),
+        _ => from_table(op, from, to),
+    }
 }
 
 macro_rules! define_loops {

@@ -9,6 +9,7 @@ mod cast;
 mod chain;
 mod columns;
 mod combiner;
+mod complex;
 mod dense_fold;
 mod immediate;
 pub(crate) mod jobs;
@@ -50,6 +51,8 @@ pub(crate) static COUNTERS: Counters = Counters::new();
 /// position that a load reaches to the last, memory must be initialised, and written by nobody else.
 pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     COUNTERS.launches.add(1);
+    let paired = kernel.with_pairs();
+    let kernel = paired.as_ref().unwrap_or(kernel);
     // SAFETY: the caller's promise.
     unsafe { if kernel.lane_rank > 0 { lanes::run(kernel, buffers) } else { map::run(kernel, buffers) } }
 }

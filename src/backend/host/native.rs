@@ -237,13 +237,14 @@ impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
 impl Native {
     pub fn of(combine: &Function) -> Option<Native> {
         macro_rules! native {
-            (|$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => {{
+            (|$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => { native!(T, |$a, $b| $body $(, $scan)?) };
+            ($T:ty, |$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => {{
                 struct This;
                 impl Operation for This {
-                    type T = T;
+                    type T = $T;
 
                     #[inline(always)]
-                    fn apply($a: T, $b: T) -> T {
+                    fn apply($a: $T, $b: $T) -> $T {
                         $body
                     }
                 }
@@ -252,6 +253,9 @@ impl Native {
         }
         let (op, dtype) = combine.partwise()?;
         match op {
+            Op::Add if dtype.is_complex() => {
+                for_class!(float, dtype.part(), native!([T; 2], |a, b| [a[0] + b[0], a[1] + b[1]]));
+            }
             Op::Add => {
                 for_class!(float, dtype, native!(|a, b| a + b, ScanRows));
                 for_class!(bits, dtype, native!(|a, b| a.wrapping_add(b), ScanRows));
