@@ -250,6 +250,41 @@ fn normal_and_subnormal_go_by_the_type_itself() {
     }
 }
 
+/// The host has a loop for each two of these in a row.
+fn two_cheap_operations<T: Float>() {
+    type Step<T> = (fn(NdArray<T>, &NdArray<T>) -> NdArray<T>, fn(T, T) -> T);
+    let steps: [Step<T>; 5] = [
+        (|x, y| x + y, |x, y| x + y),
+        (|x, y| x - y, |x, y| x - y),
+        (|x, y| y - x, |x, y| y - x),
+        (|x, y| x * y, |x, y| x * y),
+        (|x, _| &x * &x, |x, _| x * x),
+    ];
+    let mut rng = fastrand::Rng::with_seed(4);
+    // Past the lengths at which the host plans, and at which it uses threads.
+    for len in [20_011, 140_003] {
+        let [xs, ys, zs] = [(); 3].map(|_| (0..len).map(|_| T::lit(rng.f64() - 0.5)).collect::<Vec<_>>());
+        let (firsts, seconds) = pairs(&steps);
+        for (case, (first, second)) in firsts.into_iter().zip(seconds).enumerate() {
+            // `x` may be overwritten, and every other `z` is one number.
+            let [x, y, z] = [&xs[..], &ys, &zs[..if case % 2 == 0 { len } else { 1 }]]
+                .map(|v| vector(&Device::host(), v));
+            let expected = (0..len).map(|k| second.1(first.1(xs[k], ys[k]), zs[k % z.len()]));
+            assert!(
+                second.0(first.0(x, &y), &z).iter().unwrap().eq(expected),
+                "{case} of {len} {}",
+                T::DTYPE
+            );
+        }
+    }
+}
+
+#[test]
+fn two_operations_round_as_they_do_apart() {
+    two_cheap_operations::<f32>();
+    two_cheap_operations::<f64>();
+}
+
 #[test]
 fn every_simd_level_agrees_with_the_references() {
     if !is_child() {
@@ -261,5 +296,6 @@ fn every_simd_level_agrees_with_the_references() {
     exact_operations::<f64, f64>();
     approximate_operations::<f32>();
     approximate_operations::<f64>();
+    two_operations_round_as_they_do_apart();
     crate::layouts::check_all_sizes();
 }

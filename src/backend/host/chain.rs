@@ -50,6 +50,27 @@ pub(super) struct Link {
 /// Takes `chunks` chunks through the links. Each place must have as many, or be uniform.
 pub(super) type ChainLoop = unsafe fn(links: &[Link], chunks: usize, streams: [Stream; 4]);
 
+/// Any two of these have a loop of their own, since interpreting so short a chain takes longer than its arithmetic.
+const CHEAP: [Verb; 5] = [Verb::Add, Verb::Sub, Verb::Mul, Verb::Square, Verb::SubFrom];
+
+/// The loop for any chain, and those for each first and second verb in [`CHEAP`].
+struct ChainLoops {
+    any: ChainLoop,
+    pairs: [[ChainLoop; 5]; 4],
+}
+
+impl ChainLoops {
+    fn best_for(&self, links: &[(Verb, Value, bool)]) -> ChainLoop {
+        let [(Verb::Load, ..), (first, ..), (second, ..), (Verb::Store, ..)] = *links else {
+            return self.any;
+        };
+        match [first, second].map(|verb| CHEAP.iter().position(|&cheap| cheap == verb)) {
+            [Some(first), Some(second)] => self.pairs[first][second],
+            _ => self.any,
+        }
+    }
+}
+
 pub(super) struct Chain {
     /// From its first operation to its last. Any loads between them run first.
     pub steps: Range<usize>,
@@ -70,7 +91,7 @@ pub(super) fn find(instrs: &[Instr], last_use: &[u32], cuts: &[usize]) -> Vec<Ch
     let mut operations = (0..instrs.len()).filter(is_operation).peekable();
     let mut chains = Vec::new();
     while let Some(first) = operations.next() {
-        let Some(run) = chain_loop(instrs[first].dtype).filter(|_| is_linkable(&instrs[first])) else {
+        let Some(loops) = chain_loops(instrs[first].dtype).filter(|_| is_linkable(&instrs[first])) else {
             continue;
         };
         let mut members: SmallVec<[usize; MAX_OPERATIONS]> = SmallVec::from_slice(&[first]);
@@ -83,7 +104,8 @@ pub(super) fn find(instrs: &[Instr], last_use: &[u32], cuts: &[usize]) -> Vec<Ch
             members.push(next);
         }
         if let [_, .., last] = members[..] {
-            chains.push(Chain { steps: first..last + 1, links: links(instrs, last_use, &members), run });
+            let links = links(instrs, last_use, &members);
+            chains.push(Chain { steps: first..last + 1, run: loops.best_for(&links), links });
         }
     }
     chains
@@ -126,9 +148,9 @@ fn links(instrs: &[Instr], last_use: &[u32], members: &[usize]) -> SmallVec<[(Ve
     needed.map(|&(verb, value)| (verb, value, links.contains(&(Verb::Spill, value)))).collect()
 }
 
-/// A [`ChainLoop`] over vectors of the type that the given intrinsics take.
+/// The [`ChainLoops`] over vectors of the type that the given intrinsics take.
 #[cfg(target_arch = "x86_64")]
-macro_rules! chain_loop {
+macro_rules! chain_loops {
     ($features:literal, $pass:literal, $T:ty; $zero:ident $load:ident $store:ident $add:ident $sub:ident $mul:ident $div:ident $sqrt:ident $fma:ident) => {{
         use std::arch::x86_64::*;
 
@@ -208,26 +230,56 @@ macro_rules! chain_loop {
                 }
             }
         }
-        Some(run as ChainLoop)
+
+        #[target_feature(enable = $features)]
+        unsafe fn run_pair<const FIRST: usize, const SECOND: usize>(links: &[Link], chunks: usize, mut streams: [Stream; 4]) {
+            // SAFETY: the caller's promise. Each vector is read before it is written, so the output may be an input.
+            unsafe {
+                // A chain that also adds up its results has more links.
+                let &[a, b, c, out] = links else { return run(links, chunks, streams) };
+                let apply = |verb: Verb, x, at: *const $T| match verb {
+                    Verb::Add => $add(x, $load(at)),
+                    Verb::Sub => $sub(x, $load(at)),
+                    Verb::SubFrom => $sub($load(at), x),
+                    Verb::Mul => $mul(x, $load(at)),
+                    _ => $mul(x, x),
+                };
+                let bytes = size_of_val(&$zero());
+                for chunk in 0..chunks {
+                    streams.iter_mut().for_each(Stream::advance::<true>);
+                    for k in 0..size_of::<[$T; CHUNK]>() / bytes {
+                        let at = |Link { place, .. }| place.start.wrapping_add(chunk * place.step + k * bytes).cast::<$T>();
+                        let x = apply(CHEAP[FIRST], $load(at(a)), at(b));
+                        $store(at(out).cast_mut(), apply(CHEAP[SECOND], x, at(c)));
+                    }
+                }
+            }
+        }
+
+        const fn after<const N: usize>() -> [ChainLoop; 5] {
+            [run_pair::<N, 0>, run_pair::<N, 1>, run_pair::<N, 2>, run_pair::<N, 3>, run_pair::<N, 4>]
+        }
+        // `SubFrom` never comes first.
+        Some(&const { ChainLoops { any: run, pairs: [after::<0>(), after::<1>(), after::<2>(), after::<3>()] } })
     }};
 }
 
-fn chain_loop(dtype: DType) -> Option<ChainLoop> {
+fn chain_loops(dtype: DType) -> Option<&'static ChainLoops> {
     match (Level::current(), dtype) {
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx2, DType::F32) => chain_loop!("avx2,fma", 8, f32;
+        (Level::Avx2, DType::F32) => chain_loops!("avx2,fma", 8, f32;
             _mm256_setzero_ps _mm256_loadu_ps _mm256_storeu_ps _mm256_add_ps _mm256_sub_ps
             _mm256_mul_ps _mm256_div_ps _mm256_sqrt_ps _mm256_fmadd_ps),
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx2, DType::F64) => chain_loop!("avx2,fma", 8, f64;
+        (Level::Avx2, DType::F64) => chain_loops!("avx2,fma", 8, f64;
             _mm256_setzero_pd _mm256_loadu_pd _mm256_storeu_pd _mm256_add_pd _mm256_sub_pd
             _mm256_mul_pd _mm256_div_pd _mm256_sqrt_pd _mm256_fmadd_pd),
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx512, DType::F32) => chain_loop!("avx512f", 16, f32;
+        (Level::Avx512, DType::F32) => chain_loops!("avx512f", 16, f32;
             _mm512_setzero_ps _mm512_loadu_ps _mm512_storeu_ps _mm512_add_ps _mm512_sub_ps
             _mm512_mul_ps _mm512_div_ps _mm512_sqrt_ps _mm512_fmadd_ps),
         #[cfg(target_arch = "x86_64")]
-        (Level::Avx512, DType::F64) => chain_loop!("avx512f", 16, f64;
+        (Level::Avx512, DType::F64) => chain_loops!("avx512f", 16, f64;
             _mm512_setzero_pd _mm512_loadu_pd _mm512_storeu_pd _mm512_add_pd _mm512_sub_pd
             _mm512_mul_pd _mm512_div_pd _mm512_sqrt_pd _mm512_fmadd_pd),
         _ => None,
