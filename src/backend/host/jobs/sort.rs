@@ -9,6 +9,7 @@ use num_traits::{AsPrimitive, PrimInt};
 
 use crate::backend::host::HostBuffer;
 use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::simd::prefetch;
 use crate::error::Result;
 use crate::kernel::{Job, Order};
 
@@ -92,6 +93,11 @@ fn digit<K: Bits>(key: K, shift: u32, mask: usize) -> usize {
     key.unsigned_shr(shift).as_() & mask
 }
 
+#[inline(always)]
+fn take_place(next: &mut u32) -> usize {
+    std::mem::replace(next, *next + 1) as usize
+}
+
 /// How many low bits are not the same in all keys, given their `&` and their `|`.
 fn differing<K: Bits>((all, any): (K, K)) -> u32 {
     K::zero().count_zeros() - (all ^ any).leading_zeros()
@@ -124,10 +130,9 @@ fn sort_items<'a, K: Bits, P: Position>(
         items.iter().for_each(|item| next[digit(item.key, shift, mask)] += 1);
         next[..=mask].iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         for item in &*items {
-            let place = &mut next[digit(item.key, shift, mask)];
+            let place = take_place(&mut next[digit(item.key, shift, mask)]);
             // SAFETY: each digit's places were counted among these same items.
-            unsafe { *spare.get_unchecked_mut(*place as usize) = *item };
-            *place += 1;
+            unsafe { *spare.get_unchecked_mut(place) = *item };
         }
         std::mem::swap(&mut items, &mut spare);
     }
@@ -185,10 +190,11 @@ unsafe fn sort_long_lane<K: Bits, P: Position>(
         for index in tasks {
             let (mut next, dealt) = (places[index], dealt.at(0));
             for (position, key) in (index * step..).zip(part(index)) {
-                let place = &mut next[bucket(key)];
+                let place = dealt.wrapping_add(take_place(&mut next[bucket(key)]));
+                // The processor cannot follow this many streams by itself.
+                prefetch::<false>(place.wrapping_byte_add(64).cast());
                 // SAFETY: each part has its own places in each bucket, as many as it counted.
-                unsafe { dealt.add(*place as usize).write(Item { key, position: P::at(position) }) };
-                *place += 1;
+                unsafe { place.write(Item { key, position: P::at(position) }) };
             }
         }
     });
