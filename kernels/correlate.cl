@@ -12,12 +12,24 @@
 //
 // X, MASK, OUT  the lengths of the input, the mask and the result
 // BEFORE        how far before a result's position its first input lies
+// PADDED        whether the mask reaches outside the input anywhere
 
 #define ITEMS_ACROSS (TILE_COLS / 4)
 #define TILE_ROWS (GROUP / ITEMS_ACROSS * ITEM_ROWS)
 #define FOURS ((PIECE_COLS + 6) / 4)  // that one work-item reads in a row
 #define HELD_ROWS (TILE_ROWS + PIECE_ROWS - 1)
 #define HELD_COLS (TILE_COLS + 4 * (FOURS - 1))
+
+// For the result at `i` along an axis: whether the mask reaches outside the input, and the taps that do not.
+#define REACHES_OUT(i, axis) (i < BEFORE##axis || i + MASK##axis > X##axis + BEFORE##axis)
+#define EACH_TAP(i, axis) _Pragma("unroll 1") for (index_t j##axis = i < BEFORE##axis ? BEFORE##axis - i : 0; \
+    j##axis < MASK##axis && i + j##axis < X##axis + BEFORE##axis; j##axis++)
+
+#if KIND == COMPLEX
+#define HAS_NAN(z) ((z).x != (z).x || (z).y != (z).y)
+#else
+#define HAS_NAN(x) ((x) != (x))
+#endif
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -70,6 +82,27 @@ void run(
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
+
+#if PADDED && KIND != INTEGER
+    // A zero outside the input times an infinite or NaN weight is NaN, in a result that the weight does not touch.
+    // So NaNs near the edges are added up again without the zeros. One bit stands for each, which keeps the sums
+    // in registers.
+    uint suspects = 0;
+    EACH(r, ITEM_ROWS) EACH(c, 4) suspects |= (uint)HAS_NAN(sums[r][c]) << (4 * r + c);
+    for (uint s = 0; suspects >> s; s++) {
+        const index_t row = top + down + s / 4, col = left + 4 * across + s % 4;
+        const bool is_edge = REACHES_OUT(plane, 0) || REACHES_OUT(row, 1) || REACHES_OUT(col, 2);
+        if (!(suspects >> s & 1) || !is_edge || row >= OUT1 || col >= OUT2) continue;
+        ACC sum = 0;
+        EACH_TAP(plane, 0) EACH_TAP(row, 1) EACH_TAP(col, 2) {
+            const index_t at = (plane + j0 - BEFORE0) * X_STEP0 + (row + j1 - BEFORE1) * X_STEP1
+                + (col + j2 - BEFORE2) * X_STEP2;
+            const index_t tap = j0 * MASK_STEP0 + j1 * MASK_STEP1 + j2 * MASK_STEP2;
+            sum = add_product(sum, widen(x[x_offset + at]), widen(mask[mask_offset + tap]));
+        }
+        EACH(r, ITEM_ROWS) EACH(c, 4) if (s == 4 * r + c) sums[r][c] = sum;
+    }
+#endif
 
     EACH(r, ITEM_ROWS) if (top + down + r < OUT1) {
         EMIT_RUN(sums[r], 4, (plane * OUT1 + top + down + r) * OUT2, left + 4 * across, OUT2)

@@ -58,8 +58,9 @@
     SYNC                                                                     \
     EACH(k, ITEMS) rank[k] += COUNTER((digit[k] & 7) * GROUP + item) >> 2 * (digit[k] & 8) & 0xFFFF; \
     EACH(k, ITEMS) {                                                         \
-        tile[rank[k]] = own[k];                                              \
-        if (INDICES) origins[rank[k]] = origin[k];                           \
+        const uint place = min(rank[k], TILE - 1u);                          \
+        tile[place] = own[k];                                                \
+        if (INDICES) origins[place] = origin[k];                             \
     }                                                                        \
     SYNC                                                                     \
 }
@@ -135,7 +136,7 @@ void run(
 #if WHOLE
             const index_t to = first + at;
 #else
-            const index_t to = first + (uint)(shifts[BYTE(held[k])] + at);
+            const index_t to = first + min(shifts[BYTE(held[k])] + at, (uint)(LANE - 1));
 #endif
 #if KEEPS_KEYS
             out[to] = held[k];

@@ -16,5 +16,5 @@ void run(
         const T theirs = key(x[x_offset + first + other]);
         rank += theirs < mine || (theirs == mine && other < own);
     }
-    out[first + rank] = INDICES ? own : element;
+    out[first + min(rank, (uint)LANE - 1)] = INDICES ? own : element;
 }

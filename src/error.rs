@@ -118,14 +118,16 @@ pub enum Error {
         /// What was found instead, and why.
         reason: String,
     },
-    /// An allocation failed, even after cached memory was released.
-    #[error("out of memory on {device}: could not allocate {bytes} bytes")]
+    /// An allocation failed, even after cached memory was released, or is larger than a device allows.
+    #[error("out of memory on {device}: could not allocate {bytes} bytes{}", past(limit))]
     #[non_exhaustive]
     OutOfMemory {
         /// The device's name.
         device: String,
         /// The size of the request.
         bytes: u128,
+        /// The size of the device's largest buffer, if the request is past it.
+        limit: Option<u128>,
     },
     /// The OpenCL compiler rejected a program.
     #[error("an OpenCL program did not build on {device}:\n{log}")]
@@ -173,6 +175,10 @@ fn prefix(path: &Option<PathBuf>) -> String {
     path.as_ref().map_or_else(String::new, |path| format!("{}: ", path.display()))
 }
 
+fn past(limit: &Option<u128>) -> String {
+    limit.map_or_else(String::new, |limit| format!(", as the limit for one buffer there is {limit} bytes"))
+}
+
 /// Why two shapes do not suit an operation that does not broadcast, where that is not plain to see.
 fn misfit(operation: &str, left: &[usize], right: &[usize]) -> &'static str {
     let pairs_axes = matches!(operation, "windows" | "convolve" | "correlate");
@@ -198,6 +204,21 @@ impl Error {
         Error::InvalidArgument { operation, reason: reason.into() }
     }
 
+    pub(crate) fn out_of_memory(device: &str, bytes: u128) -> Error {
+        Error::OutOfMemory { device: device.into(), bytes, limit: None }
+    }
+
+    /// Puts a wrong shape or axis down to `caller`, the operation that was made of the one that found it.
+    pub(crate) fn in_operation(mut self, caller: &'static str) -> Error {
+        if let Error::ShapeMismatch { operation, .. }
+        | Error::InvalidShape { operation, .. }
+        | Error::AxisOutOfRange { operation, .. } = &mut self
+        {
+            *operation = caller;
+        }
+        self
+    }
+
     /// Names the file that an I/O or format error came from.
     pub(crate) fn in_file(mut self, file: &Path) -> Error {
         if let Error::Io { path, .. } | Error::Format { path, .. } = &mut self {
@@ -215,7 +236,9 @@ thread_local! {
 /// Runs `work`, returning the first wrong shape, axis or index as an error instead of panicking.
 ///
 /// Nothing unwinds: the faulty call yields a failed array, as does everything computed from it,
-/// and `work` carries on to its end. Only calls on the current thread are covered.
+/// and `work` carries on to its end. Only calls on the current thread are covered, and not those in the
+/// closure of [`mapv_host`](crate::NdArray::mapv_host). If `work` itself waits in rayon, as `join` and `par_iter`
+/// do, the thread may run other jobs of its pool meanwhile, and covers those too: put `checked` inside such calls.
 ///
 /// ```
 /// use ndfuse::{array, checked};
@@ -239,6 +262,20 @@ pub fn checked<R, E: From<Error>>(work: impl FnOnce() -> Result<R, E>) -> Result
         Some(error) => Err(error.into()),
         None => result,
     }
+}
+
+/// Runs `work` outside every [`checked`] that is under way on this thread.
+pub(crate) fn unchecked<R>(work: impl FnOnce() -> R) -> R {
+    /// Puts the scopes back even if `work` panics.
+    struct Suspended(Vec<Option<Error>>);
+    impl Drop for Suspended {
+        fn drop(&mut self) {
+            SCOPES.set(std::mem::take(&mut self.0));
+        }
+    }
+
+    let _suspended = Suspended(SCOPES.take());
+    work()
 }
 
 /// Reports misuse by a call that cannot return an error: to [`checked`], or else by panicking.

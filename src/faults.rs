@@ -12,7 +12,7 @@ thread_local! {
 /// Called before each step that can fail.
 pub(crate) fn step(action: &'static str) -> Result<()> {
     match STEPS_LEFT.replace(STEPS_LEFT.get().saturating_sub(1)) {
-        0 if action == "allocate" => Err(Error::OutOfMemory { device: "injected".into(), bytes: 1 }),
+        0 if action == "allocate" => Err(Error::out_of_memory("injected", 1)),
         0 => Err(Error::Driver { device: "injected".into(), action, status: String::new() }),
         _ => Ok(()),
     }

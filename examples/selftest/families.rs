@@ -44,6 +44,7 @@ pub const FAMILIES: &[Family] = &[
     ("column sums", |d| Ok(numbers(d, &[700, 36])?.sum_axis(0))),
     ("short lanes", |d| Ok(numbers(d, &[301, 7])?.argmax_axis(1).cast())),
     ("variance", |d| Ok(numbers(d, &[5, 901])?.var_axis(1, 0.0))),
+    ("product and norm", |d| numbers(d, &[901]).map(|x| (x.signum() * x.exp2()).product() / x.sum().exp2() * x.norm_l2())),
     ("softmax", |d| Ok(numbers(d, &[5, 333])?.softmax(1))),
     ("scan", |d| Ok(numbers(d, &[9001])?.cumsum(0))),
     ("row scans", |d| Ok(numbers(d, &[9, 4501])?.cumsum(1))),

@@ -49,9 +49,30 @@ fn slide(operation: &'static str, x: &View, mask: &View, mode: Mode) -> Result<V
             Mode::Full => (n + m - 1, m - 1),
         };
     }
-    let [x, mask] = [x, mask].map(|view| reshaped(view, &[&[1; 3][rank..], view.shape()].concat()));
+    let [mut x, mut mask] = [x, mask].map(|view| reshaped(view, &[&[1; 3][rank..], view.shape()].concat()));
+    if (1..mask.layout.len()).contains(&x.layout.len()) {
+        (x, mask, before) = exchanged(&x, &mask, before);
+    }
     let result = job(operation, Algorithm::Correlate { before }, &[&x, &mask], x.node.dtype, &shape)?;
     Ok(reshaped(&result, &shape[3 - rank..]))
+}
+
+/// The same correlation with the mask as its input, since each result costs as much as the mask is large.
+fn exchanged(x: &View, mask: &View, mut before: [usize; 3]) -> (View, View, [usize; 3]) {
+    let [mut input, taps] = [mask, x].map(reversed);
+    for (axis, before) in before.iter_mut().enumerate() {
+        let (reach, len) = (*before + x.shape()[axis], mask.shape()[axis]);
+        // No result may need the start of the new input, which is then left out.
+        let unused = len.saturating_sub(reach);
+        let layout = &mut input.layout;
+        layout.offset = layout.offset.wrapping_add_signed(unused as isize * layout.strides[axis]);
+        (layout.shape[axis], *before) = (len - unused, reach + unused - len);
+    }
+    (input, taps, before)
+}
+
+fn reversed(view: &View) -> View {
+    view.with((0..view.layout.rank()).fold(view.layout.clone(), |layout, axis| layout.flip(axis)))
 }
 
 impl<T: Number> NdArray<T> {
@@ -83,9 +104,8 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn convolve(&self, mask: &NdArray<T>, mode: Mode) -> NdArray<T> {
-        let reversed = (0..mask.ndim()).fold(mask.view.layout.clone(), |layout, axis| layout.flip(axis));
         NdArray::or_raise(
-            slide("convolve", &self.view, &mask.view.with(reversed), mode),
+            slide("convolve", &self.view, &reversed(&mask.view), mode),
             &[&self.view, &mask.view],
         )
     }

@@ -2,8 +2,8 @@
 
 use std::borrow::Borrow;
 
-use super::{NdArray, Number};
-use crate::error::{Error, Result, checked};
+use super::{NdArray, Number, composite};
+use crate::error::{Error, Result};
 use crate::layout::Layout;
 
 /// The most operands, since choosing their order takes cubic time.
@@ -48,7 +48,7 @@ pub fn einsum<T: Number>(spec: &str, operands: &[impl Borrow<NdArray<T>>]) -> Re
         };
         !output.contains(label) && inputs.iter().zip(&arrays).filter(has_in_full).count() == 1
     };
-    checked(|| {
+    composite("einsum", &arrays.iter().map(|array| &array.view).collect::<Vec<_>>(), || {
         if const { T::DTYPE.is_half() } && (arrays.len() > 2 || inputs.iter().flatten().any(is_lone)) {
             let widened = arrays.iter().map(|array| array.cast());
             return Ok(contract_all::<f32>(widened, &inputs, &output, &lens)?.cast());

@@ -61,6 +61,10 @@ macro_rules! method {
 
 /// Applies an operation to operands with the given element types.
 macro_rules! apply {
+    (NdArray, $op:path as $name:literal, $($value:expr => $ty:ty),+) => {
+        NdArray::apply_as($name, $op, &[$(flavour!(NdArray, erase $value, $ty)),+])
+    };
+    (Expr, $op:path as $name:literal, $($value:expr => $ty:ty),+) => { apply!(Expr, $op, $($value => $ty),+) };
     ($Self:ident, $op:expr, $($value:expr => $ty:ty),+) => { $Self::apply($op, &[$(flavour!($Self, erase $value, $ty)),+]) };
 }
 
@@ -118,7 +122,10 @@ macro_rules! other_methods {
                 /// Limits the elements to `low..=high`, keeping NaN. Where `low > high`, gives `high`.
                 #[doc(alias = "clip")]
                 ["7", "clamp(0, 5)" => "5"]
-                fn clamp(x, low: T, high: T) -> T { x.maximum(low).minimum(high) }
+                fn clamp(x, low: T, high: T) -> T {
+                    let raised: $Self<T> = apply!($Self, Op::Maximum as "clamp", x => T, low => T);
+                    apply!($Self, Op::Minimum as "clamp", raised => T, high => T)
+                }
             }
         }
 
@@ -126,17 +133,17 @@ macro_rules! other_methods {
             method! { $Self
                 /// The same as `+`, which wraps.
                 ["255u8", "wrapping_add(2)" => "1"]
-                fn wrapping_add(x, other: T) -> T { apply!($Self, Op::Add, x => T, other => T) }
+                fn wrapping_add(x, other: T) -> T { apply!($Self, Op::Add as "wrapping_add", x => T, other => T) }
             }
             method! { $Self
                 /// The same as `-`, which wraps.
                 ["1u8", "wrapping_sub(2)" => "255"]
-                fn wrapping_sub(x, other: T) -> T { apply!($Self, Op::Sub, x => T, other => T) }
+                fn wrapping_sub(x, other: T) -> T { apply!($Self, Op::Sub as "wrapping_sub", x => T, other => T) }
             }
             method! { $Self
                 /// The same as `*`, which wraps.
                 ["129u8", "wrapping_mul(2)" => "2"]
-                fn wrapping_mul(x, other: T) -> T { apply!($Self, Op::Mul, x => T, other => T) }
+                fn wrapping_mul(x, other: T) -> T { apply!($Self, Op::Mul as "wrapping_mul", x => T, other => T) }
             }
             method! { $Self
                 /// The same as unary `-`, which wraps.
@@ -219,7 +226,7 @@ macro_rules! other_methods {
                 /// Raises to a complex power.
                 ["Complex::new(0.0f64, 1.0)", "powc(Complex::new(0.5, 1.0))" => "0.14699+0.14699i"]
                 fn powc(z, exponent: Complex<T>) -> Complex<T> {
-                    apply!($Self, Op::Powf, z => Complex<T>, exponent => Complex<T>)
+                    apply!($Self, Op::Powf as "powc", z => Complex<T>, exponent => Complex<T>)
                 }
             }
         }

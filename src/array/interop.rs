@@ -4,6 +4,7 @@
 mod with_ndarray {
     use ndarray::{Array, ArrayD, ArrayView, Dimension};
 
+    use crate::backend::host::uninitialised_vec;
     use crate::layout::{Layout, check_shape};
     use crate::{Element, Error, NdArray};
 
@@ -37,7 +38,17 @@ mod with_ndarray {
     impl<T: Element, D: Dimension> From<ArrayView<'_, T, D>> for NdArray<T> {
         #[track_caller]
         fn from(view: ArrayView<'_, T, D>) -> Self {
-            view.to_owned().into()
+            if let Err(error) = check_shape("from", view.shape()) {
+                return NdArray::or_raise(Err(error), &[]);
+            }
+            let copy = |mut elements: Vec<T>| {
+                match view.as_slice() {
+                    Some(all) => elements.extend_from_slice(all),
+                    None => view.iter().for_each(|&element| elements.push(element)),
+                }
+                elements
+            };
+            NdArray::or_failed(uninitialised_vec(view.len()).map(copy), view.shape())
         }
     }
 
@@ -116,8 +127,11 @@ mod with_approx {
 
 #[cfg(feature = "serde")]
 mod with_serde {
+    use std::fmt;
+
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
+    use crate::backend::host::try_push;
     use crate::{Element, NdArray};
 
     /// The form that ndarray gives its `ArrayD`.
@@ -127,6 +141,30 @@ mod with_serde {
         v: u8,
         dim: Shape,
         data: Data,
+    }
+
+    /// A sequence that is read as a `Vec` is, but gives an error if memory runs out.
+    struct List<T>(Vec<T>);
+
+    impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_seq(List(Vec::new()))
+        }
+    }
+
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for List<T> {
+        type Value = List<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a sequence")
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<List<T>, A::Error> {
+            while let Some(item) = items.next_element()? {
+                try_push(&mut self.0, item).map_err(de::Error::custom)?;
+            }
+            Ok(self)
+        }
     }
 
     /// Writes a version, the shape and the row-major elements, as ndarray does for `ArrayD`.
@@ -146,8 +184,10 @@ mod with_serde {
 
     impl<'de, T: Element + Deserialize<'de>> Deserialize<'de> for NdArray<T> {
         fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-            match Stored::<Vec<usize>, Vec<T>>::deserialize(deserializer)? {
-                Stored { v: 1, dim, data } => NdArray::from_shape_vec(dim, data).map_err(de::Error::custom),
+            match Stored::<List<usize>, List<T>>::deserialize(deserializer)? {
+                Stored { v: 1, dim, data } => {
+                    NdArray::from_shape_vec(dim.0, data.0).map_err(de::Error::custom)
+                }
                 Stored { v, .. } => Err(de::Error::custom(format!("unknown array version {v}"))),
             }
         }

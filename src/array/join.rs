@@ -6,12 +6,13 @@ use super::operand::Argument;
 use super::views::reshaped;
 use super::write::written;
 use super::{Element, NdArray, failure};
-use crate::error::{Error, Result};
+use crate::backend::host::{try_collect, uninitialised_vec};
+use crate::error::{Error, Result, raise};
 use crate::graph::{Action, Node, Operand, View, Work};
 use crate::layout::{Dims, IntoAxis, IntoShape, Layout, check_shape, common_shape};
 
-fn views<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Vec<View> {
-    arrays.iter().map(|array| array.borrow().view.clone()).collect()
+fn views<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Vec<View>> {
+    try_collect(arrays.iter().map(|array| array.borrow().view.clone()))
 }
 
 /// Each part's pending work is computed straight into its place.
@@ -56,7 +57,7 @@ pub fn concatenate<T: Element>(
     axis: impl IntoAxis,
     arrays: &[impl Borrow<NdArray<T>>],
 ) -> Result<NdArray<T>> {
-    joined("concatenate", axis.axis(), &views(arrays)).map(NdArray::new)
+    joined("concatenate", axis.axis(), &views(arrays)?).map(NdArray::new)
 }
 
 /// Joins arrays of one shape along a new axis.
@@ -70,12 +71,15 @@ pub fn concatenate<T: Element>(
 /// # Ok::<(), ndfuse::Error>(())
 /// ```
 pub fn stack<T: Element>(axis: impl IntoAxis, arrays: &[impl Borrow<NdArray<T>>]) -> Result<NdArray<T>> {
-    let views = views(arrays);
-    let widened = |view: &View| match view.shape() == views[0].shape() {
-        true => Ok(view.with(view.layout.insert_axis("stack", axis.axis())?)),
-        false => Err(Error::mismatch("stack", views[0].shape(), view.shape())),
-    };
-    joined("stack", axis.axis(), &views.iter().map(widened).collect::<Result<Vec<_>>>()?).map(NdArray::new)
+    let mut views = views(arrays)?;
+    let shape = views.first().map(|first| first.layout.shape.clone()).unwrap_or_default();
+    for view in &mut views {
+        if view.shape() != &shape[..] {
+            return Err(Error::mismatch("stack", &shape, view.shape()));
+        }
+        view.layout = view.layout.insert_axis("stack", axis.axis())?;
+    }
+    joined("stack", axis.axis(), &views).map(NdArray::new)
 }
 
 /// Views of the arrays in the shape that they broadcast to.
@@ -89,10 +93,17 @@ pub fn stack<T: Element>(axis: impl IntoAxis, arrays: &[impl Borrow<NdArray<T>>]
 /// # Ok::<(), ndfuse::Error>(())
 /// ```
 pub fn broadcast_arrays<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Vec<NdArray<T>>> {
-    let shape = views(arrays)
-        .iter()
-        .try_fold(Dims::new(), |shape, view| common_shape("broadcast_arrays", &shape, view.shape()))?;
-    arrays.iter().map(|array| array.borrow().broadcast(&shape[..])).collect()
+    broadcast_together("broadcast_arrays", views(arrays)?)
+}
+
+fn broadcast_together<T: Element>(operation: &'static str, views: Vec<View>) -> Result<Vec<NdArray<T>>> {
+    let shape =
+        views.iter().try_fold(Dims::new(), |shape, view| common_shape(operation, &shape, view.shape()))?;
+    let mut arrays = uninitialised_vec(views.len())?;
+    for view in views {
+        arrays.push(NdArray::new(view.with(view.layout.broadcast(operation, &shape)?)));
+    }
+    Ok(arrays)
 }
 
 /// Views of the vectors as the coordinates of a grid. As in NumPy, the first runs along axis 1, the second
@@ -107,15 +118,21 @@ pub fn broadcast_arrays<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Resul
 /// # Ok::<(), ndfuse::Error>(())
 /// ```
 pub fn meshgrid<T: Element>(vectors: &[impl Borrow<NdArray<T>>]) -> Result<Vec<NdArray<T>>> {
-    let along = |(index, view): (usize, &View)| {
-        let mut shape = vec![1; vectors.len()];
+    let mut views = views(vectors)?;
+    let mut shape = Dims::new();
+    for view in &views {
+        let &[len] = view.shape() else {
+            return Err(Error::shape("meshgrid", view.shape(), "each array must have one axis"));
+        };
+        shape.push(len);
+        check_shape("meshgrid", &shape)?;
+    }
+    for (index, view) in views.iter_mut().enumerate() {
+        let mut shape = Dims::from_elem(1, shape.len());
         shape[if index < 2 && vectors.len() > 1 { 1 - index } else { index }] = view.layout.len();
-        match view.layout.rank() {
-            1 => NdArray::<T>::new(view.clone()).reshape(shape),
-            _ => Err(Error::shape("meshgrid", view.shape(), "each array must have one axis")),
-        }
-    };
-    broadcast_arrays(&views(vectors).iter().enumerate().map(along).collect::<Result<Vec<_>>>()?)
+        *view = reshaped(view, &shape);
+    }
+    broadcast_together("meshgrid", views)
 }
 
 /// Axes, with some that repeat among them, read in the shape that merges those.
@@ -220,6 +237,6 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn unstack(&self, axis: impl IntoAxis) -> Vec<Self> {
-        self.slices("unstack", axis).collect()
+        try_collect(self.slices("unstack", axis)).inspect_err(raise).unwrap_or_default()
     }
 }

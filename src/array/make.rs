@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::element::erase;
 use super::expr::trace;
 use super::{Element, Expr, Float, NdArray, Number, Real};
-use crate::backend::host::{HostBuffer, uninitialised_vec};
+use crate::backend::host::{HostBuffer, try_collect, uninitialised_vec};
 use crate::device::Memory;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -87,9 +87,7 @@ impl<T: Element> NdArray<T> {
         };
         let mut elements = match uninitialised_vec(len) {
             Ok(elements) => elements,
-            Err(error) => {
-                return NdArray::new(View::whole(Arc::new(Node::failed(T::DTYPE, len, None, error)), &shape));
-            }
+            failed => return NdArray::or_failed(failed, &shape),
         };
         let mut index = Dims::from_elem(0, shape.len());
         for _ in 0..len {
@@ -101,7 +99,17 @@ impl<T: Element> NdArray<T> {
                 }
             }
         }
-        NdArray::new(on_host(T::DTYPE, HostBuffer::from_vec(elements), &shape))
+        NdArray::or_failed(Ok(elements), &shape)
+    }
+
+    /// The array of `elements`, or a failed one of the same shape if there was no memory for them.
+    pub(super) fn or_failed(elements: Result<Vec<T>>, shape: &[usize]) -> Self {
+        NdArray::new(match elements {
+            Ok(elements) => on_host(T::DTYPE, HostBuffer::from_vec(elements), shape),
+            Err(error) => {
+                View::whole(Arc::new(Node::failed(T::DTYPE, shape.iter().product(), None, error)), shape)
+            }
+        })
     }
 
     /// An array of equal elements, which costs nothing until it is used.
@@ -304,7 +312,7 @@ impl<T: Float> NdArray<T> {
 
 impl<T: Element> FromIterator<T> for NdArray<T> {
     fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
-        NdArray::from_vec(elements.into_iter().collect())
+        try_collect(elements).map_or_else(|error| NdArray::or_raise(Err(error), &[]), NdArray::from_vec)
     }
 }
 
@@ -318,7 +326,7 @@ macro_rules! from_nested {
     ($($ty:ty: $($N:ident)+ $(, $flatten:ident)*;)*) => {$(
         impl<T: Element, $(const $N: usize),+> From<$ty> for NdArray<T> {
             fn from(rows: $ty) -> Self {
-                NdArray::new(on_host(T::DTYPE, HostBuffer::from_vec(rows$(.$flatten())*.to_vec()), &[$($N),+]))
+                NdArray::or_failed(try_collect(rows$(.$flatten())*.iter().copied()), &[$($N),+])
             }
         }
     )*};

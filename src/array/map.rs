@@ -1,16 +1,19 @@
 //! Closures applied to every element.
 
+use std::ops::Range;
 use std::sync::Arc;
-
-use rayon::prelude::*;
 
 use super::expr::{Term, trace};
 use super::operand::{Argument, combine_or_raise};
 use super::{Element, Expr, NdArray, Operand};
+use crate::backend::host::parallel::{self, Shared, piece};
 use crate::backend::host::uninitialised_vec;
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{Result, unchecked};
 use crate::graph::{Action, View};
+
+/// A closure may take much longer for some elements than for others, so each thread gets many tasks.
+const TASKS_PER_THREAD: usize = 64;
 
 /// The parameters of a traced closure that have not been handed out yet.
 pub struct Parameters<'a>(std::slice::Iter<'a, Term>);
@@ -139,7 +142,7 @@ impl<T: Element> NdArray<T> {
     }
 
     /// Applies any Rust function to every element, now, on all the host's cores. The result is on the
-    /// host, wherever this array is.
+    /// host, wherever this array is. A [`checked`](crate::checked) round the call does not cover `f`.
     ///
     /// # Errors
     /// If evaluating this array fails, or memory runs out.
@@ -151,8 +154,22 @@ impl<T: Element> NdArray<T> {
     /// ```
     pub fn mapv_host<U: Element>(&self, f: impl Fn(T) -> U + Sync) -> Result<NdArray<U>> {
         self.with_elements(|elements| {
-            let mut results = uninitialised_vec(elements.len())?;
-            elements.par_iter().map(|&x| f(x)).collect_into_vec(&mut results);
+            let mut results = uninitialised_vec::<U>(elements.len())?;
+            let (len, output) = (elements.len(), Shared(results.as_mut_ptr()));
+            let step = len.div_ceil(TASKS_PER_THREAD * parallel::threads()).max(1);
+            let run = |range: Range<usize>| {
+                let start = output.at(range.start);
+                for (index, &x) in elements[range].iter().enumerate() {
+                    // SAFETY: the vector has room for all results, and tasks have disjoint ranges.
+                    unsafe { start.add(index).write(f(x)) };
+                }
+            };
+            // Which thread runs an element is chance, so it must not decide whether misuse panics.
+            parallel::share(len.div_ceil(step), &|tasks| {
+                unchecked(|| tasks.for_each(|task| run(piece(task, step, len))))
+            });
+            // SAFETY: the tasks have written every result.
+            unsafe { results.set_len(len) };
             NdArray::from_shape_vec(self.shape(), results)
         })
     }

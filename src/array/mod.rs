@@ -22,6 +22,7 @@ mod random;
 mod read;
 mod reduce;
 mod reduction;
+mod scaled;
 mod scatter;
 mod sort;
 mod views;
@@ -48,7 +49,7 @@ pub use write::SliceMut;
 
 use crate::device::Device;
 use crate::dtype::DType;
-use crate::error::{Error, Result, raise};
+use crate::error::{Error, Result, checked, raise};
 use crate::graph::{Node, View};
 
 /// An n-dimensional array, on the host or on a device.
@@ -98,6 +99,16 @@ pub(crate) fn failure(error: Error, dtype: DType, inputs: &[&View]) -> View {
     let shape = inputs.first().map_or(&[][..], |input| input.shape());
     let place = inputs.first().and_then(|input| input.node.place.clone());
     View::whole(Arc::new(Node::failed(dtype, shape.iter().product(), place, earlier.unwrap_or(error))), shape)
+}
+
+/// Runs an operation that is made of others, so that a wrong shape or axis is put down to the one that was called.
+pub(crate) fn composite<R>(
+    operation: &'static str,
+    inputs: &[&View],
+    work: impl FnOnce() -> Result<R>,
+) -> Result<R> {
+    let earlier = || inputs.iter().find_map(|input| input.node.buffer().err());
+    checked(work).map_err(|error| earlier().unwrap_or_else(|| error.in_operation(operation)))
 }
 
 impl<T: Element> NdArray<T> {

@@ -155,6 +155,13 @@ impl<T: Element> NdArray<T> {
     #[inline]
     #[track_caller]
     pub(crate) fn apply(op: Op, args: &[Argument<'_>]) -> Self {
-        NdArray::new(combine_or_raise(op.name(), Action::Apply(op), T::DTYPE, args))
+        NdArray::apply_as(op.name(), op, args)
+    }
+
+    /// Like [`apply`](Self::apply), for an operation that the caller knows by another name.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn apply_as(operation: &'static str, op: Op, args: &[Argument<'_>]) -> Self {
+        NdArray::new(combine_or_raise(operation, Action::Apply(op), T::DTYPE, args))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::operand::{Argument, combine, combine_or_raise};
 use super::views::reshaped;
-use super::{NdArray, Number};
+use super::{NdArray, Number, composite};
 use crate::error::{Error, Result};
 use crate::eval::job;
 use crate::graph::{Action, View};
@@ -173,6 +173,7 @@ impl<T: Number> NdArray<T> {
             check_shape("tensordot", &shape)?;
             Ok(Self::new(a.product_with(&b.t())?).reshape(shape)?.view)
         };
-        Self::or_raise(product(), &[&self.view, &other.view])
+        let inputs = [&self.view, &other.view];
+        Self::or_raise(composite("tensordot", &inputs, product), &inputs)
     }
 }

@@ -54,9 +54,13 @@ impl<T: Element> Evaluate for NdArray<T> {
 /// # Ok::<(), ndfuse::Error>(())
 /// ```
 pub fn eval(arrays: &[&dyn Evaluate]) -> Result<()> {
-    let nodes: Vec<_> =
-        arrays.iter().filter_map(|array| Some(Arc::clone(&array.erased().view()?.node))).collect();
-    engine::evaluate_all(&nodes)
+    /// Arrays further apart in the list do not share kernels, which bounds the work of grouping them.
+    const MAX_GROUPED: usize = 1024;
+    let node = |array: &&dyn Evaluate| Some(Arc::clone(&array.erased().view()?.node));
+    arrays
+        .chunks(MAX_GROUPED)
+        .try_for_each(|arrays| engine::evaluate_all(arrays.iter().filter_map(node).collect()))?;
+    arrays.iter().filter_map(node).try_for_each(|node| node.buffer().map(drop))
 }
 
 /// Copies the elements of `view` to `to`, in row-major order.

@@ -3,7 +3,7 @@
 use num_complex::Complex;
 
 use super::reduction::{Folder, resolve};
-use super::{Element, Expr, Float, Inexact, Integer, NdArray, Number, Real};
+use super::{Element, Expr, Float, Inexact, Integer, NdArray, Number, Real, scaled};
 use crate::error::{Error, Result};
 use crate::graph::View;
 use crate::layout::{IntoAxes, IntoAxis};
@@ -174,7 +174,7 @@ impl<T: Number> NdArray<T> {
     }
 
     reduction! {
-        /// The product. Integers wrap.
+        /// The product. Integers wrap. Real floats overflow or underflow only if the result itself does.
         product, product_axis(IntoAxes) -> T = product_over; "[[1, 2], [3, 4]]", "" => "24", "1" => "[2, 12]"
     }
 
@@ -183,14 +183,11 @@ impl<T: Number> NdArray<T> {
     }
 
     fn product_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(
-            operation,
-            over,
-            Folder::fixed(|| Folder::of_elements(T::one(), |a, b| a * b).commutative()),
-        )
+        self.fold_over(operation, over, scaled::product::<T>(self.count_over(operation, over)?))
     }
 
-    /// The running sum along `axis`.
+    /// The running sum along `axis`. Floats are added as a tree, so a sum of positive ones may be less than the
+    /// one before it, by a rounding error.
     ///
     /// # Panics
     /// If there is no such axis.
@@ -205,7 +202,7 @@ impl<T: Number> NdArray<T> {
         self.scan_along("cumsum", axis.axis(), Folder::fixed(adding::<T>))
     }
 
-    /// The running product along `axis`.
+    /// The running [`product`](Self::product) along `axis`.
     ///
     /// # Panics
     /// If there is no such axis.
@@ -217,7 +214,10 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn cumprod(&self, axis: impl IntoAxis) -> Self {
-        self.scan_along("cumprod", axis.axis(), Folder::fixed(|| Folder::of_elements(T::one(), |a, b| a * b)))
+        self.derive(|view| {
+            let axis = view.layout.axis("cumprod", axis.axis())?;
+            Ok(scaled::product::<T>(view.shape()[axis]).scan(view, axis))
+        })
     }
 }
 
@@ -344,21 +344,25 @@ impl<T: Inexact> NdArray<T> {
 /// The mean is kept relative to one of the elements, so no digits go to an offset that all share.
 fn squared_deviations<T: Float>() -> Folder {
     let (zero, one) = (Expr::from(T::zero()), Expr::from(T::one()));
+    // Each element is an origin at first, so an infinite one gives NaN wherever it stands.
+    #[allow(clippy::eq_op)]
+    let nan_unless_finite = |x: Expr<T>| x - x;
     type Moments<T> = (Expr<T>, Expr<T>, Expr<T>, Expr<T>);
     let combine = |(m, a_origin, a_mean, a_sum): Moments<T>, (n, b_origin, b_mean, b_sum): Moments<T>| {
         let (count, origin) = (m + n, m.equal(zero).if_else(b_origin, a_origin));
         let (gap, share) = ((b_origin - origin) + (b_mean - a_mean), n / count.maximum(one));
         let shift = gap * share;
-        (count, origin, a_mean + shift, (a_sum + b_sum) + shift * m * gap)
+        (count, origin, a_mean + shift, (a_sum + b_sum + nan_unless_finite(b_origin)) + shift * m * gap)
     };
+    let finish = |(_, origin, _, sum): Moments<T>| sum + nan_unless_finite(origin);
     let lift = |x, _: Expr<i32>| (one, x, zero, zero);
-    Folder::new(|| (zero, zero, zero, zero), lift, combine, |state| state.3).commutative().of_moments()
+    Folder::new(|| (zero, zero, zero, zero), lift, combine, finish).commutative().of_moments()
 }
 
 impl<T: Float> NdArray<T> {
     reduction! {
         /// The variance: the sum of squared deviations from the mean, over the count less `ddof`. Use 0
-        /// for a population and 1 for a sample. It is NaN unless the count is more than `ddof`.
+        /// for a population and 1 for a sample. It is NaN unless the count is more than `ddof` and all are finite.
         var, var_axis(IntoAxes)(ddof: f64) -> T = var_over; "[[1.0, 3.0], [3.0, 1.0]]", "0.0" => "1.0", "1, 1.0" => "[2.0, 2.0]"
     }
 
@@ -368,7 +372,7 @@ impl<T: Float> NdArray<T> {
     }
 
     reduction! {
-        /// The square root of the sum of squares. As in NumPy, the squares can overflow.
+        /// The square root of the sum of squares, without overflow or underflow on the way.
         norm_l2, norm_l2_axis(IntoAxes) -> T = norm_over; "[[3.0, 4.0], [0.0, 12.0]]", "" => "13.0", "1" => "[5.0, 12.0]"
     }
 
@@ -388,7 +392,7 @@ impl<T: Float> NdArray<T> {
 
     fn norm_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
         widen_halves!(self.norm_over(operation, over));
-        Ok(Self::new((self * self).sum_over(operation, over)?).sqrt().view)
+        self.fold_over(operation, over, scaled::norm::<T>())
     }
 
     /// The exponentials along `axis`, scaled to sum to 1. Large elements do not overflow.
@@ -426,11 +430,11 @@ where
     Complex<T>: Element,
 {
     reduction! {
-        /// The square root of the sum of squared magnitudes.
+        /// The square root of the sum of squared magnitudes, without overflow or underflow on the way.
         norm_l2, norm_l2_axis(IntoAxes) -> T = norm_over; "[[Complex::new(3.0f32, 4.0)]]", "" => "5.0", "1" => "[5.0]"
     }
 
     fn norm_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        Ok(NdArray::<T>::new(self.norm_sqr().sum_over(operation, over)?).sqrt().view)
+        self.fold_over(operation, over, scaled::complex_norm::<T>())
     }
 }

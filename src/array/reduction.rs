@@ -41,7 +41,7 @@ macro_rules! states {
     )*};
 }
 
-states!((A 0) (A 0, B 1) (A 0, B 1, C 2, D 3));
+states!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
 type Traced<'a> = &'a dyn Fn(&[Term]) -> Vec<Term>;
 

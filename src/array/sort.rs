@@ -2,7 +2,7 @@
 
 use super::gather::selected;
 use super::views::reshaped;
-use super::{NdArray, Real, concatenate};
+use super::{NdArray, Real, composite, concatenate};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::eval::{dense, job};
@@ -124,8 +124,12 @@ impl<T: Real> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn isin(&self, candidates: &NdArray<T>) -> NdArray<bool> {
-        let sorted = candidates.flatten().sorted(0);
-        sorted.searchsorted(self).less(sorted.searchsorted_right(self)) & self.equal(self)
+        let inputs = [&self.view, &candidates.view];
+        let found = composite("isin", &inputs, || {
+            let sorted = candidates.flatten().sorted(0);
+            Ok((sorted.searchsorted(self).less(sorted.searchsorted_right(self)) & self.equal(self)).view)
+        });
+        NdArray::or_raise(found, &inputs)
     }
 
     /// The distinct elements in rising order, with all NaNs counting as one. They are found now.
@@ -143,7 +147,7 @@ impl<T: Real> NdArray<T> {
     /// # Ok::<(), ndfuse::Error>(())
     /// ```
     pub fn unique(&self) -> Result<Self> {
-        Ok(self.runs()?.0)
+        Ok(self.runs("unique")?.0)
     }
 
     /// The [`unique`](Self::unique) elements, as in its example, and how often each occurs.
@@ -151,7 +155,7 @@ impl<T: Real> NdArray<T> {
     /// # Errors
     /// As for `unique`.
     pub fn unique_counts(&self) -> Result<(Self, NdArray<i64>)> {
-        let (values, starts) = self.runs()?;
+        let (values, starts) = self.runs("unique_counts")?;
         Ok((values, concatenate(0, &[starts, NdArray::from_elem(1, self.len() as i64)])?.diff(1, 0)))
     }
 
@@ -160,7 +164,7 @@ impl<T: Real> NdArray<T> {
     /// # Errors
     /// As for `unique`.
     pub fn unique_inverse(&self) -> Result<(Self, NdArray<i64>)> {
-        self.unique().map(|values| (values.clone(), values.searchsorted(self)))
+        self.runs("unique_inverse").map(|(values, _)| (values.clone(), values.searchsorted(self)))
     }
 
     /// The [`unique`](Self::unique) elements, as in its example, and the first row-major position of each.
@@ -168,13 +172,13 @@ impl<T: Real> NdArray<T> {
     /// # Errors
     /// As for `unique`.
     pub fn unique_indices(&self) -> Result<(Self, NdArray<i64>)> {
-        let (values, starts) = self.runs()?;
+        let (values, starts) = self.runs("unique_indices")?;
         Ok((values, NdArray::new(selected("unique", &self.flatten().argsort(0).view, 0, &starts, true)?)))
     }
 
     /// The distinct elements, and where each first stands among the sorted ones.
-    fn runs(&self) -> Result<(Self, NdArray<i64>)> {
-        let sorted = Self::new(sort("unique", &self.flatten().view, 0, false)?).eval()?;
+    fn runs(&self, operation: &'static str) -> Result<(Self, NdArray<i64>)> {
+        let sorted = Self::new(sort(operation, &self.flatten().view, 0, false)?).eval()?;
         let starts = if sorted.is_empty() {
             sorted.cast()
         } else {

@@ -1,6 +1,7 @@
 //! Shared memory on any device, and copies between devices.
 
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use super::checks::Checks;
 use super::mirror::Mirrors;
@@ -109,7 +110,10 @@ impl Buffer {
     /// Whether the holder of this handle may overwrite the memory with elements of type `dtype`.
     #[inline]
     pub fn is_writable_as(&self, dtype: DType) -> bool {
-        Arc::strong_count(&self.0) == 1
+        let is_only_handle = Arc::strong_count(&self.0) == 1;
+        // Whatever was done through another handle, such as lending the memory, came before it was dropped.
+        fence(Ordering::Acquire);
+        is_only_handle
             && !self.is_lent()
             && self.on_host().is_none_or(|buffer| buffer.is_aligned_to(dtype.part().size()))
     }
@@ -124,12 +128,17 @@ impl Buffer {
         }
     }
 
+    /// Whether they are handles to one buffer.
+    pub fn is_same(&self, other: &Buffer) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Whether they may share memory, as buffers that wrap the caller's can.
     pub fn may_overlap(&self, other: &Buffer) -> bool {
         match (self.memory(), other.memory()) {
             #[cfg(feature = "opencl")]
             (Memory::OpenCl(this), Memory::OpenCl(other)) => this.may_overlap(other),
-            _ => Arc::ptr_eq(&self.0, &other.0),
+            _ => self.is_same(other),
         }
     }
 
@@ -164,7 +173,7 @@ impl Buffer {
                     parallel::copy(buffer.as_ptr().add(start), to, bytes)
                 }
                 Memory::Host(buffer) => {
-                    host::run(&Kernel::copy(dtype, layout, &dense()), &[buffer.as_ptr(), to])
+                    host::run(&Kernel::copy(dtype, layout, &dense()), &[buffer.as_ptr(), to])?
                 }
                 #[cfg(feature = "opencl")]
                 Memory::OpenCl(buffer) if layout.is_standard() => buffer.download(start, to, bytes)?,

@@ -68,6 +68,13 @@ impl Buffer {
         }
     }
 
+    /// Drops its checks, once it has been overwritten with elements that they say nothing about.
+    pub(crate) fn forget_checks(&self) {
+        if let Some(checks) = self.checks().0.get() {
+            checks.lock().clear();
+        }
+    }
+
     #[inline]
     pub(crate) fn has_checks(&self) -> bool {
         self.checks().0.get().is_some()

@@ -38,8 +38,7 @@ impl Device {
                 let memory: SmallVec<[_; 8]> =
                     buffers.iter().filter_map(|buffer| Some(buffer.on_host()?.as_ptr())).collect();
                 // SAFETY: the caller's promise.
-                unsafe { host::run(kernel, &memory) };
-                Ok(())
+                unsafe { host::run(kernel, &memory) }
             }
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) if kernel.uses_f64() && !context.limits.has_f64 => {

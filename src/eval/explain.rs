@@ -60,10 +60,10 @@ impl Story {
             plan.add_roots(&group)?;
             if plan.blockers.is_empty() && !plan.outputs.is_empty() {
                 plan.store_shared_folds();
-                plan.finish();
+                let kernel = plan.finish();
                 match &plan.source {
-                    Some(source) => self.kernels.push(describe(&plan.kernel, device, Some(&source.job))),
-                    None => self.add(&plan.kernel, device, plan.inputs.len() + plan.outputs.len()),
+                    Some(source) => self.kernels.push(describe(&kernel, device, Some(&source.job))),
+                    None => self.add(&kernel, device, plan.inputs.len() + plan.outputs.len()),
                 }
                 self.stored.extend(plan.outputs.iter().map(|&id| Arc::clone(plan.node(id))));
             }

@@ -7,7 +7,7 @@ mod run;
 mod small;
 mod views;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 pub(crate) use explain::explain;
 pub(crate) use jobs::job;
@@ -34,11 +34,10 @@ pub(crate) fn evaluate(node: &Arc<Node>) -> Result<&Buffer> {
 }
 
 /// Computes several nodes, sharing kernels where they can.
-pub(crate) fn evaluate_all(nodes: &[Arc<Node>]) -> Result<()> {
-    for group in groups(nodes.to_vec(), |_| true) {
-        evaluate_group(&group, &Device::host(), &mut Tally::default())?;
-    }
-    nodes.iter().try_for_each(|node| node.buffer().map(drop))
+pub(crate) fn evaluate_all(nodes: Vec<Arc<Node>>) -> Result<()> {
+    groups(nodes, |_| true)
+        .iter()
+        .try_for_each(|group| evaluate_group(group, &Device::host(), &mut Tally::default()))
 }
 
 /// Computes nodes of one length and place; generated ones are computed on `user`.
@@ -62,16 +61,8 @@ fn evaluate_group(group: &[Arc<Node>], user: &Device, tally: &mut Tally) -> Resu
 /// Computes the nodes that stand in the way of `blocked`.
 #[inline(never)]
 fn clear(blockers: Vec<Arc<Node>>, blocked: &[Arc<Node>], device: &Device, tally: &mut Tally) -> Result<()> {
-    // Holding the later ones meanwhile would keep their buffers from being donated.
-    let weaken = |group: Vec<Arc<Node>>| group.iter().map(Arc::downgrade).collect::<Vec<_>>();
-    let queue: Vec<_> = blocker_groups(blockers, blocked).into_iter().map(weaken).collect();
-    for group in queue {
-        let group: Vec<_> = group.iter().filter_map(Weak::upgrade).collect();
-        if !group.is_empty() {
-            evaluate_group(&group, device, tally)?;
-        }
-    }
-    Ok(())
+    // Each group is dropped as soon as it is stored, so that the next can take over its buffers.
+    blocker_groups(blockers, blocked).into_iter().try_for_each(|group| evaluate_group(&group, device, tally))
 }
 
 /// Blockers with folds may share a pass over their input, unless that has just failed for all of them.

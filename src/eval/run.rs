@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 
 use crate::device::{Buffer, Device};
 use crate::error::Result;
-use crate::graph::Node;
-use crate::plan::{Holder, NodeId, Plan, Source};
+use crate::graph::{Holder, Node};
+use crate::kernel::Kernel;
+use crate::plan::{NodeId, Plan, Source};
 
 /// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
 const LAUNCH_COST: usize = 1 << 16;
@@ -18,6 +19,8 @@ const MAX_REPEATED: usize = 8;
 
 /// Counts the elements computed from nodes without storing them. For light nodes the count waits for
 /// the end of the evaluation, since computing them again is cheaper than a pass to store them.
+///
+/// Its weak handles reach only that count, so they do not matter to a [`Claim`](crate::graph::Claim).
 #[derive(Default)]
 pub(super) struct Tally(Vec<(Weak<Node>, usize)>);
 
@@ -63,15 +66,9 @@ pub(super) fn attempt(
         return Ok(std::mem::take(&mut plan.blockers));
     }
     plan.store_shared_folds();
-    plan.finish();
-
-    // Claiming in the order of addresses means that no two threads wait for each other.
-    let mut order: SmallVec<[&Node; 2]> = plan.outputs.iter().map(|&id| &*plan.nodes[id].node).collect();
-    order.sort_unstable_by_key(|&node| std::ptr::from_ref(node));
-    let mut claims: SmallVec<[_; 2]> = order.iter().map(|node| node.work.lock()).collect();
-    if claims.iter().any(|work| work.is_none()) {
-        return Ok(Vec::new());
-    }
+    let mut kernel = plan.finish();
+    let Some(claim) = plan.claim() else { return Ok(Vec::new()) };
+    let holders = &claim.holders;
 
     if device.is_host() {
         // Generated indices may have been checked on a device that used them first.
@@ -80,7 +77,6 @@ pub(super) fn attempt(
             .chain(plan.job_inputs())
             .try_for_each(|&input| stored(plan.node(input)).verify())?;
     }
-    let holders = plan.holders();
     let mut outputs: SmallVec<[Buffer; 2]> = SmallVec::new();
     // Storing a written value makes it let go of the base, which is cheaper than copying the base.
     if let (Some(Holder::FusedWork), Some(value)) =
@@ -92,7 +88,7 @@ pub(super) fn attempt(
         let (node, is_last) = (plan.node(id), index + 1 == plan.outputs.len());
         let donor = match plan.base {
             _ if !is_last => None,
-            Some(base) => donation(&plan, &holders, base, id),
+            Some(base) => donation(&plan, holders, base, id),
             None if target.is_some() => target.filter(|target| {
                 !plan
                     .inputs
@@ -100,7 +96,7 @@ pub(super) fn attempt(
                     .chain(plan.job_inputs())
                     .any(|&input| stored(plan.node(input)).may_overlap(target))
             }),
-            None => find_donor(&plan, &holders, id),
+            None => find_donor(&plan, &kernel, holders, id),
         };
         outputs.push(match (donor, plan.base.filter(|_| is_last)) {
             (Some(buffer), _) => buffer.for_overwriting(),
@@ -115,27 +111,40 @@ pub(super) fn attempt(
     // new or held by nobody else.
     unsafe {
         match &plan.source {
-            None => device.run(&mut plan.kernel, &buffers),
+            None => device.run(&mut kernel, &buffers),
             Some(Source { job, inputs, .. }) => {
                 let inputs: SmallVec<[&Buffer; 8]> =
                     inputs.iter().map(|&id| stored(&plan.nodes[id].node)).collect();
-                device.run_job(job, &inputs, &mut plan.kernel, &buffers)
+                device.run_job(job, &inputs, &mut kernel, &buffers)
             }
         }
     }?;
     drop(buffers);
-    for (&id, output) in plan.outputs.iter().zip(&outputs).filter(|_| !device.is_host()) {
-        plan.leaves_under(id).for_each(|input| output.inherit_checks(stored(plan.node(input))));
+    if !device.is_host() {
+        pass_on_checks(&plan, &outputs);
     }
 
     for id in plan.fused().filter(|&id| holders[id] == Holder::Outsider && !plan.outputs.contains(&id)) {
-        tally.add(plan.node(id), plan.kernel.len().max(LAUNCH_COST));
+        tally.add(plan.node(id), kernel.len().max(LAUNCH_COST));
     }
     for (&id, buffer) in plan.outputs.iter().zip(outputs) {
         _ = plan.node(id).result.set(Ok(buffer));
     }
-    claims.iter_mut().for_each(|work| **work = None);
+    claim.finish();
     Ok(Vec::new())
+}
+
+/// Gives each output the open checks of the inputs that it was computed from, and no others.
+fn pass_on_checks(plan: &Plan<'_>, outputs: &[Buffer]) {
+    // Only the last output can have taken over an input's buffer, so the others see that as it was.
+    for (&id, output) in plan.outputs.iter().zip(outputs) {
+        let sources = || plan.leaves_under(id).map(|input| stored(plan.node(input)));
+        let was = |input: &Buffer| input.is_same(output);
+        if plan.inputs.iter().any(|&input| was(stored(plan.node(input)))) && !sources().any(was) {
+            output.forget_checks();
+        }
+        sources().for_each(|input| output.inherit_checks(input));
+    }
 }
 
 /// Gives a node its result, unless it has one.
@@ -165,8 +174,12 @@ fn donation<'p>(plan: &'p Plan<'_>, holders: &[Holder], input: NodeId, output: N
 
 /// An input that the kernel's last store can overwrite, because each index reads only its own element.
 #[inline]
-fn find_donor<'p>(plan: &'p Plan<'_>, holders: &[Holder], output: NodeId) -> Option<&'p Buffer> {
-    let kernel = &plan.kernel;
+fn find_donor<'p>(
+    plan: &'p Plan<'_>,
+    kernel: &Kernel,
+    holders: &[Holder],
+    output: NodeId,
+) -> Option<&'p Buffer> {
     let target = &kernel.accesses[kernel.stores.last()?.access];
     plan.inputs.iter().enumerate().find_map(|(slot, &input)| {
         let mut reads = kernel.accesses.iter().filter(|access| access.buffer == Some(slot));

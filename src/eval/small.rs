@@ -4,7 +4,6 @@
 //! holds or views. Then there is nothing to decide, and the tree is its own plan.
 
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 
 use crate::backend::host::{DenseFold, Elements, Immediate};
 use crate::device::{Buffer, Device};
@@ -40,7 +39,7 @@ pub(super) fn try_evaluate(node: &Node) -> Result<()> {
             None => Buffer::allocate(&Device::host(), node.dtype, node.len)?,
         };
         // SAFETY: operands lie inside their nodes, and the output is new, or read in order and by nobody else.
-        unsafe { tree.steps.run(node.len, output.on_host().expect("on the host").as_ptr()) };
+        unsafe { tree.steps.run(node.len, output.on_host().expect("on the host").as_ptr()) }?;
         output
     };
     _ = node.result.set(Ok(output));
@@ -128,16 +127,15 @@ impl<'a> Tree<'a> {
 
     #[inline]
     fn whole(&mut self, node: &'a Arc<Node>) -> Option<Elements> {
-        let ((buffer, start), wanted) = (stored(node)?, self.root.dtype);
+        let ((_, start), wanted) = (stored(node)?, self.root.dtype);
         let is_again = std::mem::replace(&mut self.last_input, Arc::as_ptr(node)) == Arc::as_ptr(node);
-        match Arc::strong_count(node) {
-            1 if node.dtype.size() == wanted.size() && buffer.is_writable_as(wanted) => {
-                fence(Ordering::Acquire);
-                self.donor = Some(buffer);
-            }
-            // If this tree holds a buffer twice, as in `x * x`, only the planner can tell that it is free.
-            2 if is_again => return None,
-            _ => {}
+        // If this tree holds a buffer twice, as in `x * x`, only the planner can tell that it is free.
+        if is_again && Arc::strong_count(node) == 2 {
+            return None;
+        }
+        if node.dtype.size() == wanted.size() {
+            // The handle lies in work that is locked, or that only this tree reaches.
+            self.donor = node.exclusive_buffer(wanted).or(self.donor);
         }
         Some(self.steps.read(start, node.dtype, None))
     }

@@ -48,12 +48,8 @@ pub(crate) fn standard(view: &View) -> Result<View> {
 
 /// Stores the view's elements where nothing else sees them, so that they can be written in place.
 pub(crate) fn make_exclusive(view: &mut View) -> Result<()> {
-    let is_exclusive = |view: &View| {
-        matches!(view.node.buffer(), Ok(Some(buffer)) if buffer.is_writable_as(view.node.dtype))
-            && Arc::strong_count(&view.node) == 1
-            && Arc::weak_count(&view.node) == 0
-            && !view.layout.may_overlap()
-    };
+    let is_exclusive =
+        |view: &View| view.node.exclusive_buffer(view.node.dtype).is_some() && !view.layout.may_overlap();
     if view.node.place.is_none() {
         *view = to_device(view, &Device::host())?;
     }
@@ -63,7 +59,6 @@ pub(crate) fn make_exclusive(view: &mut View) -> Result<()> {
     if !is_exclusive(view) {
         *view = ready(&copy(view))?;
     }
-    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
     evaluate(&view.node).map(|buffer| drop(buffer.for_overwriting()))
 }
 

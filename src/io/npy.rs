@@ -146,7 +146,7 @@ fn read_words<W: PrimInt + bytemuck::Pod>(
     while words.len() < count {
         let (start, step) = (words.len(), (count - words.len()).min(1 << 17));
         if words.capacity() < start + step {
-            let out_of_memory = |_| Error::OutOfMemory { device: host::NAME.into(), bytes };
+            let out_of_memory = |_| Error::out_of_memory(host::NAME, bytes);
             words.try_reserve_exact((count - start).min(start.max(step))).map_err(out_of_memory)?;
         }
         words.resize(start + step, W::zero());

@@ -1,13 +1,17 @@
 //! Writes a file so that it is either the old one or all of the new one.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 
 /// Has `write` fill a temporary file beside `path`, and then renames that into place.
 pub(super) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let existing = fs::metadata(path).ok();
+    let existing = match fs::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        found => Some(found?),
+    };
     if existing.is_some() {
         // A rename would get past a read-only file's protection, so ask for the right to write it.
         let mut file = File::options().write(true).open(path)?;
@@ -16,8 +20,7 @@ pub(super) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<
             return write(&mut file);
         }
     }
-    // Replace what a symbolic link points to, not the link.
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let target = followed(path);
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Asked first, so that a missing folder is not reported under the temporary file's name.
     fs::metadata(folder)?;
@@ -32,4 +35,12 @@ pub(super) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<
     file.as_file().sync_all()?;
     file.persist(&target).map_err(|failure| failure.error)?;
     Ok(())
+}
+
+/// Where symbolic links lead from `path`, whether or not a file is there yet.
+fn followed(path: &Path) -> PathBuf {
+    /// More than any system follows, so a chain that it has just accepted ends before this.
+    const MAX_LINKS: usize = 64;
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().expect("it starts with `path`")
 }

@@ -1,5 +1,6 @@
 //! The scalar operations: one table, and the host functions that it names.
 
+pub(crate) mod binary;
 pub(crate) mod math;
 pub(crate) mod random;
 mod table;

@@ -15,7 +15,8 @@
 //!
 //! Half and complex types need no definitions: `kernel::Code` rewrites their operations into these.
 //! In OpenCL text, `T` is the type, `BITS` its width, `U` its unsigned twin, and `W` is `U` but at
-//! least 32 bits wide, in which arithmetic wraps. Text with a `return` is a whole function body.
+//! least 32 bits wide, in which arithmetic wraps. A float has `FRACTION_BITS`, and `BIAS` in its exponent.
+//! Text with a `return` is a whole function body.
 //! On the host, `FMA` says whether fused multiply-add is fast, and a trailing `if hard => exact`
 //! redoes the rare arguments that the vectorised form cannot handle.
 
@@ -61,7 +62,7 @@ macro_rules! operation_table {
             bits: if y < T::BITS as T { x << y } else { 0 }, "(U)y < BITS ? (W)x << y : 0";
         }
         Shr = shr(x: T, y: T) -> T {
-            signed: x >> y.cast_unsigned().min(T::BITS as U - 1), "x >> ((U)y < BITS ? y : BITS - 1)";
+            signed: x >> y.cast_unsigned().min(T::BITS as U - 1), "x >> min((W)(U)y, (W)(BITS - 1))";
             unsigned: if y < T::BITS as T { x >> y } else { 0 }, "y < BITS ? x >> y : 0";
         }
 
@@ -271,7 +272,9 @@ macro_rules! operation_table {
         }
         /// `self * factor + term`, rounded once.
         MulAdd = mul_add(x: T, factor: T, term: T) -> T [Float: 2.0, 3.0, 1.0 => "7.00000"] {
-            float: x.mul_add(factor, term), "fma(x, factor, term)";
+            // Emulations of `fma` get the sign wrong when they add zeros.
+            float: x.mul_add(factor, term),
+                "!HAS_FMA && (x == 0 || factor == 0) ? x * factor + term : fma(x, factor, term)";
         }
         /// `1 / self`.
         Recip = recip(x: T) -> T [Inexact: 4.0 => "0.25000"] { float: 1.0 / x, "1 / x"; }
@@ -302,6 +305,28 @@ macro_rules! operation_table {
         /// Whether the sign bit is set, as it is in `-0.0`.
         IsSignNegative = is_sign_negative(x: T) -> bool [Float: -0.0 => "true"] {
             float: x.is_sign_negative(), "copysign((T)1, x) < 0";
+        }
+
+        // Behind products that keep their exponent apart; see `binary.rs`
+
+        Exponent = exponent(x: T) -> i32 {
+            float: binary::Parts::exponent(x),
+                "const bool is_tiny = fabs(x) < 0x1p-100f;
+                 union { T number; U bits; } y = {is_tiny ? x * 0x1p64f : x};
+                 return (int)(y.bits >> FRACTION_BITS & 2 * BIAS + 1) - (is_tiny ? BIAS + 64 : BIAS);";
+        }
+        Mantissa = mantissa(x: T) -> T {
+            float: binary::Parts::mantissa(x),
+                "union { T number; U bits; } y = {fabs(x) < 0x1p-100f ? x * 0x1p64f : x};
+                 y.bits = (y.bits | (U)BIAS << FRACTION_BITS) & ~((U)1 << (BITS - 2));
+                 return x != 0 && fabs(x) < INFINITY ? y.number : x;";
+        }
+        Scale = scale(x: T, n: i32) -> T {
+            float: binary::Parts::scale(x, n),
+                "const int all = clamp(n, 2 - 2 * BIAS, 2 * BIAS), some = all / 2;
+                 union { U bits; T number; } a = {(U)(some + BIAS) << FRACTION_BITS};
+                 union { U bits; T number; } b = {(U)(all - some + BIAS) << FRACTION_BITS};
+                 return x * a.number * b.number;";
         }
 
         // Floats: approximate operations

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::domain::{Domain, MapId};
 use super::{NodeId, Plan};
 use crate::error::Result;
-use crate::graph::{Operand, Reduction};
+use crate::graph::{Holder, Operand, Reduction};
 use crate::kernel::{Fold, Mode, Parts, SHORT_LANE, Value};
 use crate::layout::Layout;
 
@@ -165,11 +165,11 @@ impl Plan<'_> {
         if self.folds.is_empty() {
             return;
         }
-        let holders = self.holders();
+        let Some(holders) = self.holders() else { return };
         // A fold that a closure ignores is not part of the kernel that was found to fit.
         let needed = self.kernel.code.needed_by(self.kernel.stores.iter().map(|store| store.value));
         for (id, map, value) in std::mem::take(&mut self.folds) {
-            if needed[value.index()] && holders[id] != super::Holder::Nobody && !self.outputs.contains(&id) {
+            if needed[value.index()] && holders[id] != Holder::Nobody && !self.outputs.contains(&id) {
                 // The last store stays last, as it is the one that may overwrite an input.
                 self.store(id, value, map);
                 self.outputs.rotate_right(1);

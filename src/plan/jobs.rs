@@ -5,9 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::domain::{Domain, MapId};
-use super::{Holder, NodeId, Plan};
+use super::{NodeId, Plan};
 use crate::error::Result;
-use crate::graph::Operand;
+use crate::graph::{Holder, Operand};
 use crate::kernel::{Job, Value};
 
 /// A job whose result is the kernel's `Parameter`.
@@ -63,7 +63,8 @@ impl Plan<'_> {
         let is_fused = !self.outputs.contains(node);
         let suits =
             || !self.domain.has_lane() && self.base.is_none() && self.device.can_fuse(job, &self.kernel);
-        if self.blockers.is_empty() && is_fused && !(suits() && self.holders()[*node] == Holder::Nobody) {
+        let is_unshared = || self.holders().is_some_and(|holders| holders[*node] == Holder::Nobody);
+        if self.blockers.is_empty() && is_fused && !(suits() && is_unshared()) {
             self.block(*node);
         }
     }

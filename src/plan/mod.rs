@@ -14,7 +14,6 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub(crate) use holders::Holder;
 pub(crate) use jobs::Source;
 
 use self::domain::{Domain, MapId};
@@ -55,7 +54,7 @@ pub(crate) struct Plan<'a> {
     pub source: Option<Source>,
     /// Nodes that must be stored first, inputs first. If there are any, there is no kernel.
     pub blockers: Vec<Arc<Node>>,
-    pub kernel: Kernel,
+    kernel: Kernel,
     /// The folds that run along the lane, with where they would be stored.
     folds: Vec<(NodeId, MapId, Value)>,
     /// How many such folds, unrolled folds, and later steps of unrolled folds planning is now inside.
@@ -108,12 +107,12 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Completes the kernel.
+    /// Completes the kernel, and hands it over.
     #[inline]
-    pub fn finish(&mut self) {
+    pub fn finish(&mut self) -> Kernel {
         let mut kernel = std::mem::take(&mut self.kernel);
         self.complete(&mut kernel);
-        self.kernel = kernel;
+        kernel
     }
 
     #[inline]

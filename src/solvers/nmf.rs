@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Progress, Stop, magnitude, number};
-use crate::{Error, Float, NdArray, Result, Rng, checked};
+use crate::layout::check_shape;
+use crate::{Error, Float, NdArray, Result, Rng};
 
 /// How [`nmf`] runs.
 ///
@@ -123,6 +124,9 @@ pub fn nmf<T: Float>(v: &NdArray<T>, rank: usize, options: &NmfOptions<T>) -> Re
     let (&[rows, cols], 1..) = (v.shape(), rank) else {
         return Err(Error::shape("nmf", v.shape(), "it takes a matrix, and a rank of at least 1"));
     };
+    [[rows, rank], [rank, cols], [rank, rank]]
+        .iter()
+        .try_for_each(|shape| check_shape("nmf", shape).map(drop))?;
     let v = checked_elements("the matrix", v, [rows, cols])?;
     let given = match &options.initial_factors {
         Some([w, h]) => {
@@ -134,10 +138,10 @@ pub fn nmf<T: Float>(v: &NdArray<T>, rank: usize, options: &NmfOptions<T>) -> Re
     // far from 1 is scaled by the square of a power of two.
     let exponent = Some(magnitude(&v)?).filter(|&largest| largest > 0.0).map_or(0, libm::ilogb) / 2;
     let root = if exponent.abs() > 10 { libm::ldexp(1.0, exponent) } else { 1.0 };
-    checked(|| match size_of::<T>() {
+    match size_of::<T>() {
         8 => factorise::<T, f64>(&v, rank, given, root, options),
         _ => factorise::<T, f32>(&v, rank, given, root, options),
-    })
+    }
 }
 
 /// Works in `U`, on factors divided by `root`.

@@ -9,6 +9,7 @@ use num_complex::Complex;
 
 use super::{CsrMatrix, LIMIT};
 use crate::Number;
+use crate::backend::host::try_push;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 
@@ -224,7 +225,9 @@ fn read<T: Number>(reader: impl Read) -> Result<CsrMatrix<T>> {
         for (row, col, entry) in [(row, col, entry)].into_iter().chain(mirror) {
             let value: T =
                 entry.convert().ok_or_else(|| lines.error(format!("the value does not fit {}", T::DTYPE)))?;
-            triplets.extend((has_coordinates || !value.is_zero()).then_some((row, col, value)));
+            if has_coordinates || !value.is_zero() {
+                try_push(&mut triplets, (row, col, value))?;
+            }
         }
     }
     if lines.advance(false)? {

@@ -6,11 +6,9 @@ mod rows;
 use std::fmt;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use self::rows::Rows;
 use crate::array::reshaped;
-use crate::backend::host::uninitialised_vec;
+use crate::backend::host::{filled_vec, uninitialised_vec};
 use crate::error::{Error, Result};
 use crate::eval::copy;
 use crate::graph::View;
@@ -43,10 +41,16 @@ pub struct CsrMatrix<T> {
     diagonal: NdArray<T>,
 }
 
-fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
-    let mut zeros = uninitialised_vec(len)?;
-    zeros.resize(len, T::default());
-    Ok(zeros)
+/// The column and the place in `triplets` of each, in the order of rows, and where each row's end.
+fn by_rows<T>(rows: usize, triplets: &[(usize, usize, T)]) -> Result<(Vec<[u32; 2]>, Vec<u32>)> {
+    let (mut entries, mut next) = (filled_vec(triplets.len(), [0; 2])?, filled_vec(rows, 0)?);
+    triplets.iter().for_each(|entry| next[entry.0] += 1);
+    next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    for (place, &(row, col, _)) in (0..).zip(triplets) {
+        entries[next[row] as usize] = [col as u32, place];
+        next[row] += 1;
+    }
+    Ok((entries, next))
 }
 
 /// The sum of some numbers as an array would have it: integers wrap, and halves are added up as `f32`.
@@ -83,28 +87,30 @@ impl<T: Number> CsrMatrix<T> {
             let (axis, index) = if row >= rows { (0, row as i128) } else { (1, col as i128) };
             return Err(Error::IndexOutOfRange { operation: NAME, index, axis, shape: shape.to_vec() });
         }
-        let mut sorted = uninitialised_vec(triplets.len())?;
-        sorted.extend(triplets.iter().map(|&(row, col, value)| (row as u32, col as u32, value)));
-        sorted.par_sort_by_key(|&(row, col, _)| u64::from(row) << 32 | u64::from(col));
-        for same in sorted.chunk_by_mut(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|same| same.len() > 1) {
-            same[0].2 = total(same.iter().map(|entry| entry.2));
-        }
-        sorted.dedup_by_key(|entry| (entry.0, entry.1));
-
-        let (mut starts, mut diagonal) = (zeros::<u32>(rows + 1)?, zeros(rows.min(cols))?);
-        for &(row, col, value) in &sorted {
-            starts[row as usize + 1] += 1;
-            if row == col {
-                diagonal[row as usize] = value;
+        let ((mut entries, ends), mut diagonal) =
+            (by_rows(rows, triplets)?, filled_vec(rows.min(cols), T::zero())?);
+        let (mut columns, mut values) =
+            (uninitialised_vec(entries.len())?, uninitialised_vec(entries.len())?);
+        let (mut starts, mut begin) = (uninitialised_vec(rows + 1)?, 0);
+        starts.push(0);
+        for (row, end) in ends.into_iter().enumerate() {
+            let entries = &mut entries[std::mem::replace(&mut begin, end as usize)..end as usize];
+            // Entries at one place stay in the order given, in which they are added up.
+            entries.sort_unstable();
+            for same in entries.chunk_by(|a, b| a[0] == b[0]) {
+                let value = |entry: &[u32; 2]| triplets[entry[1] as usize].2;
+                let sum = if let [only] = same { value(only) } else { total(same.iter().map(value)) };
+                if same[0][0] as usize == row {
+                    diagonal[row] = sum;
+                }
+                columns.push(same[0][0]);
+                values.push(sum);
             }
+            starts.push(columns.len() as u32);
         }
-        (0..rows).for_each(|row| starts[row + 1] += starts[row]);
-        let (mut columns, mut values) = (uninitialised_vec(sorted.len())?, uninitialised_vec(sorted.len())?);
-        columns.extend(sorted.iter().map(|entry| entry.1));
-        values.extend(sorted.iter().map(|entry| entry.2));
         Ok(CsrMatrix {
             shape: [rows, cols],
-            rows: Rows::new(starts, columns, values),
+            rows: Rows::new(starts, columns, values)?,
             diagonal: diagonal.into(),
         })
     }

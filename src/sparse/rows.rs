@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::backend::host::{filled_vec, try_push, uninitialised_vec};
 use crate::error::Result;
 use crate::eval::job;
 use crate::graph::View;
@@ -38,14 +39,14 @@ fn long_rows(starts: &[u32]) -> impl Iterator<Item = Range<u32>> {
 }
 
 impl Spans {
-    fn new(starts: Vec<u32>) -> Spans {
+    fn new(starts: Vec<u32>) -> Result<Spans> {
         let (mut blocks, mut first) = (vec![0], 0);
         while first + 1 < starts.len() {
             let next = &starts[first + 1..starts.len().min(first + 1 + SPARSE_BLOCK)];
             first += next.partition_point(|&end| (end - starts[first]) as usize <= SPARSE_BLOCK).max(1);
-            blocks.push(first as u32);
+            try_push(&mut blocks, first as u32)?;
         }
-        Spans { blocks: blocks.into(), starts: starts.into() }
+        Ok(Spans { blocks: blocks.into(), starts: starts.into() })
     }
 
     fn to_device(&self, device: &Device) -> Result<Spans> {
@@ -54,8 +55,10 @@ impl Spans {
 }
 
 impl<T: Number> Cuts<T> {
-    fn new(rows: &[u32]) -> Self {
-        let (mut pieces, mut starts, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+    fn new(rows: &[u32]) -> Result<Self> {
+        // A long row has at least one whole block, and so at most three entries in any list for each block.
+        let room = || uninitialised_vec(3 * (rows[rows.len() - 1] as usize / SPARSE_BLOCK + 1));
+        let (mut pieces, mut starts, mut columns) = (room()?, room()?, room()?);
         for row in long_rows(rows) {
             starts.resize(row.start as usize / SPARSE_BLOCK + 1, columns.len() as u32);
             for start in row.clone().step_by(SPARSE_BLOCK) {
@@ -65,15 +68,15 @@ impl<T: Number> Cuts<T> {
             pieces.push(row.end);
         }
         starts.push(columns.len() as u32);
-        let ones = vec![T::one(); columns.len()];
-        Cuts { pieces: Spans::new(pieces), totals: Rows::new(starts, columns, ones) }
+        let ones = filled_vec(columns.len(), T::one())?;
+        Ok(Cuts { pieces: Spans::new(pieces)?, totals: Rows::new(starts, columns, ones)? })
     }
 }
 
 impl<T: Number> Rows<T> {
-    pub fn new(starts: Vec<u32>, columns: Vec<u32>, values: Vec<T>) -> Self {
-        let cuts = long_rows(&starts).next().map(|_| Box::new(Cuts::new(&starts)));
-        Rows { whole: Spans::new(starts), columns: columns.into(), values: values.into(), cuts }
+    pub fn new(starts: Vec<u32>, columns: Vec<u32>, values: Vec<T>) -> Result<Self> {
+        let cuts = long_rows(&starts).next().map(|_| Cuts::new(&starts).map(Box::new)).transpose()?;
+        Ok(Rows { whole: Spans::new(starts)?, columns: columns.into(), values: values.into(), cuts })
     }
 
     pub fn are_cut(&self) -> bool {

@@ -9,6 +9,8 @@ use crate::device::Backend;
 use crate::prelude::*;
 
 fn masked(mask: impl Fn(&mut Limits)) -> Vec<Device> {
+    let is_ci = std::env::var("CI").is_ok_and(|ci| ci == "true");
+    assert!(!(is_ci && discovered().devices.is_empty()), "CI must test an OpenCL device");
     discovered().devices.iter().map(|context| Device(Backend::OpenCl(context.masked(&mask)))).collect()
 }
 
@@ -69,7 +71,10 @@ fn transfers_through_pinned_memory() {
 fn a_full_device_gives_an_error_and_keeps_working() {
     for device in masked(|limits| limits.memory_bytes = 1 << 20) {
         let x = NdArray::from_vec(vec![1u8; 1 << 19]).to_device(&device).unwrap();
-        assert!(matches!(x.cast::<f32>().eval(), Err(crate::Error::OutOfMemory { .. })));
+        assert!(matches!(
+            x.cast::<f32>().eval(),
+            Err(crate::Error::OutOfMemory { limit: Some(0x10_0000), .. })
+        ));
         assert_eq!((x + 1).get(5).unwrap(), 2);
     }
 }

@@ -25,7 +25,7 @@ fn empty_and_zero_dimensional_arrays() {
     for device in devices() {
         let empty = on(&device, NdArray::<f32>::zeros((0, 3))) * 2.0 + array![1.0, 2.0, 3.0];
         assert_eq!((empty.eval().unwrap().shape(), empty.device()), (&[0, 3][..], device.clone()));
-        assert_eq!(empty.t().flip(0).flip(1).row(2).to_host().unwrap().into_vec().unwrap(), []);
+        assert_eq!(empty.t().flip(0).flip(1).row(2).to_host().unwrap().into_vec().unwrap(), [0f32; 0]);
         assert_eq!(vector::<u8>(&device, &[]).windows(0).shape(), [1, 0]);
         assert_eq!(vector(&device, &[1, 2]).slice(s![2..1]).mapv_host(|x| x).unwrap(), array![]);
         let scalar = on(&device, NdArray::scalar(2.0)).sqrt().powi(2).round();

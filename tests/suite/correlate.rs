@@ -64,11 +64,49 @@ fn correlation_follows_scipy() {
         (array![1.0], array![-1.0])
     );
     assert_eq!(NdArray::<u8>::zeros((0, 4)).correlate(&NdArray::ones((2, 2)), Mode::Same).shape(), [0, 4]);
-    assert!(x.correlate(&array![1].broadcast(1usize << 58).unwrap(), Mode::Same).eval().is_err());
+    let endless = array![1].broadcast(1usize << 58).unwrap();
+    assert_eq!(x.correlate(&endless, Mode::Same), NdArray::from_elem(5, 15));
     for (shape, mask) in [(&[3, 3][..], &[2][..]), (&[3], &[0]), (&[3, 1], &[2, 2]), (&[1; 4], &[1; 4])] {
         assert!(
             checked(|| NdArray::<u8>::ones(shape).correlate(&NdArray::ones(mask), Mode::Valid).eval())
                 .is_err()
         );
+    }
+}
+
+#[test]
+fn a_nan_or_an_infinity_reaches_only_the_results_that_it_touches() {
+    let cases: [(&[usize], &[usize], Mode); 7] = [
+        (&[2], &[5], Mode::Valid),
+        (&[300], &[7], Mode::Full),
+        (&[4, 30], &[9, 5], Mode::Same),
+        (&[5], &[300], Mode::Same),
+        (&[5], &[300], Mode::Full),
+        (&[40, 70], &[5, 5], Mode::Same),
+        (&[3, 4, 9], &[2, 6, 3], Mode::Full),
+    ];
+    for device in devices() {
+        for &(shape, mask_shape, mode) in &cases[..if is_quick(&device) { 7 } else { 3 }] {
+            for (bad, is_in_mask) in [(f32::NAN, true), (f32::INFINITY, true), (f32::NAN, false)] {
+                let [mut x, mut mask] = [shape, mask_shape].map(|shape| small_numbers::<f32>(shape, 1) + 3.0);
+                *if is_in_mask { &mut mask } else { &mut x }.iter_mut().nth(1).unwrap() = bad;
+                let got = upload(&device, &x).convolve(&upload(&device, &mask), mode);
+                let marked = |x: f32| if x.is_nan() { -1.0 } else { x };
+                let want = convolved(&x, &mask, mode).mapv(marked);
+                assert_matches(
+                    &got.mapv_host(marked).unwrap(),
+                    &want,
+                    (&device, shape, mask_shape, mode, bad),
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_shorter_operand_is_the_mask() {
+    let (taps, samples) = (NdArray::<f32>::ones(5), NdArray::ones(100_000));
+    for mode in [Mode::Full, Mode::Valid] {
+        assert_eq!(taps.convolve(&samples, mode).explain(), samples.convolve(&taps, mode).explain());
     }
 }

@@ -1,13 +1,25 @@
-//! Inside `checked`, no shape, axis or index panics, however large.
+//! Inside `checked`, no shape, axis or index panics, however large, and each error names what was called.
 
 use ndfuse::prelude::*;
-use ndfuse::{Mode, Rng, SliceElem, checked, concatenate, einsum, meshgrid, stack};
+use ndfuse::{Error, Mode, Rng, SliceElem, broadcast_arrays, checked, concatenate, einsum, meshgrid, stack};
 
 use crate::support::*;
 
 type Array = NdArray<f32>;
 
-fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array) -> ndfuse::Result<Array> {
+/// A `match` that first notes the text of the case that it takes.
+macro_rules! cases {
+    ($number:expr, $source:ident; $($(#[$meta:meta])* $pattern:pat => $case:expr,)*) => {
+        match $number {
+            $($(#[$meta])* $pattern => {
+                *$source = stringify!($case);
+                $case
+            })*
+        }
+    };
+}
+
+fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array, source: &mut &str) -> ndfuse::Result<Array> {
     let sizes = [0, 1, 1, 2, 2, 3, 5, 1 << 20, 1 << 31, 1 << 32, 1 << 62, isize::MAX as usize, usize::MAX];
     let indices = [0, 0, 0, 1, 1, -1, -1, 2, -3, 33, 1 << 31, isize::MAX, isize::MIN];
     let shape: Vec<usize> = (0..[0, 1, 2, 2, 3, 32, 33][rng.usize(..7)])
@@ -20,7 +32,7 @@ fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array) -> ndfuse::Result<Array> 
         [Mode::Same, Mode::Valid, Mode::Full][rng.usize(..3)],
     );
     let (slice, picks, mut own) = (&slice[..rng.usize(1..3)], b.cast::<i64>(), a.clone());
-    Ok(match rng.u8(..46) {
+    Ok(cases! { rng.u8(..52), source;
         0..=3 => Array::ones(shape),
         4 => Rng::seed(0).uniform(shape, 0.0, 1.0),
         5 => Array::eye(n) + Array::linspace(0.0, 1.0, n),
@@ -65,8 +77,25 @@ fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array) -> ndfuse::Result<Array> 
         43 => ndfuse::fft::irfft(&ndfuse::fft::rfft(a, i), j, n),
         #[cfg(feature = "fft")]
         44 => ndfuse::fft::fftshift(&ndfuse::fft::fftfreq(n, 1.0), i),
+        45 => a.clamp(b, a.t()),
+        46 => broadcast_arrays(&[a, b])?.remove(0),
+        47 => a.scatter(i, &picks, b),
+        48 => a.mean_axis(i) + a.norm_l2_axis(j).cumprod(k),
+        49 => a.less(b).if_else(a, b),
+        50 => a.count_nonzero_axis(i).cast() + a.std_axis(j, 0.0),
         _ => a.axis_iter(i).next_back().unwrap_or(own),
     })
+}
+
+fn operation(error: &Error) -> Option<&str> {
+    match error {
+        Error::ShapeMismatch { operation, .. }
+        | Error::InvalidShape { operation, .. }
+        | Error::AxisOutOfRange { operation, .. }
+        | Error::IndexOutOfRange { operation, .. }
+        | Error::InvalidArgument { operation, .. } => Some(operation),
+        _ => None,
+    }
 }
 
 #[test]
@@ -75,10 +104,16 @@ fn no_argument_panics() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut a, mut b) = (array![[1.0, 0.0], [0.0, 1.0]], array![0.0, 1.0]);
         let outcome = std::panic::catch_unwind(move || {
+            let mut is_sound = true;
             for _ in 0..4 {
                 // Failed arrays go on being used, as they would be inside one `checked`.
-                let mut next = None;
-                _ = checked(|| call(&mut rng, &a, &b).map(|array| next = Some(array)));
+                let (mut next, mut source) = (None, "");
+                let outcome = checked(|| call(&mut rng, &a, &b, &mut source).map(|array| next = Some(array)));
+                if is_sound && let Some(operation) = outcome.as_ref().err().and_then(operation) {
+                    let symbol = if operation == "add" { "+".into() } else { format!("{operation}(") };
+                    assert!(source.contains(&symbol), "{source} gives {outcome:?}");
+                }
+                is_sound &= outcome.is_ok();
                 (a, b) = (next.unwrap_or(b), a);
                 _ = a.explain();
             }

@@ -103,12 +103,12 @@ fn a_failure_in_work_nobody_asked_for_waits_for_a_read() {
 }
 
 #[test]
+#[ignore = "it fills the memory of a GPU"]
 fn a_gpu_that_fills_up_stays_usable() {
     isolated(|| {
-        for device in devices()
-            .into_iter()
-            .filter(|device| device.is_gpu() && std::env::var_os("NDFUSE_TEST_HUGE").is_some())
-        {
+        let gpus: Vec<Device> = devices().into_iter().filter(Device::is_gpu).collect();
+        assert!(!gpus.is_empty(), "there is no GPU");
+        for device in gpus {
             let x = on(&device, NdArray::<u32>::range(0, 1 << 30, 1)).eval().unwrap();
             let mut held = Vec::new();
             let error = (1..).find_map(|k| (&x + k).eval().map(|y| held.push(y)).err()).unwrap();
@@ -122,13 +122,89 @@ fn a_gpu_that_fills_up_stays_usable() {
 }
 
 #[test]
+#[ignore = "it needs two OpenCL devices, or PoCL 3, which can be asked for two"]
 fn two_opencl_devices_in_one_expression() {
     if !is_child() {
         return drop(passed(spawn_self(&[("POCL_DEVICES", "pthread basic")])));
     }
-    if let [_, first, second, ..] = &Device::all()[..] {
-        let (a, b) = (on(first, array![1, 2]), on(second, array![3, 4]));
-        assert!(matches!((&a + &b).flip(0).to_vec(), Err(Error::DeviceMismatch { .. })));
-        assert_eq!(on(second, a) + b, array![4, 6]);
+    let [_, first, second, ..] = &Device::all()[..] else { panic!("there are fewer than two") };
+    let (a, b) = (on(first, array![1, 2]), on(second, array![3, 4]));
+    assert!(matches!((&a + &b).flip(0).to_vec(), Err(Error::DeviceMismatch { .. })));
+    assert_eq!(on(second, a) + b, array![4, 6]);
+}
+
+#[test]
+fn a_failed_check_stays_out_of_a_reused_buffer() {
+    for device in opencl_devices() {
+        let t = vector(&device, &[1, 2, 3]);
+        let bad = t.select(0, &vector(&device, &[0, 9, 1])).eval().unwrap() + 1;
+        let good = &t * 2;
+        eval_together([&bad, &good]);
+        assert_eq!(good.to_vec().unwrap(), [2, 4, 6]);
+        assert!(matches!(bad.to_vec(), Err(Error::IndexOutOfRange { index: 9, .. })));
+    }
+}
+
+#[test]
+fn checked_does_not_cover_jobs_that_its_thread_could_steal() {
+    use std::sync::{Barrier, mpsc};
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let (both, (sender, verdict)) = (Barrier::new(2), mpsc::channel());
+    let outcome = pool.install(|| {
+        let caller = std::thread::current().id();
+        let closure = |x: i32| {
+            both.wait();
+            if std::thread::current().id() != caller {
+                // The caller is now waiting for this thread, and is the only one free to take the job.
+                let (sender, (done, is_done)) = (sender.clone(), mpsc::channel::<()>());
+                rayon::spawn(move || {
+                    sender.send(catch_unwind(|| array![5, 6][[99]]).is_err()).unwrap();
+                    drop(done);
+                });
+                _ = is_done.recv_timeout(std::time::Duration::from_millis(100));
+            }
+            x
+        };
+        checked(|| array![1, 2].mapv_host(closure))
+    });
+    assert_eq!(outcome.unwrap(), array![1, 2]);
+    assert!(verdict.recv().unwrap(), "the job did not panic");
+}
+
+#[test]
+fn misuse_in_a_host_closure_panics_on_every_thread() {
+    let misuse = || checked(|| array![1].mapv_host(|x| x + array![5, 6][[99]]));
+    assert!(panic_message(misuse).contains("index 99"));
+}
+
+#[test]
+fn an_error_names_the_operation_that_was_called() {
+    let (a, b, z) = (array![1, 2], array![1, 2, 3], array![ndfuse::Complex::new(1f32, 0.0)]);
+    let long = NdArray::<i32>::zeros(1usize << 40);
+    let cases: [(&dyn Fn() -> ndfuse::Result<()>, &str); 8] = [
+        (&|| Ok(drop(a.clamp(&b, 9))), "clamp: shapes [2] and [3]"),
+        (&|| Ok(drop(a.clamp(0, &b))), "clamp: shapes [2] and [3]"),
+        (&|| Ok(drop(a.wrapping_mul(&b))), "wrapping_mul: shapes [2] and [3]"),
+        (&|| Ok(drop(z.repeat(0, 2).powc(z.repeat(0, 3)))), "powc: shapes [2] and [3]"),
+        (&|| Ok(drop(a.isin(&long))), "isin: "),
+        (&|| long.unique_counts().map(drop), "unique_counts: "),
+        (&|| ndfuse::einsum("i,j", &[&long, &long]).map(drop), "einsum: "),
+        (&|| ndfuse::meshgrid(&[&long, &long]).map(drop), "meshgrid: "),
+    ];
+    for (misuse, start) in cases {
+        let error = checked(misuse).unwrap_err().to_string();
+        assert!(error.starts_with(start), "{error}");
+    }
+}
+
+#[test]
+fn an_array_past_the_largest_buffer_gives_the_limit() {
+    for device in opencl_devices() {
+        let error = on(&device, NdArray::<u8>::zeros(1usize << 50)).eval().unwrap_err();
+        let Error::OutOfMemory { limit: Some(limit), .. } = error else { panic!("{error}") };
+        assert!(error.to_string().ends_with(&format!("the limit for one buffer there is {limit} bytes")));
+        // Drivers round the limit differently, and some allow a little more than they promise.
+        let error = on(&device, NdArray::<u8>::zeros(limit as usize * 5)).eval().unwrap_err();
+        assert!(matches!(error, Error::OutOfMemory { limit: Some(same), .. } if same == limit), "{error}");
     }
 }

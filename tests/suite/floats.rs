@@ -50,6 +50,12 @@ fn wide<T: Float>(x: T) -> f64 {
     x.to_f64().unwrap()
 }
 
+/// Says of a case's inputs and result whether the device may take one of them for zero.
+fn may_flush<T: Float>(device: &Device) -> impl Fn([f64; 3]) -> bool {
+    let flushes = flushes_subnormals(device) && size_of::<T>() < 8;
+    move |numbers| flushes && numbers.iter().any(|x| *x != 0.0 && x.abs() < f32::MIN_POSITIVE.into())
+}
+
 /// How far `actual` is from `exact`, in units of `T`'s last place. Zeros must have the right sign.
 pub fn ulps<T: Float>(actual: T, exact: f64) -> f64 {
     let (got, rounded) = (wide(actual), wide(T::lit(exact)));
@@ -131,10 +137,12 @@ fn exact_operations<T: Float, F: Float + num_traits::Euclid>() {
         ];
         let unfused = a * b + a;
         eval_together(cases.iter().map(|case| &case.1).chain([&unfused]));
+        let may_flush = may_flush::<T>(&device);
         let same = |name: &str, array: &NdArray<T>, reference: &dyn Fn(T, T) -> T| {
             for ((got, &x), &y) in array.to_vec().unwrap().into_iter().zip(&xs).zip(&ys) {
                 // The sign of a NaN is part of its payload, which may differ.
-                let is_free = name == "copysign" && y.is_nan();
+                let is_free =
+                    name == "copysign" && y.is_nan() || may_flush([x, y, reference(x, y)].map(wide));
                 assert!(
                     is_free || ulps(got, wide(reference(x, y))) == 0.0,
                     "{name}({x:?}, {y:?}) = {got:?} as {} on {device}",
@@ -187,7 +195,7 @@ fn approximate_operations<T: Float>() {
             ("powi(-7)", 16.0, a.powi(-7), |x, _| x.powf(-7.0)),
         ];
         eval_together(cases.iter().map(|case| &case.2));
-        let mut faults = Vec::new();
+        let (mut faults, may_flush) = (Vec::new(), may_flush::<T>(&device));
         for (name, bound, array, reference) in &cases {
             let bound = if device.is_host() { 4.0 } else { *bound };
             let errors = array
@@ -196,6 +204,7 @@ fn approximate_operations<T: Float>() {
                 .into_iter()
                 .zip(&xs)
                 .zip(&ys)
+                .filter(|&((_, &x), &y)| !may_flush([wide(x), wide(y), reference(wide(x), wide(y))]))
                 .map(|((got, &x), &y)| (ulps(got, reference(wide(x), wide(y))), x, y, got));
             let (error, x, y, got) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
             if error > bound {

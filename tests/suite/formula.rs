@@ -158,3 +158,55 @@ fn numpys_round_takes_halves_to_even() {
     assert_eq!(apply("np.round(x)"), array![2.0, 0.0, 4.0]);
     assert_eq!(apply("round(x)"), array![3.0, -1.0, 4.0]);
 }
+
+#[test]
+fn numbers_never_wrap() {
+    let refused = [
+        "x < (1 << 31)",
+        "x < max(2**30, 1) * 4",
+        "x < abs(-2**31)",
+        "x + (5 & 7) * 2**30",
+        "x + (1 < 2) * 2**31",
+        "x + where(1, 2**30, 0) * 2",
+        "x + sign(3) * 2**31",
+        "x + 2**200 % 7",
+        "x + (1 << 200 >> 199)",
+    ];
+    for text in refused {
+        assert!(matches!(value(text, 1i32), Err(Error::Formula { .. })), "{text}");
+    }
+    let exact = [
+        ("x + (1 << 40 >> 38)", 5),
+        ("x < (1 << 31) - 1", 1),
+        ("x + (-7 >> 200)", 0),
+        ("x * (-1)**1001", -1),
+        ("0 < 1 < x + 1", 1),
+        ("~(1 < 2) | (x > 5)", 0),
+        ("x + 7 // -2", -3),
+        ("x | 1 << 31", i32::MIN + 1),
+    ];
+    for (text, want) in exact {
+        assert_eq!(value(text, 1i32).unwrap(), want, "{text}");
+    }
+    assert_eq!(value("x & ~1", 255u8).unwrap(), 254);
+    assert!(value("x < ~0", 1u8).is_err() && value("x & 256", 1u8).is_err());
+}
+
+#[test]
+fn errors_speak_of_what_was_written() {
+    let cases = [
+        ("x²", "write a power as `**`"),
+        ("2³ * x", "write a power as `**`"),
+        ("x ** -1", "the exponent of `**` must be"),
+        ("rotate_left(x, -1)", "the count of `rotate_left` must be"),
+        ("arcsin(x)", "`arcsin` is not defined for i32"),
+        ("log(x)", "`log` is not defined for i32"),
+    ];
+    for (text, part) in cases {
+        let error = value(text, 2i32).unwrap_err().to_string();
+        assert!(error.contains(part) && !error.contains("u32"), "{error}");
+    }
+    let error =
+        Formula::parse("clip(a, b, 9)").unwrap().apply(&[("a", &array![1, 2]), ("b", &array![1, 2, 3])]);
+    assert!(error.unwrap_err().to_string().starts_with("clip: shapes [2] and [3]"));
+}

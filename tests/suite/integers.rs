@@ -203,3 +203,29 @@ cast_tests! {
     casts_from_f32: f32, |v| v as f32, |x| x;
     casts_from_f64: f64, |v| v, |x| x;
 }
+
+/// The nearest number with `digits` significant bits, or the even one of two.
+fn rounded(x: i64, digits: u32) -> f32 {
+    let size = u128::from(x.unsigned_abs());
+    let unit = 1 << (u128::BITS - size.leading_zeros()).saturating_sub(digits);
+    let rounds_up = 2 * (size % unit) + size / unit % 2 > unit;
+    ((size / unit + u128::from(rounds_up)) * unit) as f32 * x.signum() as f32
+}
+
+#[test]
+fn integers_of_every_size_round_once_to_halves() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    let ints: Vec<i32> = (0..4096).map(|_| rng.i32(..) >> rng.u32(..32)).collect();
+    let longs: Vec<i64> = (0..4096).map(|_| rng.i64(..) >> rng.u32(..64)).collect();
+    let widened: Vec<i64> = ints.iter().map(|&x| x.into()).collect();
+    for device in devices() {
+        let (a, b) = (vector(&device, &ints), vector(&device, &longs));
+        for (xs, brain, half) in [(&widened, a.cast::<bf16>(), a.cast::<f16>()), (&longs, b.cast(), b.cast())]
+        {
+            for ((&x, brain), half) in xs.iter().zip(brain.to_vec().unwrap()).zip(half.to_vec().unwrap()) {
+                let expected = (bf16::from_f32(rounded(x, 8)), f16::from_f32(rounded(x, 11)));
+                assert_eq!((brain, half), expected, "{x} on {device}");
+            }
+        }
+    }
+}

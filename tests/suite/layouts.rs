@@ -149,11 +149,12 @@ fn a_closure_with_more_constants_than_arguments_hold() {
 }
 
 #[test]
+#[ignore = "it needs tens of gigabytes"]
 fn indices_past_32_bits() {
     const LEN: usize = (1 << 32) + 6;
-    for device in devices().into_iter().filter(|device| {
-        (device.is_host() || device.is_gpu()) && std::env::var_os("NDFUSE_TEST_HUGE").is_some()
-    }) {
+    let quick: Vec<Device> = devices().into_iter().filter(is_quick).collect();
+    assert!(!quick.is_empty(), "it takes the host or a GPU");
+    for device in quick {
         let mut x = on(&device, NdArray::<u8>::zeros(LEN));
         x.slice_mut(s![-1]).fill(1);
         assert_eq!(x.argmax().item().unwrap(), LEN as i64 - 1);

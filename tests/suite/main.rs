@@ -5,8 +5,10 @@
 
 #[cfg(feature = "npz")]
 mod accuracy;
+mod allocator;
 mod api;
 mod chains;
+mod claims;
 mod complex;
 mod correlate;
 mod extremes;
@@ -29,8 +31,11 @@ mod opencl;
 mod opencl_code;
 mod products;
 mod programs;
+mod races;
 mod random;
+mod ranges;
 mod reductions;
+mod shortage;
 mod soak;
 mod solvers;
 mod sorts;

@@ -127,3 +127,23 @@ fn saving_follows_links_and_keeps_permissions() {
     assert_eq!(NdArray::<i32>::load_npy(&path).unwrap(), array![2]);
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
+
+#[test]
+#[cfg(unix)]
+fn saving_through_a_link_to_nothing_writes_its_target() {
+    use std::os::unix::fs::symlink;
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    std::fs::create_dir(at("runs")).unwrap();
+    // Each link is relative to its own folder.
+    symlink("runs/latest.npy", at("result.npy")).unwrap();
+    symlink("first.npy", at("runs/latest.npy")).unwrap();
+    array![1, 2].save_npy(at("result.npy")).unwrap();
+    assert_eq!(NdArray::<i32>::load_npy(at("runs/first.npy")).unwrap(), array![1, 2]);
+    assert!(at("result.npy").is_symlink() && at("runs/latest.npy").is_symlink());
+
+    for (link, target) in [("circle.npy", "circle.npy"), ("lost.npy", "missing/x.npy")] {
+        symlink(target, at(link)).unwrap();
+        assert!(array![1].save_npy(at(link)).is_err() && at(link).is_symlink(), "{link}");
+    }
+}

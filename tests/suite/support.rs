@@ -155,3 +155,18 @@ pub fn is_quick(device: &Device) -> bool {
 pub fn resident_pages() -> i64 {
     std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap()
 }
+
+/// Whether the driver says that it takes subnormal `f32` numbers for zero, as OpenCL allows.
+#[cfg(feature = "opencl")]
+pub fn flushes_subnormals(device: &Device) -> bool {
+    use ocl::core::{DeviceFpConfig, DeviceInfo, DeviceInfoResult, get_device_info};
+    // SAFETY: the handle is only asked for a property.
+    let Ok(id) = (unsafe { ndfuse::opencl::raw_device(device) }) else { return false };
+    let config = get_device_info(id, DeviceInfo::SingleFpConfig);
+    matches!(config, Ok(DeviceInfoResult::SingleFpConfig(has)) if !has.contains(DeviceFpConfig::DENORM))
+}
+
+#[cfg(not(feature = "opencl"))]
+pub fn flushes_subnormals(_: &Device) -> bool {
+    false
+}

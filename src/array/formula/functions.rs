@@ -1,10 +1,10 @@
 //! The functions that a formula can call: the table of operations, and a few made of those.
 
-use super::error_at;
 use super::values::{Constant, Value};
+use super::{error_at, whole};
 use crate::array::NdArray;
 use crate::dtype::{DType, by_dtype};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::op::{Op, operation_table};
 
 /// The element types that a function takes, named as the traits are.
@@ -88,7 +88,14 @@ const ALIASES: &[(&str, &str)] = &[
     ("wrapping_add", "add"), ("wrapping_mul", "mul"), ("wrapping_neg", "neg"), ("wrapping_sub", "sub"),
 ];
 
-type Body = fn(DType, &[Value]) -> Result<Value>;
+/// The call that is being worked out: the inputs' type, and the name or symbol for errors to give.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    element: DType,
+    written: &'static str,
+}
+
+type Body = fn(Site, &[Value]) -> Result<Value>;
 
 /// Functions that are not one operation, with their numbers of arguments. They hide rows of the same name.
 const COMPOSITES: &[(&str, usize, Body)] = &[
@@ -96,11 +103,9 @@ const COMPOSITES: &[(&str, usize, Body)] = &[
     ("square", 1, |t, v| apply(Op::Mul, t, [&v[0], &v[0]])),
     ("cube", 1, |t, v| power(t, &v[0], &Value::integer(3))),
     ("positive", 1, |_, v| Ok(v[0].clone())),
-    ("divide", 2, |t, v| match Bound::Inexact.admits(t) {
+    ("divide", 2, |t, v| match Bound::Inexact.admits(t.element) {
         true => apply(Op::Div, t, [&v[0], &v[1]]),
-        false => {
-            Err(error_at(0, format!("`/` is not defined for {t}: use `//`, or cast the inputs to a float")))
-        }
+        false => Err(undefined(t, t.element, ": use `//`, or cast the inputs to a float")),
     }),
     ("clamp", 3, |t, v| apply(Op::Minimum, t, [&apply(Op::Maximum, t, [&v[0], &v[1]])?, &v[2]])),
     ("sign", 1, |t, v| {
@@ -122,7 +127,15 @@ const COMPOSITES: &[(&str, usize, Body)] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub(super) enum Function {
+pub(super) struct Function {
+    pub definition: Definition,
+    /// The name by which it was found, and what stands in the text, which is that or an operator.
+    pub name: &'static str,
+    pub written: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Definition {
     Row(Row),
     Composite(usize, Body),
 }
@@ -137,38 +150,64 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn find(name: &str) -> Option<Function> {
-    let name = ALIASES.iter().find(|alias| alias.0 == name).map_or(name, |alias| alias.1);
-    match COMPOSITES.iter().find(|composite| composite.0 == name) {
-        Some(&(_, arity, body)) => Some(Function::Composite(arity, body)),
-        None => rows().find(|row| row.0.name() == name).map(Function::Row),
-    }
+    let name = names().find(|&known| known == name)?;
+    let meant = ALIASES.iter().find(|alias| alias.0 == name).map_or(name, |alias| alias.1);
+    let definition = match COMPOSITES.iter().find(|composite| composite.0 == meant) {
+        Some(&(_, arity, body)) => Definition::Composite(arity, body),
+        None => Definition::Row(rows().find(|row| row.0.name() == meant)?),
+    };
+    Some(Function { definition, name, written: name })
 }
 
 impl Function {
     pub fn arity(&self) -> usize {
-        match *self {
-            Function::Row(row) => row.0.arity(),
-            Function::Composite(arity, _) => arity,
+        match self.definition {
+            Definition::Row(row) => row.0.arity(),
+            Definition::Composite(arity, _) => arity,
         }
     }
 
     /// Its value in a formula whose inputs have type `element`.
     pub fn call(&self, element: DType, args: Vec<Value>) -> Result<Value> {
-        match *self {
-            Function::Row(row) => apply(row.0, element, &args),
-            Function::Composite(_, body) => body(element, &args),
-        }
+        let site = Site { element, written: self.written };
+        let value = match self.definition {
+            Definition::Row(row) => apply(row.0, site, &args),
+            Definition::Composite(_, body) => body(site, &args),
+        };
+        let has_failed = |arg: &Value| matches!(arg, Value::Array(view) if view.node.buffer().is_err());
+        value.map_err(|error| if args.iter().any(has_failed) { error } else { error.in_operation(self.name) })
     }
 }
 
-fn apply<'a>(op: Op, element: DType, args: impl IntoIterator<Item = &'a Value>) -> Result<Value> {
+fn undefined(site: Site, dtype: DType, hint: &str) -> Error {
+    error_at(0, format!("`{}` is not defined for {dtype}{hint}", site.written))
+}
+
+/// The result of an operation on numbers alone, if it can be worked out before they are given a type.
+fn folded(op: Op, element: DType, args: &[&Value]) -> Option<Result<Value>> {
+    let numbers: Vec<Constant> = args.iter().map(|arg| arg.constant()).collect::<Option<_>>()?;
+    let exact = element.is_integer().then(|| whole::fold(op, &numbers)).flatten();
+    let may_round = op != Op::Div || !element.is_integer();
+    let rounded = || Constant::fold(op, numbers[0], numbers[numbers.len() - 1]).filter(|_| may_round).map(Ok);
+    Some(exact.or_else(rounded)?.map(Value::Constant))
+}
+
+/// A mask for integers of type `dtype`. It is a pattern of bits, so it may be written with either sign, as in
+/// `x & ~1` for unsigned ones, and `x | 1 << 31` for `i32`.
+fn as_mask(value: &Value, dtype: DType) -> Value {
+    let (bits, number) = (8 * dtype.size() as u32, value.constant().and_then(Constant::whole));
+    match number.filter(|number| dtype.is_integer() && (-1 << bits..1 << bits).contains(number)) {
+        Some(number) if dtype.is_signed() => Value::integer(number << (128 - bits) >> (128 - bits)),
+        Some(number) => Value::integer(number.rem_euclid(1 << bits)),
+        None => value.clone(),
+    }
+}
+
+fn apply<'a>(op: Op, site: Site, args: impl IntoIterator<Item = &'a Value>) -> Result<Value> {
     let Row(_, bound, parameters, result) = rows().find(|row| row.0 == op).expect("it has a row");
-    let args: Vec<&Value> = args.into_iter().collect();
-    if let (Value::Constant(a), Value::Constant(b)) = (args[0], args[args.len() - 1])
-        && (op != Op::Div || !element.is_integer())
-        && let Some(folded) = Constant::fold(op, *a, *b)
-    {
-        return Ok(Value::Constant(folded));
+    let (element, args) = (site.element, args.into_iter().collect::<Vec<_>>());
+    if let Some(value) = folded(op, element, &args) {
+        return value;
     }
     let generic = || args.iter().zip(parameters).filter(|arg| *arg.1 == "T").map(|arg| *arg.0);
     let dtype = match () {
@@ -182,9 +221,25 @@ fn apply<'a>(op: Op, element: DType, args: impl IntoIterator<Item = &'a Value>) 
         } else {
             ""
         };
-        let symbols = [(Op::Not, "~"), (Op::And, "&"), (Op::Or, "|"), (Op::Shl, "<<"), (Op::Shr, ">>")];
-        let name = symbols.iter().find(|symbol| symbol.0 == op).map_or(op.name(), |symbol| symbol.1);
-        return Err(error_at(0, format!("`{name}` is not defined for {dtype}{hint}")));
+        return Err(undefined(site, dtype, hint));
+    }
+    if let (Some(&"u32"), Some(count)) = (parameters.get(1), args[args.len() - 1].constant())
+        && count.whole().and_then(|count| u32::try_from(count).ok()).is_none()
+    {
+        let (what, hint) =
+            if op == Op::Pow { ("exponent", "; or cast the inputs to a float") } else { ("count", "") };
+        let wanted = format!("a whole number from 0 to {}", u32::MAX);
+        return Err(error_at(
+            0,
+            format!("for {dtype}, the {what} of `{}` must be {wanted}{hint}", site.written),
+        ));
+    }
+    if matches!(op, Op::And | Op::Or | Op::Xor) {
+        return Value::apply(
+            op,
+            dtype,
+            &[(&as_mask(args[0], dtype), dtype), (&as_mask(args[1], dtype), dtype)],
+        );
     }
     let takes_real = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div);
     let typed = args.iter().zip(parameters).map(|(&arg, &parameter)| match parameter {
@@ -200,28 +255,28 @@ fn apply<'a>(op: Op, element: DType, args: impl IntoIterator<Item = &'a Value>) 
     }
 }
 
-fn is_true(element: DType, value: &Value) -> Result<Value> {
-    if value.is_bool() { Ok(value.clone()) } else { apply(Op::NotEqual, element, [value, &Value::ZERO]) }
+fn is_true(site: Site, value: &Value) -> Result<Value> {
+    if value.is_bool() { Ok(value.clone()) } else { apply(Op::NotEqual, site, [value, &Value::ZERO]) }
 }
 
-fn of_complex(op: Op, element: DType, z: &Value, of_real: impl FnOnce() -> Result<Value>) -> Result<Value> {
+fn of_complex(op: Op, site: Site, z: &Value, of_real: impl FnOnce() -> Result<Value>) -> Result<Value> {
+    let element = site.element;
     let result = if op == Op::Conj { element } else { element.part() };
     if z.is_complex() { Value::apply(op, result, &[(z, element)]) } else { of_real() }
 }
 
-fn power(element: DType, base: &Value, exponent: &Value) -> Result<Value> {
+fn power(site: Site, base: &Value, exponent: &Value) -> Result<Value> {
+    let element = site.element;
+    if let Some(value) = folded(Op::Powf, element, &[base, exponent]) {
+        return value;
+    }
     let dtype = if base.is_complex() || exponent.is_complex() { element } else { element.part() };
-    let whole = if let Value::Constant(constant) = exponent { constant.whole() } else { None };
-    match (base, exponent, whole.and_then(|whole| i32::try_from(whole).ok())) {
-        (Value::Constant(a), Value::Constant(b), _)
-            if let Some(folded) = Constant::fold(Op::Powf, *a, *b) =>
-        {
-            Ok(Value::Constant(folded))
-        }
-        (_, Value::Constant(_), _) if dtype.is_integer() => apply(Op::Pow, element, [base, exponent]),
-        _ if dtype.is_integer() => integer_power(dtype, base, exponent),
-        _ if dtype == DType::Bool => Err(error_at(0, "`**` is not defined for bool")),
-        (.., Some(n)) => {
+    let whole = exponent.constant().and_then(Constant::whole);
+    match (exponent, whole.and_then(|whole| i32::try_from(whole).ok())) {
+        (Value::Constant(_), _) if dtype.is_integer() => apply(Op::Pow, site, [base, exponent]),
+        _ if dtype.is_integer() => integer_power(site, base, exponent),
+        _ if dtype == DType::Bool => Err(undefined(site, dtype, "")),
+        (_, Some(n)) => {
             let base = base.clone().into_array(dtype)?;
             Ok(Value::Array(by_dtype!(dtype, T => NdArray::<T>::new(base).powi(n).view; inexact)))
         }
@@ -233,17 +288,17 @@ fn power(element: DType, base: &Value, exponent: &Value) -> Result<Value> {
 }
 
 /// `pow` takes only a `u32`. A negative exponent gives the whole part of the reciprocal.
-fn integer_power(dtype: DType, base: &Value, exponent: &Value) -> Result<Value> {
-    let mut power = apply(Op::Pow, dtype, [base, exponent])?;
-    if dtype.size() == 8 {
-        let high = apply(Op::Shr, dtype, [exponent, &Value::integer(32)])?;
+fn integer_power(site: Site, base: &Value, exponent: &Value) -> Result<Value> {
+    let mut power = apply(Op::Pow, site, [base, exponent])?;
+    if site.element.size() == 8 {
+        let high = apply(Op::Shr, site, [exponent, &Value::integer(32)])?;
         let steps = [&high, &Value::integer(1 << 16), &Value::integer(1 << 16)];
         let rest =
-            steps.into_iter().try_fold(base.clone(), |base, step| apply(Op::Pow, dtype, [&base, step]))?;
-        power = apply(Op::Mul, dtype, [&power, &rest])?;
+            steps.into_iter().try_fold(base.clone(), |base, step| apply(Op::Pow, site, [&base, step]))?;
+        power = apply(Op::Mul, site, [&power, &rest])?;
     }
-    let is_unit = apply(Op::Equal, dtype, [&apply(Op::Abs, dtype, [base])?, &Value::integer(1)])?;
+    let is_unit = apply(Op::Equal, site, [&apply(Op::Abs, site, [base])?, &Value::integer(1)])?;
     let is_whole =
-        apply(Op::Or, dtype, [&is_unit, &apply(Op::GreaterEqual, dtype, [exponent, &Value::ZERO])?])?;
-    apply(Op::Select, dtype, [&is_whole, &power, &Value::ZERO])
+        apply(Op::Or, site, [&is_unit, &apply(Op::GreaterEqual, site, [exponent, &Value::ZERO])?])?;
+    apply(Op::Select, site, [&is_whole, &power, &Value::ZERO])
 }

@@ -4,6 +4,7 @@ mod functions;
 mod parse;
 mod tokens;
 mod values;
+mod whole;
 
 use std::fmt;
 use std::str::FromStr;

@@ -30,30 +30,27 @@ const SIGN: u8 = 10;
 const POWER: u8 = 11;
 
 /// A binary operator's precedence and function.
-fn binary(symbol: &str) -> Option<(u8, &'static str)> {
-    Some(match symbol {
-        "or" => (1, "logical_or"),
-        "and" => (2, "logical_and"),
-        "==" => (COMPARISON, "equal"),
-        "!=" => (COMPARISON, "not_equal"),
-        "<" => (COMPARISON, "less"),
-        "<=" => (COMPARISON, "less_equal"),
-        ">" => (COMPARISON, "greater"),
-        ">=" => (COMPARISON, "greater_equal"),
-        "|" => (5, "bitor"),
-        "&" => (6, "bitand"),
-        "<<" => (7, "shl"),
-        ">>" => (7, "shr"),
-        "+" => (8, "add"),
-        "-" => (8, "sub"),
-        "*" => (9, "mul"),
-        "/" => (9, "divide"),
-        "//" => (9, "floor_div"),
-        "%" => (9, "floor_mod"),
-        "**" => (POWER, "power"),
-        _ => return None,
-    })
-}
+const BINARY: [(&str, u8, &str); 19] = [
+    ("or", 1, "logical_or"),
+    ("and", 2, "logical_and"),
+    ("==", COMPARISON, "equal"),
+    ("!=", COMPARISON, "not_equal"),
+    ("<", COMPARISON, "less"),
+    ("<=", COMPARISON, "less_equal"),
+    (">", COMPARISON, "greater"),
+    (">=", COMPARISON, "greater_equal"),
+    ("|", 5, "bitor"),
+    ("&", 6, "bitand"),
+    ("<<", 7, "shl"),
+    (">>", 7, "shr"),
+    ("+", 8, "add"),
+    ("-", 8, "sub"),
+    ("*", 9, "mul"),
+    ("/", 9, "divide"),
+    ("//", 9, "floor_div"),
+    ("%", 9, "floor_mod"),
+    ("**", POWER, "power"),
+];
 
 pub(super) fn parse(text: &str) -> Result<Vec<Step>> {
     let mut parser = Parser { tokens: tokens(text)?, next: 0, depth: 0, steps: Vec::new() };
@@ -94,8 +91,9 @@ impl<'a> Parser<'a> {
         self.steps.len() - 1
     }
 
-    fn operator(&mut self, column: usize, name: &str, args: &[usize]) -> usize {
-        self.push(column, Term::Call(functions::find(name).expect("operators are functions"), args.to_vec()))
+    fn operator(&mut self, column: usize, [symbol, name]: [&'static str; 2], args: &[usize]) -> usize {
+        let function = functions::find(name).expect("operators are functions");
+        self.push(column, Term::Call(Function { written: symbol, ..function }, args.to_vec()))
     }
 
     /// An expression of operators that bind at least as tightly as `least`.
@@ -103,16 +101,18 @@ impl<'a> Parser<'a> {
         let mut left = self.operand(least)?;
         // In `a < b < c`, this is `b` by the time of the second comparison.
         let mut compared = None;
-        while let Some((level, name)) = binary(self.peek().text).filter(|&(level, _)| level >= least) {
+        while let Some(&(symbol, level, name)) =
+            BINARY.iter().find(|row| row.0 == self.peek().text && row.1 >= least)
+        {
             let column = self.peek().column;
             self.next += 1;
             let right = if level == POWER { self.nested(SIGN) } else { self.expression(level + 1) }?;
             left = match compared.filter(|_| level == COMPARISON) {
                 Some(middle) => {
-                    let next = self.operator(column, name, &[middle, right]);
-                    self.operator(column, "bitand", &[left, next])
+                    let next = self.operator(column, [symbol, name], &[middle, right]);
+                    self.operator(column, [symbol, "bitand"], &[left, next])
                 }
-                None => self.operator(column, name, &[left, right]),
+                None => self.operator(column, [symbol, name], &[left, right]),
             };
             compared = (level == COMPARISON).then_some(right);
         }
@@ -135,10 +135,10 @@ impl<'a> Parser<'a> {
     fn operand(&mut self, least: u8) -> Result<usize> {
         let Token { kind, text, column } = self.peek();
         let prefix = match text {
-            "-" => Some((SIGN, "neg")),
-            "+" => Some((SIGN, "positive")),
-            "~" => Some((SIGN, "invert")),
-            "not" if least <= NOT => Some((NOT, "logical_not")),
+            "-" => Some((SIGN, ["-", "neg"])),
+            "+" => Some((SIGN, ["+", "positive"])),
+            "~" => Some((SIGN, ["~", "invert"])),
+            "not" if least <= NOT => Some((NOT, ["not", "logical_not"])),
             _ => None,
         };
         let is_keyword = matches!(text, "and" | "or" | "not");
@@ -170,7 +170,7 @@ impl<'a> Parser<'a> {
             }
         }
         if name == "log" && args.len() == 1 {
-            function = functions::find("ln").expect("in the table");
+            function.definition = functions::find("ln").expect("in the table").definition;
         }
         match function.arity() {
             arity if arity == args.len() => Ok(self.push(column, Term::Call(function, args))),

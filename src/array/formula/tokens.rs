@@ -15,6 +15,9 @@ const SYMBOLS: [&str; 21] = [
     ")", ",",
 ];
 
+/// Unicode counts most of these as digits, but nobody means them as part of a name.
+const SUPERSCRIPTS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Number(Constant),
@@ -72,7 +75,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
 }
 
 fn is_in_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_' || c == '.'
+    (c.is_alphanumeric() && !SUPERSCRIPTS.contains(c)) || c == '_' || c == '.'
 }
 
 fn number_len(text: &str) -> usize {
@@ -104,7 +107,7 @@ fn bad_number(text: &str, column: usize) -> crate::Error {
 fn stray(character: char, column: usize) -> crate::Error {
     let hint = match character {
         '^' => "write a power as `**`, or an exclusive or as `bitwise_xor(a, b)`",
-        '²' | '³' => "write a power as `**`",
+        _ if SUPERSCRIPTS.contains(character) => "write a power as `**`",
         '=' => "compare with `==`",
         '!' => "expected `!=` or `not`",
         '&' | '|' => "join conditions with `and` and `or`",

@@ -5,7 +5,8 @@ use std::f64::consts::{E, PI, TAU};
 use num_complex::Complex;
 use num_traits::NumCast;
 
-use super::error_at;
+use super::whole::is_arithmetic;
+use super::{error_at, whole};
 use crate::array::Number;
 use crate::array::element::erase;
 use crate::array::operand::{Argument, combine};
@@ -20,9 +21,11 @@ pub(super) enum Constant {
     Integer(i128),
     Float(f64),
     Complex(Complex<f64>),
+    /// The outcome of comparing whole numbers.
+    Truth(bool),
 }
 
-use Constant::{Float, Integer};
+use Constant::{Float, Integer, Truth};
 
 impl Constant {
     pub const NAMED: [(&'static str, Constant); 7] = [
@@ -40,39 +43,36 @@ impl Constant {
             Integer(value) => (value as f64).into(),
             Float(value) => value.into(),
             Constant::Complex(value) => value,
+            Truth(value) => {
+                if value {
+                    Complex::ONE
+                } else {
+                    Complex::ZERO
+                }
+            }
         }
     }
 
     pub fn whole(self) -> Option<i128> {
         match self {
             Integer(value) => Some(value),
-            Float(value) if value.fract() == 0.0 => Some(value as i128),
+            Truth(value) => Some(value.into()),
+            Float(value) if value.fract() == 0.0 => NumCast::from(value),
             _ => None,
         }
     }
 
     /// Arithmetic on numbers alone is done as Python does it, before the result is given a type.
     pub fn fold(op: Op, a: Constant, b: Constant) -> Option<Constant> {
-        let exact = match (op, a, b) {
-            (Op::Add, Integer(a), Integer(b)) => a.checked_add(b),
-            (Op::Sub, Integer(a), Integer(b)) => a.checked_sub(b),
-            (Op::Mul, Integer(a), Integer(b)) => a.checked_mul(b),
-            (Op::FloorMod, Integer(a), Integer(b)) => {
-                a.checked_rem_euclid(b).map(|r| if r > 0 && b < 0 { r + b } else { r })
-            }
-            (Op::FloorDiv, Integer(a), Integer(b @ 1..)) => Some(a.div_euclid(b)),
-            (Op::FloorDiv, Integer(a), Integer(b @ ..=-1)) => {
-                a.checked_neg().zip(b.checked_neg()).map(|(a, b)| a.div_euclid(b))
-            }
-            (Op::Neg, Integer(a), _) => a.checked_neg(),
-            (Op::Powf, Integer(a), Integer(b)) => u32::try_from(b).ok().and_then(|b| a.checked_pow(b)),
+        let exact = match (a, b) {
+            (Integer(_), Integer(_)) if is_arithmetic(op) => whole::fold(op, &[a, b]).and_then(Result::ok),
             _ => None,
         };
         let (z, w) = (a.complex(), b.complex());
         let is_real = [a, b].iter().all(|constant| !matches!(constant, Constant::Complex(_)));
         let either =
             |real: f64, complex| Some(if is_real { Float(real) } else { Constant::Complex(complex) });
-        exact.map(Integer).or_else(|| match op {
+        exact.or_else(|| match op {
             Op::Add => either(z.re + w.re, z + w),
             Op::Sub => either(z.re - w.re, z - w),
             Op::Mul => either(z.re * w.re, z * w),
@@ -101,6 +101,7 @@ impl Constant {
         scalar.ok_or_else(|| {
             let shown = match self {
                 Integer(value) => value.to_string(),
+                Truth(value) => value.to_string(),
                 Float(value) => format!("{value:?}"),
                 Constant::Complex(value) => {
                     if value.re == 0.0 {
@@ -140,7 +141,14 @@ impl Value {
     }
 
     pub fn is_bool(&self) -> bool {
-        matches!(self, Value::Array(view) if view.node.dtype == DType::Bool)
+        match self {
+            Value::Constant(constant) => matches!(constant, Truth(_)),
+            Value::Array(view) => view.node.dtype == DType::Bool,
+        }
+    }
+
+    pub fn constant(&self) -> Option<Constant> {
+        if let Value::Constant(constant) = self { Some(*constant) } else { None }
     }
 
     pub fn into_array(self, dtype: DType) -> Result<View> {

@@ -61,7 +61,7 @@ impl Drop for Allocation {
 
 /// With small pages, faulting a large result in takes longer than computing it.
 #[inline]
-fn advise_huge_pages(start: *mut u8, bytes: usize) {
+pub(super) fn advise_huge_pages(start: *mut u8, bytes: usize) {
     #[cfg(target_os = "linux")]
     if bytes >= 4 << 20 {
         const LARGEST_PAGE: usize = 64 << 10;
@@ -88,20 +88,12 @@ pub(crate) fn prefault(start: *mut u8, bytes: usize) {
 
 /// Tries `allocate`, and again after emptying the pool.
 #[inline]
-fn with_retry<R>(len: usize, size: usize, mut allocate: impl FnMut() -> Option<R>) -> Result<R> {
+pub(super) fn with_retry<R>(len: usize, size: usize, mut allocate: impl FnMut() -> Option<R>) -> Result<R> {
     let retried = allocate().or_else(|| {
         POOL.clear();
         allocate()
     });
-    retried.ok_or_else(|| Error::OutOfMemory { device: NAME.into(), bytes: len as u128 * size as u128 })
-}
-
-/// An empty `Vec` with room for `len` elements.
-pub(crate) fn uninitialised_vec<T>(len: usize) -> Result<Vec<T>> {
-    let mut vec = Vec::<T>::new();
-    with_retry(len, size_of::<T>(), || vec.try_reserve_exact(len).ok())?;
-    advise_huge_pages(vec.as_mut_ptr().cast(), len * size_of::<T>());
-    Ok(vec)
+    retried.ok_or_else(|| Error::out_of_memory(NAME, len as u128 * size as u128))
 }
 
 #[derive(Debug)]

@@ -3,8 +3,6 @@
 //! Nothing here knows the operation. A tree is built by splitting a vector into its even and odd
 //! elements and combining the two, which keeps the order, and makes float sums pairwise.
 
-use std::cell::RefCell;
-
 use smallvec::SmallVec;
 
 use super::columns::Columns;
@@ -14,57 +12,10 @@ use super::machine::Machine;
 use super::moves::{self, Rect, by_size};
 use super::native::{Native, Rows};
 use super::program::Program;
-use super::scratch::{STAGGER, Scratch};
 use super::simd::Compiled;
+use super::states::{Banks, States};
+use crate::error::Result;
 use crate::kernel::{Function, Kind, MAX_PARTS, SHORT_LANE, Value};
-
-/// Free memory for vectors of states.
-pub(super) struct Banks {
-    part_bytes: usize,
-    free: RefCell<Vec<Scratch>>,
-}
-
-impl Banks {
-    /// For vectors of up to `capacity` states, with room to pad each of their rows. A part has up to eight bytes,
-    /// unless it is the only one and can take the others' room.
-    pub fn new(capacity: usize) -> Banks {
-        Banks {
-            part_bytes: (2 * capacity + 2 * CHUNK).next_multiple_of(CHUNK) * 8 + STAGGER,
-            free: RefCell::default(),
-        }
-    }
-}
-
-/// A vector of states: where each part is, and the bank that it owns, if any.
-pub(super) struct States<'a> {
-    pub parts: [Source; MAX_PARTS],
-    bank: Option<(Scratch, &'a Banks)>,
-}
-
-impl States<'_> {
-    /// States in memory that someone else keeps valid.
-    pub fn borrowed(sources: impl IntoIterator<Item = Source>) -> States<'static> {
-        let mut parts = [Source::UNSET; MAX_PARTS];
-        parts.iter_mut().zip(sources).for_each(|(part, source)| *part = source);
-        States { parts, bank: None }
-    }
-
-    /// The states from `chunks` whole chunks in.
-    fn skip(&self, chunks: usize) -> States<'static> {
-        States::borrowed(
-            self.parts.map(|part| Source { start: part.start.wrapping_add(chunks * part.step), ..part }),
-        )
-    }
-}
-
-impl Drop for States<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some((scratch, banks)) = self.bank.take() {
-            banks.free.borrow_mut().push(scratch);
-        }
-    }
-}
 
 /// In all methods, vectors must be readable in whole chunks for the lengths given, and no longer than
 /// the capacity; that is their condition for safety.
@@ -89,13 +40,13 @@ impl<'a> Combiner<'a> {
         program: &'a Program,
         capacity: usize,
         banks: &'a Banks,
-    ) -> Combiner<'a> {
+    ) -> Result<Combiner<'a>> {
         let parameter = |(index, instr): (u32, &crate::kernel::Instr)| match instr.kind {
             Kind::Parameter(number) => Some((Value(index), number as usize)),
             _ => None,
         };
-        Combiner {
-            machine: Machine::new(program, capacity + CHUNK),
+        Ok(Combiner {
+            machine: Machine::new(program, capacity + CHUNK)?,
             native: Native::of(function),
             moments: None,
             steps: function.code.instrs.len(),
@@ -105,7 +56,7 @@ impl<'a> Combiner<'a> {
             banks,
             identity: States::borrowed([]),
             commutative: false,
-        }
+        })
     }
 
     /// The loops that take each part of `states` on its own, if there are any and some part varies.
@@ -152,13 +103,11 @@ impl<'a> Combiner<'a> {
     /// New states whose parts `fill` writes, given each one's number, element size and memory.
     #[inline]
     fn make(&self, mut fill: impl FnMut(usize, usize, *mut u8) -> Source) -> States<'a> {
-        let reused = self.banks.free.borrow_mut().pop();
-        let scratch = reused.unwrap_or_else(|| Scratch::new(MAX_PARTS * self.banks.part_bytes));
-        let mut parts = [Source::UNSET; MAX_PARTS];
-        for (part, &size) in self.sizes.iter().enumerate() {
-            parts[part] = fill(part, size, scratch.start.wrapping_add(part * self.banks.part_bytes));
+        let mut states = self.banks.take();
+        for (part, (&size, source)) in self.sizes.iter().zip(&mut states.parts).enumerate() {
+            *source = fill(part, size, source.start.cast_mut());
         }
-        States { parts, bank: Some((scratch, self.banks)) }
+        states
     }
 
     /// Combines `len` states of `left` with as many of `right`.
@@ -245,7 +194,7 @@ impl<'a> Combiner<'a> {
     unsafe fn unzip(&self, states: &States<'_>, pairs: usize) -> [States<'a>; 2] {
         [0, 1].map(|odd| {
             // The loop reads two chunks at a time, for which only a bank is sure to have room.
-            if states.bank.is_none() && !pairs.is_multiple_of(CHUNK) {
+            if !states.has_bank() && !pairs.is_multiple_of(CHUNK) {
                 // SAFETY: the caller's promise.
                 return unsafe { self.pick(states, odd, [1, pairs], [0, 2]) };
             }
@@ -294,35 +243,38 @@ impl<'a> Combiner<'a> {
     /// more than one row at a time, which allows a quicker order.
     pub unsafe fn fold(
         &mut self,
-        states: &States<'_>,
+        states: &States<'a>,
         rows: usize,
         cols: usize,
         is_alone: bool,
     ) -> States<'a> {
-        let half = cols.div_ceil(2);
+        let (mut halved, mut cols) = (None, cols);
         // SAFETY: the caller's promise.
         unsafe {
-            if self.native_for(states).is_some() {
-                return self.make(|part, size, to| {
-                    self.fold_part(states, part, [rows, cols], to);
-                    Source { start: to, step: CHUNK * size }
-                });
+            loop {
+                let (states, half) = (halved.as_ref().unwrap_or(states), cols.div_ceil(2));
+                if self.native_for(states).is_some() {
+                    return self.make(|part, size, to| {
+                        self.fold_part(states, part, [rows, cols], to);
+                        Source { start: to, step: CHUNK * size }
+                    });
+                }
+                let joined = match cols {
+                    1 => return self.pick(states, 0, [1, rows], [0, 1]),
+                    _ if is_alone && self.commutative && cols.is_multiple_of(2 * CHUNK) => {
+                        self.join(states, &states.skip(half / CHUNK), half)
+                    }
+                    _ if cols % 2 == 1 && cols < SHORT_LANE && !is_alone => {
+                        return self.fold_in_turn(states, rows, cols);
+                    }
+                    _ => {
+                        let padded = (cols % 2 == 1).then(|| self.pad(states, rows, cols));
+                        let [even, odd] = self.unzip(padded.as_ref().unwrap_or(states), rows * half);
+                        self.join(&even, &odd, rows * half)
+                    }
+                };
+                (halved, cols) = (Some(joined), half);
             }
-            let joined = match cols {
-                1 => return self.pick(states, 0, [1, rows], [0, 1]),
-                _ if is_alone && self.commutative && cols.is_multiple_of(2 * CHUNK) => {
-                    self.join(states, &states.skip(half / CHUNK), half)
-                }
-                _ if cols % 2 == 1 && cols < SHORT_LANE && !is_alone => {
-                    return self.fold_in_turn(states, rows, cols);
-                }
-                _ => {
-                    let padded = (cols % 2 == 1).then(|| self.pad(states, rows, cols));
-                    let [even, odd] = self.unzip(padded.as_ref().unwrap_or(states), rows * half);
-                    self.join(&even, &odd, rows * half)
-                }
-            };
-            self.fold(&joined, rows, half, is_alone)
         }
     }
 
@@ -473,7 +425,7 @@ impl<'a> Combiner<'a> {
             Columns { rows, chunks: len.div_ceil(CHUNK), part_bytes, states, opens: runs.is_none(), closes };
         let bank = folded.parts[0].start.cast_mut().cast();
         // SAFETY: the caller's promise; the bank is new.
-        unsafe { routine(std::slice::from_raw_parts_mut(bank, MAX_PARTS * part_bytes), &input) };
+        unsafe { routine(std::slice::from_raw_parts_mut(bank, self.sizes.len() * part_bytes), &input) };
         folded
     }
 }

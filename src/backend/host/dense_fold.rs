@@ -10,7 +10,7 @@ use super::lanes::{MIN_ACROSS, MIN_ACROSS_SEGMENT, NATIVE_BLOCK, NATIVE_SEGMENT}
 use super::loops::{CHUNK, Source};
 use super::machine::fill;
 use super::native::{Native, Rows};
-use super::scratch::{STAGGER, Scratch};
+use super::scratch::STAGGER;
 use super::worker::RUN;
 use crate::kernel::{Function, MAX_PARTS};
 use crate::layout::{Layout, collapse};
@@ -57,11 +57,22 @@ impl DenseFold {
         (fits && rows * lane <= MAX_LEN).then_some(DenseFold { native, identity, size, start, lane, columns })
     }
 
+    /// The working memory that [`run`](Self::run) needs for so many lanes at a time.
+    pub(super) fn spare_bytes(&self, lanes: usize) -> usize {
+        let levels = 1 + (MIN_ACROSS_SEGMENT / RUN).ilog2() as usize;
+        self.columns.map_or(0, |columns| 2 * levels * self.pitch(lanes.min(columns)))
+    }
+
+    fn pitch(&self, lanes: usize) -> usize {
+        lanes.next_multiple_of(CHUNK) * self.size + STAGGER
+    }
+
     /// Writes the totals of some of the lanes.
     ///
     /// # Safety
     /// The elements must be readable, and `output` apart from them, with room for whole chunks of totals.
-    pub(super) unsafe fn run(&self, lanes: Range<usize>, output: *mut u8) {
+    /// `spare` must have [`spare_bytes`](Self::spare_bytes).
+    pub(super) unsafe fn run(&self, lanes: Range<usize>, output: *mut u8, spare: *mut u8) {
         let mut identity = MaybeUninit::<[u64; CHUNK]>::uninit();
         let identity = identity.as_mut_ptr().cast();
         // SAFETY: the caller's promise; `fill` writes one chunk.
@@ -71,10 +82,8 @@ impl DenseFold {
                 let start = self.start.add(lanes.start * self.lane * self.size);
                 return self.along(start, [lanes.len(), self.lane], identity, output);
             };
-            let pitch = lanes.len().next_multiple_of(CHUNK) * self.size + STAGGER;
-            let scratch = Scratch::new(2 * pitch * (1 + (MIN_ACROSS_SEGMENT / RUN).ilog2() as usize));
-            let identity = Source { start: identity, step: 0 };
-            Across { fold: self, columns, lanes, identity, pitch }.run(0..self.lane, output, scratch.start);
+            let (identity, pitch) = (Source { start: identity, step: 0 }, self.pitch(lanes.len()));
+            Across { fold: self, columns, lanes, identity, pitch }.run(0..self.lane, output, spare);
         }
     }
 

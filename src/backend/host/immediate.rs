@@ -10,6 +10,7 @@ use super::scratch::{STAGGER, Scratch};
 use super::walk::Walk;
 use super::{COUNTERS, DenseFold, cast};
 use crate::dtype::{DType, Scalar};
+use crate::error::Result;
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -48,6 +49,8 @@ pub(crate) struct Immediate<'a> {
     /// A bit for each register that holds a result, and for each that ever did.
     taken: u64,
     used: u64,
+    /// The working memory that the most demanding fold needs.
+    spare_bytes: usize,
 }
 
 impl<'a> Immediate<'a> {
@@ -73,6 +76,7 @@ impl<'a> Immediate<'a> {
 
     #[inline]
     pub fn fold(&mut self, fold: DenseFold, dtype: DType) -> Elements {
+        self.spare_bytes = self.spare_bytes.max(fold.spare_bytes(BLOCK));
         self.push(Action::Fold(fold), dtype)
     }
 
@@ -92,10 +96,10 @@ impl<'a> Immediate<'a> {
     /// What the steps read must have as many, of the types that their operations take. `output` must have
     /// room for them, and be apart from all of that but what is read in order.
     #[inline]
-    pub unsafe fn run(&mut self, len: usize, output: *mut u8) {
+    pub unsafe fn run(&mut self, len: usize, output: *mut u8) -> Result<()> {
         COUNTERS.launches.add(1);
         let register_bytes = len.min(BLOCK).next_multiple_of(CHUNK) * 8 + STAGGER;
-        let scratch = Scratch::new(self.used.count_ones() as usize * register_bytes);
+        let scratch = Scratch::new(self.spare_bytes + self.used.count_ones() as usize * register_bytes)?;
         let mut start = 0;
         while start < len {
             let left = (len - start).min(BLOCK);
@@ -104,6 +108,7 @@ impl<'a> Immediate<'a> {
             unsafe { self.run_block(start..end, &scratch, register_bytes, output) };
             start = end;
         }
+        Ok(())
     }
 
     /// # Safety
@@ -123,7 +128,7 @@ impl<'a> Immediate<'a> {
         for index in 0..=last {
             let step = &steps[index];
             let (size, register) = (bytes(1, step), usize::from(step.result.register));
-            let own = scratch.start.wrapping_add(register * register_bytes);
+            let own = scratch.start.wrapping_add(self.spare_bytes + register * register_bytes);
             let to = if index == last && is_whole { output } else { own };
             let dense = |start: *mut u8| Source { start, step: CHUNK * size };
             // SAFETY: the caller's promise; loops take whole chunks, and never write over their arguments.
@@ -143,7 +148,7 @@ impl<'a> Immediate<'a> {
                             .read(block.clone(), own)
                     }
                     Action::Fold(ref fold) => {
-                        fold.run(block.clone(), to);
+                        fold.run(block.clone(), to, scratch.start);
                         dense(to)
                     }
                     Action::Apply(run, args) => {

@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::combiner::{Banks, Combiner};
+use super::combiner::Combiner;
 use super::lookahead::{Lookahead, ahead};
 use super::loops::CHUNK;
 use super::machine::Machine;
@@ -15,9 +15,11 @@ use super::parallel::{self, piece};
 use super::program::Program;
 use super::scratch::Scratch;
 use super::stages::Staged;
+use super::states::Banks;
 use super::walk::{SharedWalks, Walk, Walks};
 use super::worker::{BLOCK, RUN, SPREAD_BYTES, Unit, Worker};
 use super::{bypass, columns};
+use crate::error::Result;
 use crate::kernel::{Access, Function, Kernel, Mode, SHORT_LANE};
 use crate::op::Op;
 
@@ -63,7 +65,7 @@ pub(crate) fn segment(kernel: &Kernel) -> Option<usize> {
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
+pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) -> Result<()> {
     let staged = Staged::new(kernel);
     let cuts: Vec<_> =
         staged.stages.iter().flat_map(|stage| [stage.per_row.start, stage.per_element.start]).collect();
@@ -112,24 +114,25 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     }
     let walks = SharedWalks(walks);
 
-    parallel::share(units.div_ceil(per_task), &|tasks| {
-        let banks = Banks::new(capacity);
-        let mut machine = Machine::new(&program, capacity);
+    parallel::try_share(units.div_ceil(per_task), &|tasks| {
+        // Each row of a block may be padded with one more state.
+        let banks = Banks::new(&staged.folds, capacity + block_rows, bank_count(kernel, across, capacity))?;
+        let mut machine = Machine::new(&program, capacity)?;
         if kernel.len() > 2 * task_len(kernel) {
             machine.lookahead =
                 Lookahead::new(if across { rows } else { ahead(capacity, is_summed) }, program.streams());
         }
         let combiners = staged.folds.iter().zip(&combiners).map(|(fold, program)| {
-            let mut combiner = Combiner::new(&fold.combine, program, capacity, &banks);
+            let mut combiner = Combiner::new(&fold.combine, program, capacity, &banks)?;
             combiner.commutative = fold.commutative;
             combiner.moments = (fold.is_moments && lane > SHORT_LANE)
                 .then(|| columns::moments(staged.code.dtype(fold.inputs[1])));
-            combiner
+            Ok(combiner)
         });
         let spreads = staged.stages.iter().map(|stage| stage.spreads.len()).sum::<usize>();
         let (combiners, spread) = (
-            combiners.collect(),
-            Scratch::new(if block_rows > 1 && !across { spreads * SPREAD_BYTES } else { 0 }),
+            combiners.collect::<Result<_>>()?,
+            Scratch::new(if block_rows > 1 && !across { spreads * SPREAD_BYTES } else { 0 })?,
         );
         let mut worker =
             Worker { staged: &staged, machine, combiners, walks: walks.get(), spread, rows, lane, is_summed };
@@ -150,7 +153,25 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
             }
         }
         bypass::finish();
-    });
+        Ok(())
+    })
+}
+
+/// The most vectors of states that a [`Worker`] holds at a time.
+fn bank_count(kernel: &Kernel, across: bool, capacity: usize) -> usize {
+    /// What a step of a tree works with; a scan's way back up takes the most.
+    const TEMPORARY: usize = 8;
+    /// A fold's total so far, and its run or columns that are under way.
+    const PER_FOLD: usize = 2;
+    let levels = |len: usize| len.next_power_of_two().ilog2() as usize;
+    let for_trees = match (kernel.is_scan(), across) {
+        // Finished runs wait to be combined pairwise, one for each level.
+        (false, true) => 1 + levels(kernel.segment_len().div_ceil(RUN)),
+        // Each level of a scan keeps its even states, its odd ones and their pairs.
+        (true, false) => 3 * levels(capacity.min(kernel.segment_len())),
+        _ => 0,
+    };
+    TEMPORARY + kernel.code.folds.len() * (PER_FOLD + for_trees)
 }
 
 /// The length of an input's rows, if they are long and lie apart. A block that keeps to one is read in place.

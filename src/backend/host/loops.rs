@@ -11,7 +11,7 @@ use super::philox::SharedBlocks;
 use super::simd::{Compiled, Output, Routine, compiled, prefetch};
 use super::{cast, complex};
 use crate::dtype::DType;
-use crate::op::{Op, math, operation_table, random};
+use crate::op::{Op, binary, math, operation_table, random};
 
 /// Elements per chunk.
 pub(super) const CHUNK: usize = 64;

@@ -12,6 +12,7 @@ use super::moves::{self, by_size};
 use super::program::{Action, Program, Step};
 use super::scratch::{STAGGER, Scratch};
 use super::walk::Walk;
+use crate::error::Result;
 use crate::kernel::{Store, Value};
 
 /// One thread's registers for a [`Program`].
@@ -34,9 +35,9 @@ pub(super) struct Machine<'a> {
 impl<'a> Machine<'a> {
     /// A machine for blocks of up to `capacity` elements.
     #[inline]
-    pub fn new(program: &'a Program, capacity: usize) -> Machine<'a> {
+    pub fn new(program: &'a Program, capacity: usize) -> Result<Machine<'a>> {
         let register_bytes = capacity.next_multiple_of(CHUNK) * program.width + STAGGER;
-        let scratch = Scratch::new(program.fill_bytes + program.registers * register_bytes);
+        let scratch = Scratch::new(program.fill_bytes + program.registers * register_bytes)?;
         let mut sources: SmallVec<[Source; 12]> = smallvec![Source::UNSET; program.steps.len()];
         for (step, source) in program.steps.iter().zip(&mut sources) {
             if let Action::Fill(bits) = step.action {
@@ -52,7 +53,7 @@ impl<'a> Machine<'a> {
             .iter()
             .map(|step| registers.wrapping_add(step.place as usize * register_bytes))
             .collect();
-        Machine {
+        Ok(Machine {
             steps: &program.steps,
             chains: &program.chains,
             links: SmallVec::new(),
@@ -62,7 +63,7 @@ impl<'a> Machine<'a> {
             sums: false,
             has_summed: false,
             _scratch: scratch,
-        }
+        })
     }
 
     #[inline]

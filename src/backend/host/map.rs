@@ -12,6 +12,7 @@ use super::program::Program;
 use super::scratch::Scratch;
 use super::transpose::transpose;
 use super::walk::{SharedWalks, Walk, Walks};
+use crate::error::Result;
 use crate::kernel::Kernel;
 
 /// Rows at least this long are worth their own blocks, which can then be read in place.
@@ -32,7 +33,7 @@ pub(super) fn task_len(kernel: &Kernel) -> usize {
 /// # Safety
 /// As for [`super::run`].
 #[inline]
-pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
+pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) -> Result<()> {
     let program = Program::new(&kernel.code, kernel.stores.iter().map(|store| store.value), &[]);
     let mut walks = Walk::all(kernel, buffers);
     let (len, block) = (kernel.len(), program.block_len());
@@ -44,24 +45,25 @@ pub(super) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) {
     let _copies = unsafe { Walk::lengthen_all(&mut walks, kernel) };
     let (step, may_repeat) = (task_len(kernel), !overwrites_input(kernel, buffers));
     if len < 2 * step {
+        let mut machine = Machine::new(&program, block)?;
         // SAFETY: the caller's promise.
-        return unsafe {
-            run_range(&mut Machine::new(&program, block), kernel, &walks, 0..len, block, may_repeat)
-        };
+        unsafe { run_range(&mut machine, kernel, &walks, 0..len, block, may_repeat) };
+        return Ok(());
     }
     let is_bypassing = Walk::bypass_all(&mut walks, kernel, buffers);
     let may_repeat = may_repeat && !is_bypassing;
     let walks = SharedWalks(walks);
-    parallel::share(len.div_ceil(step), &|tasks| {
+    parallel::try_share(len.div_ceil(step), &|tasks| {
         let walks = walks.get();
-        let mut machine = Machine::new(&program, block);
+        let mut machine = Machine::new(&program, block)?;
         machine.lookahead = Lookahead::new(ahead(block, program.is_one_chain()), program.streams());
         for task in tasks {
             // SAFETY: the caller's promise; tasks have disjoint ranges.
             unsafe { run_range(&mut machine, kernel, &walks, piece(task, step, len), block, may_repeat) };
         }
         bypass::finish();
-    });
+        Ok(())
+    })
 }
 
 fn overwrites_input(kernel: &Kernel, buffers: &[*mut u8]) -> bool {
@@ -187,7 +189,7 @@ impl<'a> Tiles<'a> {
 
     /// # Safety
     /// As for [`super::run`].
-    unsafe fn run(&self, program: &Program, walks: &SharedWalks) {
+    unsafe fn run(&self, program: &Program, walks: &SharedWalks) -> Result<()> {
         let kernel = self.kernel;
         let count: usize =
             kernel.shape.iter().enumerate().map(|(axis, len)| len.div_ceil(self.step(axis))).product();
@@ -199,11 +201,11 @@ impl<'a> Tiles<'a> {
             (self.rows * pitch(self.cols, size) * size).next_multiple_of(64)
         };
         let block = program.block_len();
-        parallel::share(count.div_ceil(per_task), &|tasks| {
-            let mut machine = Machine::new(program, block);
+        parallel::try_share(count.div_ceil(per_task), &|tasks| {
+            let mut machine = Machine::new(program, block)?;
             machine.lookahead = Lookahead::new(ahead(block, program.is_one_chain()), program.streams());
             let walks = walks.get();
-            let scratch = Scratch::new(self.staged.iter().map(stage_bytes).sum());
+            let scratch = Scratch::new(self.staged.iter().map(stage_bytes).sum())?;
             for (first, rows, cols) in
                 tasks.flat_map(|task| piece(task, per_task, count)).map(|tile| self.locate(tile))
             {
@@ -236,6 +238,7 @@ impl<'a> Tiles<'a> {
                 unsafe { run_range(&mut machine, kernel, &local, 0..rows * cols, block, false) };
                 bypass::finish();
             }
-        });
+            Ok(())
+        })
     }
 }

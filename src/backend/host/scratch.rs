@@ -2,8 +2,15 @@
 
 use std::cell::RefCell;
 
+use super::buffer::with_retry;
+use crate::error::Result;
+use crate::memory::size_class;
+
 /// Room to leave between vectors: an odd number of cache lines keeps them from competing for cache sets.
 pub(super) const STAGGER: usize = 320;
+
+/// Smaller requests are rounded up to this, so that they can all reuse each other's memory.
+const MIN_SCRATCH: usize = 64 << 10;
 
 /// How much working memory a thread keeps between kernels.
 const MAX_FREE_SCRATCH: usize = 16 << 20;
@@ -20,14 +27,15 @@ thread_local! {
 
 impl Scratch {
     #[inline]
-    pub fn new(len: usize) -> Scratch {
+    pub fn new(len: usize) -> Result<Scratch> {
         let take = |free: &mut Vec<Vec<u8>>| {
             Some(free.remove(free.iter().rposition(|bytes| bytes.len() >= len + 64)?))
         };
         let reused = FREE_SCRATCH.try_with(|free| take(&mut free.borrow_mut())).ok().flatten();
-        let mut bytes = reused.unwrap_or_else(|| vec![0; (len + 64).next_power_of_two().max(64 << 10)]);
+        let fresh = || bytemuck::try_zeroed_vec(size_class((len + 64).max(MIN_SCRATCH))?).ok();
+        let mut bytes = reused.map_or_else(|| with_retry(len, 1, fresh), Ok)?;
         let start = bytes.as_mut_ptr();
-        Scratch { bytes, start: start.wrapping_add(start.align_offset(64)) }
+        Ok(Scratch { bytes, start: start.wrapping_add(start.align_offset(64)) })
     }
 }
 

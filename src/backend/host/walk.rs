@@ -154,7 +154,8 @@ impl Walk {
         if !self.has_buffer || rows == 1 || repeats < 8 * rows {
             return None;
         }
-        let copy = Scratch::new(rows * row * self.size);
+        // The copy only saves time, so the walk can do without it.
+        let copy = Scratch::new(rows * row * self.size).ok()?;
         let rect = Rect { start: self.start, rows, cols: row, row_stride: 0, col_stride };
         // SAFETY: the caller's promise.
         unsafe { moves::gather(&rect, self.size, copy.start) };

@@ -5,12 +5,13 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::chain::RING;
-use super::combiner::{Combiner, States};
+use super::combiner::Combiner;
 use super::loops::{CHUNK, Source};
 use super::machine::Machine;
 use super::moves::{self, Rect};
 use super::scratch::Scratch;
 use super::stages::{Stage, Staged};
+use super::states::States;
 use super::walk::Walks;
 use crate::kernel::{Fold, Kind, Mode, SHORT_LANE, Store};
 

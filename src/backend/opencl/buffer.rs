@@ -7,7 +7,7 @@ use ocl::core::{self as cl, Mem};
 
 use super::Context;
 use super::schedule::PACK_BYTES;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::memory::size_class;
 
 pub(crate) struct DeviceBuffer {
@@ -29,13 +29,10 @@ impl DeviceBuffer {
         // The largest size a driver reports is often well below what works, so only the total counts.
         let bytes = len.checked_mul(size).filter(|&bytes| bytes <= context.limits.memory_bytes);
         let Some((bytes, capacity)) = bytes.and_then(|bytes| Some((bytes, size_class(bytes)?))) else {
-            return Err(Error::OutOfMemory {
-                device: context.name.clone(),
-                bytes: len as u128 * size as u128,
-            });
+            return Err(context.too_large(len as u128 * size as u128));
         };
         // Rounding is for reuse, and must not be what makes a huge array fail.
-        let capacity = if capacity > context.limits.memory_bytes / 8 {
+        let capacity = if capacity > context.limits.largest_buffer.min(context.limits.memory_bytes / 8) {
             bytes.next_multiple_of(PACK_BYTES)
         } else {
             capacity
@@ -128,13 +125,13 @@ impl Context {
     pub(super) fn table(
         self: &Arc<Self>,
         key: TableKey,
-        make: impl FnOnce() -> Vec<u8>,
+        make: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<DeviceBuffer> {
         const MAX_TABLES: usize = 32;
         if let Some((_, mem, bytes)) = self.tables.lock().iter().find(|table| table.0 == key) {
             return Ok(DeviceBuffer::shared(self, mem.clone(), *bytes));
         }
-        let bytes = make();
+        let bytes = make()?;
         let buffer = DeviceBuffer::allocate(self, bytes.len(), 1)?;
         // SAFETY: the buffer is new, and as large as the bytes.
         unsafe { buffer.upload(0, bytes.as_ptr(), bytes.len()) }?;

@@ -135,16 +135,21 @@ impl Context {
     /// Turns the driver's error from an action that needed `bytes` of memory into ours.
     pub fn failure(&self, action: &'static str, bytes: usize) -> impl Fn(cl::Error) -> Error {
         move |error| match error.api_status() {
-            Some(
-                Status::CL_MEM_OBJECT_ALLOCATION_FAILURE
-                | Status::CL_INVALID_BUFFER_SIZE
-                | Status::CL_OUT_OF_HOST_MEMORY,
-            ) if bytes > 0 => Error::OutOfMemory { device: self.name.clone(), bytes: bytes as u128 },
+            Some(Status::CL_INVALID_BUFFER_SIZE) if bytes > 0 => self.too_large(bytes as u128),
+            Some(Status::CL_MEM_OBJECT_ALLOCATION_FAILURE | Status::CL_OUT_OF_HOST_MEMORY) if bytes > 0 => {
+                Error::out_of_memory(&self.name, bytes as u128)
+            }
             status => {
                 let status = status.map_or_else(|| error.to_string(), |status| format!("{status:?}"));
                 Error::Driver { device: self.name.clone(), action, status }
             }
         }
+    }
+
+    /// The error for a buffer that no amount of free memory would allow.
+    pub(super) fn too_large(&self, bytes: u128) -> Error {
+        let limit = Some(self.limits.largest_buffer.min(self.limits.memory_bytes) as u128);
+        Error::OutOfMemory { device: self.name.clone(), bytes, limit: limit.filter(|&limit| bytes > limit) }
     }
 
     pub fn stats(&self) -> Stats {

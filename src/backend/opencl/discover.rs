@@ -16,12 +16,16 @@ pub(crate) struct Limits {
     pub has_f64: bool,
     /// Whether `f32` division and square roots can be correctly rounded.
     pub exact_division: bool,
+    /// Whether `fma` is an instruction, rather than emulated.
+    pub has_fma: bool,
     pub compute_units: usize,
     /// Work-items per group; a power of two.
     pub group: usize,
     pub local_bytes: usize,
     pub argument_bytes: usize,
     pub memory_bytes: usize,
+    /// The bytes of the largest buffer that the driver promises to allow.
+    pub largest_buffer: usize,
     /// The major compute capability if the compiler is NVIDIA's, which takes inline PTX; else 0.
     pub nvidia_generation: usize,
 }
@@ -36,26 +40,26 @@ impl Limits {
         let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
         const COMPUTE_CAPABILITY_MAJOR_NV: u32 = 0x4000;
         let has = |extension| text(device, ffi::CL_DEVICE_EXTENSIONS).contains(extension);
+        let floats_have = |flag| number(ffi::CL_DEVICE_SINGLE_FP_CONFIG) as u64 & flag != 0;
         let group =
             number(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(number(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
+        let (is_nvidia, memory_bytes) =
+            (has("cl_nv_device_attribute_query"), number(ffi::CL_DEVICE_GLOBAL_MEM_SIZE));
         Limits {
             is_gpu: number(ffi::CL_DEVICE_TYPE) as u64 & (ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_CPU)
                 == ffi::CL_DEVICE_TYPE_GPU,
             shares_memory: number(ffi::CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
             has_f64: has("cl_khr_fp64"),
-            exact_division: number(ffi::CL_DEVICE_SINGLE_FP_CONFIG) as u64
-                & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
-                != 0,
+            exact_division: floats_have(ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
+            has_fma: floats_have(ffi::CL_FP_FMA),
             compute_units: number(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).max(1),
             group: 1 << group.clamp(1, 1024).ilog2(),
             local_bytes: number(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: number(ffi::CL_DEVICE_MAX_PARAMETER_SIZE),
-            nvidia_generation: if has("cl_nv_device_attribute_query") {
-                number(COMPUTE_CAPABILITY_MAJOR_NV)
-            } else {
-                0
-            },
-            memory_bytes: number(ffi::CL_DEVICE_GLOBAL_MEM_SIZE),
+            nvidia_generation: if is_nvidia { number(COMPUTE_CAPABILITY_MAJOR_NV) } else { 0 },
+            memory_bytes,
+            // NVIDIA's driver reports a quarter of its memory, but allows all of it.
+            largest_buffer: if is_nvidia { memory_bytes } else { number(ffi::CL_DEVICE_MAX_MEM_ALLOC_SIZE) },
         }
     }
 }

@@ -11,6 +11,7 @@ use super::{Limits, snippet};
 use crate::kernel::{Instr, Kind, Value};
 
 const COMMON: &str = include_str!("../../../kernels/common.cl");
+const BARRIERS: &str = include_str!("../../../kernels/barriers.cl");
 const MAP: &str = include_str!("../../../kernels/map.cl");
 const TILE: &str = include_str!("../../../kernels/tile.cl");
 const LANES: &str = include_str!("../../../kernels/lanes.cl");
@@ -50,10 +51,11 @@ pub(super) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) ->
         Tiling::Lanes(ref teams) => writer.lanes(teams),
     });
     let extension = extensions(limits);
+    let barriers = if template.contains("barrier(") { BARRIERS } else { "" };
     let snippets =
         recipe.calls.iter().enumerate().map(|(number, call)| snippet::definition(&call.snippet, number));
     format!(
-        "{extension}{}{}\n{COMMON}\n{}{}\n{}",
+        "{extension}{}{}{barriers}\n{COMMON}\n{}{}\n{}",
         snippets.collect::<String>(),
         writer.defines,
         writer.functions.definitions(),
@@ -115,6 +117,7 @@ impl Writer<'_> {
     fn interface(&mut self, sizes: Option<&Sizes>, limits: &Limits) -> Slots {
         let (recipe, schedule) = (self.recipe, &self.recipe.schedule);
         _ = writeln!(self.defines, "typedef {} index_t;", if schedule.wide { "ulong" } else { "uint" });
+        self.define("HAS_FMA", u8::from(limits.has_fma));
         self.define("GROUP", schedule.group);
         self.define("WIDTH", schedule.width);
 

@@ -75,27 +75,26 @@ impl Writer<'_> {
             for &(number, fold) in &folds {
                 arrays.push(format!("State{number} state{number}[HELD], batch{number}[COUNT];"));
                 lines.push(format!(
-                    "if (!SWEEPS || begin == 0) EACH(h, HELD) state{number}[h] = {};",
+                    "if (!SWEEPS || begin == 0) EACH(h, HELD) SET({number}, state{number}[h], {});",
                     stages.state(number, &fold.start, false)
                 ));
-                each_element
-                    .push(format!("batch{number}[e] = {};", stages.state(number, &fold.inputs, true)));
+                each_element.push(format!(
+                    "SET({number}, batch{number}[e], {});",
+                    stages.state(number, &fold.inputs, true)
+                ));
             }
             let mut round = if stage == 0 { macro_block("EACH_LOAD", &element_loads) } else { Vec::new() };
             round.extend(prefetches.iter().filter(|_| stage == 0).cloned());
             round.extend(block("EACH(e, COUNT)", each_element));
             let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
             for (number, fold) in totals {
-                round.push(format!("TRIM(batch{number}, {})", stages.state(*number, &fold.identity, true)));
-                round.push(format!("FOLD_BATCH(JOIN{number}, state{number}, batch{number})"));
+                round.push(format!("TRIM({number}, {})", stages.state(*number, &fold.identity, true)));
+                round.push(format!("FOLD_BATCH({number})"));
             }
             lines.extend(block("EACH_ROUND", round));
             lines.extend(folds.iter().map(|(number, fold)| match fold.mode {
-                Mode::Total => format!("FOLD_TEAM(State{number}, JOIN{number}, state{number})"),
-                mode => format!(
-                    "SCAN_TEAM(State{number}, JOIN{number}, state{number}, batch{number}, {})",
-                    u8::from(mode == Mode::Through)
-                ),
+                Mode::Total => format!("FOLD_TEAM({number})"),
+                mode => format!("SCAN_TEAM({number}, {})", u8::from(mode == Mode::Through)),
             }));
         }
         for store in &recipe.stores {
@@ -140,7 +139,7 @@ impl Writer<'_> {
         values.filter_map(assignment).collect()
     }
 
-    /// Defines a fold's `State`, a function that makes one, and `JOIN`, which combines two.
+    /// Defines a fold's `State`, a function that makes one, `JOIN`, which combines two, and `COPY`.
     fn combiner(&mut self, number: usize, fold: &Fold) {
         let (function, parts) = (&fold.combine, fold.inputs.len());
         let instrs = &function.code.instrs;
@@ -165,11 +164,13 @@ impl Writer<'_> {
         let list = |items: Vec<String>| items.join(", ");
         let results = list(function.results.iter().map(|result| format!("v{}", result.0)).collect());
         let names = list((0..parts).map(|part| format!("p{part}")).collect());
+        let copies = list((0..parts).map(|part| format!("to.p{part} = from.p{part}")).collect());
         self.declarations += &format!(
             "typedef struct {{ {}; }} State{number};\n\
              State{number} make{number}({}) {{ const State{number} state = {{{names}}}; return state; }}\n\
              State{number} join{number}(State{number} a, State{number} b{parameters}) {{\n{body}    return make{number}({results});\n}}\n\
-             #define JOIN{number}(a, b) join{number}(a, b{arguments})\n",
+             #define JOIN{number}(a, b) join{number}(a, b{arguments})\n\
+             #define COPY{number}(to, from) ({copies})\n",
             fields.join("; "),
             fields.join(", "),
         );

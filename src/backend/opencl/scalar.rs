@@ -89,6 +89,10 @@ fn instantiate(text: &str, dtype: DType) -> String {
             "U" => raw_type(dtype.size()),
             "W" => raw_type(dtype.size().max(4)),
             "BITS" => &bits,
+            "FRACTION_BITS" if dtype == DType::F32 => "23",
+            "FRACTION_BITS" => "52",
+            "BIAS" if dtype == DType::F32 => "127",
+            "BIAS" => "1023",
             _ => word,
         };
         result += &piece[word.len()..];
@@ -109,7 +113,11 @@ fn conversion(op: Op, from: DType, to: DType) -> String {
              return x < 0 ? -narrow : narrow;"
         }
         (_, DType::F16, _) => "vload_half(0, (const private half *)&x)",
-        (_, _, DType::F16) => "ushort bits; vstore_half_rte(x, 0, (private half *)&bits); return bits;",
+        // The sign is copied by hand, or a compiler may take narrowing and then widening for nothing at all.
+        (_, _, DType::F16) => {
+            "ushort bits; vstore_half_rte(fabs(x), 0, (private half *)&bits);
+             return bits | as_uint(x) >> 16 & 0x8000;"
+        }
         (_, DType::BF16, _) => "as_float((uint)x << 16)",
         (_, _, DType::BF16) => {
             "U bits = as_uint(x); return (x != x ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;"

@@ -33,7 +33,7 @@ pub(super) struct Staging {
 
 impl Staging {
     fn new(handles: &Handles) -> cl::Result<Staging> {
-        let lanes = rayon::current_num_threads().min(MAX_LANES);
+        let lanes = parallel::threads().min(MAX_LANES);
         let (flags, bytes) = (cl::MEM_READ_WRITE | cl::MEM_ALLOC_HOST_PTR, 2 * lanes * CHUNK);
         // SAFETY: the driver allocates the memory, and it stays mapped until this is dropped.
         unsafe {
@@ -215,7 +215,7 @@ impl DeviceBuffer {
         let device = self.context().name.clone();
         match status {
             ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY => {
-                Error::OutOfMemory { device, bytes: self.bytes() as u128 }
+                Error::out_of_memory(&device, self.bytes() as u128)
             }
             _ => Error::Driver { device, action: "copy a buffer", status: format!("error {status}") },
         }

@@ -44,9 +44,9 @@ fn random_programs_agree_with_the_reference() {
         for seed in chosen.clone().unwrap_or_else(|| seeds(if device.is_host() { 300 } else { 6 })) {
             let mut rng = fastrand::Rng::with_seed(seed);
             let program: Vec<u64> = (0..rng.usize(2..14)).map(|_| rng.u64(..)).collect();
-            // Each unfused step is a program to build, so devices try that less often.
+            // Each unfused step is a program to build, so slow drivers try that for every third seed.
             for fused in
-                [true, false].into_iter().take(if device.is_host() || seed % 16 == 15 { 2 } else { 1 })
+                [true, false].into_iter().take(if is_quick(&device) || seed % 3 == 0 { 2 } else { 1 })
             {
                 if fault(&program, &device, fused).is_some() {
                     panic!("seed {seed}: {}", shrunk(program, &device, fused));

@@ -1,12 +1,10 @@
 //! Correlations, a tile at a time, from a copy of the input that has its zeros around it.
 
-use std::sync::OnceLock;
-
 use super::Strided;
 use super::ring::{Ring, combine_rows};
 use crate::backend::host::moves::{self, Rect};
 use crate::backend::host::parallel::{self, Shared, piece};
-use crate::backend::host::uninitialised_vec;
+use crate::backend::host::{filled_vec, try_collect};
 use crate::error::Result;
 use crate::kernel::Job;
 
@@ -36,13 +34,11 @@ pub(super) unsafe fn run<T: Ring>(
         // SAFETY: the caller's promise.
         (unsafe { mask.at([plane, row, col]).read() }, ((plane * held_rows + row) * pitch + col) as isize)
     };
-    let (mut terms, failure) = (uninitialised_vec(taps)?, OnceLock::new());
-    terms.extend((0..taps).map(term));
+    let terms = try_collect((0..taps).map(term))?;
+    let are_weights_finite = terms.iter().all(|term| term.0.is_finite());
 
-    parallel::share(out[0] * down * across, &|tasks| {
-        let len = mask.shape[0] * held_rows * pitch;
-        let Ok(mut held) = uninitialised_vec(len).map_err(|error| failure.set(error)) else { return };
-        held.resize(len, T::default());
+    parallel::try_share(out[0] * down * across, &|tasks| {
+        let mut held = filled_vec(mask.shape[0] * held_rows * pitch, T::default())?;
         for tile in tasks {
             let (cols, rows) =
                 (piece(tile % across, tile_cols, out[2]), piece(tile / across % down, tile_rows, out[1]));
@@ -70,9 +66,48 @@ pub(super) unsafe fn run<T: Ring>(
                     let to = output.at((plane * out[1] + rows.start + row) * out[2] + cols.start);
                     // SAFETY: every term's row is held, and tiles are apart.
                     unsafe { combine_rows(held[row * pitch..].as_ptr(), &terms, to, cols.len()) };
+                    for col in cols.clone().take(if are_weights_finite { 0 } else { usize::MAX }) {
+                        // SAFETY: the caller's promise; the result is one of this tile's.
+                        unsafe {
+                            if let Some(sum) = edge_sum(&x, &mask, before, [plane, rows.start + row, col]) {
+                                to.add(col - cols.start).write(sum);
+                            }
+                        }
+                    }
                 }
             }
         }
+        Ok(())
+    })
+}
+
+/// The result at `index` from the input's own elements alone, if the mask reaches past them there. The zeros
+/// round the input would turn an infinite or NaN weight into a NaN in a result that it does not touch.
+///
+/// # Safety
+/// Both arrays must be readable.
+unsafe fn edge_sum<T: Ring>(
+    x: &Strided<'_, T>,
+    mask: &Strided<'_, T>,
+    before: [usize; 3],
+    index: [usize; 3],
+) -> Option<T> {
+    let taps = [0, 1, 2].map(|axis| {
+        let end = (x.shape[axis] + before[axis]).saturating_sub(index[axis]);
+        before[axis].saturating_sub(index[axis])..end.min(mask.shape[axis])
     });
-    failure.into_inner().map_or(Ok(()), Err)
+    if (0..3).all(|axis| taps[axis].len() == mask.shape[axis]) {
+        return None;
+    }
+    let mut sum = T::default();
+    for plane in taps[0].clone() {
+        for row in taps[1].clone() {
+            for tap in taps[2].clone().map(|col| [plane, row, col]) {
+                let at = [0, 1, 2].map(|axis| index[axis] + tap[axis] - before[axis]);
+                // SAFETY: the taps were cut to those that lie over the input.
+                sum = unsafe { sum.add_product::<false>(x.at(at).read(), mask.at(tap).read()) };
+            }
+        }
+    }
+    Some(sum)
 }

@@ -9,7 +9,9 @@ use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::{ensure_room, filled_vec, uninitialised_vec};
 use crate::dtype::DType;
+use crate::error::Result;
 use crate::kernel::Job;
 
 /// Elements per task.
@@ -32,6 +34,19 @@ impl<T: FftNum> Plan<T> {
     }
 }
 
+/// Checks that there is memory for rustfft to plan a transform of `len` numbers.
+pub(crate) fn ensure_plan_room<T>(len: usize) -> Result<()> {
+    let rough = [2, 3, 5, 7, 11].into_iter().fold(len.max(1), |mut rest, prime| {
+        while rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+        rest
+    });
+    // Twiddle factors take up to three times the length. A large prime factor becomes a convolution of up to
+    // four times its size, which has four tables.
+    ensure_room::<Complex<T>>(len.saturating_mul(3).saturating_add(rough.saturating_mul(16)))
+}
+
 /// A planner of its own would keep every plan for ever.
 #[memoize(SharedCache, Capacity: 16)]
 fn plan(dtype: DType, len: usize, inverse: bool, is_real: bool) -> Arc<dyn Any + Send + Sync> {
@@ -50,8 +65,9 @@ pub(super) unsafe fn run<T: FftNum + Default>(
     inverse: bool,
     input: *mut u8,
     output: *mut u8,
-) {
+) -> Result<()> {
     let (from, lanes) = (&job.inputs[0], job.shape[0]);
+    ensure_plan_room::<T>(len)?;
     let plan = plan(job.dtype.part(), len, inverse, from.dtype != job.dtype);
     let plan = plan.downcast_ref::<Plan<T>>().expect("the type is part of the key");
     let (input, output) =
@@ -59,17 +75,15 @@ pub(super) unsafe fn run<T: FftNum + Default>(
     let (len_in, len_out, per_task) = (from.layout.shape[1], job.shape[1], (TASK / len).max(1));
     let scale = T::from_f64(1.0 / len as f64).expect("a float");
 
-    parallel::share(lanes.div_ceil(per_task), &|tasks| {
-        let scratch = &mut vec![
-            Complex::default();
-            match plan {
-                Plan::Complex(plan) => plan.get_inplace_scratch_len(),
-                Plan::FromReal(plan) => plan.get_scratch_len(),
-                Plan::ToReal(plan) => plan.get_scratch_len(),
-            }
-        ];
-        // Real transforms use their input as working memory.
-        let (mut reals, mut spectrum) = (Vec::new(), Vec::new());
+    // Real transforms use their input as working memory, so it is copied first.
+    let (scratch_len, reals_len, spectrum_len) = match plan {
+        Plan::Complex(plan) => (plan.get_inplace_scratch_len(), 0, 0),
+        Plan::FromReal(plan) => (plan.get_scratch_len(), len, 0),
+        Plan::ToReal(plan) => (plan.get_scratch_len(), 0, len_in.max(len / 2 + 1)),
+    };
+    parallel::try_share(lanes.div_ceil(per_task), &|tasks| {
+        let scratch = &mut filled_vec(scratch_len, Complex::default())?;
+        let (mut reals, mut spectrum) = (uninitialised_vec(reals_len)?, uninitialised_vec(spectrum_len)?);
         for task in tasks.map(|task| piece(task, per_task, lanes)) {
             let step = if let Plan::Complex(_) = plan { (4096 / len).max(1) } else { 1 };
             for lane in task.clone().step_by(step) {
@@ -108,7 +122,8 @@ pub(super) unsafe fn run<T: FftNum + Default>(
                 }
             }
         }
-    });
+        Ok(())
+    })
 }
 
 /// # Safety

@@ -9,6 +9,8 @@ mod scatter;
 mod sort;
 mod sparse;
 
+#[cfg(all(feature = "fft", feature = "opencl"))]
+pub(crate) use self::fft::ensure_plan_room;
 use self::ring::by_ring;
 use super::{COUNTERS, HostBuffer};
 use crate::dtype::{DType, by_dtype};
@@ -72,7 +74,7 @@ pub(crate) unsafe fn run(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Resu
             }
             #[cfg(feature = "fft")]
             Algorithm::Fft { len, inverse } => {
-                by_dtype!(job.dtype.part(), T => fft::run::<T>(job, len, inverse, inputs[0], output); [F32 f32, F64 f64])
+                by_dtype!(job.dtype.part(), T => fft::run::<T>(job, len, inverse, inputs[0], output); [F32 f32, F64 f64])?
             }
             Algorithm::Product => by_ring!(job.dtype, T => product::run::<T>(job, inputs, output.cast()))?,
             Algorithm::Correlate { before } => {
@@ -105,13 +107,12 @@ unsafe fn run_widened(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Result<
             super::run(
                 &Kernel::convert([input.dtype, DType::F32], &distinct, &dense),
                 &[*start, copy.as_ptr()],
-            );
+            )?;
             *input = Input { dtype: DType::F32, layout: dense.broadcast("widen", &input.layout.shape)? };
             *start = copy.as_ptr();
             copies.push(copy);
         }
         run(&wide, &inputs, result.as_ptr())?;
-        super::run(&Kernel::convert([DType::F32, job.dtype], &flat, &flat), &[result.as_ptr(), output]);
+        super::run(&Kernel::convert([DType::F32, job.dtype], &flat, &flat), &[result.as_ptr(), output])
     }
-    Ok(())
 }

@@ -2,8 +2,8 @@
 
 use super::Strided;
 use super::ring::{Ring, combine_rows};
-use crate::backend::host::HostBuffer;
 use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::{HostBuffer, reserve};
 use crate::error::Result;
 use crate::kernel::Job;
 
@@ -34,9 +34,10 @@ impl<T: Copy + Default> Matrix<T> {
     ///
     /// # Safety
     /// It must have that many.
-    unsafe fn copied(&self, [rows, cols]: [usize; 2], copy: &mut Vec<T>) -> Matrix<T> {
+    unsafe fn copied(&self, [rows, cols]: [usize; 2], copy: &mut Vec<T>) -> Result<Matrix<T>> {
         let pitch = cols + if cols < 64 { 0 } else { 64 / size_of::<T>() };
         copy.clear();
+        reserve(copy, rows * pitch)?;
         for row in 0..rows {
             // SAFETY: the caller's promise.
             unsafe {
@@ -47,7 +48,7 @@ impl<T: Copy + Default> Matrix<T> {
             }
             copy.resize((row + 1) * pitch, T::default());
         }
-        Matrix { start: copy.as_ptr(), row_step: pitch as isize, col_step: 1 }
+        Ok(Matrix { start: copy.as_ptr(), row_step: pitch as isize, col_step: 1 })
     }
 }
 
@@ -67,14 +68,14 @@ struct Block<T> {
 /// # Safety
 /// The block's matrices must be readable, and its rows writable.
 #[cfg(feature = "gemm")]
-unsafe fn by_gemm<T: Ring>(block: &Block<T>, one: T, by_strips: bool, copy: &mut Vec<T>) {
+unsafe fn by_gemm<T: Ring>(block: &Block<T>, one: T, by_strips: bool, copy: &mut Vec<T>) -> Result<()> {
     let Block { shape: [m, n, k], a, b, to, pitch } = *block;
     let strip = if by_strips { STRIP } else { k };
     for first in (0..k).step_by(strip) {
         let (depth, b) = (strip.min(k - first), Matrix { start: b.at(first, 0), ..b });
         // SAFETY: the caller's promise; the strip is part of the block.
         unsafe {
-            let b = if by_strips { b.copied([depth, n], copy) } else { b };
+            let b = if by_strips { b.copied([depth, n], copy)? } else { b };
             #[rustfmt::skip]
             gemm::gemm(
                 m, n, depth,
@@ -85,23 +86,45 @@ unsafe fn by_gemm<T: Ring>(block: &Block<T>, one: T, by_strips: bool, copy: &mut
             );
         }
     }
+    Ok(())
+}
+
+/// Checks that this thread can have the memory that the gemm crate takes for a block of this shape.
+#[cfg(feature = "gemm")]
+fn ensure_gemm_room<T>([m, n, k]: [usize; 3]) -> Result<()> {
+    use crate::backend::host::ensure_room;
+
+    /// The most depth and rows that it packs at a time, and more than it rounds a side up by.
+    const PANEL: usize = 1024;
+    const ROUNDING: usize = 64;
+    thread_local! {
+        static HAS_SLAB: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    }
+    // Each thread keeps a slab as large as the second-level cache.
+    if !HAS_SLAB.get() {
+        ensure_room::<u8>(gemm_common::cache::CACHE_INFO[1].cache_bytes)?;
+        gemm_common::gemm::L2_SLAB.with(|_| HAS_SLAB.set(true));
+    }
+    ensure_room::<T>(k.min(PANEL) * (m.min(PANEL) + n + 2 * ROUNDING))
 }
 
 /// Adds up rows of `b`. `terms` is only room to work in.
 ///
 /// # Safety
 /// The block's matrices must be readable, and its rows writable.
-unsafe fn by_rows<T: Ring>(block: &Block<T>, copy: &mut Vec<T>, terms: &mut Vec<(T, isize)>) {
+unsafe fn by_rows<T: Ring>(block: &Block<T>, copy: &mut Vec<T>, terms: &mut Vec<(T, isize)>) -> Result<()> {
     let Block { shape: [m, n, k], a, b, to, pitch } = *block;
+    reserve(terms, k)?;
     // SAFETY: the caller's promise.
     unsafe {
-        let b = if b.col_step != 1 || n < pitch { b.copied([k, n], copy) } else { b };
+        let b = if b.col_step != 1 || n < pitch { b.copied([k, n], copy)? } else { b };
         for row in 0..m {
             terms.clear();
             terms.extend((0..k).map(|depth| (a.at(row, depth).read(), depth as isize * b.row_step)));
             combine_rows(b.start, terms, to.add(row * pitch), n);
         }
     }
+    Ok(())
 }
 
 /// The rows, columns and depth of a block.
@@ -143,7 +166,11 @@ pub(super) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T)
 
     let (count, per_task) =
         (batch * down * across * parts, (MIN_TASK / block.iter().product::<usize>() / 8).max(1));
-    parallel::share(count.div_ceil(per_task), &|tasks| {
+    parallel::try_share(count.div_ceil(per_task), &|tasks| {
+        #[cfg(feature = "gemm")]
+        if is_gemm {
+            ensure_gemm_room::<T>([block[0], block[1], if by_strips { STRIP } else { block[2] }])?;
+        }
         let (mut terms, mut copy) = (Vec::new(), Vec::new());
         for unit in tasks.flat_map(|task| piece(task, per_task, count)) {
             let (cols, rows) = (piece(unit % across, block[1], n), piece(unit / across % down, block[0], m));
@@ -162,12 +189,13 @@ pub(super) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T)
             unsafe {
                 match T::GEMM_ONE {
                     #[cfg(feature = "gemm")]
-                    Some(one) if is_gemm => by_gemm(&block, one, by_strips, &mut copy),
-                    _ => by_rows(&block, &mut copy, &mut terms),
+                    Some(one) if is_gemm => by_gemm(&block, one, by_strips, &mut copy)?,
+                    _ => by_rows(&block, &mut copy, &mut terms)?,
                 }
             }
         }
-    });
+        Ok(())
+    })?;
     for part in 1..parts {
         for index in 0..job.len() {
             // SAFETY: the tasks have written both.

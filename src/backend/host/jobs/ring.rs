@@ -11,6 +11,7 @@ pub(super) trait Ring: Copy + Default + Sync + 'static {
     /// One, if the gemm crate takes this type.
     const GEMM_ONE: Option<Self>;
 
+    fn is_finite(self) -> bool;
     fn plus(self, other: Self) -> Self;
     fn add_product<const FMA: bool>(self, a: Self, b: Self) -> Self;
 }
@@ -19,6 +20,12 @@ macro_rules! rings {
     ($($ty:ty),+: $one:expr, |$sum:ident, $a:ident, $b:ident| $plus:expr, $add_product:expr) => {$(
         impl Ring for $ty {
             const GEMM_ONE: Option<Self> = $one;
+
+            fn is_finite(self) -> bool {
+                // Only an infinity or a NaN times zero is not zero.
+                let zero = Self::default();
+                zero.add_product::<false>(self, zero) == zero
+            }
 
             #[inline(always)]
             fn plus(self, $a: Self) -> Self {

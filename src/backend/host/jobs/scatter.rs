@@ -22,7 +22,7 @@ pub(super) unsafe fn scatter<T: Ring, P: AsPrimitive<usize>>(
     let (indices, output) = (Strided::<P>::new(&job.inputs[1], inputs[1]), Shared(output));
     let ([outer, lane, inner], count) = ([0, 1, 2].map(|axis| job.shape[axis]), indices.shape[0]);
     // Each task takes every index in turn, for some of the matrices or for some of their rows.
-    let bands = if inner >= 16 { (count * inner / TASK).clamp(1, rayon::current_num_threads()) } else { 1 };
+    let bands = if inner >= 16 { (count * inner / TASK).clamp(1, parallel::threads()) } else { 1 };
     let (per_task, band) = ((TASK / (count * inner)).max(1), lane.div_ceil(bands));
     // SAFETY: the caller's promise; the indices are in range, and tasks are apart.
     unsafe {
@@ -57,11 +57,11 @@ pub(super) unsafe fn compact<P: AsPrimitive<usize> + Sync>(job: &Job, counts: *c
             for range in tasks.map(|task| piece(task, TASK, len)) {
                 let (mut before, end) = (
                     range.start.checked_sub(1).map_or(0, |at| counts[at].as_()),
-                    counts[range.end - 1].as_(),
+                    counts[range.end - 1].as_().min(job.len()),
                 );
                 // Each position takes the next place, and keeps it only if the count then goes up.
                 for position in range {
-                    if before == end {
+                    if before >= end {
                         break;
                     }
                     output.at(before).write(position as i64);

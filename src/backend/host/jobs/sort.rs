@@ -7,9 +7,9 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use num_traits::{AsPrimitive, PrimInt};
 
-use crate::backend::host::HostBuffer;
 use crate::backend::host::parallel::{self, Shared, piece};
 use crate::backend::host::simd::prefetch;
+use crate::backend::host::{HostBuffer, reserve, uninitialised_vec};
 use crate::error::Result;
 use crate::kernel::{Job, Order};
 
@@ -68,7 +68,7 @@ struct Item<K, P> {
     position: P,
 }
 
-trait Position: Copy + Default + Send + Sync + 'static {
+trait Position: Copy + Default + Ord + Send + Sync + 'static {
     fn at(position: usize) -> Self;
     fn index(self) -> Option<i64>;
 }
@@ -111,18 +111,15 @@ fn shared_bits<K: Bits>(keys: impl Iterator<Item = K>) -> (K, K) {
 fn sort_items<'a, K: Bits, P: Position>(
     mut items: &'a mut [Item<K, P>],
     spare: &'a mut Vec<Item<K, P>>,
-) -> &'a [Item<K, P>] {
+) -> Result<&'a [Item<K, P>]> {
     let bits = differing(shared_bits(items.iter().map(|item| item.key)));
     let passes = bits.div_ceil(LOW_BITS.min(items.len().max(2).ilog2()));
     if items.len() < 32 || 2 * passes > items.len().ilog2() + 2 {
-        // Without positions, equal keys cannot be told apart.
-        if size_of::<P>() == 0 {
-            items.sort_unstable_by_key(|item| item.key)
-        } else {
-            items.sort_by_key(|item| item.key)
-        }
-        return items;
+        // Positions keep equal keys in order, without the memory that a stable sort would allocate.
+        items.sort_unstable_by_key(|item| (item.key, item.position));
+        return Ok(items);
     }
+    reserve(spare, items.len())?;
     spare.resize(spare.len().max(items.len()), Item::default());
     let (mut spare, width) = (&mut spare[..items.len()], bits.div_ceil(passes.max(1)));
     for shift in (0..passes).map(|pass| pass * width) {
@@ -136,7 +133,7 @@ fn sort_items<'a, K: Bits, P: Position>(
         }
         std::mem::swap(&mut items, &mut spare);
     }
-    items
+    Ok(items)
 }
 
 /// Writes sorted items to the result from `first` on.
@@ -163,10 +160,10 @@ unsafe fn sort_long_lane<K: Bits, P: Position>(
     output: &Shared<u8>,
     first: usize,
 ) -> Result<()> {
-    let step = lane.len().div_ceil(4 * rayon::current_num_threads()).max(TASK);
+    let step = lane.len().div_ceil(4 * parallel::threads()).max(TASK);
     let (parts, part) =
         (lane.len().div_ceil(step), |index| lane[piece(index, step, lane.len())].iter().map(|&x| keys.of(x)));
-    let seen = parallel::collect(parts, &|index| shared_bits(part(index)));
+    let seen = parallel::collect(parts, &|index| shared_bits(part(index)))?;
     let shift =
         differing(shared_bits(seen.iter().flat_map(|bits| [bits.0, bits.1]))).saturating_sub(TOP_BITS);
     let bucket = |key| digit(key, shift, (1 << TOP_BITS) - 1);
@@ -174,7 +171,7 @@ unsafe fn sort_long_lane<K: Bits, P: Position>(
         let mut counts = [0u32; 1 << TOP_BITS];
         part(index).for_each(|key| counts[bucket(key)] += 1);
         counts
-    });
+    })?;
     let mut bounds = vec![0];
     for bucket in 0..1 << TOP_BITS {
         bounds.push(
@@ -205,21 +202,21 @@ unsafe fn sort_long_lane<K: Bits, P: Position>(
         .filter(|range| !range.is_empty())
         .collect();
     buckets.sort_unstable_by_key(|range| std::cmp::Reverse(range.len()));
-    parallel::share(buckets.len(), &|tasks| {
+    parallel::try_share(buckets.len(), &|tasks| {
         let mut spare = Vec::new();
         for range in tasks.map(|task| &buckets[task]) {
             // SAFETY: the buckets are filled, and apart both here and in the result.
             unsafe {
                 emit(
                     keys,
-                    sort_items(from_raw_parts_mut(dealt.at(range.start), range.len()), &mut spare),
+                    sort_items(from_raw_parts_mut(dealt.at(range.start), range.len()), &mut spare)?,
                     output,
                     first + range.start,
                 )
             };
         }
-    });
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Keys do not tell the zeros apart, so this gives sorted ones the signs that they had, in their order.
@@ -254,8 +251,8 @@ unsafe fn sort_lanes<K: Bits, P: Position>(job: &Job, input: *mut u8, output: *m
             });
         }
         let per_task = (TASK / 4 / len).max(1);
-        parallel::share(lanes.div_ceil(per_task), &|tasks| {
-            let (mut items, mut spare) = (Vec::new(), Vec::new());
+        parallel::try_share(lanes.div_ceil(per_task), &|tasks| {
+            let (mut items, mut spare) = (uninitialised_vec(len)?, Vec::new());
             for index in tasks.flat_map(|task| piece(task, per_task, lanes)) {
                 items.clear();
                 items.extend(
@@ -264,12 +261,12 @@ unsafe fn sort_lanes<K: Bits, P: Position>(job: &Job, input: *mut u8, output: *m
                         .enumerate()
                         .map(|(at, &x)| Item { key: keys.of(x), position: P::at(at) }),
                 );
-                emit(keys, sort_items(&mut items, &mut spare), output, index * len);
+                emit(keys, sort_items(&mut items, &mut spare)?, output, index * len);
                 finish(index);
             }
-        });
+            Ok(())
+        })
     }
-    Ok(())
 }
 
 /// # Safety

@@ -46,6 +46,10 @@ pub(super) unsafe fn run(
         .input("mask", job.dtype, inputs[1])
         .value("x_offset", x.offset)
         .value("mask_offset", mask.offset)
+        .define(
+            "PADDED",
+            (0..3).any(|axis| before[axis] > 0 || out[axis] + mask.shape[axis] > x.shape[axis] + 1),
+        )
         .define("TILE_COLS", tile_cols)
         .define("ITEM_ROWS", item_rows)
         .define("PIECE_ROWS", piece_rows)

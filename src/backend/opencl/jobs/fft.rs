@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use num_complex::Complex;
 
+use crate::backend::host::jobs::ensure_plan_room;
+use crate::backend::host::{try_collect, uninitialised_vec};
 use crate::backend::opencl::template::{File, Launch};
 use crate::backend::opencl::{Context, DeviceBuffer, Limits};
 use crate::dtype::DType;
@@ -124,7 +126,7 @@ impl Transform<'_> {
                 let factors = (ns..radix * ns).map(move |at| root(at / ns * (at % ns), radix * ns));
                 (0..radix).map(move |k| root(k, radix)).chain(factors)
             };
-            stages.iter().flat_map(of_stage).collect()
+            try_collect(stages.iter().flat_map(of_stage))
         })?;
 
         let transforms = self.lanes * (self.len / size);
@@ -166,29 +168,35 @@ fn table(
     context: &Arc<Context>,
     (name, len): (&'static str, usize),
     dtype: DType,
-    make: impl FnOnce() -> Vec<Complex<f64>>,
+    make: impl FnOnce() -> Result<Vec<Complex<f64>>>,
 ) -> Result<DeviceBuffer> {
-    context.table((name, len, dtype), || match dtype {
-        DType::ComplexF32 => {
-            make().iter().flat_map(|z| [z.re as f32, z.im as f32]).flat_map(f32::to_ne_bytes).collect()
+    context.table((name, len, dtype), || {
+        let numbers = make()?;
+        let mut bytes = uninitialised_vec(numbers.len() * dtype.size())?;
+        match dtype {
+            DType::ComplexF32 => bytes
+                .extend(numbers.iter().flat_map(|z| [z.re as f32, z.im as f32]).flat_map(f32::to_ne_bytes)),
+            _ => bytes.extend_from_slice(bytemuck::cast_slice(&numbers)),
         }
-        _ => bytemuck::cast_slice(&make()).to_vec(),
+        Ok(bytes)
     })
 }
 
 /// Three tables of `padded` numbers: Bluestein's chirp for `len`, its conjugate's spectrum, and that conjugate.
-fn chirp(len: usize, padded: usize) -> Vec<Complex<f64>> {
-    let mut weights = vec![Complex::ZERO; 2 * padded];
+fn chirp(len: usize, padded: usize) -> Result<Vec<Complex<f64>>> {
+    let mut weights = uninitialised_vec(3 * padded)?;
+    weights.resize(2 * padded, Complex::ZERO);
     let (chirp, filter) = weights.split_at_mut(padded);
     for k in 0..len {
         chirp[k] = Complex::cis(-PI * (k as u128 * k as u128 % (2 * len as u128)) as f64 / len as f64);
         filter[k] = chirp[k].conj() / padded as f64;
         filter[(padded - k) % padded] = filter[k];
     }
+    ensure_plan_room::<f64>(padded)?;
     rustfft::FftPlanner::new().plan_fft_forward(padded).process(filter);
     weights.extend_from_within(..padded);
     weights[2 * padded..].iter_mut().for_each(|weight| *weight = weight.conj());
-    weights
+    Ok(weights)
 }
 
 /// # Safety

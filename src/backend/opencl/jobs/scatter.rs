@@ -60,11 +60,10 @@ pub(super) unsafe fn compact(
     counts: &DeviceBuffer,
     out: &DeviceBuffer,
 ) -> Result<()> {
-    let launch = Launch::new(File::Compact).input("counts", job.inputs[0].dtype, counts).output(
-        "out",
-        DType::I64,
-        out,
-    );
+    let launch = Launch::new(File::Compact)
+        .input("counts", job.inputs[0].dtype, counts)
+        .output("out", DType::I64, out)
+        .value("total", job.len());
     // SAFETY: the caller's promise.
     unsafe { launch.run_for_each(context, job.inputs[0].layout.len()) }
 }

@@ -1,10 +1,22 @@
 //! Expressions as a graph of untyped nodes. Nothing here runs work.
 
+mod claim;
+
+/// What `claim` is built on. The model check puts loom's types in their place.
+mod sync {
+    pub(super) use std::sync::Arc;
+    pub(super) use std::sync::atomic::{Ordering, fence};
+
+    pub(super) use parking_lot::{Mutex, MutexGuard};
+}
+
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
+
+pub(crate) use claim::{Claim, Holder, Role};
 
 use crate::device::{Buffer, Device};
 use crate::dtype::{DType, Scalar};
@@ -221,6 +233,18 @@ impl Node {
         self.result.get().map(|result| result.as_ref().map_err(|error| (**error).clone())).transpose()
     }
 
+    /// The elements, if they are stored and only this handle reaches them, so that they can be overwritten
+    /// with elements of type `dtype`. Nobody else may be able to clone the handle.
+    #[inline]
+    pub fn exclusive_buffer(self: &Arc<Node>, dtype: DType) -> Option<&Buffer> {
+        if Arc::strong_count(self) > 1 {
+            return None;
+        }
+        // The node comes first: until its last other holder has gone, that could still share the buffer.
+        sync::fence(sync::Ordering::Acquire);
+        self.result.get()?.as_ref().ok().filter(|buffer| buffer.is_writable_as(dtype))
+    }
+
     /// A copy of the pending work. If another thread is running it, waits and gives `None`.
     #[inline]
     pub fn pending_work(&self) -> Option<Work> {
@@ -229,6 +253,20 @@ impl Node {
 
     pub fn device(&self) -> Device {
         self.place.clone().unwrap_or(Device::host())
+    }
+}
+
+impl claim::Claimable for Node {
+    type Work = Work;
+
+    #[inline]
+    fn work(&self) -> &Mutex<Option<Work>> {
+        &self.work
+    }
+
+    #[inline]
+    fn inputs(work: &Work) -> impl Iterator<Item = &Arc<Node>> {
+        work.inputs()
     }
 }
 
