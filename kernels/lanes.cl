@@ -45,101 +45,94 @@
 // The place in local memory of a state of member `m` of this team, for its row `h`.
 #define SLOT(m, h) ((h) * GROUP + (ACROSS ? (m) * TEAMS + team : team * TEAM + (m)))
 
-// Fold `n` has the type `State##n`, the arrays `state##n` and `batch##n`, and the operation `JOIN##n`.
-//
-// Assigns to an element of an array of states part by part, since Mesa 25 loses whole ones.
-#define SET(n, element, value) do { const State##n whole = value; COPY##n(element, whole); } while (0)
-
 // Keeps what lies past the end of the lane out of a fold. In a scan, that only affects what follows it.
-#define TRIM(n, identity)                                        \
-    if (!EVEN && POSITION(PACKS - 1) + RUN > end) EACH(e, COUNT) \
-        if (POSITION(e / WIDTH) + e % RUN >= end) SET(n, batch##n[e], identity);
+#define TRIM(batch, identity)                                                          \
+    if (!EVEN && POSITION(PACKS - 1) + RUN > end) EACH(e, COUNT)                       \
+        if (POSITION(e / WIDTH) + e % RUN >= end) batch[e] = identity;
 
-// Folds this round's batch into the member's state.
-#define FOLD_BATCH(n)                                                                               \
-    if (IN_TURN) {                                                                                  \
-        EACH(e, COUNT) SET(n, state##n[ROW_OF(e)], JOIN##n(state##n[ROW_OF(e)], batch##n[e]));      \
-    } else {                                                                                        \
-        EACH(level, 6) EACH(e, COUNT)                                                               \
-            if ((HELD << level) < COUNT && e / HELD % (2 << level) == 0)                            \
-                SET(n, batch##n[e], JOIN##n(batch##n[e], batch##n[(e + (HELD << level)) % COUNT])); \
-        EACH(h, HELD) SET(n, state##n[h], JOIN##n(state##n[h], batch##n[h]));                       \
+// Folds this round's `batch` into the member's `state`.
+#define FOLD_BATCH(JOIN, state, batch)                                                 \
+    if (IN_TURN) {                                                                     \
+        EACH(e, COUNT) state[ROW_OF(e)] = JOIN(state[ROW_OF(e)], batch[e]);            \
+    } else {                                                                           \
+        EACH(level, 6) EACH(e, COUNT)                                                  \
+            if ((HELD << level) < COUNT && e / HELD % (2 << level) == 0)               \
+                batch[e] = JOIN(batch[e], batch[(e + (HELD << level)) % COUNT]);       \
+        EACH(h, HELD) state[h] = JOIN(state[h], batch[h]);                             \
     }
 
 // Leaves the fold of all members' states with each of them. Eight at a time take few barriers.
-#define FOLD_TEAM(n)                                                             \
-    if (TEAM > 1) {                                                              \
-        local State##n *shared = (local State##n *)scratch;                      \
-        EACH(h, HELD) SET(n, shared[SLOT(member, h)], state##n[h]);              \
-        barrier(CLK_LOCAL_MEM_FENCE);                                            \
-        UNROLLED for (uint step = 1; step < TEAM; step *= 8) {                   \
-            if (member * 8 * step < TEAM) EACH(h, HELD) {                        \
-                const uint first = member * 8 * step;                            \
-                State##n joined = shared[SLOT(first, h)];                        \
-                EACH(k, 8) if (k > 0 && k * step < TEAM)                         \
-                    joined = JOIN##n(joined, shared[SLOT(first + k * step, h)]); \
-                SET(n, shared[SLOT(first, h)], joined);                          \
-            }                                                                    \
-            barrier(CLK_LOCAL_MEM_FENCE);                                        \
-        }                                                                        \
-        EACH(h, HELD) SET(n, state##n[h], shared[SLOT(0, h)]);                   \
-        barrier(CLK_LOCAL_MEM_FENCE);                                            \
+#define FOLD_TEAM(State, JOIN, state)                                                  \
+    if (TEAM > 1) {                                                                    \
+        local State *shared = (local State *)scratch;                                  \
+        EACH(h, HELD) shared[SLOT(member, h)] = state[h];                              \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+        UNROLLED for (uint step = 1; step < TEAM; step *= 8) {                         \
+            if (member * 8 * step < TEAM) EACH(h, HELD) {                              \
+                const uint first = member * 8 * step;                                  \
+                State joined = shared[SLOT(first, h)];                                 \
+                EACH(k, 8) if (k > 0 && k * step < TEAM)                               \
+                    joined = JOIN(joined, shared[SLOT(first + k * step, h)]);          \
+                shared[SLOT(first, h)] = joined;                                       \
+            }                                                                          \
+            barrier(CLK_LOCAL_MEM_FENCE);                                              \
+        }                                                                              \
+        EACH(h, HELD) state[h] = shared[SLOT(0, h)];                                   \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
     }
 
-// Replaces each of the batch by the fold of the state and the elements before it, or THROUGH it, and moves
-// the state past them all.
+// Replaces each of `batch` by the fold of `start` and the elements before it, or THROUGH it, and moves
+// `start` past them all.
 //
 // Packs lie in local memory in the lane's order. Each member adds up PACKS neighbours there, the team
 // scans those totals, and the prefixes go back down the same way.
 #define UNIT(u, h) (((h) * PACKS + (u) % PACKS) * (GROUP + 1) + SLOT((u) / PACKS, 0))
-#define SCAN_TEAM(n, THROUGH) {                                                           \
-    local State##n *units = (local State##n *)scratch;                                    \
-    EACH(h, HELD) EACH(p, PACKS) {                                                        \
-        State##n total = batch##n[p * WIDTH + h];                                         \
-        EACH(k, RUN) if (k > 0) total = JOIN##n(total, batch##n[p * WIDTH + k]);          \
-        SET(n, units[UNIT(p * TEAM + member, h)], total);                                 \
-    }                                                                                     \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                         \
-    State##n own[HELD * PACKS], total[HELD];                                              \
-    EACH(h, HELD) EACH(p, PACKS) {                                                        \
-        SET(n, own[h * PACKS + p], units[UNIT(member * PACKS + p, h)]);                   \
-        if (p == 0) SET(n, total[h], own[h * PACKS]);                                     \
-        else SET(n, total[h], JOIN##n(total[h], own[h * PACKS + p]));                     \
-    }                                                                                     \
-    /* Rounds alternate between two halves, so that one barrier each is enough. */        \
-    local State##n *from = units + HELD * PACKS * (GROUP + 1), *to = from + HELD * GROUP; \
-    EACH(h, HELD) SET(n, from[SLOT(member, h)], total[h]);                                \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                         \
-    UNROLLED for (uint step = 1; step < TEAM; step *= 4) {                                \
-        EACH(h, HELD) {                                                                   \
-            EACH(k, 4) if (k > 0 && member >= k * step)                                   \
-                SET(n, total[h], JOIN##n(from[SLOT(member - k * step, h)], total[h]));    \
-            SET(n, to[SLOT(member, h)], total[h]);                                        \
-        }                                                                                 \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                     \
-        local State##n *written = to;                                                     \
-        to = from;                                                                        \
-        from = written;                                                                   \
-    }                                                                                     \
-    EACH(h, HELD) {                                                                       \
-        State##n before = state##n[h];                                                    \
-        if (member > 0) before = JOIN##n(before, from[SLOT(member - 1, h)]);              \
-        EACH(p, PACKS) {                                                                  \
-            SET(n, units[UNIT(member * PACKS + p, h)], before);                           \
-            before = JOIN##n(before, own[h * PACKS + p]);                                 \
-        }                                                                                 \
-        if (SWEEPS) SET(n, state##n[h], JOIN##n(state##n[h], from[SLOT(TEAM - 1, h)]));   \
-    }                                                                                     \
-    barrier(CLK_LOCAL_MEM_FENCE);                                                         \
-    EACH(h, HELD) EACH(p, PACKS) {                                                        \
-        State##n before = units[UNIT(p * TEAM + member, h)];                              \
-        EACH(k, RUN) {                                                                    \
-            const State##n after = JOIN##n(before, batch##n[p * WIDTH + h + k]);          \
-            if (THROUGH) before = after;                                                  \
-            SET(n, batch##n[p * WIDTH + h + k], before);                                  \
-            before = after;                                                               \
-        }                                                                                 \
-    }                                                                                     \
+#define SCAN_TEAM(State, JOIN, start, batch, THROUGH) {                                \
+    local State *units = (local State *)scratch;                                       \
+    EACH(h, HELD) EACH(p, PACKS) {                                                     \
+        State total = batch[p * WIDTH + h];                                            \
+        EACH(k, RUN) if (k > 0) total = JOIN(total, batch[p * WIDTH + k]);             \
+        units[UNIT(p * TEAM + member, h)] = total;                                     \
+    }                                                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+    State own[HELD * PACKS], total[HELD];                                              \
+    EACH(h, HELD) EACH(p, PACKS) {                                                     \
+        own[h * PACKS + p] = units[UNIT(member * PACKS + p, h)];                       \
+        total[h] = p == 0 ? own[h * PACKS] : JOIN(total[h], own[h * PACKS + p]);       \
+    }                                                                                  \
+    /* Rounds alternate between two halves, so that one barrier each is enough. */     \
+    local State *from = units + HELD * PACKS * (GROUP + 1), *to = from + HELD * GROUP; \
+    EACH(h, HELD) from[SLOT(member, h)] = total[h];                                    \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+    UNROLLED for (uint step = 1; step < TEAM; step *= 4) {                             \
+        EACH(h, HELD) {                                                                \
+            EACH(k, 4) if (k > 0 && member >= k * step)                                \
+                total[h] = JOIN(from[SLOT(member - k * step, h)], total[h]);           \
+            to[SLOT(member, h)] = total[h];                                            \
+        }                                                                              \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+        local State *written = to;                                                     \
+        to = from;                                                                     \
+        from = written;                                                                \
+    }                                                                                  \
+    EACH(h, HELD) {                                                                    \
+        State before = start[h];                                                       \
+        if (member > 0) before = JOIN(before, from[SLOT(member - 1, h)]);              \
+        EACH(p, PACKS) {                                                               \
+            units[UNIT(member * PACKS + p, h)] = before;                               \
+            before = JOIN(before, own[h * PACKS + p]);                                 \
+        }                                                                              \
+        if (SWEEPS) start[h] = JOIN(start[h], from[SLOT(TEAM - 1, h)]);                \
+    }                                                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+    EACH(h, HELD) EACH(p, PACKS) {                                                     \
+        State before = units[UNIT(p * TEAM + member, h)];                              \
+        EACH(k, RUN) {                                                                 \
+            const State after = JOIN(before, batch[p * WIDTH + h + k]);                \
+            batch[p * WIDTH + h + k] = THROUGH ? after : before;                       \
+            before = after;                                                            \
+        }                                                                              \
+    }                                                                                  \
 }
 
 #define EACH_ROUND for (index_t round = 0; round < ROUNDS; round++)

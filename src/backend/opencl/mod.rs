@@ -19,6 +19,7 @@ mod schedule;
 mod schedule_lanes;
 mod schedule_tile;
 mod snippet;
+mod state;
 mod template;
 mod transfer;
 

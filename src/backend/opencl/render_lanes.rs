@@ -7,6 +7,7 @@ use super::indexing::Packing;
 use super::render::{Slots, Writer};
 use super::scalar::{c_type, from_bits};
 use super::schedule_lanes::Teams;
+use super::state::State;
 use crate::kernel::{Fold, Kind, Mode, Timing, Value};
 
 impl Writer<'_> {
@@ -75,26 +76,26 @@ impl Writer<'_> {
             for &(number, fold) in &folds {
                 arrays.push(format!("State{number} state{number}[HELD], batch{number}[COUNT];"));
                 lines.push(format!(
-                    "if (!SWEEPS || begin == 0) EACH(h, HELD) SET({number}, state{number}[h], {});",
-                    stages.state(number, &fold.start, false)
+                    "if (!SWEEPS || begin == 0) EACH(h, HELD) state{number}[h] = {};",
+                    stages.state(fold, &fold.start, false)
                 ));
-                each_element.push(format!(
-                    "SET({number}, batch{number}[e], {});",
-                    stages.state(number, &fold.inputs, true)
-                ));
+                each_element.push(format!("batch{number}[e] = {};", stages.state(fold, &fold.inputs, true)));
             }
             let mut round = if stage == 0 { macro_block("EACH_LOAD", &element_loads) } else { Vec::new() };
             round.extend(prefetches.iter().filter(|_| stage == 0).cloned());
             round.extend(block("EACH(e, COUNT)", each_element));
             let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
             for (number, fold) in totals {
-                round.push(format!("TRIM({number}, {})", stages.state(*number, &fold.identity, true)));
-                round.push(format!("FOLD_BATCH({number})"));
+                round.push(format!("TRIM(batch{number}, {})", stages.state(fold, &fold.identity, true)));
+                round.push(format!("FOLD_BATCH(JOIN{number}, state{number}, batch{number})"));
             }
             lines.extend(block("EACH_ROUND", round));
             lines.extend(folds.iter().map(|(number, fold)| match fold.mode {
-                Mode::Total => format!("FOLD_TEAM({number})"),
-                mode => format!("SCAN_TEAM({number}, {})", u8::from(mode == Mode::Through)),
+                Mode::Total => format!("FOLD_TEAM(State{number}, JOIN{number}, state{number})"),
+                mode => format!(
+                    "SCAN_TEAM(State{number}, JOIN{number}, state{number}, batch{number}, {})",
+                    u8::from(mode == Mode::Through)
+                ),
             }));
         }
         for store in &recipe.stores {
@@ -130,8 +131,14 @@ impl Writer<'_> {
         let exists = if timing.per_element { "EXISTS(e)" } else { "ROW_EXISTS(h)" };
         let assignment = |value: Value| {
             let expression = match instrs[value.index()].kind {
-                Kind::Folded { fold, part } if timing.per_element => format!("batch{fold}[e].p{part}"),
-                Kind::Folded { fold, part } => format!("state{fold}[h].p{part}"),
+                Kind::Folded { fold, part } => {
+                    let held = if timing.per_element {
+                        format!("batch{fold}[e]")
+                    } else {
+                        format!("state{fold}[h]")
+                    };
+                    State::of(&stages.recipe.folds[fold as usize], instrs).part(&held, part as usize)
+                }
                 _ => self.expression(instrs, value, |arg| stages.name(arg, timing.per_element), exists)?,
             };
             Some(format!("{} = {expression};", stages.name(value, timing.per_element)))
@@ -139,17 +146,15 @@ impl Writer<'_> {
         values.filter_map(assignment).collect()
     }
 
-    /// Defines a fold's `State`, a function that makes one, `JOIN`, which combines two, and `COPY`.
+    /// Defines a fold's `State`, and `JOIN`, which combines two.
     fn combiner(&mut self, number: usize, fold: &Fold) {
         let (function, parts) = (&fold.combine, fold.inputs.len());
         let instrs = &function.code.instrs;
-        let fields: Vec<String> = (0..parts)
-            .map(|part| format!("{} p{part}", c_type(self.recipe.instrs[fold.inputs[part].index()].dtype)))
-            .collect();
+        let state = State::of(fold, &self.recipe.instrs);
         let (mut parameters, mut arguments, mut body) = (String::new(), String::new(), String::new());
         for (index, instr) in (0..).zip(instrs) {
             let expression = match instr.kind {
-                Kind::Parameter(k) => format!("{}.p{}", ["a", "b"][k as usize / parts], k as usize % parts),
+                Kind::Parameter(k) => state.part(["a", "b"][k as usize / parts], k as usize % parts),
                 Kind::Scalar(k) => {
                     parameters += &format!(", ulong word{k}");
                     arguments += &format!(", fold{number}_word{k}");
@@ -161,18 +166,12 @@ impl Writer<'_> {
             };
             body += &format!("    const {} v{index} = {expression};\n", c_type(instr.dtype));
         }
-        let list = |items: Vec<String>| items.join(", ");
-        let results = list(function.results.iter().map(|result| format!("v{}", result.0)).collect());
-        let names = list((0..parts).map(|part| format!("p{part}")).collect());
-        let copies = list((0..parts).map(|part| format!("to.p{part} = from.p{part}")).collect());
+        let (name, joined) =
+            (state.c_type(), state.pack(function.results.iter().map(|v| format!("v{}", v.0))));
         self.declarations += &format!(
-            "typedef struct {{ {}; }} State{number};\n\
-             State{number} make{number}({}) {{ const State{number} state = {{{names}}}; return state; }}\n\
-             State{number} join{number}(State{number} a, State{number} b{parameters}) {{\n{body}    return make{number}({results});\n}}\n\
-             #define JOIN{number}(a, b) join{number}(a, b{arguments})\n\
-             #define COPY{number}(to, from) ({copies})\n",
-            fields.join("; "),
-            fields.join(", "),
+            "typedef {name} State{number};\n\
+             {name} join{number}({name} a, {name} b{parameters}) {{\n{body}    return {joined};\n}}\n\
+             #define JOIN{number}(a, b) join{number}(a, b{arguments})\n",
         );
     }
 }
@@ -196,11 +195,8 @@ impl Stages<'_> {
         }
     }
 
-    fn state(&self, fold: usize, parts: &[Value], in_element_loop: bool) -> String {
-        format!(
-            "make{fold}({})",
-            parts.iter().map(|&part| self.name(part, in_element_loop)).collect::<Vec<_>>().join(", ")
-        )
+    fn state(&self, fold: &Fold, parts: &[Value], in_element_loop: bool) -> String {
+        State::of(fold, &self.recipe.instrs).pack(parts.iter().map(|&part| self.name(part, in_element_loop)))
     }
 }
 

@@ -8,6 +8,7 @@ use smallvec::smallvec;
 use super::Limits;
 use super::indexing::{Indices, Packs, Size, SizeList};
 use super::schedule::{Choice, PACK_BYTES, Tiling, suits_ragged_packs, widest_pack};
+use super::state::State;
 use crate::kernel::{Kernel, SHORT_LANE, Timing};
 
 /// Elements per member and round: enough loads in flight to keep memory busy.
@@ -140,10 +141,7 @@ impl Shape {
     }
 
     fn scratch_bytes(&self, kernel: &Kernel) -> usize {
-        let state_bytes = |fold: &crate::kernel::Fold| {
-            fold.inputs.len()
-                * fold.inputs.iter().map(|&input| kernel.code.dtype(input).size()).max().unwrap_or(0)
-        };
+        let state_bytes = |fold| State::of(fold, &kernel.code.instrs).bytes();
         let states = match self.team {
             _ if kernel.is_scan() => self.packs * (self.group + 1) + 2 * self.group,
             1 => 0,
