@@ -7,6 +7,15 @@ use ndfuse::{Complex, Float, Number, SliceElem, f16};
 use crate::support::*;
 
 #[test]
+fn the_readme_example_is_right_on_every_device() {
+    for device in devices() {
+        let x = on(&device, array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+        let y = (x.flip(1) * 2.0 + x.row(0)).mapv(|v| v * v);
+        assert_eq!(y.sum_axis(1).to_vec().unwrap(), [110.0, 434.0]);
+    }
+}
+
+#[test]
 fn views_follow_logical_order() {
     for device in devices() {
         let m = on(&device, array![[1, 2, 3], [4, 5, 6]]);
