@@ -80,13 +80,14 @@ fn single_precision() {
             if !device.is_host() {
                 eval_together(&results);
             }
+            let flushes = flushes_subnormals(&device);
             std::array::from_fn(|k| {
-                results[k]
-                    .iter()
-                    .unwrap()
-                    .zip(&x)
-                    .map(|(got, &x)| f32_error(got, FUNCTIONS[k].1(x.into())))
-                    .fold(0.0, f64::max)
+                let error = |(got, &x): (f32, &f32)| {
+                    let exact = FUNCTIONS[k].1(x.into());
+                    let may_flush = flushes && (x.is_subnormal() || (exact as f32).is_subnormal());
+                    if may_flush { 0.0 } else { f32_error(got, exact) }
+                };
+                results[k].iter().unwrap().zip(&x).map(error).fold(0.0, f64::max)
             })
         };
         let firsts: Vec<u64> = (0..1 << 32).step_by(step << 20).collect();

@@ -229,3 +229,11 @@ fn integers_of_every_size_round_once_to_halves() {
         }
     }
 }
+
+#[test]
+fn a_widened_integer_keeps_its_sign() {
+    for device in devices() {
+        let wide = vector(&device, &[-344, 0, 344]).cast::<i64>();
+        assert_eq!(wide.signum() * 1000 + wide.abs(), array![-656, 0, 1344], "{device}");
+    }
+}

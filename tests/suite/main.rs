@@ -36,6 +36,7 @@ mod random;
 mod ranges;
 mod reductions;
 mod shortage;
+mod small;
 mod soak;
 mod solvers;
 mod sorts;

@@ -69,7 +69,9 @@ fn scalars_stay_on_the_device_between_checks() {
                     cg(&a, &b, &CgOptions::default().check_every(100).max_iterations(steps)).unwrap()
                 })
             };
-            assert_eq!(run(2).downloaded, run(6).downloaded);
+            let (short, long) = (run(2), run(6));
+            // A device without `f64` hands this work to the host.
+            assert_eq!(short.downloaded == long.downloaded, device.stats().host_fallbacks == 0);
         }
     });
 }

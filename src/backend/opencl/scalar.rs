@@ -135,6 +135,8 @@ fn conversion(op: Op, from: DType, to: DType) -> String {
                 "x >= 0x1p{bits}f ? ({target}){high} : x > {floor} ? ({target})x : x != x ? ({target})0 : ({target}){low}"
             );
         }
+        // Mesa 22 compares a plainly widened `int` with a constant as if it had no sign.
+        (_, DType::I32, DType::I64 | DType::U64) => "upsample(x >> 31, (uint)x)",
         _ => "x",
     };
     text.to_owned()
