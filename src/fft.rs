@@ -24,9 +24,9 @@ use num_complex::Complex;
 use crate::array::along_lanes;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::eval::job;
+use crate::exec::job;
 use crate::graph::View;
-use crate::kernel::Algorithm;
+use crate::ir::Algorithm;
 use crate::layout::{Dims, IntoAxes};
 use crate::{Element, Float, NdArray};
 

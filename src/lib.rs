@@ -26,7 +26,7 @@ mod layout;
 
 mod op;
 
-mod kernel;
+mod ir;
 
 mod memory;
 
@@ -36,11 +36,13 @@ mod device;
 
 mod graph;
 
-mod plan;
+mod schedule;
 
-mod eval;
+mod exec;
 
 mod array;
+
+mod formula;
 
 pub mod io;
 
@@ -57,15 +59,18 @@ pub mod opencl;
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
 
-pub use array::{
-    Bitwise, Element, Evaluate, Expr, Float, Formula, Inexact, Integer, Mode, NdArray, Number, OpenClCode,
-    Operand, Outputs, Real, Rng, SliceMut, Zip, broadcast_arrays, concatenate, einsum, eval, meshgrid, stack,
+pub use crate::array::{
+    Bitwise, Element, Evaluate, Expr, Float, Inexact, Integer, Mode, NdArray, Number, OpenClCode, Operand,
+    Outputs, Real, Rng, SliceMut, Zip, broadcast_arrays, concatenate, einsum, eval, meshgrid, stack,
 };
-pub use device::Device;
-pub use dtype::DType;
-pub use error::{Error, Result, checked};
-pub use layout::{Axis, IntoAxes, IntoAxis, IntoIndex, IntoShape, NewAxis, SliceElem, broadcast_shapes};
-pub use memory::Stats;
+pub use crate::device::Device;
+pub use crate::dtype::DType;
+pub use crate::error::{Error, Result, checked};
+pub use crate::layout::{
+    Axis, IntoAxes, IntoAxis, IntoIndex, IntoShape, NewAxis, SliceElem, broadcast_shapes,
+};
+pub use crate::memory::Stats;
+pub use formula::Formula;
 
 /// What most programs need.
 ///

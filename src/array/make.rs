@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::element::erase;
-use super::expr::trace;
+use super::trace::trace;
 use super::{Element, Expr, Float, NdArray, Number, Real};
 use crate::backend::host::{HostBuffer, try_collect, uninitialised_vec};
 use crate::device::Memory;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::eval::defer;
+use crate::exec::defer;
 use crate::graph::{Action, Node, Operand, View, Work};
 use crate::layout::{Dims, IntoShape, Layout, check_shape};
 use crate::op::Op;

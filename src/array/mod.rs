@@ -1,49 +1,36 @@
 //! The typed face of the engine: [`NdArray`] and [`Expr`], a file for each family of operations.
 
-mod correlate;
-mod diagonals;
+mod compose;
 mod display;
-mod einsum;
-mod element;
-mod elementwise;
+pub(crate) mod element;
 mod expr;
-mod filter;
-mod formula;
-mod gather;
 mod interop;
-mod join;
 pub(crate) mod make;
-mod map;
-mod opencl_code;
-mod operand;
-mod operators;
-mod product;
+mod numbers;
+pub(crate) mod operand;
 mod random;
 mod read;
 mod reduce;
-mod reduction;
-mod scaled;
-mod scatter;
-mod sort;
+mod trace;
 mod views;
 mod write;
 
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-pub use correlate::Mode;
-pub use einsum::einsum;
-pub use element::{Bitwise, Element, Float, Inexact, Integer, Number, Real};
-pub use expr::Expr;
-pub use formula::Formula;
-pub use join::{broadcast_arrays, concatenate, meshgrid, stack};
-pub use map::Zip;
-pub use opencl_code::{OpenClCode, Outputs};
+pub use compose::correlate::Mode;
+pub use compose::einsum::einsum;
+pub use compose::join::{broadcast_arrays, concatenate, meshgrid, stack};
+#[cfg(feature = "fft")]
+pub(crate) use compose::sort::along_lanes;
+pub use element::Element;
+pub use expr::map::Zip;
+pub use expr::opencl_code::{OpenClCode, Outputs};
+pub use numbers::{Bitwise, Float, Inexact, Integer, Number, Real};
 pub use operand::Operand;
 pub use random::Rng;
 pub use read::{Evaluate, eval};
-#[cfg(feature = "fft")]
-pub(crate) use sort::along_lanes;
+pub use trace::Expr;
 pub(crate) use views::reshaped;
 pub use write::SliceMut;
 
@@ -256,6 +243,6 @@ impl<T: Element> NdArray<T> {
     /// assert!(y.explain().starts_with("kernel 1 of 1 on host"));
     /// ```
     pub fn explain(&self) -> String {
-        crate::eval::explain(&self.view)
+        crate::exec::explain(&self.view)
     }
 }

@@ -6,7 +6,7 @@ use super::element::erase;
 use super::{Element, NdArray, failure};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::eval::defer;
+use crate::exec::defer;
 use crate::graph::{self, Action, View, Work};
 use crate::layout::{Dims, common_shape};
 use crate::op::Op;

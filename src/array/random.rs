@@ -4,8 +4,8 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use super::element::erase;
-use super::expr::{Term, trace};
 use super::make::generated;
+use super::trace::{Term, trace};
 use super::{Expr, Float, Integer, NdArray};
 use crate::dtype::DType;
 use crate::error::Error;

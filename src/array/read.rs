@@ -9,7 +9,7 @@ use super::{Element, NdArray};
 use crate::backend::host::uninitialised_vec;
 use crate::device::Device;
 use crate::error::{Error, Result, raise};
-use crate::eval::{self as engine, evaluate};
+use crate::exec::{self as engine, evaluate};
 use crate::graph::View;
 use crate::layout::{IntoShape, Layout};
 

@@ -2,7 +2,7 @@
 
 use super::{Element, NdArray};
 use crate::error::{Error, Result};
-use crate::eval::copy;
+use crate::exec::copy;
 use crate::graph::View;
 use crate::layout::{Dims, IntoAxes, IntoAxis, IntoIndex, IntoShape, Layout, SliceElem, check_shape};
 
@@ -276,7 +276,7 @@ impl<T: Element> NdArray<T> {
     /// ```
     #[must_use]
     pub fn as_standard_layout(&self) -> Self {
-        NdArray::new(crate::eval::dense(&self.view))
+        NdArray::new(crate::exec::dense(&self.view))
     }
 
     /// A compact copy. A view keeps all of its storage alive; the copy lets go of it once evaluated.

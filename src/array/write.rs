@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::operand::Argument;
 use super::{Element, NdArray, Operand};
 use crate::error::Result;
-use crate::eval::{self as engine, copy, defer, defer_at, evaluate};
+use crate::exec::{self as engine, copy, defer, defer_at, evaluate};
 use crate::graph::{self, Action, View, Work};
 use crate::layout::{IntoShape, Layout, SliceElem};
 use crate::op::Op;

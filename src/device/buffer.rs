@@ -6,12 +6,13 @@ use std::sync::atomic::{Ordering, fence};
 use super::checks::Checks;
 use super::mirror::Mirrors;
 use super::{Backend, Device};
-use crate::backend::host::{self, HostBuffer, parallel};
+use crate::backend::host::runtime::parallel;
+use crate::backend::host::{self, HostBuffer};
 #[cfg(feature = "opencl")]
 use crate::backend::opencl::DeviceBuffer;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::kernel::Kernel;
+use crate::ir::Kernel;
 use crate::layout::Layout;
 
 /// Elements in memory. They are written only before the buffer is shared, or when it no longer is.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::Buffer;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::kernel::Bounds;
+use crate::ir::Bounds;
 
 /// With more open checks than this on one buffer, the host waits for them.
 const MAX_OPEN: usize = 32;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Buffer, Device};
 use crate::error::Result;
-use crate::kernel::{Job, Kernel};
+use crate::ir::{Job, Kernel};
 use crate::layout::Layout;
 
 impl Device {

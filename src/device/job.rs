@@ -6,7 +6,7 @@ use crate::backend::host;
 use crate::backend::opencl::{self, Epilogue};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Algorithm, Job, Kernel};
+use crate::ir::{Algorithm, Job, Kernel};
 
 /// Longer work is not worth a copy for each sum that a work-item holds.
 #[cfg(feature = "opencl")]

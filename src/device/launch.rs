@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Backend, Buffer, Device};
 use crate::backend::host;
 use crate::error::Result;
-use crate::kernel::{Kernel, Snippet, Split};
+use crate::ir::{Kernel, Snippet, Split};
 
 impl Device {
     /// Runs `kernel`, whose outputs must be on this device. On failure, nothing has been written.

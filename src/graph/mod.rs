@@ -4,10 +4,10 @@ mod claim;
 
 /// What `claim` is built on. The model check puts loom's types in their place.
 mod sync {
-    pub(super) use std::sync::Arc;
-    pub(super) use std::sync::atomic::{Ordering, fence};
+    pub(crate) use std::sync::Arc;
+    pub(crate) use std::sync::atomic::{Ordering, fence};
 
-    pub(super) use parking_lot::{Mutex, MutexGuard};
+    pub(crate) use parking_lot::{Mutex, MutexGuard};
 }
 
 use std::sync::atomic::AtomicUsize;
@@ -21,7 +21,7 @@ pub(crate) use claim::{Claim, Holder, Role};
 use crate::device::{Buffer, Device};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::kernel::{Function, Job, Snippet};
+use crate::ir::{Function, Job, Snippet};
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -97,7 +97,7 @@ pub(crate) struct Reduction {
     pub combine: Arc<Function>,
     pub finish: Function,
     pub commutative: bool,
-    /// See [`Fold::is_moments`](crate::kernel::Fold::is_moments).
+    /// See [`Fold::is_moments`](crate::ir::Fold::is_moments).
     pub is_moments: bool,
 }
 

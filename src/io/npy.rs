@@ -13,7 +13,7 @@ use crate::array::make::on_host;
 use crate::backend::host::{self, HostBuffer, uninitialised_vec};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::eval::converted;
+use crate::exec::converted;
 use crate::graph::View;
 use crate::{Element, NdArray};
 

@@ -9,10 +9,9 @@ use super::{context_of, device_buffer, from_start};
 use crate::backend::opencl::{Program, property};
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::eval;
 use crate::graph::View;
 use crate::layout::{Dims, IntoShape};
-use crate::{Element, NdArray};
+use crate::{Element, NdArray, exec};
 
 const NAME: &str = "Kernel";
 
@@ -101,12 +100,13 @@ impl Kernel {
 
     fn new(device: &Device, program: &cl::Program, name: &str) -> Result<Kernel> {
         let context = context_of(NAME, device)?;
-        let program = Program::new(context, program, name).map_err(|error| match error.api_status() {
-            Some(cl::Status::CL_INVALID_KERNEL_NAME) => {
-                Error::argument(NAME, format!("the program has no kernel {name:?}"))
-            }
-            _ => context.failure("create a kernel", 0)(error),
-        })?;
+        let program =
+            Program::new(&context.limits, program, name).map_err(|error| match error.api_status() {
+                Some(cl::Status::CL_INVALID_KERNEL_NAME) => {
+                    Error::argument(NAME, format!("the program has no kernel {name:?}"))
+                }
+                _ => context.failure("create a kernel", 0)(error),
+            })?;
         Ok(Kernel { device: device.clone(), name: name.to_owned(), program })
     }
 
@@ -192,10 +192,10 @@ impl<'a> Launch<'a> {
         }
         for argument in &mut self.arguments {
             match argument {
-                Argument::Input(view) => *view = from_start(&eval::to_device(view, device)?)?,
+                Argument::Input(view) => *view = from_start(&exec::to_device(view, device)?)?,
                 Argument::Output(view) => {
-                    **view = from_start(&eval::to_device(view, device)?)?;
-                    eval::make_exclusive(view)?;
+                    **view = from_start(&exec::to_device(view, device)?)?;
+                    exec::make_exclusive(view)?;
                 }
                 _ => {}
             }

@@ -37,10 +37,9 @@ use ocl::ffi::{self, cl_command_queue, cl_context, cl_device_id, cl_event, cl_me
 use crate::backend::opencl::{Context, DeviceBuffer, property};
 use crate::device::{Backend, Buffer, Device, Memory};
 use crate::error::{Error, Result};
-use crate::eval;
 use crate::graph::{Node, View};
 use crate::layout::{IntoShape, check_shape};
-use crate::{Element, NdArray};
+use crate::{Element, NdArray, exec};
 
 fn context_of<'a>(operation: &'static str, device: &'a Device) -> Result<&'a Arc<Context>> {
     match &device.0 {
@@ -53,12 +52,12 @@ fn context_of<'a>(operation: &'static str, device: &'a Device) -> Result<&'a Arc
 
 /// The view's elements in row-major order, from the start of a buffer.
 fn from_start(view: &View) -> Result<View> {
-    let view = eval::standard(view)?;
-    if view.layout.offset == 0 { Ok(view) } else { eval::ready(&eval::copy(&view)) }
+    let view = exec::standard(view)?;
+    if view.layout.offset == 0 { Ok(view) } else { exec::ready(&exec::copy(&view)) }
 }
 
 fn device_buffer(view: &View) -> Result<&DeviceBuffer> {
-    let buffer = eval::evaluate(&view.node)?;
+    let buffer = exec::evaluate(&view.node)?;
     buffer.verify()?;
     Ok(buffer.on_opencl().expect("the view is placed on a device"))
 }
@@ -121,7 +120,7 @@ pub unsafe fn write_to_raw<T: Element>(array: &NdArray<T>, mem: cl_mem) -> Resul
     // SAFETY: the caller's promise; the buffer has just been found large enough.
     unsafe {
         let target = DeviceBuffer::wrap(NAME, context_of(NAME, &device)?, mem, extent, true)?;
-        eval::write_into(&array.view, &Buffer::from(Memory::OpenCl(target)))
+        exec::write_into(&array.view, &Buffer::from(Memory::OpenCl(target)))
     }
 }
 

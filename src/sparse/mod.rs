@@ -10,7 +10,7 @@ use self::rows::Rows;
 use crate::array::reshaped;
 use crate::backend::host::{filled_vec, uninitialised_vec};
 use crate::error::{Error, Result};
-use crate::eval::copy;
+use crate::exec::copy;
 use crate::graph::View;
 use crate::layout::{IntoShape, check_shape};
 use crate::{Device, NdArray, Number};

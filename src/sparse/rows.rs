@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use crate::backend::host::{filled_vec, try_push, uninitialised_vec};
 use crate::error::Result;
-use crate::eval::job;
+use crate::exec::job;
 use crate::graph::View;
-use crate::kernel::{Algorithm, SPARSE_BLOCK};
+use crate::ir::{Algorithm, SPARSE_BLOCK};
 use crate::{Device, NdArray, Number};
 
 /// The arrays that [`Algorithm::SparseProduct`] takes.

@@ -5,14 +5,14 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::columns::Columns;
-use super::lanes::{MIN_ACROSS, MIN_ACROSS_SEGMENT, NATIVE_BLOCK, NATIVE_SEGMENT};
-use super::loops::{CHUNK, Source};
-use super::machine::fill;
-use super::native::{Native, Rows};
-use super::scratch::STAGGER;
-use super::worker::RUN;
-use crate::kernel::{Function, MAX_PARTS};
+use super::interp::machine::fill;
+use super::memory::scratch::STAGGER;
+use super::reduce::columns::Columns;
+use super::reduce::native::{Native, Rows};
+use super::reduce::tasks::{MIN_ACROSS, MIN_ACROSS_SEGMENT, NATIVE_BLOCK, NATIVE_SEGMENT};
+use super::reduce::worker::RUN;
+use super::simd::chunks::{CHUNK, Source};
+use crate::ir::{Function, MAX_PARTS};
 use crate::layout::{Layout, collapse};
 
 /// Beyond this many elements, more threads gain more than planning costs.

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::loops::{self, CHUNK, Loop, Source};
-use super::machine::fill;
-use super::scratch::{STAGGER, Scratch};
-use super::walk::Walk;
-use super::{COUNTERS, DenseFold, cast};
+use super::interp::machine::fill;
+use super::interp::walk::Walk;
+use super::memory::scratch::{STAGGER, Scratch};
+use super::simd::chunks::{CHUNK, Loop, Source};
+use super::simd::{cast, find_loop};
+use super::{COUNTERS, DenseFold};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::layout::Layout;
@@ -83,7 +84,7 @@ impl<'a> Immediate<'a> {
     /// Applies `op`, or with none copies the first argument.
     #[inline]
     pub fn apply(&mut self, op: Option<Op>, dtype: DType, args: [Elements; 3]) -> Elements {
-        let run = op.map_or_else(|| cast::copy(dtype.size()), |op| loops::find(op, args[0].dtype, dtype));
+        let run = op.map_or_else(|| cast::copy(dtype.size()), |op| find_loop(op, args[0].dtype, dtype));
         let result = self.push(Action::Apply(run, args.map(|arg| arg.step)), dtype);
         // Only now, because a loop's output may not overlap its arguments.
         args.iter().for_each(|arg| self.taken &= !(1 << arg.register));

@@ -4,74 +4,14 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::indexing::{Indices, Packs, Size, SizeList};
-use super::scalar::c_type;
-use super::schedule::{Choice, Plan, Tiling, needs_wide_indices, widest_pack};
+use super::codegen::files::{Definition, File, Template};
+use super::codegen::indexing::{Indices, Packs, Size, SizeList};
+use super::codegen::key::{Choice, Plan, Tiling, needs_wide_indices, widest_pack};
+use super::codegen::scalar::c_type;
 use super::{Context, DeviceBuffer};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::Kernel;
-
-/// A file in `kernels/`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum File {
-    Correlate,
-    Compact,
-    Digits,
-    #[cfg(feature = "fft")]
-    Fft,
-    Gemm,
-    Mma,
-    Partials,
-    Radix,
-    Rank,
-    Scatter,
-    Search,
-    Sparse,
-}
-
-impl File {
-    pub fn source(self) -> &'static str {
-        macro_rules! files {
-            ($($name:literal),+) => { concat!($(include_str!(concat!("../../../kernels/", $name, ".cl"))),+) };
-        }
-        match self {
-            File::Correlate => files!("arithmetic", "correlate"),
-            File::Compact => files!("compact"),
-            File::Digits => files!("order", "digits"),
-            #[cfg(feature = "fft")]
-            File::Fft => files!("fft"),
-            File::Radix => files!("order", "radix"),
-            File::Rank => files!("order", "rank"),
-            File::Scatter => files!("scatter"),
-            File::Search => files!("order", "search"),
-            File::Gemm => files!("arithmetic", "gemm"),
-            File::Mma => files!("arithmetic", "mma"),
-            File::Partials => files!("partials"),
-            File::Sparse => files!("arithmetic", "sparse"),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Definition {
-    Number(usize),
-    Bits(u64),
-    Text(&'static str),
-}
-
-/// What a hand-written kernel's source depends on, apart from sizes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Template {
-    pub file: File,
-    pub definitions: Vec<(&'static str, Definition)>,
-    /// The name of each buffer, the type of its elements, and whether it is written.
-    pub buffers: Vec<(&'static str, &'static str, bool)>,
-    /// The names of the numbers that are arguments even of a specialised program.
-    pub values: Vec<&'static str>,
-    /// The arguments of each `STAGE`, for a file that has stages.
-    pub stages: Vec<[usize; 3]>,
-}
+use crate::ir::Kernel;
 
 /// Elementwise work on a job's result, which is its `Parameter`. The domain is the result's, in order.
 #[derive(Clone, Copy)]

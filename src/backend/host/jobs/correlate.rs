@@ -2,11 +2,11 @@
 
 use super::Strided;
 use super::ring::{Ring, combine_rows};
-use crate::backend::host::moves::{self, Rect};
-use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::runtime::parallel::{self, Shared, piece};
+use crate::backend::host::simd::moves::{self, Rect};
 use crate::backend::host::{filled_vec, try_collect};
 use crate::error::Result;
-use crate::kernel::Job;
+use crate::ir::Job;
 
 /// The columns of a tile, and its elements.
 const TILE_COLS: usize = 2048;
@@ -14,7 +14,7 @@ const TILE: usize = 1 << 16;
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run<T: Ring>(
+pub(crate) unsafe fn run<T: Ring>(
     job: &Job,
     before: [usize; 3],
     inputs: &[*mut u8],

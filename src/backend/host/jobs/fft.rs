@@ -8,11 +8,11 @@ use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
-use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::backend::host::{ensure_room, filled_vec, uninitialised_vec};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::Job;
+use crate::ir::Job;
 
 /// Elements per task.
 const TASK: usize = 1 << 15;
@@ -59,7 +59,7 @@ fn plan(dtype: DType, len: usize, inverse: bool, is_real: bool) -> Arc<dyn Any +
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run<T: FftNum + Default>(
+pub(crate) unsafe fn run<T: FftNum + Default>(
     job: &Job,
     len: usize,
     inverse: bool,

@@ -9,14 +9,14 @@ mod scatter;
 mod sort;
 mod sparse;
 
-#[cfg(all(feature = "fft", feature = "opencl"))]
-pub(crate) use self::fft::ensure_plan_room;
 use self::ring::by_ring;
 use super::{COUNTERS, HostBuffer};
 use crate::dtype::{DType, by_dtype};
 use crate::error::Result;
-use crate::kernel::{Algorithm, Input, Job, Kernel};
+use crate::ir::{Algorithm, Input, Job, Kernel};
 use crate::layout::Layout;
+#[cfg(all(feature = "fft", feature = "opencl"))]
+pub(crate) use fft::ensure_plan_room;
 
 /// Elements in memory that tasks only read, with the lengths and strides of their axes.
 #[derive(Clone, Copy)]

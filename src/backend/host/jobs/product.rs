@@ -2,10 +2,10 @@
 
 use super::Strided;
 use super::ring::{Ring, combine_rows};
-use crate::backend::host::parallel::{self, Shared, piece};
+use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::backend::host::{HostBuffer, reserve};
 use crate::error::Result;
-use crate::kernel::Job;
+use crate::ir::Job;
 
 /// The multiplications that make a task worth a thread.
 const MIN_TASK: usize = 1 << 20;
@@ -153,7 +153,7 @@ fn block_shape(batch: usize, whole: [usize; 3], is_gemm: bool, by_strips: bool) 
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T) -> Result<()> {
+pub(crate) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T) -> Result<()> {
     let [a, b] = [0, 1].map(|index| Strided::<T>::new(&job.inputs[index], inputs[index]));
     let (batch, whole @ [m, n, k]) = (a.shape[0], [a.shape[1], b.shape[2], a.shape[2]]);
     let is_gemm = cfg!(feature = "gemm") && T::GEMM_ONE.is_some() && (m * n).saturating_mul(k) >= MIN_GEMM;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use num_complex::Complex;
 
-use crate::backend::host::simd::{Output, Routine, compiled};
+use crate::backend::host::simd::level::{Output, Routine, compiled};
 use crate::op::math::{Binary, mul_add};
 
 pub(super) trait Ring: Copy + Default + Sync + 'static {

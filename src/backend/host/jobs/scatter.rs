@@ -4,15 +4,15 @@ use num_traits::AsPrimitive;
 
 use super::Strided;
 use super::ring::Ring;
-use crate::backend::host::parallel::{self, Shared, piece};
-use crate::kernel::Job;
+use crate::backend::host::runtime::parallel::{self, Shared, piece};
+use crate::ir::Job;
 
 /// Elements per task.
 const TASK: usize = 1 << 16;
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn scatter<T: Ring, P: AsPrimitive<usize>>(
+pub(crate) unsafe fn scatter<T: Ring, P: AsPrimitive<usize>>(
     job: &Job,
     adds: bool,
     inputs: &[*mut u8],

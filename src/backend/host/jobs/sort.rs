@@ -7,11 +7,11 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use num_traits::{AsPrimitive, PrimInt};
 
-use crate::backend::host::parallel::{self, Shared, piece};
-use crate::backend::host::simd::prefetch;
+use crate::backend::host::runtime::parallel::{self, Shared, piece};
+use crate::backend::host::simd::level::prefetch;
 use crate::backend::host::{HostBuffer, reserve, uninitialised_vec};
 use crate::error::Result;
-use crate::kernel::{Job, Order};
+use crate::ir::{Job, Order};
 
 /// Elements per task; a longer lane is shared between threads.
 const TASK: usize = 1 << 16;

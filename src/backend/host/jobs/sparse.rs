@@ -2,9 +2,9 @@
 
 use super::Strided;
 use super::ring::{Ring, combine_rows};
-use crate::backend::host::parallel::{self, Shared, piece};
-use crate::backend::host::simd::prefetch;
-use crate::kernel::{Job, SPARSE_BLOCK};
+use crate::backend::host::runtime::parallel::{self, Shared, piece};
+use crate::backend::host::simd::level::prefetch;
+use crate::ir::{Job, SPARSE_BLOCK};
 
 /// Blocks per task, for a single column.
 const BLOCKS: usize = 64;
@@ -13,7 +13,7 @@ const AHEAD: usize = 512;
 
 /// # Safety
 /// As for [`super::run`]. The dense matrix's rows must be dense.
-pub(super) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T) {
+pub(crate) unsafe fn run<T: Ring>(job: &Job, inputs: &[*mut u8], output: *mut T) {
     let [blocks, starts, columns] = [0, 1, 2].map(|index| Shared(inputs[index].cast::<u32>()));
     let (values, x, output) =
         (Shared(inputs[3].cast::<T>()), Strided::<T>::new(&job.inputs[4], inputs[4]), Shared(output));

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::backend::opencl::template::{Epilogue, File, Launch, sum_type};
+use crate::backend::opencl::codegen::files::File;
+use crate::backend::opencl::template::{Epilogue, Launch, sum_type};
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::error::Result;
-use crate::kernel::Job;
+use crate::ir::Job;
 
 /// The length of equal pieces, of at most `most`, that cover `len`.
 fn piece(len: usize, most: usize) -> usize {
@@ -14,7 +15,7 @@ fn piece(len: usize, most: usize) -> usize {
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run(
+pub(crate) unsafe fn run(
     context: &Arc<Context>,
     job: &Job,
     before: [usize; 3],

@@ -7,11 +7,12 @@ use num_complex::Complex;
 
 use crate::backend::host::jobs::ensure_plan_room;
 use crate::backend::host::{try_collect, uninitialised_vec};
-use crate::backend::opencl::template::{File, Launch};
+use crate::backend::opencl::codegen::files::File;
+use crate::backend::opencl::template::Launch;
 use crate::backend::opencl::{Context, DeviceBuffer, Limits};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::Job;
+use crate::ir::Job;
 
 /// The butterflies that there are. A length with another prime factor takes Bluestein's method.
 const RADICES: [usize; 9] = [16, 13, 11, 8, 7, 5, 4, 3, 2];
@@ -201,7 +202,7 @@ fn chirp(len: usize, padded: usize) -> Result<Vec<Complex<f64>>> {
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run(
+pub(crate) unsafe fn run(
     context: &Arc<Context>,
     job: &Job,
     len: usize,

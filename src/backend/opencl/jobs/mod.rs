@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::template::Epilogue;
 use super::{Context, DeviceBuffer};
 use crate::error::Result;
-use crate::kernel::{Algorithm, Job};
+use crate::ir::{Algorithm, Job};
 
 /// Queues a job, whose result goes through `epilogue`. On failure, nothing has been written.
 ///

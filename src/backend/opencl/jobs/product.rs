@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::backend::opencl::scalar::raw_type;
-use crate::backend::opencl::template::{Epilogue, File, Launch, sum_type};
+use crate::backend::opencl::codegen::files::File;
+use crate::backend::opencl::codegen::scalar::raw_type;
+use crate::backend::opencl::template::{Epilogue, Launch, sum_type};
 use crate::backend::opencl::{Context, DeviceBuffer, Limits};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Job, Kernel};
+use crate::ir::{Job, Kernel};
 use crate::layout::Layout;
 
 /// An operand is worth copying to aligned rows if each of its elements is used this often.
@@ -122,7 +123,7 @@ fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> 
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run(
+pub(crate) unsafe fn run(
     context: &Arc<Context>,
     job: &Job,
     inputs: &[&DeviceBuffer],

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::sort::Sort;
-use crate::backend::opencl::template::{File, Launch};
+use crate::backend::opencl::codegen::files::File;
+use crate::backend::opencl::template::Launch;
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::Job;
+use crate::ir::Job;
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn scatter(
+pub(crate) unsafe fn scatter(
     context: &Arc<Context>,
     job: &Job,
     adds: bool,
@@ -54,7 +55,7 @@ pub(super) unsafe fn scatter(
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn compact(
+pub(crate) unsafe fn compact(
     context: &Arc<Context>,
     job: &Job,
     counts: &DeviceBuffer,

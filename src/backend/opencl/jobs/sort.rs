@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::backend::opencl::template::{File, Launch};
+use crate::backend::opencl::codegen::files::File;
+use crate::backend::opencl::template::Launch;
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Job, Order};
+use crate::ir::{Job, Order};
 
 /// Up to this length, comparing every pair is quicker than sorting by digits.
 const MAX_RANKED: usize = 96;
@@ -122,7 +123,7 @@ pub(super) unsafe fn sort(
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn search(
+pub(crate) unsafe fn search(
     context: &Arc<Context>,
     job: &Job,
     right: bool,

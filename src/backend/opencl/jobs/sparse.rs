@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::backend::opencl::template::{Epilogue, File, Launch};
+use crate::backend::opencl::codegen::files::File;
+use crate::backend::opencl::template::{Epilogue, Launch};
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::error::Result;
-use crate::kernel::{Job, SPARSE_BLOCK};
+use crate::ir::{Job, SPARSE_BLOCK};
 
 /// # Safety
 /// As for [`super::run`].
-pub(super) unsafe fn run(
+pub(crate) unsafe fn run(
     context: &Arc<Context>,
     job: &Job,
     inputs: &[&DeviceBuffer],

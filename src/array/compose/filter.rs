@@ -1,0 +1,67 @@
+//! Keeping the elements that a mask picks.
+
+use super::gather::{by_reach, selected};
+use crate::array::views::reshaped;
+use crate::array::{Element, NdArray};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::exec::job;
+use crate::ir::Algorithm;
+
+impl<T: Element> NdArray<T> {
+    /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask over only the first
+    /// axes keeps whole slices. The mask is computed now, to learn the result's length.
+    ///
+    /// # Errors
+    /// If the array's shape does not start with the mask's, or the mask's work fails.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let m = array![[1, -2], [-3, 4]];
+    /// assert_eq!(m.filter(&m.greater(0))?, array![1, 4]);
+    /// assert_eq!(m.filter(&array![false, true])?, array![[-3, 4]]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn filter(&self, mask: &NdArray<bool>) -> Result<Self> {
+        let rest = self
+            .shape()
+            .strip_prefix(mask.shape())
+            .ok_or_else(|| Error::mismatch("filter", self.shape(), mask.shape()))?;
+        let rows = reshaped(&self.view, &[&[mask.len()], rest].concat());
+        selected("filter", &rows, 0, &mask.true_positions()?, true).map(NdArray::new)
+    }
+
+    /// The indices of the elements that are not zero, in row-major order, as one array for each axis. The
+    /// array is computed now, to learn their number.
+    ///
+    /// # Errors
+    /// If the array has no axes, or its work fails.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// assert_eq!(array![[0, 7], [8, 9]].nonzero()?, [array![0, 1, 1], array![1, 0, 1]]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn nonzero(&self) -> Result<Vec<NdArray<i64>>> {
+        let flat = self.cast::<bool>().true_positions()?;
+        let along = |axis: usize| {
+            &flat / self.shape()[axis + 1..].iter().product::<usize>() as i64 % self.shape()[axis] as i64
+        };
+        match self.ndim() {
+            0 => Err(Error::shape("nonzero", &[], "the array must have an axis")),
+            1 => Ok(vec![flat]),
+            rank => Ok((0..rank).map(along).collect()),
+        }
+    }
+}
+
+impl NdArray<bool> {
+    /// The row-major positions of the true elements.
+    pub(super) fn true_positions(&self) -> Result<NdArray<i64>> {
+        by_reach!(self.len(), P => {
+            let counts = self.flatten().cast::<P>().cumsum(0).to_device(&self.device())?.eval()?;
+            let total = if self.is_empty() { 0 } else { counts.get(self.len() - 1)? as usize };
+            job("nonzero", Algorithm::Compact, &[&counts.view], DType::I64, &[total]).map(NdArray::new)
+        })
+    }
+}

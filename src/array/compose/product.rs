@@ -1,0 +1,179 @@
+//! Matrix products.
+
+use crate::array::operand::{Argument, combine, combine_or_raise};
+use crate::array::views::reshaped;
+use crate::array::{NdArray, Number, composite};
+use crate::error::{Error, Result};
+use crate::exec::job;
+use crate::graph::{Action, View};
+use crate::ir::Algorithm;
+use crate::layout::{Dims, IntoAxes, check_shape, common_shape};
+use crate::op::Op;
+
+/// On a device, matrices with results this small would leave most of a tile idle.
+const MAX_TINY: usize = 64;
+
+impl<T: Number> NdArray<T> {
+    /// The matrix product, by the rules of NumPy's `matmul`.
+    ///
+    /// The last two axes are the matrices, and any before them broadcast. A vector is a row on the left and
+    /// a column on the right, and the result lacks that axis. Transposed operands are read in place.
+    /// Halves are added up as `f32`, integers wrap, and nothing is conjugated.
+    ///
+    /// # Panics
+    /// If either array has no axes, the inner lengths differ, or the batch axes do not broadcast.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let m = array![[1, 2], [3, 4]];
+    /// assert_eq!(m.dot(&m.t()), array![[5, 11], [11, 25]]);
+    /// assert_eq!(m.dot(&array![1, -1]), array![-1, -1]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn dot(&self, other: &NdArray<T>) -> NdArray<T> {
+        NdArray::or_raise(self.product_with(other), &[&self.view, &other.view])
+    }
+
+    pub(super) fn product_with(&self, other: &NdArray<T>) -> Result<View> {
+        let mismatch = || Error::mismatch("dot", self.shape(), other.shape());
+        let (left, rows, k) = match self.shape() {
+            [] => return Err(mismatch()),
+            [k] => (&[][..], None, *k),
+            [batch @ .., m, k] => (batch, Some(*m), *k),
+        };
+        let (right, cols) = match other.shape() {
+            [inner] if *inner == k => (&[][..], None),
+            [batch @ .., inner, n] if *inner == k => (batch, Some(*n)),
+            _ => return Err(mismatch()),
+        };
+        let batch = common_shape("dot", left, right).map_err(|_| mismatch())?;
+        let shape: Dims = batch.iter().copied().chain(rows).chain(cols).collect();
+        check_shape("dot", &shape)?;
+
+        let (count, m, n) = (batch.iter().product::<usize>(), rows.unwrap_or(1), cols.unwrap_or(1));
+        let stack = |array: &NdArray<T>, own: &[usize], sides: [usize; 2]| -> Result<View> {
+            let matrices = reshaped(&array.view, &[own, &sides].concat());
+            let all = matrices.with(matrices.layout.broadcast("dot", &[&batch[..], &sides].concat())?);
+            Ok(reshaped(&all, &[count, sides[0], sides[1]]))
+        };
+        let (mut a, mut b) = (stack(self, left, [m, k])?, stack(other, right, [k, n])?);
+        // Matrices that follow each other, all times the same one, are one tall matrix.
+        if count > 1
+            && b.layout.strides[0] == 0
+            && let Some(tall) = a.layout.reshape(&[1, count * m, k])
+        {
+            (a.layout, b.layout.shape[0]) = (tall, 1);
+        }
+
+        let (count, m) = (a.shape()[0], a.shape()[1]);
+        let is_on_device = !(self.device().is_host() && other.device().is_host());
+        let is_tiny = count > 1 && m * n <= MAX_TINY;
+        let product = if k > 0 && if is_tiny { is_on_device } else { m == 1 || n == 1 } {
+            check_shape("dot", &[count, m, k, n])?;
+            NdArray::<T>::new(a).sum_of_products(&NdArray::new(b)).view
+        } else {
+            job("dot", Algorithm::Product, &[&a, &b], T::DTYPE, &[count, m, n])?
+        };
+        Ok(reshaped(&product, &shape))
+    }
+
+    /// A product that is bound by memory is a fold like any other, and fuses like one.
+    fn sum_of_products(&self, other: &NdArray<T>) -> NdArray<T> {
+        if const { T::DTYPE.is_half() } {
+            return self.cast::<f32>().sum_of_products(&other.cast()).cast();
+        }
+        (self.insert_axis(3) * other.insert_axis(1)).sum_axis(2)
+    }
+
+    /// The matrix of each element times each of `other`, both in row-major order.
+    ///
+    /// # Panics
+    /// If the result would be too large.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![1, 2].outer(&ndfuse::array![3, 4]), ndfuse::array![[3, 4], [6, 8]]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn outer(&self, other: &NdArray<T>) -> Self {
+        let (column, row) = (reshaped(&self.view, &[self.len(), 1]), reshaped(&other.view, &[other.len()]));
+        let args = [Argument::array(&column), Argument::array(&row)];
+        Self::new(combine_or_raise("outer", Action::Apply(Op::Mul), T::DTYPE, &args))
+    }
+
+    /// The inner products of the vectors along the last axis, with this array's conjugated. The other axes
+    /// broadcast.
+    ///
+    /// # Panics
+    /// If the last axes differ, or the others do not broadcast.
+    ///
+    /// ```
+    /// assert_eq!(ndfuse::array![[1, 2], [3, 4]].vecdot(&ndfuse::array![1, 10]), ndfuse::array![21, 43]);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn vecdot(&self, other: &NdArray<T>) -> Self {
+        if const { T::DTYPE.is_half() } {
+            return self.cast::<f32>().vecdot(&other.cast()).cast();
+        }
+        let products = match (self.shape().last(), other.shape().last()) {
+            (Some(left), Some(right)) if left == right => combine(
+                "vecdot",
+                Action::Apply(Op::Mul),
+                T::DTYPE,
+                &[Argument::array(&self.conjugated().view), Argument::array(&other.view)],
+            ),
+            _ => Err(Error::mismatch("vecdot", self.shape(), other.shape())),
+        };
+        Self::or_raise(products, &[&self.view, &other.view]).sum_axis(-1)
+    }
+
+    /// The complex conjugate, or for real numbers the array itself.
+    pub(super) fn conjugated(&self) -> Self {
+        if T::DTYPE.is_complex() {
+            Self::apply(Op::Conj, &[Argument::array(&self.view)])
+        } else {
+            self.clone()
+        }
+    }
+
+    /// Sums products over pairs of this array's `axes` and the `other_axes` of `other`. The result has this
+    /// array's remaining axes, and then the other's.
+    ///
+    /// # Panics
+    /// If an axis does not exist or is given twice, or the paired axes differ in number or length.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let (a, b) = (NdArray::<i32>::ones((2, 3, 4)), NdArray::ones((4, 3, 5)));
+    /// assert_eq!(a.tensordot(&b, [1, 2], [1, 0]), NdArray::from_elem((2, 5), 12));
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn tensordot(&self, other: &NdArray<T>, axes: impl IntoAxes, other_axes: impl IntoAxes) -> Self {
+        // An array as a matrix of the remaining axes by the paired ones, and the lengths of both kinds.
+        let split = |array: &Self, axes: &[i128]| {
+            let paired = array.view.layout.distinct_axes("tensordot", axes)?;
+            let moved = Self::new(array.view.with(array.view.layout.with_last(&paired)));
+            let (rest, inner) = moved.shape().split_at(array.ndim() - paired.len());
+            Ok::<_, Error>((
+                moved.reshape((rest.iter().product(), inner.iter().product()))?,
+                rest.to_vec(),
+                inner.to_vec(),
+            ))
+        };
+        let product = || {
+            let ((a, rows, inner), (b, cols, other_inner)) =
+                (split(self, &axes.axes())?, split(other, &other_axes.axes())?);
+            if inner != other_inner {
+                return Err(Error::mismatch("tensordot", self.shape(), other.shape()));
+            }
+            let shape = [rows, cols].concat();
+            check_shape("tensordot", &shape)?;
+            Ok(Self::new(a.product_with(&b.t())?).reshape(shape)?.view)
+        };
+        let inputs = [&self.view, &other.view];
+        Self::or_raise(composite("tensordot", &inputs, product), &inputs)
+    }
+}

@@ -1,0 +1,232 @@
+//! The one generic fold, of which every reduction and scan is an instance.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use memoize::memoize;
+use smallvec::{SmallVec, smallvec};
+
+use crate::array::trace::{Term, record, trace};
+use crate::array::{Element, Expr};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::exec::{converted, defer, defer_at};
+use crate::graph::{Action, Operand, Reduction, View, Work};
+use crate::ir::{Function, Kind};
+use crate::layout::{Dims, Layout};
+use crate::op::Op;
+
+/// What a fold carries along: an [`Expr`], or a small tuple of them.
+pub(crate) trait State: Sized {
+    fn dtypes() -> Vec<DType>;
+    fn terms(self) -> Vec<Term>;
+    fn from_terms(terms: &[Term]) -> Self;
+}
+
+macro_rules! states {
+    ($(($($T:ident $k:tt),+))*) => {$(
+        impl<$($T: Element),+> State for ($(Expr<$T>,)+) {
+            fn dtypes() -> Vec<DType> {
+                vec![$($T::DTYPE),+]
+            }
+
+            fn terms(self) -> Vec<Term> {
+                vec![$(self.$k.term()),+]
+            }
+
+            fn from_terms(terms: &[Term]) -> Self {
+                ($(Expr::new(terms[$k]),)+)
+            }
+        }
+    )*};
+}
+
+states!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
+
+type Traced<'a> = &'a dyn Fn(&[Term]) -> Vec<Term>;
+
+/// Traces a function whose first `states` groups of parameters are states of type `state`, and splits
+/// complex numbers among them, and among its results if they are a state, into real parts.
+#[track_caller]
+fn trace_parts(
+    plain: &[DType],
+    state: &[DType],
+    states: usize,
+    gives_state: bool,
+    widened: Option<DType>,
+    body: Traced<'_>,
+) -> Function {
+    let parts = |dtype: &DType| std::iter::repeat_n(dtype.part(), 1 + usize::from(dtype.is_complex()));
+    let parameters: Vec<DType> =
+        state.repeat(states).iter().flat_map(parts).chain(plain.iter().copied()).collect();
+    trace(&parameters, widened, &|mut terms| {
+        let mut args = Vec::new();
+        for &dtype in &state.repeat(states) {
+            let own = terms.split_off(..parts(&dtype).len()).expect("a term for each part");
+            args.push(if dtype.is_complex() { record(Op::Complex, dtype, own) } else { own[0] });
+        }
+        args.extend(terms);
+        let split = |(term, dtype): (Term, &DType)| match gives_state && dtype.is_complex() {
+            true => [Op::Re, Op::Im].map(|op| record(op, dtype.part(), &[term])).to_vec(),
+            false => vec![term],
+        };
+        body(&args).into_iter().zip(state).flat_map(split).collect()
+    })
+}
+
+/// A fold that is still to be given its lanes. Halves are carried as `f32` throughout.
+#[derive(Clone)]
+pub(crate) struct Folder {
+    reduction: Arc<Reduction>,
+    /// The type of the position that `lift` takes after the element, if it takes one.
+    position: Option<DType>,
+    result: DType,
+}
+
+#[memoize(SharedCache, Ignore: make)]
+fn remembered(_maker: TypeId, make: &dyn Fn() -> Folder) -> Folder {
+    make()
+}
+
+impl Folder {
+    /// What `make` gives, which is traced only once, since that takes longer than a small fold.
+    pub fn fixed<F: Fn() -> Folder + 'static>(make: F) -> Folder {
+        const { assert!(size_of::<F>() == 0, "it must capture nothing") };
+        remembered(TypeId::of::<F>(), &make)
+    }
+
+    /// `lift` makes a state of an element and its position in the lane, and `finish` the result of one.
+    #[track_caller]
+    pub fn new<T: Element, P: Element, S: State, U: Element>(
+        identity: impl Fn() -> S,
+        lift: impl Fn(Expr<T>, Expr<P>) -> S,
+        combine: impl Fn(S, S) -> S,
+        finish: impl Fn(S) -> Expr<U>,
+    ) -> Folder {
+        Folder::erased(
+            [T::DTYPE, P::DTYPE, U::DTYPE],
+            &S::dtypes(),
+            &|_| identity().terms(),
+            &|terms| lift(Expr::new(terms[0]), Expr::new(terms[1])).terms(),
+            &|terms| combine(S::from_terms(terms), S::from_terms(&terms[terms.len() / 2..])).terms(),
+            &|terms| vec![finish(S::from_terms(terms)).term()],
+        )
+    }
+
+    /// The fold whose state is one element.
+    #[track_caller]
+    pub fn of_elements<T: Element>(identity: T, combine: impl Fn(Expr<T>, Expr<T>) -> Expr<T>) -> Folder {
+        Folder::new(|| (identity.into(),), |x, _: Expr<i32>| (x,), |(a,), (b,)| (combine(a, b),), |(x,)| x)
+    }
+
+    #[track_caller]
+    fn erased(
+        [element, position, result]: [DType; 3],
+        state: &[DType],
+        identity: Traced<'_>,
+        lift: Traced<'_>,
+        combine: Traced<'_>,
+        finish: Traced<'_>,
+    ) -> Folder {
+        let widened = element.is_half().then_some(element);
+        let lift = trace_parts(&[element, position], state, 0, true, widened, lift);
+        let combine = trace_parts(&[], state, 2, true, widened, combine);
+        let uses_position = lift.code.instrs.iter().any(|instr| instr.kind == Kind::Parameter(1));
+        let reduction = Reduction {
+            is_moments: false,
+            identity: trace_parts(&[], state, 0, true, widened, identity),
+            lift,
+            commutative: is_commutative(&combine),
+            combine: Arc::new(combine),
+            finish: trace_parts(&[], state, 1, false, widened, finish),
+        };
+        Folder { reduction: Arc::new(reduction), position: uses_position.then_some(position), result }
+    }
+
+    /// Says that the order of elements matters only to rounding, which lets them be read as they lie.
+    pub fn commutative(mut self) -> Folder {
+        Arc::make_mut(&mut self.reduction).commutative = true;
+        self
+    }
+
+    /// See [`Fold::is_moments`](crate::ir::Fold::is_moments).
+    pub fn of_moments(mut self) -> Folder {
+        Arc::make_mut(&mut self.reduction).is_moments = true;
+        self
+    }
+
+    /// Folds `view` over `axes`, whose elements are taken in row-major order.
+    pub fn fold(self, view: &View, mut axes: Dims) -> View {
+        axes.sort_unstable();
+        let (kept, lanes) = (view.layout.rank() - axes.len(), view.layout.with_last(&axes));
+        let (shape, result) = (&lanes.shape[..kept], self.result);
+        let lane = lanes.shape[kept..].iter().product();
+        let node = if lane == 0 {
+            let Reduction { identity, finish, .. } = &*self.reduction;
+            let mut code = identity.code.clone();
+            let result_value = code.inline(finish, &identity.results);
+            let work = Work::new(Action::Call(Arc::new(Function::new(code, &result_value)), 0), []);
+            match view.node.buffer() {
+                Ok(_) => defer_at(result.widened(), shape.iter().product(), view.node.place.clone(), work),
+                Err(error) => Arc::new(crate::graph::Node::failed(
+                    result.widened(),
+                    shape.iter().product(),
+                    view.node.place.clone(),
+                    error,
+                )),
+            }
+        } else {
+            let operands = self.operands(view, &lanes, lane);
+            defer(
+                result.widened(),
+                shape.iter().product(),
+                Work { action: Action::Fold(self.reduction, lane), operands },
+            )
+        };
+        let folded = View::whole(node, shape);
+        if result.is_half() { converted(&folded, result) } else { folded }
+    }
+
+    /// The running fold of `view` along `axis`.
+    pub fn scan(self, view: &View, axis: usize) -> View {
+        let (lanes, result) = (view.layout.with_last(&[axis]), self.result);
+        let (lane, len) = (view.shape()[axis], view.layout.len());
+        if lane == 1 || len == 0 {
+            return crate::exec::copy(view);
+        }
+        let target = Arc::new(Layout::standard(view.shape()).with_last(&[axis]));
+        let (operands, mut reduction) = (self.operands(view, &lanes, lane), self.reduction);
+        if result.is_half() {
+            // Rounding belongs in the scan's own kernel, since nothing after a scan fuses with it.
+            let finish = &mut Arc::make_mut(&mut reduction).finish;
+            finish.results[0] = finish.code.apply(Op::Cast, result, &[finish.results[0]]);
+        }
+        View::whole(
+            defer(result, len, Work { action: Action::Scan(reduction, target), operands }),
+            view.shape(),
+        )
+    }
+
+    fn operands(&self, view: &View, lanes: &Layout, lane: usize) -> SmallVec<[Operand; 2]> {
+        let (elements, dtype) = (view.with(lanes.clone()), view.node.dtype);
+        let elements = if dtype.is_half() { converted(&elements, dtype.widened()) } else { elements };
+        let mut operands: SmallVec<_> = smallvec![elements.operand()];
+        if let Some(dtype) = self.position {
+            let positions = Layout::from_axes([(lanes.len() / lane, 0), (lane, 1)], 0);
+            operands.push(Operand::Position(dtype, Some(Arc::new(positions))));
+        }
+        operands
+    }
+}
+
+fn is_commutative(combine: &Function) -> bool {
+    matches!(
+        combine.partwise(),
+        Some((Op::Add | Op::Mul | Op::Minimum | Op::Maximum | Op::And | Op::Or | Op::Xor, _))
+    )
+}
+
+/// Resolves the axes of a reduction; `None` means all.
+pub(super) fn resolve(operation: &'static str, layout: &Layout, axes: Option<&[i128]>) -> Result<Dims> {
+    axes.map_or_else(|| Ok((0..layout.rank()).collect()), |axes| layout.distinct_axes(operation, axes))
+}

@@ -1,0 +1,79 @@
+//! Folds that keep their state in range, so that only a result that is too large or small overflows or underflows.
+
+use num_complex::Complex;
+
+use super::reducer::Folder;
+use crate::array::{Element, Expr, Float, Integer, Number};
+use crate::dtype::DType;
+use crate::op::Op;
+
+/// The fold that multiplies lanes of `lane` elements.
+pub(crate) fn product<T: Number>(lane: usize) -> Folder {
+    /// No float's exponent is larger than this, even with a carry.
+    const MAX_EXPONENT: usize = 1 << 11;
+    if const { T::DTYPE.is_integer() || T::DTYPE.is_complex() } {
+        Folder::fixed(|| Folder::of_elements(T::one(), |a, b| a * b).commutative())
+    } else if lane <= i32::MAX as usize / MAX_EXPONENT {
+        Folder::fixed(product_of_mantissas::<T, i32>)
+    } else {
+        Folder::fixed(product_of_mantissas::<T, i64>)
+    }
+}
+
+/// Multiplies mantissas, which stay between 1 and 2, and adds exponents as an `E`. In a tree, plain products of
+/// every second element could overflow and underflow where a running product does neither.
+fn product_of_mantissas<T: Number, E: Integer>() -> Folder {
+    let lift = |x: Expr<T>, _: Expr<i32>| {
+        (
+            Expr::<T>::apply(Op::Mantissa, &[x.term()]),
+            Expr::<i32>::apply(Op::Exponent, &[x.term()]).cast::<E>(),
+        )
+    };
+    let combine = |(a, m): (Expr<T>, Expr<E>), (b, n): (Expr<T>, Expr<E>)| {
+        let product = a * b;
+        let size = Expr::<T>::apply(Op::Abs, &[product.term()]);
+        let carries = Expr::<bool>::apply(Op::GreaterEqual, &[size.term(), Expr::from(T::lit(2.0)).term()]);
+        (carries.if_else(product * T::lit(0.5), product), m + n + carries.cast::<E>())
+    };
+    let finish = |(mantissa, exponent): (Expr<T>, Expr<E>)| {
+        let exponent = exponent.clamp(E::lit(i32::MIN.into()), E::lit(i32::MAX.into())).cast::<i32>();
+        Expr::<T>::apply(Op::Scale, &[mantissa.term(), exponent.term()])
+    };
+    Folder::new(|| (T::one().into(), E::zero().into()), lift, combine, finish).commutative()
+}
+
+pub(super) fn norm<T: Float>() -> Folder {
+    Folder::fixed(|| root_of_squares(|x: Expr<T>| [x]))
+}
+
+pub(super) fn complex_norm<T: Float>() -> Folder
+where
+    Complex<T>: Element,
+{
+    Folder::fixed(|| root_of_squares(|z: Expr<Complex<T>>| [z.re(), z.im()]))
+}
+
+/// The square root of the sum of the squares of all elements' `parts`, for `f32` and `f64`. As in Blue's
+/// algorithm there are three sums: of the parts as they are, scaled down, and scaled up. All are plain sums, in
+/// one pass, and the end picks one that stayed in range.
+fn root_of_squares<X: Element, T: Float, const N: usize>(parts: fn(Expr<X>) -> [Expr<T>; N]) -> Folder {
+    // Scaled by two to `scale`, the squares of all floats beyond two to `edge` or its reciprocal are normal.
+    let (edge, scale) = if T::DTYPE == DType::F64 { (100, 600) } else { (30, 90) };
+    let power = |n| Expr::fixed(T::lit(libm::ldexp(1.0, n)));
+    let lift = |x: Expr<X>, _: Expr<i32>| {
+        let sum = |scaled: &dyn Fn(Expr<T>) -> Expr<T>| {
+            let squares = parts(x).map(scaled).map(|part| part * part);
+            squares.into_iter().reduce(|a, b| a + b).expect("an element has a part")
+        };
+        // Small parts count for nothing beside an overflow, and are raised because subnormal squares are slow.
+        let shrunk = |part: Expr<T>| part.abs().maximum(power(edge)) * power(-scale);
+        (sum(&|part| part), sum(&shrunk), sum(&|part| part * power(scale)))
+    };
+    let finish = |(plain, shrunk, grown): (Expr<T>, Expr<T>, Expr<T>)| {
+        let (is_large, is_small) = (plain.is_infinite(), plain.less(power(-2 * edge)));
+        let root = is_large.if_else(shrunk, is_small.if_else(grown, plain)).sqrt();
+        root * is_large.if_else(power(scale), is_small.if_else(power(-scale), power(0)))
+    };
+    let zero = Expr::from(T::zero());
+    Folder::new(|| (zero, zero, zero), lift, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2), finish)
+}

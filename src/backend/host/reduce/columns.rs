@@ -1,0 +1,111 @@
+//! Folds a few rows of elements into one row of states, keeping each column's state in registers.
+
+use std::marker::PhantomData;
+
+use crate::backend::host::simd::chunks::{CHUNK, Source, for_class};
+use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
+use crate::dtype::DType;
+use crate::ir::MAX_PARTS;
+use crate::op::math::{Binary, mul_add};
+
+/// How many bytes ahead in each row to prefetch.
+const AHEAD: usize = 512;
+
+pub(crate) trait Operation {
+    type T: Copy;
+    fn apply(a: Self::T, b: Self::T) -> Self::T;
+}
+
+pub(crate) struct Columns {
+    /// The elements, a row after the other. The output has `part_bytes` for each part of the state.
+    pub rows: *const [Source],
+    pub chunks: usize,
+    pub part_bytes: usize,
+    /// The states to go on from.
+    pub states: [Source; MAX_PARTS],
+    /// For moments: whether to go on from nothing instead, and whether to end the run.
+    pub opens: bool,
+    pub closes: bool,
+}
+
+/// How many columns are taken at a time.
+const WIDTH: usize = 32;
+
+/// # Safety
+/// `source` must have the chunk that `piece` lies in.
+#[inline(always)]
+unsafe fn read<T>(source: Source, piece: usize) -> [T; WIDTH] {
+    let start = source
+        .start
+        .wrapping_add(piece * WIDTH / CHUNK * source.step + piece * WIDTH % CHUNK * size_of::<T>());
+    (0..size_of::<[T; WIDTH]>().div_ceil(64))
+        .for_each(|line| prefetch::<false>(start.wrapping_add(AHEAD + 64 * line)));
+    // SAFETY: the caller's promise.
+    unsafe { start.cast::<[T; WIDTH]>().read_unaligned() }
+}
+
+pub(super) struct FoldColumns<O>(PhantomData<O>);
+
+impl<O: Operation> Routine for FoldColumns<O> {
+    type Input = Columns;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, input: &Columns) {
+        for piece in 0..input.chunks * CHUNK / WIDTH {
+            // SAFETY: the caller provides the rows, the states and room for the new ones.
+            unsafe {
+                let mut totals = read::<O::T>(input.states[0], piece);
+                for &row in &*input.rows {
+                    let elements = read::<O::T>(row, piece);
+                    (0..WIDTH).for_each(|k| totals[k] = O::apply(totals[k], elements[k]));
+                }
+                output.as_mut_ptr().cast::<[O::T; WIDTH]>().add(piece).write_unaligned(totals);
+            }
+        }
+    }
+}
+
+/// See [`Fold::is_moments`](crate::ir::Fold::is_moments). Over a short run, plain sums of the gaps to
+/// its first element lose next to nothing. So until it closes, a state holds those and their squares.
+struct Moments<T>(PhantomData<T>);
+
+impl<T: Binary> Routine for Moments<T> {
+    type Input = Columns;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, input: &Columns) {
+        // SAFETY: the caller provides the rows, the states and room for the new ones.
+        unsafe {
+            let (rows, [counts, origins, sums, squares], out) =
+                (&*input.rows, input.states, output.as_mut_ptr());
+            let part = |part: usize| out.add(part * input.part_bytes).cast::<[T; WIDTH]>();
+            let count = counts.start.cast::<T>().read() + T::of(rows.len() as f64);
+            part(0).cast::<[T; CHUNK]>().write([count; CHUNK]);
+            for piece in 0..input.chunks * CHUNK / WIDTH {
+                let origin = read::<T>(if input.opens { rows[0] } else { origins }, piece);
+                let (mut sum, mut square) = (read::<T>(sums, piece), read::<T>(squares, piece));
+                for &row in rows {
+                    let elements = read::<T>(row, piece);
+                    for k in 0..WIDTH {
+                        let gap = elements[k] - origin[k];
+                        (sum[k], square[k]) = (sum[k] + gap, mul_add::<T, FMA>(gap, gap, square[k]));
+                    }
+                }
+                if input.closes {
+                    for k in 0..WIDTH {
+                        let mean = sum[k] / count;
+                        (sum[k], square[k]) = (mean, mul_add::<T, FMA>(sum[k], -mean, square[k]));
+                    }
+                }
+                part(1).add(piece).write(origin);
+                part(2).add(piece).write(sum);
+                part(3).add(piece).write(square);
+            }
+        }
+    }
+}
+
+pub(super) fn moments(dtype: DType) -> Compiled<Columns> {
+    for_class!(float, dtype, compiled::<Moments<T>>());
+    unreachable!("{dtype} has no variance")
+}

@@ -1,0 +1,431 @@
+//! Combines vectors of a fold's states, and folds and scans the rows of a block with them.
+//!
+//! Nothing here knows the operation. A tree is built by splitting a vector into its even and odd
+//! elements and combining the two, which keeps the order, and makes float sums pairwise.
+
+use smallvec::SmallVec;
+
+use super::columns::Columns;
+use super::native::{Native, Rows};
+use super::states::{Banks, States};
+use crate::backend::host::interp::lookahead::Lookahead;
+use crate::backend::host::interp::machine::Machine;
+use crate::backend::host::interp::program::Program;
+use crate::backend::host::simd::chunks::{CHUNK, Loop, Source, pointwise};
+use crate::backend::host::simd::level::Compiled;
+use crate::backend::host::simd::moves::{self, Rect, by_size};
+use crate::error::Result;
+use crate::ir::{Function, Kind, MAX_PARTS, SHORT_LANE, Value};
+
+/// In all methods, vectors must be readable in whole chunks for the lengths given, and no longer than
+/// the capacity; that is their condition for safety.
+pub(super) struct Combiner<'a> {
+    machine: Machine<'a>,
+    pub native: Option<Native>,
+    pub moments: Option<Compiled<Columns>>,
+    steps: usize,
+    /// Each parameter that the function uses, and its number.
+    parameters: SmallVec<[(Value, usize); 2 * MAX_PARTS]>,
+    results: &'a [Value],
+    sizes: SmallVec<[usize; MAX_PARTS]>,
+    banks: &'a Banks,
+    pub identity: States<'static>,
+    pub commutative: bool,
+}
+
+#[allow(clippy::missing_safety_doc)]
+impl<'a> Combiner<'a> {
+    pub fn new(
+        function: &'a Function,
+        program: &'a Program,
+        capacity: usize,
+        banks: &'a Banks,
+    ) -> Result<Combiner<'a>> {
+        let parameter = |(index, instr): (u32, &crate::ir::Instr)| match instr.kind {
+            Kind::Parameter(number) => Some((Value(index), number as usize)),
+            _ => None,
+        };
+        Ok(Combiner {
+            machine: Machine::new(program, capacity + CHUNK)?,
+            native: Native::of(function),
+            moments: None,
+            steps: function.code.instrs.len(),
+            parameters: (0..).zip(&function.code.instrs).filter_map(parameter).collect(),
+            results: &function.results,
+            sizes: function.results.iter().map(|&result| function.code.dtype(result).size()).collect(),
+            banks,
+            identity: States::borrowed([]),
+            commutative: false,
+        })
+    }
+
+    /// The loops that take each part of `states` on its own, if there are any and some part varies.
+    pub fn native_for(&self, states: &States<'_>) -> Option<Native> {
+        self.native.filter(|_| states.parts[..self.sizes.len()].iter().any(|part| part.step > 0))
+    }
+
+    /// Where `len` states of one part lie in a row. A uniform part is first repeated in `spare`.
+    unsafe fn elements(
+        &self,
+        states: &States<'_>,
+        part: usize,
+        len: usize,
+        spare: &mut Option<States<'a>>,
+    ) -> *const u8 {
+        let Source { start, step } = states.parts[part];
+        if step > 0 {
+            return start;
+        }
+        let to = spare.insert(self.room()).parts[0].start;
+        // SAFETY: the caller's promise; a bank has room for the capacity.
+        unsafe {
+            moves::gather(
+                &Rect { cols: len, ..Rect::splat(start.cast_mut()) },
+                self.sizes[part],
+                to.cast_mut(),
+            )
+        };
+        to
+    }
+
+    /// Writes the native fold of each of `rows` rows of one part to `to`.
+    unsafe fn fold_part(&self, states: &States<'_>, part: usize, [rows, cols]: [usize; 2], to: *mut u8) {
+        let (native, start, mut spare) =
+            (self.native.expect("the caller's promise"), self.identity.parts[part].start, None);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let elements = self.elements(states, part, rows * cols, &mut spare);
+            let output = std::slice::from_raw_parts_mut(to.cast(), rows * self.sizes[part]);
+            (native.fold)(output, &Rows { elements, rows, cols, start, start_step: 0, ends: to });
+        }
+    }
+
+    /// New states whose parts `fill` writes, given each one's number, element size and memory.
+    #[inline]
+    fn make(&self, mut fill: impl FnMut(usize, usize, *mut u8) -> Source) -> States<'a> {
+        let mut states = self.banks.take();
+        for (part, (&size, source)) in self.sizes.iter().zip(&mut states.parts).enumerate() {
+            *source = fill(part, size, source.start.cast_mut());
+        }
+        states
+    }
+
+    /// Combines `len` states of `left` with as many of `right`.
+    pub unsafe fn join(&mut self, left: &States<'_>, right: &States<'_>, len: usize) -> States<'a> {
+        let mut joined = self.make(|_, _, start| Source { start, step: 0 });
+        let parts = self.sizes.len();
+        for &(value, number) in &self.parameters {
+            self.machine
+                .set(value, if number < parts { left.parts[number] } else { right.parts[number - parts] });
+        }
+        for (&result, part) in self.results.iter().zip(&joined.parts) {
+            self.machine.redirect(result, part.start.cast_mut());
+        }
+        // SAFETY: the function loads nothing, and the new bank is apart from its arguments.
+        unsafe { self.machine.run(0..self.steps, &[], 0..len, None) };
+        for ((&result, part), &size) in self.results.iter().zip(&mut joined.parts).zip(&self.sizes) {
+            let source = self.machine.get(result);
+            if source.start != part.start {
+                // SAFETY: the source has that many elements, and the bank has room for them.
+                unsafe {
+                    part.start.cast_mut().copy_from_nonoverlapping(
+                        source.start,
+                        size * if source.step == 0 { CHUNK } else { len },
+                    )
+                };
+            }
+            part.step = source.step;
+        }
+        joined
+    }
+
+    /// `rows` by `cols` of the states, from `first` on, at the given strides.
+    pub unsafe fn pick(
+        &self,
+        states: &States<'_>,
+        first: usize,
+        [rows, cols]: [usize; 2],
+        strides: [usize; 2],
+    ) -> States<'a> {
+        self.make(|part, size, to| {
+            let source = states.parts[part];
+            let rect = match source.step {
+                0 => Rect::splat(source.start.cast_mut()),
+                _ if rows * cols == 1 => Rect::splat(source.start.wrapping_add(first * size).cast_mut()),
+                _ => Rect {
+                    start: source.start.wrapping_add(first * size).cast_mut(),
+                    rows,
+                    cols,
+                    row_stride: strides[0] as isize,
+                    col_stride: strides[1] as isize,
+                },
+            };
+            // SAFETY: the caller's promise.
+            unsafe { moves::gather(&rect, size, to) };
+            Source { start: to, step: if source.step == 0 || rows * cols == 1 { 0 } else { CHUNK * size } }
+        })
+    }
+
+    /// Rows of `cols` states, each followed by the identity.
+    unsafe fn pad(&self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
+        self.make(|part, size, to| {
+            let source = states.parts[part];
+            for row in 0..rows {
+                let (start, col_stride) = (
+                    source.start.wrapping_add(row * cols * size * source.step.min(1)),
+                    source.step.min(1) as isize,
+                );
+                // SAFETY: the caller's promise; a bank has room for the padding.
+                unsafe {
+                    let to = to.add(row * (cols + 1) * size);
+                    moves::gather(
+                        &Rect { start: start.cast_mut(), rows: 1, cols, row_stride: 0, col_stride },
+                        size,
+                        to,
+                    );
+                    to.add(cols * size).copy_from_nonoverlapping(self.identity.parts[part].start, size);
+                }
+            }
+            Source { start: to, step: CHUNK * size }
+        })
+    }
+
+    /// The even and the odd ones of `2 * pairs` states.
+    unsafe fn unzip(&self, states: &States<'_>, pairs: usize) -> [States<'a>; 2] {
+        [0, 1].map(|odd| {
+            // The loop reads two chunks at a time, for which only a bank is sure to have room.
+            if !states.has_bank() && !pairs.is_multiple_of(CHUNK) {
+                // SAFETY: the caller's promise.
+                return unsafe { self.pick(states, odd, [1, pairs], [0, 2]) };
+            }
+            self.make(|part, size, to| {
+                let source = states.parts[part];
+                let take: Loop = by_size!(size, E => match odd {
+                    _ if source.step == 0 => crate::backend::host::simd::cast::copy(size),
+                    0 => pointwise!(|pair: [E; 2]| -> E { pair[0] }),
+                    _ => pointwise!(|pair: [E; 2]| -> E { pair[1] }),
+                });
+                let len = if source.step == 0 { CHUNK } else { pairs.next_multiple_of(CHUNK) };
+                // SAFETY: the caller's promise.
+                unsafe {
+                    take(
+                        std::slice::from_raw_parts_mut(to.cast(), len * size),
+                        &[Source { step: 2 * source.step, ..source }; 3].into(),
+                    )
+                };
+                Source { start: to, step: source.step }
+            })
+        })
+    }
+
+    /// Undoes [`unzip`](Self::unzip).
+    unsafe fn zip(&self, even: &States<'_>, odd: &States<'_>, pairs: usize) -> States<'a> {
+        self.make(|part, size, to| {
+            let join: Loop = by_size!(size, E => pointwise!(|even: E, odd: E| -> [E; 2] { [even, odd] }); 1 u8, 2 u16, 4 u32, 8 u64);
+            let (bytes, args) = (2 * pairs.next_multiple_of(CHUNK) * size, [even.parts[part], odd.parts[part], Source::UNSET]);
+            // SAFETY: the caller's promise.
+            unsafe { join(std::slice::from_raw_parts_mut(to.cast(), bytes), &args.into()) };
+            Source { start: to, step: CHUNK * size }
+        })
+    }
+
+    /// Folds each of `rows` rows of `cols` states one after the other.
+    pub unsafe fn fold_in_turn(&mut self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
+        let mut total: States<'a> = self.identity.skip(0);
+        for col in 0..cols {
+            // SAFETY: the caller's promise.
+            total = unsafe { self.join(&total, &self.pick(states, col, [1, rows], [0, cols]), rows) };
+        }
+        total
+    }
+
+    /// Folds each of `rows` rows of `cols` states as a tree. `is_alone` says that the kernel never has
+    /// more than one row at a time, which allows a quicker order.
+    pub unsafe fn fold(
+        &mut self,
+        states: &States<'a>,
+        rows: usize,
+        cols: usize,
+        is_alone: bool,
+    ) -> States<'a> {
+        let (mut halved, mut cols) = (None, cols);
+        // SAFETY: the caller's promise.
+        unsafe {
+            loop {
+                let (states, half) = (halved.as_ref().unwrap_or(states), cols.div_ceil(2));
+                if self.native_for(states).is_some() {
+                    return self.make(|part, size, to| {
+                        self.fold_part(states, part, [rows, cols], to);
+                        Source { start: to, step: CHUNK * size }
+                    });
+                }
+                let joined = match cols {
+                    1 => return self.pick(states, 0, [1, rows], [0, 1]),
+                    _ if is_alone && self.commutative && cols.is_multiple_of(2 * CHUNK) => {
+                        self.join(states, &states.skip(half / CHUNK), half)
+                    }
+                    _ if cols % 2 == 1 && cols < SHORT_LANE && !is_alone => {
+                        return self.fold_in_turn(states, rows, cols);
+                    }
+                    _ => {
+                        let padded = (cols % 2 == 1).then(|| self.pad(states, rows, cols));
+                        let [even, odd] = self.unzip(padded.as_ref().unwrap_or(states), rows * half);
+                        self.join(&even, &odd, rows * half)
+                    }
+                };
+                (halved, cols) = (Some(joined), half);
+            }
+        }
+    }
+
+    /// Scans through each state in one loop if there is one for it, and into `output` if that is given.
+    pub unsafe fn scan_natively(
+        &self,
+        states: &States<'_>,
+        rows: usize,
+        cols: usize,
+        start: &States<'_>,
+        output: Option<*mut u8>,
+    ) -> Option<[States<'a>; 2]> {
+        let (scan, ends) = (self.native_for(states)?.scan?, self.room());
+        let scanned = self.make(|part, size, own| {
+            let (Source { start, step }, mut spare) = (start.parts[part], None);
+            // SAFETY: the caller's promise.
+            let elements = unsafe { self.elements(states, part, rows * cols, &mut spare) };
+            let to = output.filter(|&output| self.sizes.len() == 1 && elements != output).unwrap_or(own);
+            let input = Rows {
+                elements,
+                rows,
+                cols,
+                start,
+                start_step: step.min(1),
+                ends: ends.parts[part].start.cast_mut(),
+            };
+            // SAFETY: the caller's promise; the output is apart from the elements.
+            unsafe { scan(std::slice::from_raw_parts_mut(to.cast(), rows * cols * size), &input) };
+            Source { start: to, step: CHUNK * size }
+        });
+        Some([scanned, ends])
+    }
+
+    /// New states, still to be written.
+    fn room(&self) -> States<'a> {
+        self.make(|_, size, start| Source { start, step: CHUNK * size })
+    }
+
+    /// Puts the fold of `len` states at place `index` of `totals`, which it makes if need be. Needs
+    /// [`native_for`](Self::native_for) them.
+    pub unsafe fn fold_into(
+        &self,
+        states: &States<'_>,
+        len: usize,
+        totals: &mut Option<States<'a>>,
+        index: usize,
+    ) {
+        let totals = totals.get_or_insert_with(|| self.room());
+        for (part, &size) in self.sizes.iter().enumerate() {
+            let to = totals.parts[part].start.wrapping_add(index * size).cast_mut();
+            // SAFETY: the caller's promise.
+            unsafe { self.fold_part(states, part, [1, len], to) };
+        }
+    }
+
+    /// For each state of each row, the fold of the row's `start` and the states before it, or `through`
+    /// it; and the same for the end of each row.
+    pub unsafe fn scan(
+        &mut self,
+        states: &States<'_>,
+        rows: usize,
+        cols: usize,
+        start: &States<'_>,
+        through: bool,
+    ) -> [States<'a>; 2] {
+        let half = cols.div_ceil(2);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(scanned) =
+                through.then(|| self.scan_natively(states, rows, cols, start, None)).flatten()
+            {
+                return scanned;
+            }
+            if cols == 1 {
+                let end = self.join(start, states, rows);
+                return [self.pick(if through { &end } else { start }, 0, [1, rows], [0, 1]), end];
+            }
+            let [even, odd] = {
+                let padded = (cols % 2 == 1).then(|| self.pad(states, rows, cols));
+                self.unzip(padded.as_ref().unwrap_or(states), rows * half)
+            };
+            let pairs = self.join(&even, &odd, rows * half);
+            let [before, end] = self.scan(&pairs, rows, half, start, false);
+            drop(pairs);
+            let between = self.join(&before, &even, rows * half);
+            let after = through.then(|| self.join(&between, &odd, rows * half));
+            let scanned = after.map_or_else(
+                || self.zip(&before, &between, rows * half),
+                |after| self.zip(&between, &after, rows * half),
+            );
+            [
+                if cols % 2 == 1 && rows > 1 {
+                    self.pick(&scanned, 0, [rows, cols], [cols + 1, 1])
+                } else {
+                    scanned
+                },
+                end,
+            ]
+        }
+    }
+
+    /// Adds `len` elements to as many runs side by side, which `None` starts.
+    pub unsafe fn extend(
+        &mut self,
+        runs: Option<&States<'_>>,
+        elements: &States<'_>,
+        len: usize,
+        lookahead: &mut Lookahead,
+    ) -> States<'a> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.moments.is_some() {
+                return self.fold_columns(runs, &[elements.parts[1]], len, false);
+            }
+            lookahead.pass_to(&mut self.machine.lookahead);
+            let extended = self.join(runs.unwrap_or(&self.identity.skip(0)), elements, len);
+            self.machine.lookahead.pass_to(lookahead);
+            extended
+        }
+    }
+
+    /// The states that runs have come to.
+    pub unsafe fn close(&mut self, runs: States<'a>, len: usize) -> States<'a> {
+        // SAFETY: the caller's promise.
+        if self.moments.is_some() { unsafe { self.fold_columns(Some(&runs), &[], len, true) } } else { runs }
+    }
+
+    /// Which of its inputs is the element, if [`fold_columns`](Self::fold_columns) can be used.
+    pub fn column_input(&self) -> Option<usize> {
+        self.moments.map(|_| 1).or(self.native.filter(|_| self.sizes.len() == 1).map(|_| 0))
+    }
+
+    /// Does what `extend` does for each of `rows` in turn, and then perhaps what `close` does.
+    pub unsafe fn fold_columns(
+        &self,
+        runs: Option<&States<'_>>,
+        rows: &[Source],
+        len: usize,
+        closes: bool,
+    ) -> States<'a> {
+        let routine =
+            self.moments.or(self.native.map(|native| native.columns)).expect("the caller's promise");
+        let is_count = |part| part == 0 && self.moments.is_some();
+        let folded = self
+            .make(|part, size, start| Source { start, step: if is_count(part) { 0 } else { CHUNK * size } });
+        let (part_bytes, states) = (self.banks.part_bytes, runs.unwrap_or(&self.identity).parts);
+        let input =
+            Columns { rows, chunks: len.div_ceil(CHUNK), part_bytes, states, opens: runs.is_none(), closes };
+        let bank = folded.parts[0].start.cast_mut().cast();
+        // SAFETY: the caller's promise; the bank is new.
+        unsafe { routine(std::slice::from_raw_parts_mut(bank, self.sizes.len() * part_bytes), &input) };
+        folded
+    }
+}

@@ -1,0 +1,9 @@
+//! Reductions and scans.
+
+pub(crate) mod columns;
+pub(crate) mod combiner;
+pub(crate) mod native;
+pub(crate) mod stages;
+pub(crate) mod states;
+pub(crate) mod tasks;
+pub(crate) mod worker;

@@ -1,0 +1,273 @@
+//! Whole folds and scans as one loop, for combiners that are a single commutative operation on each part.
+
+use std::marker::PhantomData;
+
+use super::columns::{Columns, FoldColumns, Operation};
+use crate::backend::host::simd::chunks::for_class;
+use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
+use crate::ir::{Function, SHORT_LANE};
+use crate::op::Op;
+
+/// Dense rows, and the state that each starts from: one for all if `start_step` is 0.
+pub(crate) struct Rows {
+    pub elements: *const u8,
+    pub rows: usize,
+    pub cols: usize,
+    pub start: *const u8,
+    pub start_step: usize,
+    /// For a scan: where each row's last state goes.
+    pub ends: *mut u8,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Native {
+    /// Writes one state per row; `start` must be the identity.
+    pub fold: Compiled<Rows>,
+    pub columns: Compiled<Columns>,
+    /// Writes the state through each element.
+    pub scan: Option<Compiled<Rows>>,
+}
+
+/// Accumulators side by side, and the elements that they take before they are combined.
+const WIDE: usize = 64;
+const NARROW: usize = 16;
+const BLOCK: usize = 1024;
+/// How many bytes ahead to prefetch.
+const AHEAD: usize = 2048;
+
+/// Combines `accumulators` with the elements at `from`, side by side.
+///
+/// # Safety
+/// `from` must have `N` elements.
+#[inline(always)]
+unsafe fn absorb<O: Operation, const N: usize>(accumulators: &mut [O::T; N], from: *const O::T) {
+    // SAFETY: the caller's promise. Read as a whole, they let the accumulators stay in registers.
+    let elements = unsafe { from.cast::<[O::T; N]>().read() };
+    for k in 0..N {
+        accumulators[k] = O::apply(accumulators[k], elements[k]);
+    }
+}
+
+/// # Safety
+/// `from` must have `len` elements.
+#[inline(always)]
+unsafe fn fold_block<O: Operation>(from: *const O::T, len: usize, identity: O::T) -> O::T {
+    let (mut narrow, mut done) = ([identity; NARROW], 0);
+    // SAFETY: every read is below `len`.
+    unsafe {
+        if len >= WIDE {
+            let mut wide = [identity; WIDE];
+            while done + WIDE <= len {
+                (0..size_of::<O::T>()).for_each(|line| {
+                    prefetch::<true>(from.add(done).cast::<u8>().wrapping_add(AHEAD + 64 * line))
+                });
+                absorb::<O, WIDE>(&mut wide, from.add(done));
+                done += WIDE;
+            }
+            for k in 0..NARROW {
+                let (first, second) = (O::apply(wide[k], wide[k + 16]), O::apply(wide[k + 32], wide[k + 48]));
+                narrow[k] = O::apply(first, second);
+            }
+        }
+        while done + NARROW <= len {
+            absorb::<O, NARROW>(&mut narrow, from.add(done));
+            done += NARROW;
+        }
+        let four: [O::T; 4] = std::array::from_fn(|k| {
+            O::apply(O::apply(narrow[k], narrow[k + 8]), O::apply(narrow[k + 4], narrow[k + 12]))
+        });
+        let rest = (done..len).fold(identity, |rest, k| O::apply(rest, from.add(k).read()));
+        O::apply(O::apply(O::apply(four[0], four[2]), O::apply(four[1], four[3])), rest)
+    }
+}
+
+struct FoldRows<O>(PhantomData<O>);
+
+impl<O: Operation> Routine for FoldRows<O> {
+    type Input = Rows;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, &Rows { elements, rows, cols, start, .. }: &Rows) {
+        // SAFETY: the caller provides the rows, the identity, and room for a state per row.
+        unsafe {
+            let identity = start.cast::<O::T>().read();
+            // Each step of a short row waits for the last, so four rows take turns.
+            let abreast = if cols <= SHORT_LANE { rows / 4 * 4 } else { 0 };
+            for row in (0..abreast / 4).map(|group| 4 * group) {
+                let (from, mut totals) = (elements.cast::<O::T>().add(row * cols), [identity; 4]);
+                prefetch::<true>(from.wrapping_byte_add(AHEAD).cast());
+                for k in 0..cols {
+                    (0..4).for_each(|r| totals[r] = O::apply(totals[r], from.add(r * cols + k).read()));
+                }
+                output.as_mut_ptr().cast::<O::T>().add(row).cast::<[O::T; 4]>().write(totals);
+            }
+            for row in abreast..rows {
+                let (from, mut total) = (elements.cast::<O::T>().add(row * cols), identity);
+                if cols <= SHORT_LANE {
+                    (0..cols).for_each(|k| total = O::apply(total, from.add(k).read()));
+                } else {
+                    for first in (0..cols).step_by(BLOCK) {
+                        total = O::apply(
+                            total,
+                            fold_block::<O>(from.add(first), BLOCK.min(cols - first), identity),
+                        );
+                    }
+                }
+                output.as_mut_ptr().cast::<O::T>().add(row).write(total);
+            }
+        }
+    }
+}
+
+struct ScanRows<O>(PhantomData<O>);
+
+/// Scans the whole groups of eight in `len` floats as [`ScanRows`] does, and gives the last carry. The
+/// compiler does not find these shuffles by itself.
+///
+/// # Safety
+/// The processor must have AVX, and both pointers lead to `len` elements.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn scan_floats(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
+    use std::arch::x86_64::*;
+    // SAFETY: the caller's promise; AVX-512 is used only where it was detected.
+    unsafe {
+        let is_wide = crate::backend::host::simd::level::Level::current()
+            == crate::backend::host::simd::level::Level::Avx512;
+        let (done, carry) =
+            if is_wide { (len / 16 * 2, scan_floats_wide(from, to, len, base)) } else { (0, 0.0) };
+        let (zero, base, mut carry) = (_mm256_setzero_ps(), _mm256_set1_ps(base), _mm256_set1_ps(carry));
+        for first in (done..len / 8).map(|group| 8 * group) {
+            // A line holds two groups, so they take turns to ask for the input and the output.
+            let stream = if first % 16 == 0 { from } else { to.cast_const() };
+            prefetch::<false>(stream.wrapping_byte_add(2 * AHEAD).wrapping_add(first).cast());
+            let x = _mm256_loadu_ps(from.add(first));
+            let x = _mm256_add_ps(x, _mm256_blend_ps::<0x11>(_mm256_permute_ps::<0x90>(x), zero));
+            let x = _mm256_add_ps(x, _mm256_blend_ps::<0x33>(_mm256_permute_ps::<0x40>(x), zero));
+            let ends = _mm256_permute_ps::<0xFF>(x);
+            let x = _mm256_add_ps(x, _mm256_permute2f128_ps::<0x08>(ends, ends));
+            _mm256_storeu_ps(to.add(first), _mm256_add_ps(base, _mm256_add_ps(carry, x)));
+            carry = _mm256_add_ps(carry, _mm256_add_ps(ends, _mm256_permute2f128_ps::<0x01>(ends, ends)));
+        }
+        _mm256_cvtss_f32(carry)
+    }
+}
+
+/// Like [`scan_floats`], for groups of sixteen.
+///
+/// # Safety
+/// The processor must have AVX-512, and both pointers lead to `len` elements.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+unsafe fn scan_floats_wide(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
+    use std::arch::x86_64::*;
+    // If it sees that they bring in zeros, the compiler turns the shifts into `vexpand`, at half the speed on AMD.
+    let zero = std::hint::black_box(_mm512_setzero_si512());
+    let (last, base) = (_mm512_set1_epi32(15), _mm512_set1_ps(base));
+    let mut carry = _mm512_setzero_ps();
+    for group in 0..len / 16 {
+        let (from, to) = (from.wrapping_add(16 * group), to.wrapping_add(16 * group));
+        prefetch::<true>(from.wrapping_byte_add(AHEAD).cast());
+        prefetch::<true>(to.wrapping_byte_add(AHEAD).cast());
+        // SAFETY: the caller's promise.
+        let mut x = unsafe { _mm512_loadu_ps(from) };
+        macro_rules! add_earlier {
+            ($($by:literal)*) => {$(
+                x = _mm512_add_ps(x, _mm512_castsi512_ps(_mm512_alignr_epi32::<{ 16 - $by }>(_mm512_castps_si512(x), zero)));
+            )*};
+        }
+        add_earlier!(1 2 4 8);
+        // SAFETY: the caller's promise.
+        unsafe { _mm512_storeu_ps(to, _mm512_add_ps(base, _mm512_add_ps(carry, x))) };
+        carry = _mm512_add_ps(carry, _mm512_permutexvar_ps(last, x));
+    }
+    _mm512_cvtss_f32(carry)
+}
+
+impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
+    type Input = Rows;
+
+    /// Only for sums. Groups of eight are scanned apart from each other, so that one addition per group
+    /// waits for the last; and the row's start is added last, so that it rounds each result only once.
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(
+        output: &mut Output,
+        &Rows { elements, rows, cols, start, start_step, ends }: &Rows,
+    ) {
+        for row in 0..rows {
+            // SAFETY: the caller provides the rows and their starts, and room for as much.
+            unsafe {
+                let (from, to) = (
+                    elements.cast::<O::T>().add(row * cols),
+                    output.as_mut_ptr().cast::<O::T>().add(row * cols),
+                );
+                let (base, mut carry) = (start.cast::<O::T>().add(row * start_step).read(), O::T::default());
+                #[allow(unused_mut)]
+                let mut groups = 0..cols / 8;
+                #[cfg(target_arch = "x86_64")]
+                if FMA && std::any::TypeId::of::<O::T>() == std::any::TypeId::of::<f32>() {
+                    carry = std::mem::transmute_copy(
+                        &[scan_floats(from.cast(), to.cast(), cols, std::mem::transmute_copy(&[base; 4])); 2],
+                    );
+                    groups = 0..0;
+                }
+                for first in groups.map(|group| 8 * group) {
+                    prefetch::<true>(from.add(first).cast::<u8>().wrapping_add(AHEAD));
+                    let mut group = from.add(first).cast::<[O::T; 8]>().read();
+                    (1..8).for_each(|k| group[k] = O::apply(group[k - 1], group[k]));
+                    let group = group.map(|sum| O::apply(carry, sum));
+                    to.add(first).cast::<[O::T; 8]>().write(group.map(|sum| O::apply(base, sum)));
+                    carry = group[7];
+                }
+                for k in cols / 8 * 8..cols {
+                    carry = O::apply(carry, from.add(k).read());
+                    to.add(k).write(O::apply(base, carry));
+                }
+                ends.cast::<O::T>().add(row).write(O::apply(base, carry));
+            }
+        }
+    }
+}
+
+impl Native {
+    pub fn of(combine: &Function) -> Option<Native> {
+        macro_rules! native {
+            (|$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => { native!(T, |$a, $b| $body $(, $scan)?) };
+            ($T:ty, |$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => {{
+                struct This;
+                impl Operation for This {
+                    type T = $T;
+
+                    #[inline(always)]
+                    fn apply($a: $T, $b: $T) -> $T {
+                        $body
+                    }
+                }
+                Some(Native { fold: compiled::<FoldRows<This>>(), columns: compiled::<FoldColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
+            }};
+        }
+        let (op, dtype) = combine.partwise()?;
+        match op {
+            Op::Add if dtype.is_complex() => {
+                for_class!(float, dtype.part(), native!([T; 2], |a, b| [a[0] + b[0], a[1] + b[1]]));
+            }
+            Op::Add => {
+                for_class!(float, dtype, native!(|a, b| a + b, ScanRows));
+                for_class!(bits, dtype, native!(|a, b| a.wrapping_add(b), ScanRows));
+            }
+            Op::Mul => for_class!(float, dtype, native!(|a, b| a * b)),
+            Op::Maximum => {
+                for_class!(float, dtype, native!(|a, b| if (a >= b) | a.is_nan() { a } else { b }));
+                for_class!(int, dtype, native!(|a, b| a.max(b)));
+            }
+            Op::Minimum => {
+                for_class!(float, dtype, native!(|a, b| if (a <= b) | a.is_nan() { a } else { b }));
+                for_class!(int, dtype, native!(|a, b| a.min(b)));
+            }
+            Op::And => for_class!(bool, dtype, native!(|a, b| a & b)),
+            Op::Or => for_class!(bool, dtype, native!(|a, b| a | b)),
+            _ => {}
+        }
+        None
+    }
+}

@@ -1,0 +1,120 @@
+//! Reorders the code of a kernel with lanes, so that each part of it can be run at its own length.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::ir::{Code, Fold, Instr, Kernel, Kind, Store, Timing, Value};
+
+/// What is computed between one round of folds and the next.
+#[derive(Default)]
+pub(super) struct Stage {
+    pub per_row: Range<usize>,
+    /// Each per-row value that elements use, and the value that stands for it among them.
+    pub spreads: Vec<(Value, Value)>,
+    pub per_element: Range<usize>,
+    /// The folds whose inputs are then ready.
+    pub folds: Vec<usize>,
+}
+
+pub(super) struct Staged {
+    /// The results of folds and spreads are parameters here, for the caller to set.
+    pub code: Code,
+    pub stages: Vec<Stage>,
+    pub folds: Vec<Fold>,
+    /// For each fold, the values to set and which part each is.
+    pub results: Vec<SmallVec<[(Value, usize); 2]>>,
+    pub row_stores: Vec<Store>,
+    pub element_stores: Vec<Store>,
+    /// The values that must outlive their last use in the code.
+    pub kept: Vec<Value>,
+}
+
+impl Staged {
+    pub fn new(kernel: &Kernel) -> Staged {
+        let (old, timings) = (&kernel.code, kernel.timings());
+        let mut staged = Staged {
+            code: Code::default(),
+            stages: Vec::new(),
+            folds: old.folds.clone(),
+            results: vec![SmallVec::new(); old.folds.len()],
+            row_stores: Vec::new(),
+            element_stores: Vec::new(),
+            kept: Vec::new(),
+        };
+        staged.code.scalars = old.scalars.clone();
+        let (element_stores, row_stores): (Vec<Store>, _) =
+            kernel.stores.iter().partition(|store| kernel.is_per_element(&kernel.accesses[store.access]));
+        let element_instrs = old.instrs.iter().zip(&timings).filter(|(_, timing)| timing.per_element);
+        let used_by_elements: Vec<Value> = (element_instrs.flat_map(|(instr, _)| instr.args()))
+            .chain(old.folds.iter().flat_map(|fold| &fold.inputs))
+            .chain(element_stores.iter().map(|store| &store.value))
+            .copied()
+            .collect();
+
+        let mut moved = vec![Value::default(); old.instrs.len()];
+        let mut spread: FxHashMap<Value, Value> = FxHashMap::default();
+        for stage in 0..=timings.iter().map(|timing| timing.stage).max().unwrap_or(0) {
+            let mut parts = Stage::default();
+            for per_element in [false, true] {
+                let first = staged.code.instrs.len();
+                let values = || {
+                    (0..old.instrs.len() as u32)
+                        .map(Value)
+                        .filter(|value| timings[value.index()] == Timing { stage, per_element })
+                };
+                for value in values() {
+                    let Instr { dtype, kind } = old.instrs[value.index()];
+                    let rename = |arg: Value| {
+                        spread.get(&arg).copied().filter(|_| per_element).unwrap_or(moved[arg.index()])
+                    };
+                    moved[value.index()] = match kind {
+                        Kind::Apply(op, args) => staged.code.push(dtype, Kind::Apply(op, args.map(rename))),
+                        Kind::Gather(access, position) => {
+                            staged.code.push(dtype, Kind::Gather(access, rename(position)))
+                        }
+                        Kind::Folded { fold, part } => {
+                            let result = staged.code.push(dtype, Kind::Parameter(0));
+                            staged.results[usize::from(fold)].push((result, part.into()));
+                            result
+                        }
+                        _ => staged.code.push(dtype, kind),
+                    };
+                }
+                *if per_element { &mut parts.per_element } else { &mut parts.per_row } =
+                    first..staged.code.instrs.len();
+                let is_fill = |value: &Value| {
+                    matches!(old.instrs[value.index()].kind, Kind::Scalar(_) | Kind::Constant(_))
+                };
+                for value in values().filter(|value| !per_element && !is_fill(value)) {
+                    staged.kept.push(moved[value.index()]);
+                    if used_by_elements.contains(&value) {
+                        spread.insert(value, staged.code.push(old.dtype(value), Kind::Parameter(0)));
+                        parts.spreads.push((moved[value.index()], spread[&value]));
+                    }
+                }
+            }
+            parts.folds =
+                (0..old.folds.len()).filter(|&fold| old.folds[fold].stage(&timings) == stage).collect();
+            staged.stages.push(parts);
+        }
+
+        let among_elements = |value: Value| spread.get(&value).copied().unwrap_or(moved[value.index()]);
+        for fold in &mut staged.folds {
+            fold.inputs.iter_mut().for_each(|input| *input = among_elements(*input));
+            fold.identity.iter_mut().chain(&mut fold.start).for_each(|value| *value = moved[value.index()]);
+            staged.kept.extend(&fold.inputs);
+        }
+        staged.row_stores = row_stores
+            .into_iter()
+            .map(|store: Store| Store { value: moved[store.value.index()], ..store })
+            .collect();
+        staged.element_stores = element_stores
+            .into_iter()
+            .map(|store| Store { value: among_elements(store.value), ..store })
+            .collect();
+        staged.kept.extend(staged.element_stores.iter().map(|store| store.value));
+        staged
+    }
+}

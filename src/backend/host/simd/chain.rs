@@ -1,0 +1,287 @@
+//! Runs several float operations in one loop, with the running value in vector registers.
+//!
+//! A loop for each operation leaves memory idle while the later ones run. A chain takes each chunk
+//! through all of its operations before it touches the next, as compiled code would.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::chunks::{Source, Stream};
+use super::level::Level;
+use crate::dtype::DType;
+use crate::ir::{Instr, Kind, Value};
+use crate::op::Op;
+
+/// The most operations in a chain. Each holds on to its arguments' registers until the chain ends.
+const MAX_OPERATIONS: usize = 12;
+
+/// How many chunks a chain's own values go round in.
+pub(crate) const RING: usize = 8;
+
+/// What to do with the running value and one other.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Verb {
+    Load,
+    Store,
+    /// Stores a value that only this chain reads, in a ring.
+    Spill,
+    Add,
+    Sub,
+    SubFrom,
+    Mul,
+    Div,
+    DivInto,
+    Square,
+    Sqrt,
+    /// Sets the term of the `MulAdd` that follows.
+    Term,
+    MulAdd,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    pub verb: Verb,
+    pub place: Source,
+    /// Of the chunk's number: `RING - 1` in a ring, and otherwise all ones.
+    pub mask: usize,
+}
+
+/// Takes `chunks` chunks through the links. Each place must have as many, or be uniform.
+pub(super) type ChainLoop = unsafe fn(links: &[Link], chunks: usize, streams: [Stream; 4]);
+
+/// Any two of these have a loop of their own, since interpreting so short a chain takes longer than its arithmetic.
+const CHEAP: [Verb; 5] = [Verb::Add, Verb::Sub, Verb::Mul, Verb::Square, Verb::SubFrom];
+
+/// The loop for any chain, and those for each first and second verb in [`CHEAP`].
+struct ChainLoops {
+    any: ChainLoop,
+    pairs: [[ChainLoop; 5]; 4],
+}
+
+impl ChainLoops {
+    fn best_for(&self, links: &[(Verb, Value, bool)]) -> ChainLoop {
+        let [(Verb::Load, ..), (first, ..), (second, ..), (Verb::Store, ..)] = *links else {
+            return self.any;
+        };
+        match [first, second].map(|verb| CHEAP.iter().position(|&cheap| cheap == verb)) {
+            [Some(first), Some(second)] => self.pairs[first][second],
+            _ => self.any,
+        }
+    }
+}
+
+pub(crate) struct Chain {
+    /// From its first operation to its last. Any loads between them run first.
+    pub steps: Range<usize>,
+    /// Each with whether its value is one that the chain spills.
+    pub links: SmallVec<[(Verb, Value, bool); 8]>,
+    pub run: ChainLoop,
+}
+
+fn is_linkable(instr: &Instr) -> bool {
+    matches!(instr.dtype, DType::F32 | DType::F64)
+        && matches!(instr.kind, Kind::Apply(Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt | Op::MulAdd, _))
+}
+
+/// The chains in `instrs`, in order. All but the first operation of each use an earlier one, and none
+/// continues across one of `cuts`. `last_use` gives each value's last reader.
+pub(crate) fn find(instrs: &[Instr], last_use: &[u32], cuts: &[usize]) -> Vec<Chain> {
+    let is_operation = |index: &usize| !instrs[*index].args().is_empty();
+    let mut operations = (0..instrs.len()).filter(is_operation).peekable();
+    let mut chains = Vec::new();
+    while let Some(first) = operations.next() {
+        let Some(loops) = chain_loops(instrs[first].dtype).filter(|_| is_linkable(&instrs[first])) else {
+            continue;
+        };
+        let mut members: SmallVec<[usize; MAX_OPERATIONS]> = SmallVec::from_slice(&[first]);
+        while let Some(next) = operations.next_if(|&next| {
+            members.len() < MAX_OPERATIONS
+                && is_linkable(&instrs[next])
+                && instrs[next].args().iter().any(|arg| members.contains(&arg.index()))
+                && !cuts.iter().any(|cut| (first + 1..=next).contains(cut))
+        }) {
+            members.push(next);
+        }
+        if let [_, .., last] = members[..] {
+            let links = links(instrs, last_use, &members);
+            chains.push(Chain { steps: first..last + 1, run: loops.best_for(&links), links });
+        }
+    }
+    chains
+}
+
+fn links(instrs: &[Instr], last_use: &[u32], members: &[usize]) -> SmallVec<[(Verb, Value, bool); 8]> {
+    let mut links: SmallVec<[(Verb, Value); 8]> = SmallVec::new();
+    let mut running = None;
+    for &index in members {
+        let Kind::Apply(op, [a, b, c]) = instrs[index].kind else { unreachable!("members are operations") };
+        let is_swapped = running == Some(b) && a != b && op != Op::Sqrt;
+        if running != Some(a) && !is_swapped {
+            links.push((Verb::Load, a));
+        }
+        if op == Op::MulAdd {
+            links.push((Verb::Term, c));
+        }
+        let verb = match (op, is_swapped) {
+            (Op::Add, _) => Verb::Add,
+            (Op::Sub, false) => Verb::Sub,
+            (Op::Sub, true) => Verb::SubFrom,
+            (Op::Mul, _) if a == b => Verb::Square,
+            (Op::Mul, _) => Verb::Mul,
+            (Op::Div, false) => Verb::Div,
+            (Op::Div, true) => Verb::DivInto,
+            (Op::Sqrt, _) => Verb::Sqrt,
+            _ => Verb::MulAdd,
+        };
+        let (value, is_kept) = (Value(index as u32), last_use[index] as usize > members[members.len() - 1]);
+        links.push((verb, if is_swapped { a } else { b }));
+        links.push((if is_kept { Verb::Store } else { Verb::Spill }, value));
+        running = Some(value);
+    }
+    let is_read = |value: Value| {
+        links
+            .iter()
+            .any(|&(verb, other)| other == value && !matches!(verb, Verb::Spill | Verb::Square | Verb::Sqrt))
+    };
+    let needed = links.iter().filter(|&&(verb, value)| verb != Verb::Spill || is_read(value));
+    needed.map(|&(verb, value)| (verb, value, links.contains(&(Verb::Spill, value)))).collect()
+}
+
+/// The [`ChainLoops`] over vectors of the type that the given intrinsics take.
+#[cfg(target_arch = "x86_64")]
+macro_rules! chain_loops {
+    ($features:literal, $pass:literal, $T:ty; $zero:ident $load:ident $store:ident $add:ident $sub:ident $mul:ident $div:ident $sqrt:ident $fma:ident) => {{
+        use std::arch::x86_64::*;
+
+        use super::chunks::CHUNK;
+
+        /// Vectors per pass over the links: half of the registers.
+        const PASS: usize = $pass;
+
+        /// Takes `N` vectors through the links, from vector `first` on. It calls `prefetch` at each.
+        #[target_feature(enable = $features)]
+        #[inline]
+        unsafe fn pass<const N: usize>(links: &[Link], first: usize, mut prefetch: impl FnMut()) {
+            let mut running = [$zero(); N];
+            let bytes = size_of_val(&running[0]);
+            let per_chunk = size_of::<[$T; CHUNK]>() / bytes;
+            let mut term = (std::ptr::null::<u8>(), 0);
+            for &Link { verb, place: Source { start, step }, mask } in links {
+                prefetch();
+                let start = start.wrapping_add((first / per_chunk & mask) * step + first % per_chunk * bytes);
+                macro_rules! each {
+                    (|$x:ident, $at:ident, $term:ident| $body:expr) => {
+                        for k in 0..N {
+                            let within = k % per_chunk * bytes;
+                            let ($x, $at) = (
+                                &mut running[k],
+                                start.wrapping_add(k / per_chunk * step + within).cast::<$T>(),
+                            );
+                            let $term = term.0.wrapping_add(k / per_chunk * term.1 + within).cast::<$T>();
+                            // SAFETY: every place has these chunks.
+                            #[allow(unused_unsafe)]
+                            unsafe {
+                                $body
+                            }
+                        }
+                    };
+                }
+                match verb {
+                    Verb::Load => each!(|x, at, _term| *x = $load(at)),
+                    Verb::Store | Verb::Spill => each!(|x, at, _term| $store(at.cast_mut(), *x)),
+                    Verb::Add => each!(|x, at, _term| *x = $add(*x, $load(at))),
+                    Verb::Sub => each!(|x, at, _term| *x = $sub(*x, $load(at))),
+                    Verb::SubFrom => each!(|x, at, _term| *x = $sub($load(at), *x)),
+                    Verb::Mul => each!(|x, at, _term| *x = $mul(*x, $load(at))),
+                    Verb::Div => each!(|x, at, _term| *x = $div(*x, $load(at))),
+                    Verb::DivInto => each!(|x, at, _term| *x = $div($load(at), *x)),
+                    Verb::Square => each!(|x, _at, _term| *x = $mul(*x, *x)),
+                    Verb::Sqrt => each!(|x, _at, _term| *x = $sqrt(*x)),
+                    Verb::Term => term = (start, step),
+                    Verb::MulAdd => each!(|x, at, term| *x = $fma(*x, $load(at), $load(term))),
+                }
+            }
+        }
+
+        #[target_feature(enable = $features)]
+        unsafe fn run(links: &[Link], chunks: usize, mut streams: [Stream; 4]) {
+            let per_chunk = size_of::<[$T; CHUNK]>() / size_of_val(&$zero());
+            let (mut done, vectors) = (0, chunks * per_chunk);
+            // Prefetches are spread over the links, so that memory works while they do.
+            let count = streams.iter().take_while(|stream| stream.step != 0).count();
+            let (per_link, mut turn, mut owed) =
+                ((PASS.div_ceil(per_chunk) * count).div_ceil(links.len()), 0, 0);
+            // SAFETY: the caller's promise; no pass goes beyond the last chunk.
+            unsafe {
+                while done + PASS <= vectors {
+                    owed += ((done + PASS) / per_chunk - done / per_chunk) * count;
+                    pass::<PASS>(links, done, || {
+                        for _ in 0..per_link.min(owed) {
+                            streams[turn % 4].advance::<true>();
+                            (turn, owed) = (if turn + 1 == count { 0 } else { turn + 1 }, owed - 1);
+                        }
+                    });
+                    done += PASS;
+                }
+                while done < vectors {
+                    pass::<4>(links, done, || ());
+                    done += 4;
+                }
+            }
+        }
+
+        #[target_feature(enable = $features)]
+        unsafe fn run_pair<const FIRST: usize, const SECOND: usize>(links: &[Link], chunks: usize, mut streams: [Stream; 4]) {
+            // SAFETY: the caller's promise. Each vector is read before it is written, so the output may be an input.
+            unsafe {
+                // A chain that also adds up its results has more links.
+                let &[a, b, c, out] = links else { return run(links, chunks, streams) };
+                let apply = |verb: Verb, x, at: *const $T| match verb {
+                    Verb::Add => $add(x, $load(at)),
+                    Verb::Sub => $sub(x, $load(at)),
+                    Verb::SubFrom => $sub($load(at), x),
+                    Verb::Mul => $mul(x, $load(at)),
+                    _ => $mul(x, x),
+                };
+                let bytes = size_of_val(&$zero());
+                for chunk in 0..chunks {
+                    streams.iter_mut().for_each(Stream::advance::<true>);
+                    for k in 0..size_of::<[$T; CHUNK]>() / bytes {
+                        let at = |Link { place, .. }| place.start.wrapping_add(chunk * place.step + k * bytes).cast::<$T>();
+                        let x = apply(CHEAP[FIRST], $load(at(a)), at(b));
+                        $store(at(out).cast_mut(), apply(CHEAP[SECOND], x, at(c)));
+                    }
+                }
+            }
+        }
+
+        const fn after<const N: usize>() -> [ChainLoop; 5] {
+            [run_pair::<N, 0>, run_pair::<N, 1>, run_pair::<N, 2>, run_pair::<N, 3>, run_pair::<N, 4>]
+        }
+        // `SubFrom` never comes first.
+        Some(&const { ChainLoops { any: run, pairs: [after::<0>(), after::<1>(), after::<2>(), after::<3>()] } })
+    }};
+}
+
+fn chain_loops(dtype: DType) -> Option<&'static ChainLoops> {
+    match (Level::current(), dtype) {
+        #[cfg(target_arch = "x86_64")]
+        (Level::Avx2, DType::F32) => chain_loops!("avx2,fma", 8, f32;
+            _mm256_setzero_ps _mm256_loadu_ps _mm256_storeu_ps _mm256_add_ps _mm256_sub_ps
+            _mm256_mul_ps _mm256_div_ps _mm256_sqrt_ps _mm256_fmadd_ps),
+        #[cfg(target_arch = "x86_64")]
+        (Level::Avx2, DType::F64) => chain_loops!("avx2,fma", 8, f64;
+            _mm256_setzero_pd _mm256_loadu_pd _mm256_storeu_pd _mm256_add_pd _mm256_sub_pd
+            _mm256_mul_pd _mm256_div_pd _mm256_sqrt_pd _mm256_fmadd_pd),
+        #[cfg(target_arch = "x86_64")]
+        (Level::Avx512, DType::F32) => chain_loops!("avx512f", 16, f32;
+            _mm512_setzero_ps _mm512_loadu_ps _mm512_storeu_ps _mm512_add_ps _mm512_sub_ps
+            _mm512_mul_ps _mm512_div_ps _mm512_sqrt_ps _mm512_fmadd_ps),
+        #[cfg(target_arch = "x86_64")]
+        (Level::Avx512, DType::F64) => chain_loops!("avx512f", 16, f64;
+            _mm512_setzero_pd _mm512_loadu_pd _mm512_storeu_pd _mm512_add_pd _mm512_sub_pd
+            _mm512_mul_pd _mm512_div_pd _mm512_sqrt_pd _mm512_fmadd_pd),
+        _ => None,
+    }
+}

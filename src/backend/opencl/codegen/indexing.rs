@@ -1,0 +1,260 @@
+//! How a program turns indices into positions.
+//!
+//! A schedule gathers the domain's axes into a few flat indices. Within one, with `q[k]` the index
+//! divided by the number of elements inside axis `k`, an access is at
+//! `Σ q[k] * (stride[k] - len[k+1] * stride[k+1])`. That needs no remainders, and axes that the access
+//! walks as one drop out. The arithmetic is unsigned and wraps, so negative strides come out right.
+
+use smallvec::SmallVec;
+
+use crate::dtype::DType;
+use crate::ir::{Access, Kernel};
+use crate::layout::Dims;
+
+/// In a kernel with lanes, the flat index that counts segments. It follows those of rows and positions.
+const SEGMENT: usize = 2;
+
+/// Along an axis of this many packs, so few cross its end that they are worth a branch.
+const LONG_RUN: usize = 64;
+
+/// The numbers that depend on the shape: constants in a specialised program, arguments in a generic one.
+pub(crate) type Sizes = SmallVec<[i64; 8]>;
+
+/// What one of the [`Sizes`] is, and so what the program calls it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Size {
+    Named(&'static str),
+    /// A number to divide by, for which the program also gets a macro `BY_name`.
+    NamedDivisor(&'static str),
+    /// The number of elements inside an axis.
+    Inside {
+        axis: usize,
+    },
+    Factor {
+        access: usize,
+        axis: usize,
+    },
+}
+
+impl Size {
+    pub fn is_divisor(self) -> bool {
+        matches!(self, Size::NamedDivisor(_) | Size::Inside { .. })
+    }
+}
+
+/// Sizes with their names, as a schedule collects them.
+#[derive(Default)]
+pub(crate) struct SizeList {
+    pub names: Vec<Size>,
+    pub values: Sizes,
+}
+
+impl SizeList {
+    pub fn add(&mut self, name: Size, value: impl TryInto<i64>) {
+        if !self.names.contains(&name) {
+            self.names.push(name);
+            self.values.push(value.try_into().unwrap_or(i64::MAX));
+        }
+    }
+}
+
+/// The multiplier, and above it the shift, with which `DIVIDE` in `common.cl` divides by `divisor`.
+pub(super) fn magic(divisor: u64) -> u64 {
+    let shift = u64::from(divisor.next_power_of_two().ilog2());
+    shift << 32 | ((((1 << shift) - divisor) << 32) / divisor + 1)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Factor {
+    Plus,
+    Minus,
+    /// The size [`Size::Factor`].
+    Size,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Term {
+    /// Which flat index.
+    pub index: usize,
+    pub axis: usize,
+    /// Whether the index is first divided by [`Size::Inside`] of the axis.
+    pub divided: bool,
+    pub factor: Factor,
+}
+
+/// How the elements of a pack lie in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Packing {
+    /// Aligned and in order.
+    Dense,
+    /// Aligned and backwards.
+    Reversed,
+    /// In order but not aligned, and of elements so narrow that moving them singly would be slow.
+    Shifted,
+    /// Evenly spaced, perhaps all at one position.
+    Strided,
+    /// Many packs cross the end of an axis, so each position is worked out in full.
+    Scattered,
+}
+
+/// How an access is cut into packs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Packs {
+    /// The flat index that they run along.
+    pub along: usize,
+    /// Elements per pack.
+    pub width: usize,
+    /// Whether the index may end inside a pack, `LEFT` elements after its start.
+    pub is_ragged: bool,
+}
+
+impl Packs {
+    pub fn whole(along: usize, width: usize) -> Packs {
+        Packs { along, width, is_ragged: false }
+    }
+}
+
+/// Whether packs of `width` such elements can be [`Packing::Shifted`], which works on 32-bit words.
+fn can_shift(dtype: DType, width: usize) -> bool {
+    cfg!(target_endian = "little") && dtype.size() < 4 && dtype.size() * width >= 4
+}
+
+/// An access without its sizes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Route {
+    pub buffer: Option<usize>,
+    pub dtype: DType,
+    pub terms: SmallVec<[Term; 2]>,
+    pub packs: Packs,
+    pub packing: Packing,
+    /// Whether some packs cross the end of an axis, and are scattered whatever the others are.
+    pub may_wrap: bool,
+}
+
+/// A kernel's axes, gathered into flat indices.
+pub(crate) struct Indices<'a> {
+    pub kernel: &'a Kernel,
+    /// The axes of each index, outermost first.
+    pub axes: SmallVec<[Dims; 3]>,
+}
+
+impl Indices<'_> {
+    pub fn len(&self, index: usize) -> usize {
+        self.axes[index].iter().map(|&axis| self.kernel.shape[axis]).product()
+    }
+
+    /// Each axis of `index`, innermost first, with the number of elements inside it and its factor.
+    fn factors(&self, access: &Access, index: usize) -> impl Iterator<Item = (usize, usize, isize)> {
+        self.axes[index].iter().rev().scan((1, 0), |(inside, carried): &mut (usize, isize), &axis| {
+            let (len, stride) = (self.kernel.shape[axis], access.strides[axis]);
+            let item = (axis, *inside, stride.wrapping_sub(*carried));
+            (*inside, *carried) = (*inside * len, stride.wrapping_mul(len as isize));
+            Some(item)
+        })
+    }
+
+    /// The stride of `access` along the innermost axis of `index`.
+    pub fn step(&self, access: &Access, index: usize) -> isize {
+        self.axes[index].last().map_or(0, |&axis| access.strides[axis])
+    }
+
+    fn is_linear(&self, access: &Access, index: usize) -> bool {
+        self.factors(access, index).skip(1).all(|(_, _, factor)| factor == 0)
+    }
+
+    /// Whether `access` may jump inside a pack, at the end of the innermost axis of `index`.
+    fn may_wrap(&self, access: &Access, index: usize, width: usize) -> bool {
+        let is_ragged = |&last: &usize| !self.kernel.shape[last].is_multiple_of(width);
+        self.axes[index].last().is_some_and(is_ragged) && !self.is_linear(access, index)
+    }
+
+    /// How packs of `width` elements lie if they start at multiples of `width` along `index`.
+    fn packing(&self, access: &Access, index: usize, width: usize) -> Packing {
+        let Some(&last) = self.axes[index].last().filter(|_| width > 1) else { return Packing::Strided };
+        let (is_linear, may_wrap) = (self.is_linear(access, index), self.may_wrap(access, index, width));
+        if may_wrap && !(can_shift(access.dtype, width) && self.kernel.shape[last] >= LONG_RUN * width) {
+            return Packing::Scattered;
+        }
+        let is_covered = |axis| axis == last || (is_linear && self.axes[index].contains(&axis));
+        let keeps_alignment =
+            |(axis, stride): (usize, &isize)| is_covered(axis) || stride % width as isize == 0;
+        let can_align = !may_wrap
+            && (access.buffer.is_some() || access.strides[last] == 1)
+            && access.strides.iter().enumerate().all(keeps_alignment);
+        match access.strides[last] {
+            1 if can_align && access.offset.is_multiple_of(width) => Packing::Dense,
+            -1 if can_align && (access.offset + 1).is_multiple_of(width) => Packing::Reversed,
+            1 if access.buffer.is_some() && can_shift(access.dtype, width) => Packing::Shifted,
+            _ => Packing::Strided,
+        }
+    }
+
+    /// How the packs of access number `number` are moved. Loads reach past its elements, to the end of an
+    /// aligned pack, only if buffers are `padded`.
+    pub fn moves(&self, number: usize, Packs { along, width, is_ragged }: Packs, padded: bool) -> Packing {
+        let access = &self.kernel.accesses[number];
+        let packing = self.packing(access, along, width);
+        if !(packing == Packing::Shifted || (packing == Packing::Dense && is_ragged)) {
+            packing
+        } else if self.kernel.is_stored(number) {
+            // Only `lanes.cl` has ragged stores, and only it can shift them.
+            if is_ragged && can_shift(access.dtype, width) { Packing::Shifted } else { Packing::Strided }
+        } else if padded && access.buffer.is_some() {
+            packing
+        } else {
+            Packing::Strided
+        }
+    }
+
+    /// The route of access number `number`, whose sizes are added to `sizes`.
+    pub fn route(&self, number: usize, packs: Packs, padded: bool, sizes: &mut SizeList) -> Route {
+        let access = &self.kernel.accesses[number];
+        let mut terms = SmallVec::new();
+        // Segments count as one more index, of one axis after the domain's own.
+        let segments =
+            |index| (index == SEGMENT).then_some((self.kernel.shape.len(), 1, access.segment_stride));
+        for index in 0..=SEGMENT {
+            let own = (index < self.axes.len()).then(|| self.factors(access, index)).into_iter().flatten();
+            for (axis, inside, factor) in own.chain(segments(index)).filter(|&(_, _, factor)| factor != 0) {
+                if inside > 1 {
+                    sizes.add(Size::Inside { axis }, inside);
+                }
+                let factor = match factor {
+                    1 => Factor::Plus,
+                    -1 => Factor::Minus,
+                    _ => {
+                        sizes.add(Size::Factor { access: number, axis }, factor);
+                        Factor::Size
+                    }
+                };
+                terms.push(Term { index, axis, divided: inside > 1, factor });
+            }
+        }
+        Route {
+            buffer: access.buffer,
+            dtype: access.dtype,
+            terms,
+            packs,
+            packing: self.moves(number, packs, padded),
+            may_wrap: self.may_wrap(access, packs.along, packs.width),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn magic_numbers_divide_exactly() {
+        let top = (1u64 << 31) - 1;
+        for divisor in (1..2000).chain([65535, 65536, 65537, 1_000_003, (1 << 30) + 1, top]) {
+            let magic = super::magic(divisor);
+            for i in [0, divisor - 1, divisor, top / divisor * divisor - 1, top / divisor * divisor, top] {
+                assert_eq!(
+                    (((i * (magic & 0xFFFF_FFFF)) >> 32) + i) >> (magic >> 32),
+                    i / divisor,
+                    "{i} / {divisor}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Decides how work-items divide a kernel.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::files::Template;
+use super::indexing::{Indices, Packing, Packs, Route, Size, SizeList, Sizes, magic};
+use crate::backend::opencl::Limits;
+use crate::backend::opencl::runtime::limits::PACK_BYTES;
+use crate::ir::{Access, Call, Fold, Instr, Kernel, Store, Timing};
+
+/// The flat indices of a tiled kernel.
+pub(crate) const BATCH: usize = 0;
+pub(super) const ROW: usize = 1;
+pub(super) const COL: usize = 2;
+
+/// Below this many elements the launch is all that takes time, and the plainest program does.
+pub(super) const MIN_PACKED: usize = 1 << 15;
+/// Longer code is bound by arithmetic, and repeating it per element only slows the compiler.
+pub(super) const MAX_UNROLLED_CODE: usize = 160;
+
+/// How teams of work-items divide a reduction; `lanes.cl` explains each field.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Teams {
+    pub across: bool,
+    pub ragged: bool,
+    pub cut: bool,
+    pub sweeps: bool,
+    pub even: bool,
+    pub in_order: bool,
+    pub in_turn: bool,
+    pub one_round: bool,
+    pub ahead: usize,
+    pub team: usize,
+    pub packs: usize,
+    pub scratch_bytes: usize,
+    /// Of each value, and of each access.
+    pub timings: Vec<Timing>,
+    pub per_element: Vec<bool>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Tiling {
+    /// See `map.cl`.
+    Map { packs: usize },
+    /// See `tile.cl`.
+    Tile { rows: usize, cols: usize, height: usize },
+    /// See `lanes.cl`.
+    Lanes(Teams),
+    /// A kernel written by hand, which emits its results to the code.
+    Template(Template),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Schedule {
+    pub tiling: Tiling,
+    /// Work-items per group.
+    pub group: usize,
+    /// Elements per pack.
+    pub width: usize,
+    /// Whether indices need 64 bits.
+    pub wide: bool,
+    pub routes: Vec<Route>,
+    pub sizes: Vec<Size>,
+}
+
+/// A scheduled kernel without its shape, offsets and scalars.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Recipe {
+    pub instrs: Vec<Instr>,
+    pub stores: SmallVec<[Store; 2]>,
+    pub folds: Vec<Fold>,
+    pub calls: Vec<Call>,
+    pub schedule: Schedule,
+}
+
+impl Recipe {
+    /// The places in the launch of the buffers that the program takes.
+    pub fn buffers(&self) -> impl Iterator<Item = usize> + use<> {
+        let mut buffers: SmallVec<[usize; 8]> =
+            self.schedule.routes.iter().filter_map(|route| route.buffer).collect();
+        buffers.sort_unstable();
+        buffers.dedup();
+        buffers.into_iter()
+    }
+
+    pub fn template(&self) -> Option<&Template> {
+        if let Tiling::Template(template) = &self.schedule.tiling { Some(template) } else { None }
+    }
+
+    /// Whether so many words must be passed in a buffer, because arguments have no room for them.
+    pub fn spills(&self, words: usize, limits: &Limits) -> bool {
+        8 * (self.template().map_or(0, |template| template.buffers.len()) + self.buffers().count() + words)
+            > limits.argument_bytes.min(4096)
+    }
+}
+
+pub(crate) struct Plan {
+    pub recipe: Arc<Recipe>,
+    pub sizes: Sizes,
+    pub groups: usize,
+    /// A template's own arguments.
+    pub values: Vec<u64>,
+}
+
+/// What each family of schedules decides.
+pub(crate) struct Choice<'a> {
+    pub tiling: Tiling,
+    pub group: usize,
+    pub width: usize,
+    pub indices: Indices<'a>,
+    /// Of each access.
+    pub packs: SmallVec<[Packs; 4]>,
+    pub sizes: SizeList,
+    pub groups: usize,
+}
+
+impl Plan {
+    /// The plan for a choice, with 64-bit indices if it `is_large` or its accesses need them.
+    pub fn of(choice: Choice<'_>, is_large: bool, padded: bool) -> Plan {
+        let Choice { tiling, group, width, indices, packs, mut sizes, groups } = choice;
+        let kernel = indices.kernel;
+        let routes = packs
+            .iter()
+            .enumerate()
+            .map(|(access, &packs)| indices.route(access, packs, padded, &mut sizes))
+            .collect();
+        let furthest = kernel.accesses.iter().map(|access| kernel.layout(access).span().1).max().unwrap_or(0);
+        let is_large = is_large || needs_wide_indices(furthest.max(kernel.len()));
+        // A stencil is short of instructions, and only 64-bit offsets fold into its loads.
+        let wide = is_large
+            || (matches!(tiling, Tiling::Tile { .. }) && packs.iter().all(|packs| packs.along != ROW));
+        let schedule = Schedule { tiling, group, width, wide, routes, sizes: sizes.names };
+        let (instrs, stores) = (kernel.code.instrs.to_vec(), kernel.stores.clone());
+        let recipe = Arc::new(Recipe {
+            instrs,
+            stores,
+            folds: kernel.code.folds.clone(),
+            calls: kernel.code.calls.clone(),
+            schedule,
+        });
+        Plan { recipe, sizes: sizes.values, groups, values: Vec::new() }
+    }
+
+    /// The program's arguments other than buffers: offsets, scalars, and sizes if it is generic.
+    pub fn words(&self, kernel: &Kernel, specialised: bool) -> SmallVec<[u64; 16]> {
+        let offsets = kernel.accesses.iter().map(|access| access.offset as u64);
+        let mut words: SmallVec<[u64; 16]> = offsets.chain(kernel.code.scalars.iter().copied()).collect();
+        words.extend(kernel.code.folds.iter().flat_map(|fold| fold.combine.code.scalars.iter().copied()));
+        let schedule = &self.recipe.schedule;
+        for (name, &size) in schedule.sizes.iter().zip(&self.sizes).filter(|_| !specialised) {
+            words.push(size as u64);
+            if name.is_divisor() && !schedule.wide {
+                words.push(magic(size as u64));
+            }
+        }
+        words.extend_from_slice(&self.values);
+        words
+    }
+}
+
+/// The margin leaves room for work-items past the end.
+pub(crate) fn needs_wide_indices(elements: usize) -> bool {
+    elements >= (1 << 31) - (1 << 24)
+}
+
+/// The most elements per pack that no moving access needs more than one instruction for.
+pub(crate) fn widest_pack(kernel: &Kernel) -> usize {
+    let moves = |access: &&Access| {
+        access.buffer.is_some()
+            && if kernel.lane_rank > 0 {
+                kernel.is_per_element(access)
+            } else {
+                access.strides.iter().any(|&stride| stride != 0)
+            }
+    };
+    PACK_BYTES
+        / kernel.accesses.iter().filter(moves).map(|access| access.dtype.size()).max().unwrap_or(PACK_BYTES)
+}
+
+/// Whether an access walks a long run of near neighbours that packs of `width` would read piecemeal.
+pub(super) fn is_misaligned(indices: &Indices<'_>, number: usize, along: usize, width: usize) -> bool {
+    let access = &indices.kernel.accesses[number];
+    let run = indices.axes[along].last().map_or(1, |&axis| indices.kernel.shape[axis]);
+    let packing = indices.moves(number, Packs::whole(along, width), true);
+    let is_packed = matches!(packing, Packing::Dense | Packing::Reversed | Packing::Shifted);
+    access.buffer.is_some()
+        && (1..=16).contains(&indices.step(access, along).abs())
+        && run >= 32
+        && !is_packed
+}
+
+/// Whether `kernel` moves so few bytes per element that ragged packs pay, and may compute from what they hold
+/// past their ends, which a gather may not.
+pub(super) fn suits_ragged_packs(kernel: &Kernel) -> bool {
+    widest_pack(kernel) > PACK_BYTES / 4
+        && kernel.len() >= MIN_PACKED
+        && !kernel.accesses.iter().any(|access| access.is_gathered)
+}

@@ -1,0 +1,143 @@
+//! OpenCL C for types and scalar operations.
+
+use std::collections::BTreeMap;
+
+use crate::dtype::DType;
+use crate::op::Op;
+
+/// The type that holds an element. Halves are kept as their bits, which every device can do.
+pub(crate) fn c_type(dtype: DType) -> &'static str {
+    match dtype {
+        DType::Bool | DType::U8 => "uchar",
+        DType::I8 => "char",
+        DType::I16 => "short",
+        DType::I32 => "int",
+        DType::I64 => "long",
+        DType::U16 | DType::F16 | DType::BF16 => "ushort",
+        DType::U32 => "uint",
+        DType::U64 => "ulong",
+        DType::F32 => "float",
+        DType::F64 => "double",
+        DType::ComplexF32 => "float2",
+        DType::ComplexF64 => "double2",
+    }
+}
+
+/// An unsigned type of `bytes` bytes.
+pub(crate) fn raw_type(bytes: usize) -> &'static str {
+    ["uchar", "ushort", "uint", "ulong", "uint4"][bytes.ilog2() as usize]
+}
+
+/// The element whose bits are the low ones of the `ulong` expression `bits`.
+pub(super) fn from_bits(dtype: DType, bits: &str) -> String {
+    format!("as_{}(({}){bits})", c_type(dtype), raw_type(dtype.size()))
+}
+
+/// The functions that a program calls, by name.
+#[derive(Default)]
+pub(super) struct Functions(BTreeMap<String, String>);
+
+impl Functions {
+    /// An expression for `op` of the named arguments, with a result of type `to`.
+    pub fn call(&mut self, op: Op, to: DType, args: &[(DType, String)]) -> String {
+        let (from, first) = (args[0].0, &args[0].1);
+        let list = || args.iter().map(|arg| arg.1.as_str()).collect::<Vec<_>>().join(", ");
+        let (name, (parameters, text)) = match op {
+            Op::Select => return format!("{first} ? {} : {}", args[1].1, args[2].1),
+            Op::Complex => return format!("({})({})", c_type(to), list()),
+            Op::Re => return format!("{first}.x"),
+            Op::Im => return format!("{first}.y"),
+            Op::Cast | Op::Narrow => {
+                (format!("{}_{from}_to_{to}", op.name()), (&["x"][..], conversion(op, from, to)))
+            }
+            _ => {
+                let (parameters, text) = op.opencl(from).expect("the table defines every typed operation");
+                (format!("{}_{from}", op.name()), (parameters, text.to_owned()))
+            }
+        };
+        let call = format!("{name}({})", list());
+        self.0.entry(name).or_insert_with_key(|name| {
+            let parameters =
+                args.iter().zip(parameters).map(|(arg, name)| format!("{} {name}", c_type(arg.0)));
+            let (parameters, body) = (parameters.collect::<Vec<_>>().join(", "), instantiate(&text, from));
+            let body = if body.contains("return") { body } else { format!("return {body};") };
+            format!("{} {name}({parameters}) {{ {body} }}\n", c_type(to))
+        });
+        call
+    }
+
+    pub fn definitions(&self) -> String {
+        self.0.values().map(String::as_str).collect()
+    }
+}
+
+/// Replaces the placeholders of the operation table's text, and puts it on one line.
+fn instantiate(text: &str, dtype: DType) -> String {
+    let mut text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if let Some((before, rest)) = text.split_once("LITERAL(")
+        && let Some((digits, after)) = rest.split_once(')')
+    {
+        text = format!("{before}{digits}{}{after}", if dtype == DType::F32 { "f" } else { "" });
+    }
+    let bits = (8 * dtype.size()).to_string();
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let mut result = String::new();
+    for piece in text.split_inclusive(|c| !is_word(c)) {
+        let word = piece.trim_end_matches(|c| !is_word(c));
+        result += match word {
+            "T" => c_type(dtype),
+            "U" => raw_type(dtype.size()),
+            "W" => raw_type(dtype.size().max(4)),
+            "BITS" => &bits,
+            "FRACTION_BITS" if dtype == DType::F32 => "23",
+            "FRACTION_BITS" => "52",
+            "BIAS" if dtype == DType::F32 => "127",
+            "BIAS" => "1023",
+            _ => word,
+        };
+        result += &piece[word.len()..];
+    }
+    result
+}
+
+/// The text of a cast or a narrowing; see `op::math` for the latter.
+fn conversion(op: Op, from: DType, to: DType) -> String {
+    let text = match (op, from, to) {
+        (Op::Narrow, DType::F64, _) => {
+            "float nearest = x;
+             return as_float((as_uint(nearest) - (fabs((T)nearest) > fabs(x))) | ((T)nearest != x));"
+        }
+        (Op::Narrow, ..) => {
+            "U size = x < 0 ? -(U)x : (U)x, dropped = max(40 - (int)clz(size), 0), kept = size >> dropped;
+             float narrow = (kept | (kept << dropped != size)) << dropped;
+             return x < 0 ? -narrow : narrow;"
+        }
+        (_, DType::F16, _) => "vload_half(0, (const private half *)&x)",
+        // The sign is copied by hand, or a compiler may take narrowing and then widening for nothing at all.
+        (_, _, DType::F16) => {
+            "ushort bits; vstore_half_rte(fabs(x), 0, (private half *)&bits);
+             return bits | as_uint(x) >> 16 & 0x8000;"
+        }
+        (_, DType::BF16, _) => "as_float((uint)x << 16)",
+        (_, _, DType::BF16) => {
+            "U bits = as_uint(x); return (x != x ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;"
+        }
+        (_, DType::F32 | DType::F64, _) if to.is_integer() => {
+            // Drivers disagree on what the saturating conversions do near the bounds, and with NaN.
+            let bits = 8 * to.size() - usize::from(to.is_signed());
+            let (high, target) = (format!("{:#x}ul", u64::MAX >> (64 - bits)), c_type(to));
+            let (floor, low) = if to.is_signed() {
+                (format!("-0x1p{bits}f"), format!("~{high}"))
+            } else {
+                ("0".into(), "0".into())
+            };
+            return format!(
+                "x >= 0x1p{bits}f ? ({target}){high} : x > {floor} ? ({target})x : x != x ? ({target})0 : ({target}){low}"
+            );
+        }
+        // Mesa 22 compares a plainly widened `int` with a constant as if it had no sign.
+        (_, DType::I32, DType::I64 | DType::U64) => "upsample(x >> 31, (uint)x)",
+        _ => "x",
+    };
+    text.to_owned()
+}

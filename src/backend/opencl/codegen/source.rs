@@ -1,0 +1,50 @@
+//! Puts the source of a program together.
+
+use super::indexing::Sizes;
+use super::key::{Recipe, Tiling};
+use super::render::{Writer, extensions, fill};
+use super::scalar::Functions;
+use super::snippet;
+use crate::backend::opencl::Limits;
+
+const COMMON: &str = include_str!("../../../../kernels/common.cl");
+const BARRIERS: &str = include_str!("../../../../kernels/barriers.cl");
+const MAP: &str = include_str!("../../../../kernels/map.cl");
+const TILE: &str = include_str!("../../../../kernels/tile.cl");
+const LANES: &str = include_str!("../../../../kernels/lanes.cl");
+
+/// The program's source: specialised if `sizes` are given, else taking them as arguments.
+pub(crate) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) -> String {
+    let (indices, template): (&[&str], _) = match recipe.schedule.tiling {
+        Tiling::Map { .. } => (&["i"], MAP),
+        Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
+        Tiling::Template(ref template) => (&["i"], template.file.source()),
+        Tiling::Lanes(_) => (&["row", "position", "segment"], LANES),
+    };
+    let mut writer = Writer {
+        recipe,
+        indices,
+        defines: String::new(),
+        declarations: String::new(),
+        functions: Functions::default(),
+    };
+    let mut slots = writer.interface(sizes, limits);
+    slots.extend(match recipe.schedule.tiling {
+        Tiling::Map { packs } => writer.map(packs),
+        Tiling::Tile { rows, cols, height } => writer.tile(rows, cols, height),
+        Tiling::Template(ref template) => writer.template(template),
+        Tiling::Lanes(ref teams) => writer.lanes(teams),
+    });
+    let extension = extensions(limits);
+    let barriers = if template.contains("barrier(") { BARRIERS } else { "" };
+    let snippets =
+        recipe.calls.iter().enumerate().map(|(number, call)| snippet::definition(&call.snippet, number));
+    format!(
+        "{extension}{}{}{barriers}\n{COMMON}\n{}{}\n{}",
+        snippets.collect::<String>(),
+        writer.defines,
+        writer.functions.definitions(),
+        writer.declarations,
+        fill(template, &slots)
+    )
+}

@@ -1,0 +1,36 @@
+//! Decides how work-items divide elementwise work that goes in order; see `map.cl`.
+
+use smallvec::smallvec;
+
+use super::indexing::{Indices, Packs, Size, SizeList};
+use super::key::{Choice, MAX_UNROLLED_CODE, MIN_PACKED, Tiling, is_misaligned, widest_pack};
+use crate::backend::opencl::Limits;
+use crate::backend::opencl::runtime::limits::PACK_BYTES;
+use crate::ir::Kernel;
+
+pub(crate) fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
+    let indices = Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] };
+    let widest = widest_pack(kernel);
+    let gathers = kernel.accesses.iter().any(|access| access.is_gathered);
+    // Single bytes take so many instructions that packing the others pays, unless the stores are single.
+    let spoils_packs = |index: usize| {
+        is_misaligned(&indices, index, 0, widest) && (widest < PACK_BYTES || kernel.is_stored(index))
+    };
+    let (width, packs) = if kernel.len() < MIN_PACKED || kernel.code.instrs.len() > MAX_UNROLLED_CODE {
+        (1, 1)
+    } else if gathers {
+        // A gather waits for its position first, so it takes more of them to keep memory busy.
+        (widest, (16 / widest).clamp(2, 4))
+    } else if (0..kernel.accesses.len()).any(spoils_packs) {
+        // Neighbouring work-items then take neighbouring elements, which the hardware joins up.
+        (1, widest.clamp(2, 8))
+    } else {
+        (widest, 1)
+    };
+    let group = limits.group.min(if gathers { 128 } else { 256 });
+    let mut sizes = SizeList::default();
+    sizes.add(Size::Named("LEN"), kernel.len());
+    let (tiling, groups) = (Tiling::Map { packs }, kernel.len().div_ceil(group * packs * width));
+    let packs = smallvec![Packs::whole(0, width); kernel.accesses.len()];
+    Choice { tiling, group, width, indices, packs, sizes, groups }
+}

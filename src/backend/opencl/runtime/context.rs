@@ -1,0 +1,180 @@
+//! One device with its queue.
+//!
+//! The queue is in order, which is what makes it safe to reuse a buffer as soon as it is dropped.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use ocl::core::{self as cl, CommandQueue, DeviceId, Event, Mem, Status};
+use ocl::ffi;
+use parking_lot::Mutex;
+
+use super::entry::{NO_EVENTS, Owned};
+use super::limits::{Limits, text};
+use super::staging::Staging;
+use crate::error::{Error, Result};
+use crate::memory::{Counters, Pool, Stats};
+
+/// The host waits for the device once it is between one and two of these ahead.
+const LAUNCHES_PER_MARKER: usize = 64;
+const FRESH_BYTES_PER_MARKER: usize = 256 << 20;
+
+/// What a table is of, for which length, and in which type.
+#[cfg(feature = "fft")]
+pub(super) type TableKey = (&'static str, usize, crate::DType);
+
+pub(crate) struct Context {
+    /// Unique in the process, unlike an address.
+    pub id: u64,
+    pub name: String,
+    pub limits: Limits,
+    pub counters: Counters,
+    pub device: DeviceId,
+    pub(super) pool: Pool<Mem>,
+    pub(super) staging: Mutex<Option<Staging>>,
+    pub(super) backlog: Mutex<Backlog>,
+    pub programs: Owned,
+    /// Constants that kernels read, the most recently made last.
+    #[cfg(feature = "fft")]
+    pub(super) tables: Mutex<Vec<(TableKey, Mem, usize)>>,
+    /// Opening takes a GPU driver a good part of a second, so it waits for the first use.
+    pub(super) handles: OnceLock<Result<Handles>>,
+}
+
+pub(crate) struct Handles {
+    pub context: cl::Context,
+    pub queue: CommandQueue,
+}
+
+/// What has been queued since the last marker.
+#[derive(Default)]
+pub(super) struct Backlog {
+    launches: usize,
+    /// A buffer that was released stays allocated while queued work uses it.
+    pub fresh_bytes: usize,
+    marker: Option<Event>,
+}
+
+impl Context {
+    pub(crate) fn new(device: DeviceId, limits: Limits) -> Arc<Context> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let pool_limit = if limits.shares_memory {
+            (limits.memory_bytes / 4).min(2 << 30)
+        } else {
+            limits.memory_bytes / 4
+        };
+        Arc::new(Context {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            name: text(device, ffi::CL_DEVICE_NAME),
+            limits,
+            counters: Counters::new(),
+            device,
+            pool: Pool::new(pool_limit),
+            staging: Mutex::new(None),
+            backlog: Mutex::default(),
+            programs: Owned::default(),
+            #[cfg(feature = "fft")]
+            tables: Mutex::default(),
+            handles: OnceLock::new(),
+        })
+    }
+
+    /// The same hardware as a separate device that claims other limits.
+    #[cfg(test)]
+    pub fn masked(&self, mask: impl FnOnce(&mut Limits)) -> Arc<Context> {
+        let mut limits = self.limits.clone();
+        mask(&mut limits);
+        Context::new(self.device, limits)
+    }
+
+    /// Opens the device if it is not open yet.
+    pub fn handles(&self) -> Result<&Handles> {
+        let open = || {
+            let context = cl::create_context(None, &[self.device], None, None)?;
+            let queue = std::thread::scope(|scope| {
+                if self.name.starts_with("NVIDIA") {
+                    // The driver's first program loads its compiler, which can overlap with this.
+                    let empty = b".version 7.0\n.target sm_50\n.address_size 64\n\0";
+                    _ = std::thread::Builder::new().spawn_scoped(scope, || {
+                        cl::create_program_with_binary(&context, &[self.device], &[empty]).is_ok()
+                    });
+                }
+                cl::create_command_queue(&context, self.device, None)
+            })?;
+            Ok(Handles { context, queue })
+        };
+        self.handles
+            .get_or_init(|| open().map_err(self.failure("open the device", 0)))
+            .as_ref()
+            .map_err(Error::clone)
+    }
+
+    /// Turns the driver's error from an action that needed `bytes` of memory into ours.
+    pub fn failure(&self, action: &'static str, bytes: usize) -> impl Fn(cl::Error) -> Error {
+        move |error| match error.api_status() {
+            Some(Status::CL_INVALID_BUFFER_SIZE) if bytes > 0 => self.too_large(bytes as u128),
+            Some(Status::CL_MEM_OBJECT_ALLOCATION_FAILURE | Status::CL_OUT_OF_HOST_MEMORY) if bytes > 0 => {
+                Error::out_of_memory(&self.name, bytes as u128)
+            }
+            status => {
+                let status = status.map_or_else(|| error.to_string(), |status| format!("{status:?}"));
+                Error::Driver { device: self.name.clone(), action, status }
+            }
+        }
+    }
+
+    /// The error for a buffer that no amount of free memory would allow.
+    pub(super) fn too_large(&self, bytes: u128) -> Error {
+        let limit = Some(self.limits.largest_buffer.min(self.limits.memory_bytes) as u128);
+        Error::OutOfMemory { device: self.name.clone(), bytes, limit: limit.filter(|&limit| bytes > limit) }
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.counters.snapshot(self.pool.bytes())
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        match self.handles.get() {
+            Some(Ok(handles)) => cl::finish(&handles.queue).map_err(self.failure("finish queued work", 0)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn release_cached_memory(&self) {
+        self.pool.clear();
+        #[cfg(feature = "fft")]
+        self.tables.lock().clear();
+        // Released buffers are freed only once the work that uses them is done.
+        _ = self.finish();
+        *self.staging.lock() = None;
+    }
+
+    /// An event for all that has been queued on an open device.
+    pub fn marker(&self) -> cl::Result<Event> {
+        let (queue, mut marker) = (&self.handles().map_err(|error| error.to_string())?.queue, Event::null());
+        cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()))?;
+        cl::flush(queue).map(|()| marker)
+    }
+
+    /// Keeps the device busy and the queue short. Errors here show up when the results are read.
+    pub fn after_launch(&self, elements: usize) {
+        self.counters.launches.add(1);
+        let Ok(Handles { queue, .. }) = self.handles() else { return };
+        let mut backlog = self.backlog.lock();
+        backlog.launches += 1;
+        let is_full =
+            backlog.launches >= LAUNCHES_PER_MARKER || backlog.fresh_bytes >= FRESH_BYTES_PER_MARKER;
+        let mut earlier = None;
+        if is_full {
+            earlier = std::mem::take(&mut *backlog).marker;
+            backlog.marker = self.marker().ok();
+        }
+        drop(backlog);
+        if !is_full && elements >= 1 << 20 {
+            _ = cl::flush(queue);
+        }
+        if let Some(earlier) = earlier {
+            _ = cl::wait_for_event(&earlier);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Finds the devices of every platform, once.
+
+use std::sync::{Arc, LazyLock};
+
+use ocl::core::{self as cl, PlatformId};
+use ocl::ffi;
+
+use super::context::Context;
+use super::limits::{Limits, obstacle, text};
+
+#[derive(Default)]
+pub(crate) struct Discovery {
+    pub devices: Vec<Arc<Context>>,
+    /// Why something that might have been a device is not one.
+    pub notes: Vec<String>,
+}
+
+/// Drivers lose devices when their first listings run concurrently, so there is only one.
+pub(crate) fn discovered() -> &'static Discovery {
+    static DISCOVERY: LazyLock<Discovery> = LazyLock::new(discover);
+    &DISCOVERY
+}
+
+fn discover() -> Discovery {
+    let mut found = Discovery::default();
+    let platforms = keeping_driver_list(platforms);
+    if platforms.is_empty() {
+        found.notes.push(why_no_platform().into());
+    }
+    for platform in platforms {
+        let devices = cl::get_device_ids(platform, Some(cl::DeviceType::ALL), None).unwrap_or_default();
+        if devices.is_empty() {
+            let name =
+                cl::get_platform_info(platform, cl::PlatformInfo::Name).map(String::from).unwrap_or_default();
+            found.notes.push(format!("the OpenCL driver {name:?} lists no device"));
+        }
+        for device in devices {
+            match obstacle(device) {
+                None => found.devices.push(Context::new(device, Limits::of(device))),
+                Some(reason) => {
+                    found.notes.push(format!("{} is skipped: {reason}", text(device, ffi::CL_DEVICE_NAME)))
+                }
+            }
+        }
+    }
+    found.devices.iter().for_each(|device| log::debug!("found {}: {:?}", device.name, device.limits));
+    found.notes.iter().for_each(|note| log::debug!("{note}"));
+    found
+}
+
+/// Some loaders split `OCL_ICD_FILENAMES` in place, after which child processes see only its first
+/// driver. This joins it up again.
+fn keeping_driver_list<R>(load: impl FnOnce() -> R) -> R {
+    #[cfg(unix)]
+    // SAFETY: the variable's memory stays where it is, since changing the environment while other
+    // threads run is the changer's fault; only bytes that the loader overwrote are written.
+    unsafe {
+        let list = libc::getenv(c"OCL_ICD_FILENAMES".as_ptr());
+        if !list.is_null() {
+            let before = std::ffi::CStr::from_ptr(list).to_owned();
+            let loaded = load();
+            let separators = before
+                .to_bytes()
+                .iter()
+                .enumerate()
+                .filter(|&(at, &byte)| byte == b':' && *list.add(at) == 0);
+            separators.for_each(|(at, &byte)| *list.add(at) = byte as _);
+            return loaded;
+        }
+    }
+    load()
+}
+
+fn platforms() -> Vec<PlatformId> {
+    let mut count = 0;
+    // SAFETY: with no room for entries, the call writes only the count.
+    let status = unsafe { ffi::clGetPlatformIDs(0, std::ptr::null_mut(), &mut count) };
+    // ocl's own listing retries for ten seconds when there is no driver.
+    if status != ffi::CL_SUCCESS || count == 0 {
+        Vec::new()
+    } else {
+        cl::get_platform_ids().unwrap_or_default()
+    }
+}
+
+fn why_no_platform() -> &'static str {
+    #[cfg(target_os = "linux")]
+    {
+        // SAFETY: the names are C strings, and with RTLD_NOLOAD no library's code runs.
+        let is_open = |name: &std::ffi::CStr| unsafe {
+            !libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null()
+        };
+        if !is_open(c"libOpenCL.so.1") && !is_open(c"libOpenCL.so") {
+            return "the OpenCL loader, libOpenCL.so.1, is not installed (on Debian and Ubuntu: ocl-icd-libopencl1)";
+        }
+    }
+    "the OpenCL loader found no driver (a GPU's comes with its graphics driver)"
+}

@@ -1,0 +1,92 @@
+//! Built programs, ready to launch.
+
+use std::sync::{Arc, Weak};
+
+use ocl::core::{self as cl, ArgVal, CommandQueue, Event};
+use ocl::ffi;
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+use super::limits::{Limits, property};
+
+/// For calls with no events to wait for.
+pub(super) const NO_EVENTS: Option<&Event> = None;
+/// For calls whose event is not wanted.
+pub(super) const NO_EVENT: Option<&mut Event> = None;
+
+pub(crate) struct Program {
+    /// Arguments are state of the kernel object, so the lock spans setting them and launching.
+    entry: Mutex<Entry>,
+}
+
+struct Entry {
+    kernel: cl::Kernel,
+    /// CPU drivers finish compiling on a thread of their own at the first launch, and crash if the
+    /// process exits meanwhile. So that launch is waited for.
+    compiles_at_launch: bool,
+}
+
+impl Program {
+    /// The kernel called `name` in a built program.
+    pub fn new(limits: &Limits, program: &cl::Program, name: &str) -> cl::Result<Program> {
+        let kernel = cl::create_kernel(program, name)?;
+        Ok(Program { entry: Mutex::new(Entry { kernel, compiles_at_launch: !limits.is_gpu }) })
+    }
+
+    pub fn parameters(&self) -> usize {
+        // SAFETY: the kernel is live, and the count is a 32-bit number.
+        unsafe {
+            property::<u32>(ffi::clGetKernelInfo, self.entry.lock().kernel.as_ptr(), ffi::CL_KERNEL_NUM_ARGS)
+        }
+        .map_or(0, |count| count as usize)
+    }
+
+    /// # Safety
+    /// The program must stay inside its buffers when run with these arguments.
+    pub unsafe fn launch<'a>(
+        &self,
+        queue: &CommandQueue,
+        arguments: impl IntoIterator<Item = ArgVal<'a>>,
+        items: &[usize],
+        group: Option<&[usize]>,
+    ) -> cl::Result<()> {
+        let mut entry = self.entry.lock();
+        for (index, argument) in (0..).zip(arguments) {
+            cl::set_kernel_arg(&entry.kernel, index, argument)?;
+        }
+        let padded = |sizes: &[usize]| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1));
+        // SAFETY: the caller's promise.
+        unsafe {
+            cl::enqueue_kernel(
+                queue,
+                &entry.kernel,
+                items.len() as u32,
+                None,
+                &padded(items),
+                group.map(padded),
+                NO_EVENTS,
+                NO_EVENT,
+            )
+        }?;
+        if std::mem::take(&mut entry.compiles_at_launch) {
+            _ = cl::finish(queue);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) type Slot = Mutex<Option<Arc<Program>>>;
+
+/// What a context has built. Its programs go with it, since they would keep the driver's context alive.
+#[derive(Default)]
+pub(crate) struct Owned {
+    pub slots: Mutex<Vec<Weak<Slot>>>,
+    /// The hashes of snippets that are known to compile.
+    pub checked: Mutex<FxHashSet<u64>>,
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.slots.get_mut().iter().filter_map(Weak::upgrade).for_each(|slot| *slot.lock() = None);
+    }
+}

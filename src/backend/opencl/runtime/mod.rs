@@ -1,0 +1,10 @@
+//! Devices, their queues and their memory.
+
+pub(crate) mod buffer;
+pub(crate) mod context;
+pub(crate) mod discover;
+pub(crate) mod entry;
+pub(crate) mod foreign;
+pub(crate) mod limits;
+pub(crate) mod staging;
+pub(crate) mod transfer;

@@ -1,0 +1,37 @@
+//! Pinned host memory that large transfers pass through.
+
+use ocl::core::{self as cl, CommandQueue, Mem, MemMap};
+
+use super::entry::{NO_EVENT, NO_EVENTS};
+use crate::backend::host::runtime::parallel;
+
+const MAX_LANES: usize = 16;
+pub(super) const CHUNK: usize = 2 << 20;
+
+/// Two pinned chunks for each of `lanes` threads. No transfer is under way while nobody holds it.
+pub(super) struct Staging {
+    pub queue: CommandQueue,
+    mem: Mem,
+    pub map: MemMap<u8>,
+    pub lanes: usize,
+}
+
+impl Staging {
+    pub fn new(context: &cl::Context, queue: &CommandQueue) -> cl::Result<Staging> {
+        let lanes = parallel::threads().min(MAX_LANES);
+        let (flags, bytes) = (cl::MEM_READ_WRITE | cl::MEM_ALLOC_HOST_PTR, 2 * lanes * CHUNK);
+        // SAFETY: the driver allocates the memory, and it stays mapped until this is dropped.
+        unsafe {
+            let mem = cl::create_buffer::<_, u8>(context, flags, bytes, None)?;
+            let access = cl::MAP_READ | cl::MAP_WRITE;
+            let map = cl::enqueue_map_buffer(queue, &mem, true, access, 0, bytes, NO_EVENTS, NO_EVENT)?;
+            Ok(Staging { queue: queue.clone(), mem, map, lanes })
+        }
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        _ = cl::enqueue_unmap_mem_object(&self.queue, &self.mem, &self.map, NO_EVENTS, NO_EVENT);
+    }
+}

@@ -1,0 +1,192 @@
+//! Copies between host and device.
+//!
+//! A discrete GPU reaches the full speed of its link only from pinned memory. Large transfers go
+//! through pinned chunks, two for each thread: it copies one while the link moves the other.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use ocl::core::{self as cl, Event};
+use ocl::ffi;
+
+use super::staging::{CHUNK, Staging};
+use crate::backend::host::prefault;
+use crate::backend::host::runtime::parallel::{self, Shared, piece};
+use crate::backend::opencl::{Context, DeviceBuffer};
+use crate::error::{Error, Result};
+
+/// Smaller transfers would not repay pinning the memory.
+const MIN_STAGED: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Upload,
+    Download,
+}
+
+/// A transfer that has been queued. Dropping it waits, so the host memory is never used too early.
+struct Queued(Event);
+
+impl Queued {
+    fn wait(self) -> cl::Result<()> {
+        cl::wait_for_event(&self.0)
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        _ = cl::wait_for_event(&self.0);
+    }
+}
+
+impl DeviceBuffer {
+    /// Copies `bytes` from the host to `offset`, after all queued work.
+    ///
+    /// # Safety
+    /// `from` must be readable for `bytes`, and the range inside the buffer.
+    pub unsafe fn upload(&self, offset: usize, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise; an upload only reads host memory.
+        unsafe { self.transfer(Direction::Upload, offset, from.cast_mut(), bytes) }?;
+        self.context().counters.bytes_uploaded.add(bytes);
+        Ok(())
+    }
+
+    /// Copies `bytes` at `offset` to the host, after all queued work.
+    ///
+    /// # Safety
+    /// `to` must be writable for `bytes`, and the range inside the buffer.
+    pub unsafe fn download(&self, offset: usize, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(Direction::Download, offset, to, bytes) }?;
+        self.context().counters.bytes_downloaded.add(bytes);
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`upload`](Self::upload) or [`download`](Self::download).
+    unsafe fn transfer(
+        &self,
+        direction: Direction,
+        offset: usize,
+        host: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let context: &Context = self.context();
+        if bytes >= MIN_STAGED && !context.limits.shares_memory {
+            let mut staging = context.staging.lock();
+            if staging.is_none() {
+                // Without pinned memory the plain transfer below still works.
+                *staging = Staging::new(&context.handles()?.context, &context.handles()?.queue).ok();
+            }
+            if let Some(staging) = &*staging {
+                // SAFETY: the caller's promise.
+                return unsafe { self.staged(direction, staging, offset, host, bytes) };
+            }
+        }
+        if bytes > 0 {
+            // SAFETY: the caller's promise; without an event the call blocks until it is done.
+            unsafe { self.enqueue(direction, offset, host, bytes, null_mut()) }?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`transfer`](Self::transfer).
+    unsafe fn staged(
+        &self,
+        direction: Direction,
+        staging: &Staging,
+        offset: usize,
+        host: *mut u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let (host, pinned, next_lane, failure) =
+            (Shared(host), Shared(staging.map.as_ptr().cast_mut()), AtomicUsize::new(0), OnceLock::new());
+        let (lanes, queue) = (staging.lanes, &staging.queue);
+        // Chunks end where the host's huge pages do, so that no two threads wait for the same one.
+        let lead = host.0.addr() % CHUNK;
+        parallel::share((lead + bytes).div_ceil(CHUNK), &|tasks| {
+            let lane = next_lane.fetch_add(1, Relaxed);
+            if lane >= lanes {
+                return;
+            }
+            let mut ranges = tasks
+                .map(|task| piece(task, CHUNK, lead + bytes))
+                .map(|range| range.start.max(lead) - lead..range.end - lead);
+            let mut queued: [Option<(Queued, Range<usize>)>; 2] = Default::default();
+            let mut step = |turn: usize| -> Result<bool> {
+                let slot = pinned.at((2 * lane + turn) * CHUNK);
+                // SAFETY: the slot is this thread's, and idle once its last transfer has been waited for;
+                // the ranges are disjoint parts of the caller's memory.
+                unsafe {
+                    if let Some((transfer, range)) = queued[turn].take() {
+                        if direction == Direction::Download {
+                            prefault(host.at(range.start), range.len());
+                        }
+                        transfer.wait().map_err(self.context().failure("copy a buffer", self.bytes()))?;
+                        if direction == Direction::Download {
+                            host.at(range.start).copy_from_nonoverlapping(slot, range.len());
+                        }
+                    }
+                    if let Some(range) = ranges.next() {
+                        if direction == Direction::Upload {
+                            slot.copy_from_nonoverlapping(host.at(range.start), range.len());
+                        }
+                        let mut event = null_mut();
+                        self.enqueue(direction, offset + range.start, slot, range.len(), &mut event)?;
+                        queued[turn] = Some((Queued(Event::from_raw_create_ptr(event)), range));
+                        _ = cl::flush(queue);
+                    }
+                }
+                Ok(queued.iter().any(Option::is_some))
+            };
+            if let Some(Err(error)) =
+                (0..2).cycle().map(&mut step).find(|outcome| !matches!(outcome, Ok(true)))
+            {
+                _ = failure.set(error);
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Calls the driver directly, since ocl wants slices and a download's target is uninitialised.
+    ///
+    /// # Safety
+    /// As for [`transfer`](Self::transfer), until `event` completes if one is asked for.
+    unsafe fn enqueue(
+        &self,
+        direction: Direction,
+        offset: usize,
+        host: *mut u8,
+        bytes: usize,
+        event: *mut ffi::cl_event,
+    ) -> Result<()> {
+        let (queue, mem) = (self.context().handles()?.queue.as_ptr(), self.mem().as_ptr());
+        let (blocking, host) = (event.is_null().into(), host.cast::<c_void>());
+        // SAFETY: the caller's promise.
+        let status = unsafe {
+            match direction {
+                Direction::Upload => {
+                    ffi::clEnqueueWriteBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event)
+                }
+                Direction::Download => {
+                    ffi::clEnqueueReadBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event)
+                }
+            }
+        };
+        if status == ffi::CL_SUCCESS { Ok(()) } else { Err(self.transfer_error(status)) }
+    }
+
+    fn transfer_error(&self, status: i32) -> Error {
+        let device = self.context().name.clone();
+        match status {
+            ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY => {
+                Error::out_of_memory(&device, self.bytes() as u128)
+            }
+            _ => Error::Driver { device, action: "copy a buffer", status: format!("error {status}") },
+        }
+    }
+}

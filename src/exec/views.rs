@@ -1,0 +1,118 @@
+//! Evaluating and moving whole arrays.
+
+use std::sync::Arc;
+
+use super::{defer, defer_at, evaluate};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::graph::{Action, Node, View, Work};
+use crate::layout::Layout;
+use crate::op::Op;
+
+/// A pending copy of the view's elements, in row-major order.
+pub(crate) fn copy(view: &View) -> View {
+    View::whole(
+        defer(view.node.dtype, view.layout.len(), Work::new(Action::Copy, [view.operand()])),
+        view.shape(),
+    )
+}
+
+/// The view, or a pending copy of it if its elements do not follow each other in row-major order.
+pub(crate) fn dense(view: &View) -> View {
+    if view.layout.is_standard() { view.clone() } else { copy(view) }
+}
+
+/// The view's elements as `dtype`: a pending cast, unless they have that type already.
+pub(crate) fn converted(view: &View, dtype: DType) -> View {
+    if view.node.dtype == dtype {
+        return view.clone();
+    }
+    let cast = Work::new(Action::Apply(Op::Cast), [view.operand()]);
+    View::whole(defer(dtype, view.layout.len(), cast), view.shape())
+}
+
+/// The view's elements, stored. Of pending work, only what the view shows is computed.
+#[inline]
+pub(crate) fn ready(view: &View) -> Result<View> {
+    let view = if view.node.is_pending() && !view.is_whole() { copy(view) } else { view.clone() };
+    evaluate(&view.node)?;
+    Ok(view)
+}
+
+/// The view's elements, stored in row-major order.
+#[inline]
+pub(crate) fn standard(view: &View) -> Result<View> {
+    if view.layout.is_standard() { ready(view) } else { ready(&copy(view)) }
+}
+
+/// Stores the view's elements where nothing else sees them, so that they can be written in place.
+pub(crate) fn make_exclusive(view: &mut View) -> Result<()> {
+    let is_exclusive =
+        |view: &View| view.node.exclusive_buffer(view.node.dtype).is_some() && !view.layout.may_overlap();
+    if view.node.place.is_none() {
+        *view = to_device(view, &Device::host())?;
+    }
+    if !is_exclusive(view) {
+        *view = ready(view)?;
+    }
+    if !is_exclusive(view) {
+        *view = ready(&copy(view))?;
+    }
+    evaluate(&view.node).map(|buffer| drop(buffer.for_overwriting()))
+}
+
+/// Writes the view's elements to `target`, in row-major order.
+///
+/// # Safety
+/// `target` must be on the view's device and as large as its elements, and nobody else may be using it.
+#[cfg(feature = "opencl")]
+pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> Result<()> {
+    let (root, device, tally) = ([copy(view).node], target.device(), &mut super::Tally::default());
+    while root[0].is_pending() {
+        let blockers = super::run::attempt(&root, &device, tally, Some(target))?;
+        super::clear(blockers, &root, &device, tally)?;
+    }
+    let (result, flat) = (evaluate(&root[0])?, Layout::standard(&[root[0].len]));
+    result.verify()?;
+    if flat.len() == 0 || result.may_overlap(target) {
+        return Ok(());
+    }
+    // SAFETY: the caller's promise.
+    unsafe { device.run(&mut crate::ir::Kernel::copy(view.node.dtype, &flat, &flat), &[result, target]) }
+}
+
+pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {
+    let node = &view.node;
+    if node.buffer()?.is_none() && node.place.is_none() {
+        // Generated elements are not moved, but generated there.
+        let work = node.pending_work().filter(|_| node.summary.trivial);
+        let work = work.unwrap_or_else(|| {
+            Work::new(Action::Copy, [View::whole(Arc::clone(node), &[node.len]).operand()])
+        });
+        return Ok(View {
+            node: defer_at(node.dtype, node.len, Some(device.clone()), work),
+            layout: view.layout.clone(),
+        });
+    }
+    if node.place.as_ref() == Some(device) {
+        return Ok(view.clone());
+    }
+    if let Some(buffer) = node.buffer()?.filter(|buffer| buffer.is_on(device)) {
+        return Ok(View {
+            node: Arc::new(Node::stored(node.dtype, buffer.clone())),
+            layout: view.layout.clone(),
+        });
+    }
+    // Move each element once: all of the storage if the view has as many, else just the view's.
+    let distinct = view.layout.without_repeats();
+    let keeps_layout = distinct.len() >= node.len;
+    let source = ready(&view.with(if keeps_layout { Layout::standard(&[node.len]) } else { distinct }))?;
+    let buffer = evaluate(&source.node)?.copy_to(device, node.dtype, &source.layout)?;
+    let layout = if keeps_layout {
+        view.layout.clone()
+    } else {
+        Layout::standard(source.shape()).broadcast("to_device", view.shape())?
+    };
+    Ok(View { node: Arc::new(Node::stored(node.dtype, buffer)), layout })
+}

@@ -1,0 +1,160 @@
+//! What a formula computes with: arrays, and numbers that have no type until they meet one.
+
+use std::f64::consts::{E, PI, TAU};
+
+use num_complex::Complex;
+use num_traits::NumCast;
+
+pub(super) use super::whole::Constant;
+use super::whole::is_arithmetic;
+use super::{error_at, whole};
+use crate::array::Number;
+use crate::array::element::erase;
+use crate::array::operand::{Argument, combine};
+use crate::dtype::{DType, Scalar, by_dtype};
+use crate::error::Result;
+use crate::exec::converted;
+use crate::graph::{Action, View};
+use crate::op::{Op, math};
+
+use Constant::{Float, Integer, Truth};
+
+impl Constant {
+    pub const NAMED: [(&'static str, Constant); 7] = [
+        ("pi", Float(PI)),
+        ("e", Float(E)),
+        ("tau", Float(TAU)),
+        ("inf", Float(f64::INFINITY)),
+        ("nan", Float(f64::NAN)),
+        ("True", Integer(1)),
+        ("False", Integer(0)),
+    ];
+
+    fn complex(self) -> Complex<f64> {
+        match self {
+            Integer(value) => (value as f64).into(),
+            Float(value) => value.into(),
+            Constant::Complex(value) => value,
+            Truth(value) => {
+                if value {
+                    Complex::ONE
+                } else {
+                    Complex::ZERO
+                }
+            }
+        }
+    }
+
+    /// Arithmetic on numbers alone is done as Python does it, before the result is given a type.
+    pub fn fold(op: Op, a: Constant, b: Constant) -> Option<Constant> {
+        let exact = match (a, b) {
+            (Integer(_), Integer(_)) if is_arithmetic(op) => whole::fold(op, &[a, b]).and_then(Result::ok),
+            _ => None,
+        };
+        let (z, w) = (a.complex(), b.complex());
+        let is_real = [a, b].iter().all(|constant| !matches!(constant, Constant::Complex(_)));
+        let either =
+            |real: f64, complex| Some(if is_real { Float(real) } else { Constant::Complex(complex) });
+        exact.or_else(|| match op {
+            Op::Add => either(z.re + w.re, z + w),
+            Op::Sub => either(z.re - w.re, z - w),
+            Op::Mul => either(z.re * w.re, z * w),
+            Op::Div => either(z.re / w.re, z / w),
+            Op::Neg => either(-z.re, -z),
+            Op::FloorDiv if is_real && w.re != 0.0 => Some(Float(math::floor_div(z.re, w.re))),
+            Op::FloorMod if is_real && w.re != 0.0 => Some(Float(math::floor_mod(z.re, w.re))),
+            Op::Powf if is_real => Some(Float(z.re.powf(w.re))),
+            _ => None,
+        })
+    }
+
+    fn scalar(self, dtype: DType) -> Result<Scalar> {
+        let z = self.complex();
+        let scalar = match (dtype, self) {
+            (DType::Bool, Constant::Complex(_)) => None,
+            (DType::Bool, _) => Some(erase(z != Complex::ZERO)),
+            (DType::ComplexF32, _) => Some(erase(Complex::new(z.re as f32, z.im as f32))),
+            (DType::ComplexF64, _) => Some(erase(z)),
+            (_, Constant::Complex(_)) => None,
+            _ if dtype.is_integer() => {
+                by_dtype!(dtype, T => self.whole().and_then(<T as NumCast>::from).map(erase); real)
+            }
+            _ => by_dtype!(dtype, T => Some(erase(T::lit(z.re))); real),
+        };
+        scalar.ok_or_else(|| {
+            let shown = match self {
+                Integer(value) => value.to_string(),
+                Truth(value) => value.to_string(),
+                Float(value) => format!("{value:?}"),
+                Constant::Complex(value) => {
+                    if value.re == 0.0 {
+                        format!("{}j", value.im)
+                    } else {
+                        format!("{}{:+}j", value.re, value.im)
+                    }
+                }
+            };
+            error_at(
+                0,
+                format!("the number {shown} does not fit {dtype}; cast the inputs to a type that holds it"),
+            )
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Constant(Constant),
+    /// Of the inputs' type, of its real part, or of `bool`.
+    Array(View),
+}
+
+impl Value {
+    pub const ZERO: Value = Value::Constant(Integer(0));
+
+    pub fn integer(value: i128) -> Value {
+        Value::Constant(Integer(value))
+    }
+
+    pub fn is_complex(&self) -> bool {
+        match self {
+            Value::Constant(constant) => matches!(constant, Constant::Complex(_)),
+            Value::Array(view) => view.node.dtype.is_complex(),
+        }
+    }
+
+    pub fn is_bool(&self) -> bool {
+        match self {
+            Value::Constant(constant) => matches!(constant, Truth(_)),
+            Value::Array(view) => view.node.dtype == DType::Bool,
+        }
+    }
+
+    pub fn constant(&self) -> Option<Constant> {
+        if let Value::Constant(constant) = self { Some(*constant) } else { None }
+    }
+
+    pub fn into_array(self, dtype: DType) -> Result<View> {
+        match self {
+            Value::Array(view) => Ok(converted(&view, dtype)),
+            Value::Constant(constant) => Ok(Argument::scalar(constant.scalar(dtype)?).to_view()),
+        }
+    }
+
+    /// Applies `op` to values that are first converted to the types beside them.
+    pub fn apply(op: Op, result: DType, args: &[(&Value, DType)]) -> Result<Value> {
+        let arrays: Vec<Option<View>> = (args.iter())
+            .map(
+                |(value, dtype)| {
+                    if let Value::Array(view) = value { Some(converted(view, *dtype)) } else { None }
+                },
+            )
+            .collect();
+        let arguments = args.iter().zip(&arrays).map(|(&(value, dtype), array)| match (value, array) {
+            (Value::Constant(constant), _) => constant.scalar(dtype).map(Argument::scalar),
+            (_, array) => Ok(Argument::array(array.as_ref().expect("converted above"))),
+        });
+        combine(op.name(), Action::Apply(op), result, &arguments.collect::<Result<Vec<_>>>()?)
+            .map(Value::Array)
+    }
+}
