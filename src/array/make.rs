@@ -10,7 +10,7 @@ use crate::device::Memory;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::exec::defer;
-use crate::graph::{Action, Node, Operand, View, Work};
+use crate::graph::{Action, Arg, Node, View, Work};
 use crate::layout::{Dims, IntoShape, Layout, check_shape};
 use crate::op::Op;
 
@@ -129,7 +129,7 @@ impl<T: Element> NdArray<T> {
 
     #[track_caller]
     fn filled(operation: &'static str, shape: &[usize], value: T) -> Self {
-        let work = Work::new(Action::Copy, [Operand::Scalar(erase(value))]);
+        let work = Work::new(Action::Copy, [Arg::Scalar(erase(value))]);
         NdArray::or_raise(generated(operation, T::DTYPE, shape, work), &[])
     }
 
@@ -155,7 +155,7 @@ impl<T: Element> NdArray<T> {
         let function = trace(&[dtype; N], None, &|terms| {
             vec![f(std::array::from_fn(|k| Expr::apply(Op::Cast, &[terms[k]]))).term()]
         });
-        let operands = layouts.map(|layout| Operand::Position(dtype, layout.map(Arc::new)));
+        let operands = layouts.map(|layout| Arg::Position(dtype, layout.map(Arc::new)));
         generated(operation, T::DTYPE, shape, Work::new(Action::Call(Arc::new(function), 0), operands))
     }
 }

@@ -12,28 +12,28 @@ use crate::layout::{Dims, common_shape};
 use crate::op::Op;
 
 /// An [`Operand`] without its type.
-pub struct Argument<'a>(Form<'a>);
+pub struct OperandRef<'a>(Form<'a>);
 
 enum Form<'a> {
     Scalar(Scalar),
     Array(&'a View),
 }
 
-impl<'a> Argument<'a> {
+impl<'a> OperandRef<'a> {
     #[inline]
-    pub(crate) fn array(view: &'a View) -> Argument<'a> {
-        Argument(Form::Array(view))
+    pub(crate) fn array(view: &'a View) -> OperandRef<'a> {
+        OperandRef(Form::Array(view))
     }
 
-    pub(crate) fn scalar(scalar: Scalar) -> Argument<'a> {
-        Argument(Form::Scalar(scalar))
+    pub(crate) fn scalar(scalar: Scalar) -> OperandRef<'a> {
+        OperandRef(Form::Scalar(scalar))
     }
 
     /// It as an array, which for a scalar has no axes.
     pub(crate) fn to_view(&self) -> View {
         match self.0 {
             Form::Scalar(scalar) => View::whole(
-                defer(scalar.dtype, 1, Work::new(Action::Copy, [graph::Operand::Scalar(scalar)])),
+                defer(scalar.dtype, 1, Work::new(Action::Copy, [graph::Arg::Scalar(scalar)])),
                 &[],
             ),
             Form::Array(view) => view.clone(),
@@ -49,11 +49,11 @@ impl<'a> Argument<'a> {
     }
 
     #[inline(always)]
-    fn as_is(&self, shape: &[usize]) -> Option<graph::Operand> {
+    fn as_is(&self, shape: &[usize]) -> Option<graph::Arg> {
         match self.0 {
-            Form::Scalar(scalar) => Some(graph::Operand::Scalar(scalar)),
+            Form::Scalar(scalar) => Some(graph::Arg::Scalar(scalar)),
             Form::Array(view) if view.is_whole() && view.shape().iter().eq(shape) => {
-                Some(graph::Operand::Array(view.node.clone(), None))
+                Some(graph::Arg::Array(view.node.clone(), None))
             }
             Form::Array(_) => None,
         }
@@ -61,9 +61,9 @@ impl<'a> Argument<'a> {
 
     /// This argument as the input of a node of shape `shape`.
     #[inline]
-    pub(crate) fn operand(&self, operation: &'static str, shape: &[usize]) -> Result<graph::Operand> {
+    pub(crate) fn operand(&self, operation: &'static str, shape: &[usize]) -> Result<graph::Arg> {
         match self.0 {
-            Form::Scalar(scalar) => Ok(graph::Operand::Scalar(scalar)),
+            Form::Scalar(scalar) => Ok(graph::Arg::Scalar(scalar)),
             Form::Array(view) => view.broadcast_operand(operation, shape),
         }
     }
@@ -86,7 +86,7 @@ mod sealed {
 )]
 pub trait Operand<T>: sealed::Operand<T> {
     #[doc(hidden)]
-    fn argument(&self) -> Argument<'_>;
+    fn argument(&self) -> OperandRef<'_>;
 }
 
 macro_rules! operands {
@@ -94,9 +94,9 @@ macro_rules! operands {
         impl<T: Element> sealed::Operand<T> for $ty {}
         impl<T: Element> Operand<T> for $ty {
             #[inline]
-            fn argument(&self) -> Argument<'_> {
+            fn argument(&self) -> OperandRef<'_> {
                 let $value = self;
-                Argument($form)
+                OperandRef($form)
             }
         }
     )*};
@@ -110,7 +110,7 @@ pub(crate) fn combine(
     operation: &'static str,
     action: Action,
     dtype: DType,
-    args: &[Argument<'_>],
+    args: &[OperandRef<'_>],
 ) -> Result<View> {
     // The usual case, whole arrays of one shape or a scalar, has nothing to check or broadcast.
     if let [left, right] = args
@@ -120,7 +120,7 @@ pub(crate) fn combine(
         let work = Work { action, operands: SmallVec::from_buf([left, right]) };
         return Ok(View::whole(defer(dtype, view.node.len, work), view.shape()));
     }
-    let mut views = args.iter().filter_map(Argument::view);
+    let mut views = args.iter().filter_map(OperandRef::view);
     let first = views.next();
     let mut common: Option<Dims> = None;
     for view in views {
@@ -143,25 +143,25 @@ pub(crate) fn combine_or_raise(
     operation: &'static str,
     action: Action,
     dtype: DType,
-    args: &[Argument<'_>],
+    args: &[OperandRef<'_>],
 ) -> View {
     match combine(operation, action, dtype, args) {
         Ok(view) => view,
-        Err(error) => failure(error, dtype, &args.iter().filter_map(Argument::view).collect::<Vec<_>>()),
+        Err(error) => failure(error, dtype, &args.iter().filter_map(OperandRef::view).collect::<Vec<_>>()),
     }
 }
 
 impl<T: Element> NdArray<T> {
     #[inline]
     #[track_caller]
-    pub(crate) fn apply(op: Op, args: &[Argument<'_>]) -> Self {
+    pub(crate) fn apply(op: Op, args: &[OperandRef<'_>]) -> Self {
         NdArray::apply_as(op.name(), op, args)
     }
 
     /// Like [`apply`](Self::apply), for an operation that the caller knows by another name.
     #[inline]
     #[track_caller]
-    pub(crate) fn apply_as(operation: &'static str, op: Op, args: &[Argument<'_>]) -> Self {
+    pub(crate) fn apply_as(operation: &'static str, op: Op, args: &[OperandRef<'_>]) -> Self {
         NdArray::new(combine_or_raise(operation, Action::Apply(op), T::DTYPE, args))
     }
 }

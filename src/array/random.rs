@@ -9,7 +9,7 @@ use super::trace::{Term, trace};
 use super::{Expr, Float, Integer, NdArray};
 use crate::dtype::DType;
 use crate::error::Error;
-use crate::graph::{Action, Operand, Work};
+use crate::graph::{Action, Arg, Work};
 use crate::layout::IntoShape;
 use crate::op::{Op, random};
 
@@ -36,12 +36,12 @@ pub struct Rng {
 
 /// One array's endless sequence of random bits.
 #[derive(Clone, Copy)]
-struct Stream {
+struct RandomStream {
     number: u64,
     key: u64,
 }
 
-impl Stream {
+impl RandomStream {
     fn long(self, index: Expr<u64>) -> Expr<u64> {
         Expr::apply(Op::Philox, &[index.term(), Expr::from(self.number).term(), Expr::from(self.key).term()])
     }
@@ -106,9 +106,9 @@ impl Rng {
         operation: &'static str,
         shape: &[usize],
         problem: Option<String>,
-        element: impl Fn(Stream, Expr<u64>) -> Expr<T>,
+        element: impl Fn(RandomStream, Expr<u64>) -> Expr<T>,
     ) -> NdArray<T> {
-        let stream = Stream { number: self.calls, key: self.seed };
+        let stream = RandomStream { number: self.calls, key: self.seed };
         self.calls = self.calls.wrapping_add(1);
         let view = match problem {
             Some(reason) => Err(Error::argument(operation, reason)),
@@ -116,8 +116,7 @@ impl Rng {
                 // With no cast in between, a compiler sees that neighbours share a block of bits.
                 let function =
                     trace(&[DType::U64], None, &|terms| vec![element(stream, Expr::new(terms[0])).term()]);
-                let work =
-                    Work::new(Action::Call(Arc::new(function), 0), [Operand::Position(DType::U64, None)]);
+                let work = Work::new(Action::Call(Arc::new(function), 0), [Arg::Position(DType::U64, None)]);
                 generated(operation, T::DTYPE, shape, work)
             }
         };
@@ -220,7 +219,7 @@ impl Rng {
     #[must_use]
     #[track_caller]
     pub fn permutation(&mut self, n: usize) -> NdArray<i64> {
-        self.generate("permutation", &[n], None, |Stream { number, key }, i| {
+        self.generate("permutation", &[n], None, |RandomStream { number, key }, i| {
             let [n, key] = [n as u64, random::philox(0, number, key)].map(|value| Expr::from(value).term());
             Expr::<u64>::apply(Op::Shuffle, &[i.term(), n, key]).cast()
         })

@@ -4,7 +4,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::element::placeholder;
-use super::operand::Argument;
+use super::operand::OperandRef;
 use super::{Element, NdArray};
 use crate::backend::host::uninitialised_vec;
 use crate::device::Device;
@@ -28,13 +28,13 @@ mod sealed {
 /// ```
 pub trait Evaluate: sealed::Evaluate {
     #[doc(hidden)]
-    fn erased(&self) -> Argument<'_>;
+    fn erased(&self) -> OperandRef<'_>;
 }
 
 impl<T: Element> sealed::Evaluate for NdArray<T> {}
 impl<T: Element> Evaluate for NdArray<T> {
-    fn erased(&self) -> Argument<'_> {
-        Argument::array(&self.view)
+    fn erased(&self) -> OperandRef<'_> {
+        OperandRef::array(&self.view)
     }
 }
 

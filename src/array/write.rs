@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::operand::Argument;
+use super::operand::OperandRef;
 use super::{Element, NdArray, Operand};
 use crate::error::Result;
 use crate::exec::{self as engine, copy, defer, defer_at, evaluate};
@@ -46,7 +46,7 @@ fn wants_own_storage(view: &View) -> bool {
 
 /// `op` of `current` and `right`, with the shape of `current`.
 #[inline]
-fn combined(operation: &'static str, op: Op, current: &View, right: &Argument<'_>) -> Result<View> {
+fn combined(operation: &'static str, op: Op, current: &View, right: &OperandRef<'_>) -> Result<View> {
     let work = Work::new(Action::Apply(op), [current.operand(), right.operand(operation, current.shape())?]);
     Ok(View::whole(defer(current.node.dtype, current.layout.len(), work), current.shape()))
 }
@@ -56,7 +56,7 @@ pub(super) fn written(
     operation: &'static str,
     target: &View,
     region: &Layout,
-    value: &Argument<'_>,
+    value: &OperandRef<'_>,
 ) -> Result<View> {
     let (base, dtype) = (&target.node, target.node.dtype);
     let value = value.operand(operation, &region.shape)?;
@@ -68,12 +68,12 @@ pub(super) fn written(
         _ => {
             // The value needs a node of its own, to be stored in if it overlaps the region.
             let value = match &value {
-                graph::Operand::Array(node, layout) if layout.is_some() || Arc::ptr_eq(node, base) => {
-                    graph::Operand::Array(defer(dtype, region.len(), Work::new(Action::Copy, [value])), None)
+                graph::Arg::Array(node, layout) if layout.is_some() || Arc::ptr_eq(node, base) => {
+                    graph::Arg::Array(defer(dtype, region.len(), Work::new(Action::Copy, [value])), None)
                 }
                 _ => value,
             };
-            let operands = [graph::Operand::Array(Arc::clone(base), None), value];
+            let operands = [graph::Arg::Array(Arc::clone(base), None), value];
             defer(dtype, base.len, Work::new(Action::Update(Arc::new(region.clone())), operands))
         }
     };
@@ -113,17 +113,17 @@ impl<T: Element> SliceMut<'_, T> {
     }
 
     #[track_caller]
-    pub(super) fn update(&mut self, operation: &'static str, op: Op, right: Argument<'_>) {
+    pub(super) fn update(&mut self, operation: &'static str, op: Op, right: OperandRef<'_>) {
         let target = &self.array.view;
         let value = combined(operation, op, &target.with(self.region.clone()), &right);
         self.replace(
-            value.and_then(|value| written(operation, target, &self.region, &Argument::array(&value))),
+            value.and_then(|value| written(operation, target, &self.region, &OperandRef::array(&value))),
             &right,
         );
     }
 
     #[track_caller]
-    fn replace(&mut self, result: Result<View>, value: &Argument<'_>) {
+    fn replace(&mut self, result: Result<View>, value: &OperandRef<'_>) {
         if result.is_err() {
             // The failed array has a layout of its own, which the region may not lie in.
             self.region = Layout::standard(&[0]);
@@ -135,13 +135,13 @@ impl<T: Element> SliceMut<'_, T> {
 impl<T: Element> NdArray<T> {
     #[inline]
     #[track_caller]
-    fn replace(&mut self, result: Result<View>, value: &Argument<'_>) {
+    fn replace(&mut self, result: Result<View>, value: &OperandRef<'_>) {
         *self = NdArray::or_raise(result, &[&self.view, value.view().unwrap_or(&self.view)]);
     }
 
     /// What the assigning operators do.
     #[track_caller]
-    pub(super) fn update(&mut self, operation: &'static str, op: Op, right: Argument<'_>) {
+    pub(super) fn update(&mut self, operation: &'static str, op: Op, right: OperandRef<'_>) {
         if self.view.is_whole()
             || self.view.node.is_pending()
             || Arc::strong_count(&self.view.node) > 1

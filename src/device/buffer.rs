@@ -12,7 +12,7 @@ use crate::backend::host::{self, HostBuffer};
 use crate::backend::opencl::DeviceBuffer;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::ir::Kernel;
+use crate::ir::FusedKernel;
 use crate::layout::Layout;
 
 /// Elements in memory. They are written only before the buffer is shared, or when it no longer is.
@@ -174,7 +174,7 @@ impl Buffer {
                     parallel::copy(buffer.as_ptr().add(start), to, bytes)
                 }
                 Memory::Host(buffer) => {
-                    host::run(&Kernel::copy(dtype, layout, &dense()), &[buffer.as_ptr(), to])?
+                    host::run(&FusedKernel::copy(dtype, layout, &dense()), &[buffer.as_ptr(), to])?
                 }
                 #[cfg(feature = "opencl")]
                 Memory::OpenCl(buffer) if layout.is_standard() => buffer.download(start, to, bytes)?,
@@ -240,7 +240,7 @@ impl Buffer {
                 _ if len == 0 => {}
                 (_, Some(to)) => self.read(dtype, layout, to.as_ptr())?,
                 _ if self.is_on(device) => {
-                    device.run(&mut Kernel::copy(dtype, layout, &dense), &[self, &copy])?
+                    device.run(&mut FusedKernel::copy(dtype, layout, &dense), &[self, &copy])?
                 }
                 (Some(from), _) if layout.is_standard() => {
                     let start = from.as_ptr().add(layout.offset * dtype.size());

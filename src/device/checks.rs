@@ -15,26 +15,26 @@ use crate::ir::Bounds;
 /// With more open checks than this on one buffer, the host waits for them.
 const MAX_OPEN: usize = 32;
 
-enum State {
+enum CheckState {
     /// One `u64`: zero, or the bits of an index that is out of range.
     Open(Buffer, Bounds),
     Closed(Result<()>),
 }
 
-pub(super) struct Check(Mutex<State>);
+pub(super) struct Check(Mutex<CheckState>);
 
 impl Check {
     fn verdict(&self) -> Result<()> {
         let mut state = self.0.lock();
         let verdict = match &*state {
-            State::Closed(verdict) => return verdict.clone(),
-            State::Open(status, bounds) => match status.element(DType::U64, 0) {
+            CheckState::Closed(verdict) => return verdict.clone(),
+            CheckState::Open(status, bounds) => match status.element(DType::U64, 0) {
                 Ok(status) => bounds.judge(status.parts[0]),
                 Err(error @ Error::IndexOutOfRange { .. }) => Err(error),
                 Err(error) => return Err(error),
             },
         };
-        *state = State::Closed(verdict.clone());
+        *state = CheckState::Closed(verdict.clone());
         verdict
     }
 }
@@ -44,7 +44,7 @@ pub(super) struct Checks(OnceLock<Box<Mutex<Vec<Arc<Check>>>>>);
 
 impl Buffer {
     pub(super) fn add_check(&self, status: &Buffer, bounds: &Bounds) {
-        let check = Check(Mutex::new(State::Open(status.clone(), bounds.clone())));
+        let check = Check(Mutex::new(CheckState::Open(status.clone(), bounds.clone())));
         self.checks().0.get_or_init(Box::default).lock().push(Arc::new(check));
     }
 

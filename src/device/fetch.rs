@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use super::{Buffer, Device};
 use crate::error::Result;
-use crate::ir::{Job, Kernel};
+use crate::ir::{FusedKernel, Job};
 use crate::layout::Layout;
 
 impl Device {
     /// Replaces inputs that are elsewhere by copies of the elements that `kernel` reads from them.
     #[cold]
-    pub(super) fn fetch(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
+    pub(super) fn fetch(&self, kernel: &mut FusedKernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
         let mut local: Vec<Buffer> = buffers.iter().map(|&buffer| buffer.clone()).collect();
         for (slot, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_on(self)) {
             let accesses =

@@ -6,7 +6,7 @@ use crate::backend::host;
 use crate::backend::opencl::{self, Epilogue};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::ir::{Algorithm, Job, Kernel};
+use crate::ir::{Algorithm, FusedKernel, Job};
 
 /// Longer work is not worth a copy for each sum that a work-item holds.
 #[cfg(feature = "opencl")]
@@ -15,7 +15,7 @@ const MAX_EPILOGUE: usize = 48;
 impl Device {
     /// Whether `kernel` can be given the result of `job` as it is computed, whatever the kernel does with it.
     #[allow(unused_variables)]
-    pub(crate) fn can_fuse(&self, job: &Job, kernel: &Kernel) -> bool {
+    pub(crate) fn can_fuse(&self, job: &Job, kernel: &FusedKernel) -> bool {
         match &self.0 {
             Backend::Host => false,
             #[cfg(feature = "opencl")]
@@ -37,7 +37,7 @@ impl Device {
         &self,
         job: &Job,
         inputs: &[&Buffer],
-        kernel: &mut Kernel,
+        kernel: &mut FusedKernel,
         buffers: &[&Buffer],
     ) -> Result<()> {
         if let Algorithm::Check(bounds) = &job.algorithm {

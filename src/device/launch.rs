@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Backend, Buffer, Device};
 use crate::backend::host;
 use crate::error::Result;
-use crate::ir::{Kernel, Snippet, Split};
+use crate::ir::{FusedKernel, Snippet, Split};
 
 impl Device {
     /// Runs `kernel`, whose outputs must be on this device. On failure, nothing has been written.
@@ -13,7 +13,7 @@ impl Device {
     /// # Safety
     /// Every access must stay inside its buffer, and nobody else may be using the outputs.
     #[inline]
-    pub(crate) unsafe fn run(&self, kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<()> {
+    pub(crate) unsafe fn run(&self, kernel: &mut FusedKernel, buffers: &[&Buffer]) -> Result<()> {
         assert!(kernel.accesses.iter().all(|access| {
             access.buffer.is_none_or(|buffer| {
                 kernel.layout(access).span().1 < buffers[buffer].bytes() / access.dtype.size()
@@ -61,11 +61,11 @@ impl Device {
         }
     }
 
-    /// The kernels to run instead of one whose lanes are too long to fill this device or to sum well.
+    /// The kernels to run instead of one whose rows are too long to fill this device or to sum well.
     #[inline]
-    pub(crate) fn split(&self, kernel: &Kernel, buffers: usize) -> Option<Split> {
+    pub(crate) fn split(&self, kernel: &FusedKernel, buffers: usize) -> Option<Split> {
         let segment = match &self.0 {
-            _ if kernel.lane_rank == 0 || kernel.segment.is_some() => None,
+            _ if kernel.reduced_rank == 0 || kernel.segment.is_some() => None,
             Backend::Host => host::segment(kernel),
             // A kernel that falls back is cut by the host, in the host's way.
             #[cfg(feature = "opencl")]
@@ -76,12 +76,12 @@ impl Device {
         segment.map(|segment| kernel.split(segment, buffers))
     }
 
-    /// The longest lane that one kernel can fold and then use again.
-    pub(crate) fn longest_held_lane(&self) -> usize {
+    /// The longest row that one kernel can reduce and then use again.
+    pub(crate) fn longest_held_row(&self) -> usize {
         match &self.0 {
-            Backend::Host => host::LONGEST_HELD_LANE,
+            Backend::Host => host::LONGEST_HELD_ROW,
             #[cfg(feature = "opencl")]
-            Backend::OpenCl(context) => context.longest_held_lane(),
+            Backend::OpenCl(context) => context.longest_held_row(),
         }
     }
 
@@ -95,7 +95,7 @@ impl Device {
     }
 
     /// The source of the program that would run `kernel`, if this device needs one.
-    pub(crate) fn source(&self, kernel: &Kernel) -> Option<String> {
+    pub(crate) fn source(&self, kernel: &FusedKernel) -> Option<String> {
         match &self.0 {
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) if context.limits.has_f64 || !kernel.uses_f64() => {
@@ -112,7 +112,7 @@ impl Device {
 /// # Safety
 /// As for [`Device::run`].
 #[cfg(feature = "opencl")]
-unsafe fn run_on_host_instead(kernel: &mut Kernel, buffers: &[&Buffer]) -> Result<()> {
+unsafe fn run_on_host_instead(kernel: &mut FusedKernel, buffers: &[&Buffer]) -> Result<()> {
     let host = Device::host();
     let copies = buffers
         .iter()

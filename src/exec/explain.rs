@@ -7,7 +7,7 @@ use super::{blocker_groups, copy};
 use crate::device::Device;
 use crate::error::Result;
 use crate::graph::{Node, View};
-use crate::ir::{Job, Kernel, Kind};
+use crate::ir::{FusedKernel, Job, Kind};
 use crate::schedule::Plan;
 
 pub(crate) fn explain(view: &View) -> String {
@@ -35,7 +35,7 @@ struct Story {
 }
 
 impl Story {
-    fn add(&mut self, kernel: &Kernel, device: &Device, buffers: usize) {
+    fn add(&mut self, kernel: &FusedKernel, device: &Device, buffers: usize) {
         match device.split(kernel, buffers) {
             Some(split) => split
                 .kernels
@@ -59,7 +59,7 @@ impl Story {
             let mut plan = Plan::new(device, &assumed);
             plan.add_roots(&group)?;
             if plan.blockers.is_empty() && !plan.outputs.is_empty() {
-                plan.store_shared_folds();
+                plan.store_shared_reductions();
                 let kernel = plan.finish();
                 match &plan.source {
                     Some(source) => self.kernels.push(describe(&kernel, device, Some(&source.job))),
@@ -74,14 +74,14 @@ impl Story {
     }
 }
 
-fn describe(kernel: &Kernel, device: &Device, job: Option<&Job>) -> String {
+fn describe(kernel: &FusedKernel, device: &Device, job: Option<&Job>) -> String {
     let mut text = format!("on {device}, over {:?}", kernel.shape);
-    if kernel.lane_rank > 0 {
+    if kernel.reduced_rank > 0 {
         _ = write!(
             text,
-            ", as {} lanes of {} in {} segments",
+            ", as {} rows of {} in {} segments",
             kernel.rows(),
-            kernel.lane_len(),
+            kernel.axis_len(),
             kernel.segments()
         );
     }
@@ -97,9 +97,12 @@ fn describe(kernel: &Kernel, device: &Device, job: Option<&Job>) -> String {
             Kind::Apply(op, _) => {
                 instr.args().iter().fold(op.name().to_owned(), |text, arg| format!("{text} v{}", arg.0))
             }
-            Kind::Folded { fold, part } => {
-                let verb = if kernel.is_scan() { "scan" } else { "fold" };
-                format!("{verb} v{}", kernel.code.folds[usize::from(fold)].inputs[usize::from(part)].0)
+            Kind::Reduced { reduction, part } => {
+                let opcode = if kernel.is_scan() { "scan" } else { "reduce" };
+                format!(
+                    "{opcode} v{}",
+                    kernel.code.reductions[usize::from(reduction)].inputs[usize::from(part)].0
+                )
             }
             Kind::Output { call, part } => format!("output {part} of snippet {call}"),
             Kind::Gather(index, position) => format!("load {} at v{}", access(index as usize), position.0),

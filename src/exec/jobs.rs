@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{copy, defer, defer_at};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Action, Node, Operand, View, Work};
+use crate::graph::{Action, Arg, Node, View, Work};
 use crate::ir::{Algorithm, Input, Job};
 use crate::layout::{Layout, check_shape};
 
@@ -30,16 +30,14 @@ pub(crate) fn job(
     let inputs = inputs.iter().map(narrowed).collect::<Result<Vec<_>>>()?;
     let described = inputs.iter().map(|view| Input { dtype: view.node.dtype, layout: view.layout.clone() });
     let job = Job { algorithm, inputs: described.collect(), dtype, shape: shape.into() };
-    let work = Work::new(
-        Action::Job(Arc::new(job)),
-        inputs.iter().map(|view| Operand::Array(view.node.clone(), None)),
-    );
+    let work =
+        Work::new(Action::Job(Arc::new(job)), inputs.iter().map(|view| Arg::Array(view.node.clone(), None)));
     if len > 0 && inputs.iter().all(|view| view.layout.len() > 0) {
         return Ok(View::whole(defer(dtype, len, work), shape));
     }
     // The zeros still have the place that the job would, or its failure.
     let node = Node::pending(dtype, len, None, work);
-    let zeros = Work::new(Action::Copy, [Operand::Scalar(Scalar { dtype, parts: [0; 2] })]);
+    let zeros = Work::new(Action::Copy, [Arg::Scalar(Scalar { dtype, parts: [0; 2] })]);
     Ok(View::whole(
         if node.is_pending() { defer_at(dtype, len, node.place, zeros) } else { Arc::new(node) },
         shape,

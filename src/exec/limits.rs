@@ -17,9 +17,9 @@ use crate::schedule::Plan;
 /// arguments that every OpenCL device takes.
 pub(crate) const MAX_WEIGHT: usize = 120;
 /// Buffers that only pending work keeps alive may take this many times the largest of them…
-const MAX_PINNED_BUFFERS: usize = 3;
+const MAX_RETAINED_BUFFERS: usize = 3;
 /// …or this many bytes, whichever is more.
-const MAX_PINNED_BYTES: usize = 16 << 20;
+const MAX_RETAINED_BYTES: usize = 16 << 20;
 
 /// A node for `work`, placed with its inputs.
 #[inline]
@@ -31,15 +31,15 @@ pub(crate) fn defer(dtype: DType, len: usize, work: Work) -> Arc<Node> {
 #[inline(always)]
 pub(crate) fn defer_at(dtype: DType, len: usize, place: Option<Device>, work: Work) -> Arc<Node> {
     let mut node = Arc::new(Node::pending(dtype, len, place, work));
-    if is_too_much(node.summary.weight, node.summary.pinned, node.summary.largest) {
-        relieve(&mut node);
+    if is_too_much(node.summary.weight, node.summary.retained, node.summary.largest) {
+        flush(&mut node);
     }
     node
 }
 
 #[inline]
-fn is_too_much(weight: usize, pinned: usize, largest: usize) -> bool {
-    weight > MAX_WEIGHT || pinned > MAX_PINNED_BYTES.max(largest.saturating_mul(MAX_PINNED_BUFFERS))
+fn is_too_much(weight: usize, retained: usize, largest: usize) -> bool {
+    weight > MAX_WEIGHT || retained > MAX_RETAINED_BYTES.max(largest.saturating_mul(MAX_RETAINED_BUFFERS))
 }
 
 /// An exact count of the pending work under some nodes.
@@ -47,8 +47,8 @@ fn is_too_much(weight: usize, pinned: usize, largest: usize) -> bool {
 struct Census {
     weight: usize,
     /// The bytes of all stored inputs, of those that only this work holds, and of the largest.
-    pinned: usize,
-    pinned_alone: usize,
+    retained: usize,
+    retained_alone: usize,
     largest: usize,
 }
 
@@ -68,8 +68,8 @@ impl Census {
         }
         for (node, count) in edges.values() {
             let bytes = node.buffer().ok().flatten().map_or(0, |buffer| buffer.bytes());
-            census.pinned += bytes;
-            census.pinned_alone += if Arc::strong_count(node) <= count + 1 { bytes } else { 0 };
+            census.retained += bytes;
+            census.retained_alone += if Arc::strong_count(node) <= count + 1 { bytes } else { 0 };
             census.largest = census.largest.max(bytes);
         }
         census
@@ -84,10 +84,10 @@ pub(super) fn fit_one_kernel(group: &[Arc<Node>], next: &Arc<Node>) -> bool {
 
 /// Runs work under a new node until it is within the limits, and corrects its summary.
 #[cold]
-fn relieve(node: &mut Arc<Node>) {
+fn flush(node: &mut Arc<Node>) {
     let census = loop {
         let census = Census::of([&*node]);
-        if !is_too_much(census.weight, census.pinned_alone, census.largest) {
+        if !is_too_much(census.weight, census.retained_alone, census.largest) {
             break census;
         }
         let Some(group) = next_to_run(node) else { break census };
@@ -101,7 +101,7 @@ fn relieve(node: &mut Arc<Node>) {
         }
     };
     let summary = &mut Arc::get_mut(node).expect("the node is not shared yet").summary;
-    (summary.weight, summary.pinned, summary.largest) = (census.weight, census.pinned, census.largest);
+    (summary.weight, summary.retained, summary.largest) = (census.weight, census.retained, census.largest);
 }
 
 /// Prefers what would be stored anyway, so that a loop is cut at the same places every time round.

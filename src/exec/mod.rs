@@ -65,13 +65,13 @@ fn clear(blockers: Vec<Arc<Node>>, blocked: &[Arc<Node>], device: &Device, tally
     blocker_groups(blockers, blocked).into_iter().try_for_each(|group| evaluate_group(&group, device, tally))
 }
 
-/// Blockers with folds may share a pass over their input, unless that has just failed for all of them.
+/// Blockers with reductions may share a pass over their input, unless that has just failed for all of them.
 fn blocker_groups(blockers: Vec<Arc<Node>>, blocked: &[Arc<Node>]) -> Vec<Vec<Arc<Node>>> {
     let is_stuck = !blocked.is_empty()
         && blocked
             .iter()
             .all(|node| !node.is_pending() || blockers.iter().any(|blocker| Arc::ptr_eq(blocker, node)));
-    groups(blockers, |node| node.summary.has_fold && !is_stuck)
+    groups(blockers, |node| node.summary.has_reduction && !is_stuck)
 }
 
 /// Sorts pending nodes into groups that might share a kernel, of those that `may_share`.

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use crate::device::{Buffer, Device};
 use crate::error::Result;
 use crate::graph::{Holder, Node};
-use crate::ir::Kernel;
-use crate::schedule::{NodeId, Plan, Source};
+use crate::ir::FusedKernel;
+use crate::schedule::{NodeId, Plan, Producer};
 
 /// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
 const LAUNCH_COST: usize = 1 << 16;
@@ -65,7 +65,7 @@ pub(super) fn attempt(
     if !plan.blockers.is_empty() || plan.outputs.is_empty() {
         return Ok(std::mem::take(&mut plan.blockers));
     }
-    plan.store_shared_folds();
+    plan.store_shared_reductions();
     let mut kernel = plan.finish();
     let Some(claim) = plan.claim() else { return Ok(Vec::new()) };
     let holders = &claim.holders;
@@ -112,7 +112,7 @@ pub(super) fn attempt(
     unsafe {
         match &plan.source {
             None => device.run(&mut kernel, &buffers),
-            Some(Source { job, inputs, .. }) => {
+            Some(Producer { job, inputs, .. }) => {
                 let inputs: SmallVec<[&Buffer; 8]> =
                     inputs.iter().map(|&id| stored(&plan.nodes[id].node)).collect();
                 device.run_job(job, &inputs, &mut kernel, &buffers)
@@ -176,7 +176,7 @@ fn donation<'p>(plan: &'p Plan<'_>, holders: &[Holder], input: NodeId, output: N
 #[inline]
 fn find_donor<'p>(
     plan: &'p Plan<'_>,
-    kernel: &Kernel,
+    kernel: &FusedKernel,
     holders: &[Holder],
     output: NodeId,
 ) -> Option<&'p Buffer> {

@@ -1,6 +1,6 @@
 //! The cheap path for small host arrays, for which planning would take longer than the arithmetic.
 //!
-//! It takes a tree of plain operations on stored arrays, and on plain folds of them, whose inner nodes nobody else
+//! It takes a tree of plain operations on stored arrays, and on plain reductions of them, whose inner nodes nobody else
 //! holds or views. Then there is nothing to decide, and the tree is its own plan.
 
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use crate::backend::host::{DenseFold, Elements, Immediate};
 use crate::device::{Buffer, Device};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::{Action, Node, Operand, Reduction, Work};
+use crate::graph::{Action, Arg, Monoid, Node, Work};
 use crate::ir::{Function, Kind};
 use crate::layout::Layout;
 use crate::op::Op;
@@ -57,16 +57,14 @@ fn stored(node: &Node) -> Option<(&Buffer, *mut u8)> {
 
 /// The bits of a reduction's identity, if its state is just an element.
 #[inline]
-fn plain_identity(reduction: &Reduction) -> Option<u64> {
+fn plain_identity(monoid: &Monoid) -> Option<u64> {
     let only_result = |function: &Function| match function.results[..] {
         [result] => Some(function.code.instrs[result.index()].kind),
         _ => None,
     };
     let passes_on = |function| only_result(function) == Some(Kind::Parameter(0));
-    match only_result(&reduction.identity)
-        .filter(|_| passes_on(&reduction.lift) && passes_on(&reduction.finish))?
-    {
-        Kind::Scalar(k) => Some(reduction.identity.code.scalars[k as usize]),
+    match only_result(&monoid.identity).filter(|_| passes_on(&monoid.lift) && passes_on(&monoid.finish))? {
+        Kind::Scalar(k) => Some(monoid.identity.code.scalars[k as usize]),
         Kind::Constant(bits) => Some(bits),
         _ => None,
     }
@@ -85,11 +83,11 @@ impl<'a> Tree<'a> {
     fn work(&mut self, work: &'a mut Work, dtype: DType) -> Option<Elements> {
         let op = match (&work.action, &work.operands[..]) {
             _ if !dtype.is_plain() => return None,
-            (Action::Fold(reduction, lane), [Operand::Array(input, layout)]) => {
-                let (identity, shape) = (plain_identity(reduction)?, [self.root.len, *lane]);
-                let fold =
-                    DenseFold::new(&reduction.combine, identity, shape, stored(input)?.1, layout.as_deref())?;
-                return Some(self.steps.fold(fold, dtype));
+            (Action::Reduce(monoid, axis_len), [Arg::Array(input, layout)]) => {
+                let (identity, shape) = (plain_identity(monoid)?, [self.root.len, *axis_len]);
+                let reduction =
+                    DenseFold::new(&monoid.combine, identity, shape, stored(input)?.1, layout.as_deref())?;
+                return Some(self.steps.reduce(reduction, dtype));
             }
             (Action::Copy, _) => None,
             (Action::Apply(op), _) if *op != Op::Cast => Some(*op),
@@ -103,11 +101,11 @@ impl<'a> Tree<'a> {
         Some(self.steps.apply(op, dtype, args))
     }
 
-    fn operand(&mut self, operand: &'a mut Operand) -> Option<Elements> {
+    fn operand(&mut self, operand: &'a mut Arg) -> Option<Elements> {
         match operand {
-            Operand::Scalar(scalar) if scalar.dtype.is_plain() => Some(self.steps.scalar(scalar)),
-            Operand::Array(node, Some(layout)) => self.view(node, layout),
-            Operand::Array(node, None) => match node.is_pending() {
+            Arg::Scalar(scalar) if scalar.dtype.is_plain() => Some(self.steps.scalar(scalar)),
+            Arg::Array(node, Some(layout)) => self.view(node, layout),
+            Arg::Array(node, None) => match node.is_pending() {
                 true => {
                     let Node { work, dtype, .. } = Arc::get_mut(node)?;
                     self.work(work.get_mut().as_mut()?, *dtype)

@@ -79,7 +79,7 @@ pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> 
         return Ok(());
     }
     // SAFETY: the caller's promise.
-    unsafe { device.run(&mut crate::ir::Kernel::copy(view.node.dtype, &flat, &flat), &[result, target]) }
+    unsafe { device.run(&mut crate::ir::FusedKernel::copy(view.node.dtype, &flat, &flat), &[result, target]) }
 }
 
 pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {

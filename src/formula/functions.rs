@@ -1,6 +1,6 @@
 //! The functions that a formula can call: the table of operations, and a few made of those.
 
-use super::values::{Constant, Value};
+use super::values::{Constant, FormulaValue};
 use super::{error_at, whole};
 use crate::array::NdArray;
 use crate::dtype::{DType, by_dtype};
@@ -95,13 +95,13 @@ pub(super) struct Site {
     written: &'static str,
 }
 
-type Body = fn(Site, &[Value]) -> Result<Value>;
+type Body = fn(Site, &[FormulaValue]) -> Result<FormulaValue>;
 
 /// Functions that are not one operation, with their numbers of arguments. They hide rows of the same name.
 const COMPOSITES: &[(&str, usize, Body)] = &[
     ("power", 2, |t, v| power(t, &v[0], &v[1])),
     ("square", 1, |t, v| apply(Op::Mul, t, [&v[0], &v[0]])),
-    ("cube", 1, |t, v| power(t, &v[0], &Value::integer(3))),
+    ("cube", 1, |t, v| power(t, &v[0], &FormulaValue::integer(3))),
     ("positive", 1, |_, v| Ok(v[0].clone())),
     ("divide", 2, |t, v| match Bound::Inexact.admits(t.element) {
         true => apply(Op::Div, t, [&v[0], &v[1]]),
@@ -109,7 +109,7 @@ const COMPOSITES: &[(&str, usize, Body)] = &[
     }),
     ("clamp", 3, |t, v| apply(Op::Minimum, t, [&apply(Op::Maximum, t, [&v[0], &v[1]])?, &v[2]])),
     ("sign", 1, |t, v| {
-        apply(Op::Select, t, [&is_true(t, &v[0])?, &apply(Op::Signum, t, [&v[0]])?, &Value::ZERO])
+        apply(Op::Select, t, [&is_true(t, &v[0])?, &apply(Op::Signum, t, [&v[0]])?, &FormulaValue::ZERO])
     }),
     ("bitwise_count", 1, |t, v| apply(Op::CountOnes, t, [&apply(Op::Abs, t, [&v[0]])?])),
     ("logical_not", 1, |t, v| apply(Op::Not, t, [&is_true(t, &v[0])?])),
@@ -119,23 +119,25 @@ const COMPOSITES: &[(&str, usize, Body)] = &[
     ("abs", 1, |t, v| of_complex(Op::Abs, t, &v[0], || apply(Op::Abs, t, [&v[0]]))),
     ("re", 1, |t, v| of_complex(Op::Re, t, &v[0], || Ok(v[0].clone()))),
     ("im", 1, |t, v| {
-        of_complex(Op::Im, t, &v[0], || apply(Op::Select, t, [&v[0], &Value::ZERO, &Value::ZERO]))
+        of_complex(Op::Im, t, &v[0], || {
+            apply(Op::Select, t, [&v[0], &FormulaValue::ZERO, &FormulaValue::ZERO])
+        })
     }),
-    ("arg", 1, |t, v| of_complex(Op::Arg, t, &v[0], || apply(Op::Atan2, t, [&Value::ZERO, &v[0]]))),
+    ("arg", 1, |t, v| of_complex(Op::Arg, t, &v[0], || apply(Op::Atan2, t, [&FormulaValue::ZERO, &v[0]]))),
     ("norm_sqr", 1, |t, v| of_complex(Op::NormSqr, t, &v[0], || apply(Op::Mul, t, [&v[0], &v[0]]))),
     ("conj", 1, |t, v| of_complex(Op::Conj, t, &v[0], || Ok(v[0].clone()))),
 ];
 
 #[derive(Clone, Copy)]
-pub(super) struct Function {
-    pub definition: Definition,
+pub(super) struct NamedFunction {
+    pub definition: FunctionBody,
     /// The name by which it was found, and what stands in the text, which is that or an operator.
     pub name: &'static str,
     pub written: &'static str,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Definition {
+pub(super) enum FunctionBody {
     Row(Row),
     Composite(usize, Body),
 }
@@ -149,32 +151,33 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
     rows().map(|row| row.0.name()).chain(others)
 }
 
-pub(super) fn find(name: &str) -> Option<Function> {
+pub(super) fn find(name: &str) -> Option<NamedFunction> {
     let name = names().find(|&known| known == name)?;
     let meant = ALIASES.iter().find(|alias| alias.0 == name).map_or(name, |alias| alias.1);
     let definition = match COMPOSITES.iter().find(|composite| composite.0 == meant) {
-        Some(&(_, arity, body)) => Definition::Composite(arity, body),
-        None => Definition::Row(rows().find(|row| row.0.name() == meant)?),
+        Some(&(_, arity, body)) => FunctionBody::Composite(arity, body),
+        None => FunctionBody::Row(rows().find(|row| row.0.name() == meant)?),
     };
-    Some(Function { definition, name, written: name })
+    Some(NamedFunction { definition, name, written: name })
 }
 
-impl Function {
+impl NamedFunction {
     pub fn arity(&self) -> usize {
         match self.definition {
-            Definition::Row(row) => row.0.arity(),
-            Definition::Composite(arity, _) => arity,
+            FunctionBody::Row(row) => row.0.arity(),
+            FunctionBody::Composite(arity, _) => arity,
         }
     }
 
     /// Its value in a formula whose inputs have type `element`.
-    pub fn call(&self, element: DType, args: Vec<Value>) -> Result<Value> {
+    pub fn call(&self, element: DType, args: Vec<FormulaValue>) -> Result<FormulaValue> {
         let site = Site { element, written: self.written };
         let value = match self.definition {
-            Definition::Row(row) => apply(row.0, site, &args),
-            Definition::Composite(_, body) => body(site, &args),
+            FunctionBody::Row(row) => apply(row.0, site, &args),
+            FunctionBody::Composite(_, body) => body(site, &args),
         };
-        let has_failed = |arg: &Value| matches!(arg, Value::Array(view) if view.node.buffer().is_err());
+        let has_failed =
+            |arg: &FormulaValue| matches!(arg, FormulaValue::Array(view) if view.node.buffer().is_err());
         value.map_err(|error| if args.iter().any(has_failed) { error } else { error.in_operation(self.name) })
     }
 }
@@ -184,26 +187,26 @@ fn undefined(site: Site, dtype: DType, hint: &str) -> Error {
 }
 
 /// The result of an operation on numbers alone, if it can be worked out before they are given a type.
-fn folded(op: Op, element: DType, args: &[&Value]) -> Option<Result<Value>> {
+fn folded(op: Op, element: DType, args: &[&FormulaValue]) -> Option<Result<FormulaValue>> {
     let numbers: Vec<Constant> = args.iter().map(|arg| arg.constant()).collect::<Option<_>>()?;
     let exact = element.is_integer().then(|| whole::fold(op, &numbers)).flatten();
     let may_round = op != Op::Div || !element.is_integer();
     let rounded = || Constant::fold(op, numbers[0], numbers[numbers.len() - 1]).filter(|_| may_round).map(Ok);
-    Some(exact.or_else(rounded)?.map(Value::Constant))
+    Some(exact.or_else(rounded)?.map(FormulaValue::Constant))
 }
 
 /// A mask for integers of type `dtype`. It is a pattern of bits, so it may be written with either sign, as in
 /// `x & ~1` for unsigned ones, and `x | 1 << 31` for `i32`.
-fn as_mask(value: &Value, dtype: DType) -> Value {
+fn as_mask(value: &FormulaValue, dtype: DType) -> FormulaValue {
     let (bits, number) = (8 * dtype.size() as u32, value.constant().and_then(Constant::whole));
     match number.filter(|number| dtype.is_integer() && (-1 << bits..1 << bits).contains(number)) {
-        Some(number) if dtype.is_signed() => Value::integer(number << (128 - bits) >> (128 - bits)),
-        Some(number) => Value::integer(number.rem_euclid(1 << bits)),
+        Some(number) if dtype.is_signed() => FormulaValue::integer(number << (128 - bits) >> (128 - bits)),
+        Some(number) => FormulaValue::integer(number.rem_euclid(1 << bits)),
         None => value.clone(),
     }
 }
 
-fn apply<'a>(op: Op, site: Site, args: impl IntoIterator<Item = &'a Value>) -> Result<Value> {
+fn apply<'a>(op: Op, site: Site, args: impl IntoIterator<Item = &'a FormulaValue>) -> Result<FormulaValue> {
     let Row(_, bound, parameters, result) = rows().find(|row| row.0 == op).expect("it has a row");
     let (element, args) = (site.element, args.into_iter().collect::<Vec<_>>());
     if let Some(value) = folded(op, element, &args) {
@@ -211,8 +214,8 @@ fn apply<'a>(op: Op, site: Site, args: impl IntoIterator<Item = &'a Value>) -> R
     }
     let generic = || args.iter().zip(parameters).filter(|arg| *arg.1 == "T").map(|arg| *arg.0);
     let dtype = match () {
-        _ if generic().any(Value::is_complex) => element,
-        _ if generic().all(Value::is_bool) && bound.admits(DType::Bool) => DType::Bool,
+        _ if generic().any(FormulaValue::is_complex) => element,
+        _ if generic().all(FormulaValue::is_bool) && bound.admits(DType::Bool) => DType::Bool,
         _ => element.part(),
     };
     if !bound.admits(dtype) {
@@ -235,7 +238,7 @@ fn apply<'a>(op: Op, site: Site, args: impl IntoIterator<Item = &'a Value>) -> R
         ));
     }
     if matches!(op, Op::And | Op::Or | Op::Xor) {
-        return Value::apply(
+        return FormulaValue::apply(
             op,
             dtype,
             &[(&as_mask(args[0], dtype), dtype), (&as_mask(args[1], dtype), dtype)],
@@ -249,23 +252,28 @@ fn apply<'a>(op: Op, site: Site, args: impl IntoIterator<Item = &'a Value>) -> R
     });
     let typed: Vec<_> = typed.collect();
     match result {
-        "T" => Value::apply(op, dtype, &typed),
-        "bool" => Value::apply(op, DType::Bool, &typed),
-        _ => Value::apply(op, DType::U32, &typed)?.into_array(dtype).map(Value::Array),
+        "T" => FormulaValue::apply(op, dtype, &typed),
+        "bool" => FormulaValue::apply(op, DType::Bool, &typed),
+        _ => FormulaValue::apply(op, DType::U32, &typed)?.into_array(dtype).map(FormulaValue::Array),
     }
 }
 
-fn is_true(site: Site, value: &Value) -> Result<Value> {
-    if value.is_bool() { Ok(value.clone()) } else { apply(Op::NotEqual, site, [value, &Value::ZERO]) }
+fn is_true(site: Site, value: &FormulaValue) -> Result<FormulaValue> {
+    if value.is_bool() { Ok(value.clone()) } else { apply(Op::NotEqual, site, [value, &FormulaValue::ZERO]) }
 }
 
-fn of_complex(op: Op, site: Site, z: &Value, of_real: impl FnOnce() -> Result<Value>) -> Result<Value> {
+fn of_complex(
+    op: Op,
+    site: Site,
+    z: &FormulaValue,
+    of_real: impl FnOnce() -> Result<FormulaValue>,
+) -> Result<FormulaValue> {
     let element = site.element;
     let result = if op == Op::Conj { element } else { element.part() };
-    if z.is_complex() { Value::apply(op, result, &[(z, element)]) } else { of_real() }
+    if z.is_complex() { FormulaValue::apply(op, result, &[(z, element)]) } else { of_real() }
 }
 
-fn power(site: Site, base: &Value, exponent: &Value) -> Result<Value> {
+fn power(site: Site, base: &FormulaValue, exponent: &FormulaValue) -> Result<FormulaValue> {
     let element = site.element;
     if let Some(value) = folded(Op::Powf, element, &[base, exponent]) {
         return value;
@@ -273,32 +281,32 @@ fn power(site: Site, base: &Value, exponent: &Value) -> Result<Value> {
     let dtype = if base.is_complex() || exponent.is_complex() { element } else { element.part() };
     let whole = exponent.constant().and_then(Constant::whole);
     match (exponent, whole.and_then(|whole| i32::try_from(whole).ok())) {
-        (Value::Constant(_), _) if dtype.is_integer() => apply(Op::Pow, site, [base, exponent]),
+        (FormulaValue::Constant(_), _) if dtype.is_integer() => apply(Op::Pow, site, [base, exponent]),
         _ if dtype.is_integer() => integer_power(site, base, exponent),
         _ if dtype == DType::Bool => Err(undefined(site, dtype, "")),
         (_, Some(n)) => {
             let base = base.clone().into_array(dtype)?;
-            Ok(Value::Array(by_dtype!(dtype, T => NdArray::<T>::new(base).powi(n).view; inexact)))
+            Ok(FormulaValue::Array(by_dtype!(dtype, T => NdArray::<T>::new(base).powi(n).view; inexact)))
         }
         _ => {
             let exponent_type = if exponent.is_complex() { dtype } else { dtype.part() };
-            Value::apply(Op::Powf, dtype, &[(base, dtype), (exponent, exponent_type)])
+            FormulaValue::apply(Op::Powf, dtype, &[(base, dtype), (exponent, exponent_type)])
         }
     }
 }
 
 /// `pow` takes only a `u32`. A negative exponent gives the whole part of the reciprocal.
-fn integer_power(site: Site, base: &Value, exponent: &Value) -> Result<Value> {
+fn integer_power(site: Site, base: &FormulaValue, exponent: &FormulaValue) -> Result<FormulaValue> {
     let mut power = apply(Op::Pow, site, [base, exponent])?;
     if site.element.size() == 8 {
-        let high = apply(Op::Shr, site, [exponent, &Value::integer(32)])?;
-        let steps = [&high, &Value::integer(1 << 16), &Value::integer(1 << 16)];
+        let high = apply(Op::Shr, site, [exponent, &FormulaValue::integer(32)])?;
+        let steps = [&high, &FormulaValue::integer(1 << 16), &FormulaValue::integer(1 << 16)];
         let rest =
             steps.into_iter().try_fold(base.clone(), |base, step| apply(Op::Pow, site, [&base, step]))?;
         power = apply(Op::Mul, site, [&power, &rest])?;
     }
-    let is_unit = apply(Op::Equal, site, [&apply(Op::Abs, site, [base])?, &Value::integer(1)])?;
+    let is_unit = apply(Op::Equal, site, [&apply(Op::Abs, site, [base])?, &FormulaValue::integer(1)])?;
     let is_whole =
-        apply(Op::Or, site, [&is_unit, &apply(Op::GreaterEqual, site, [exponent, &Value::ZERO])?])?;
-    apply(Op::Select, site, [&is_whole, &power, &Value::ZERO])
+        apply(Op::Or, site, [&is_unit, &apply(Op::GreaterEqual, site, [exponent, &FormulaValue::ZERO])?])?;
+    apply(Op::Select, site, [&is_whole, &power, &FormulaValue::ZERO])
 }

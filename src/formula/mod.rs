@@ -9,8 +9,8 @@ mod whole;
 use std::fmt;
 use std::str::FromStr;
 
-use self::parse::{Step, Term};
-use self::values::{Constant, Value};
+use self::parse::{ParseStep, Parsed};
+use self::values::{Constant, FormulaValue};
 use crate::array::{Element, NdArray};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -36,7 +36,7 @@ use crate::graph::View;
 pub struct Formula {
     text: String,
     /// Each uses only earlier ones, and the last is the result.
-    steps: Vec<Step>,
+    steps: Vec<ParseStep>,
 }
 
 fn error_at(column: usize, reason: impl Into<String>) -> Error {
@@ -77,23 +77,23 @@ impl Formula {
     }
 
     fn build(&self, dtype: DType, inputs: &[(&str, &View)]) -> Result<View> {
-        let mut values: Vec<Value> = Vec::with_capacity(self.steps.len());
+        let mut values: Vec<FormulaValue> = Vec::with_capacity(self.steps.len());
         let mut uses = vec![0; self.steps.len()];
-        for Step { term, .. } in &self.steps {
-            if let Term::Call(_, args) = term {
+        for ParseStep { term, .. } in &self.steps {
+            if let Parsed::Call(_, args) = term {
                 args.iter().for_each(|&arg| uses[arg] += 1);
             }
         }
-        for Step { column, term } in &self.steps {
+        for ParseStep { column, term } in &self.steps {
             let value = match term {
-                Term::Constant(constant) => Ok(Value::Constant(*constant)),
-                Term::Name(name) => look_up(name, inputs),
-                Term::Call(function, args) => {
+                Parsed::Constant(constant) => Ok(FormulaValue::Constant(*constant)),
+                Parsed::Name(name) => look_up(name, inputs),
+                Parsed::Call(function, args) => {
                     // A long formula is run in parts as it is built, whose memory is free only once they are let go.
                     let mut take = |arg: usize| {
                         uses[arg] -= 1;
                         if uses[arg] == 0 {
-                            std::mem::replace(&mut values[arg], Value::ZERO)
+                            std::mem::replace(&mut values[arg], FormulaValue::ZERO)
                         } else {
                             values[arg].clone()
                         }
@@ -108,13 +108,13 @@ impl Formula {
     }
 }
 
-fn look_up(name: &str, inputs: &[(&str, &View)]) -> Result<Value> {
+fn look_up(name: &str, inputs: &[(&str, &View)]) -> Result<FormulaValue> {
     let mut matching = inputs.iter().filter(|input| input.0 == name);
     let constant = Constant::NAMED.iter().find(|constant| constant.0 == name);
     match (matching.next(), matching.next(), constant) {
         (Some(_), Some(_), _) => Err(error_at(0, format!("two inputs are named `{name}`"))),
-        (Some((_, view)), ..) => Ok(Value::Array((*view).clone())),
-        (.., Some((_, constant))) => Ok(Value::Constant(*constant)),
+        (Some((_, view)), ..) => Ok(FormulaValue::Array((*view).clone())),
+        (.., Some((_, constant))) => Ok(FormulaValue::Constant(*constant)),
         _ if functions::find(name).is_some() && name.len() > 2 => {
             Err(error_at(0, format!("`{name}` is a function: expected `(` after it")))
         }

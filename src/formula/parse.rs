@@ -1,7 +1,7 @@
 //! Reads tokens by Python's grammar, into a flat list of steps.
 
-use super::functions::{self, Function};
-use super::tokens::{Kind, Token, tokens};
+use super::functions::{self, NamedFunction};
+use super::tokens::{Token, TokenKind, tokens};
 use super::values::Constant;
 use super::{error_at, unknown};
 use crate::error::{Error, Result};
@@ -10,17 +10,17 @@ use crate::error::{Error, Result};
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone)]
-pub(super) struct Step {
+pub(super) struct ParseStep {
     pub column: usize,
-    pub term: Term,
+    pub term: Parsed,
 }
 
 #[derive(Clone)]
-pub(super) enum Term {
+pub(super) enum Parsed {
     Constant(Constant),
     Name(String),
     /// With the numbers of the steps that are its arguments.
-    Call(Function, Vec<usize>),
+    Call(NamedFunction, Vec<usize>),
 }
 
 /// How tightly operators bind, for those that the parser must tell apart.
@@ -52,11 +52,11 @@ const BINARY: [(&str, u8, &str); 19] = [
     ("**", POWER, "power"),
 ];
 
-pub(super) fn parse(text: &str) -> Result<Vec<Step>> {
+pub(super) fn parse(text: &str) -> Result<Vec<ParseStep>> {
     let mut parser = Parser { tokens: tokens(text)?, next: 0, depth: 0, steps: Vec::new() };
     parser.expression(0)?;
     match parser.peek().kind {
-        Kind::End => Ok(parser.steps),
+        TokenKind::End => Ok(parser.steps),
         _ => Err(parser.expected("an operator")),
     }
 }
@@ -65,7 +65,7 @@ struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     next: usize,
     depth: usize,
-    steps: Vec<Step>,
+    steps: Vec<ParseStep>,
 }
 
 impl<'a> Parser<'a> {
@@ -81,19 +81,19 @@ impl<'a> Parser<'a> {
 
     fn expected(&self, what: &str) -> Error {
         let Token { kind, text, column } = self.peek();
-        let found = if kind == Kind::End { "the end".into() } else { format!("`{text}`") };
+        let found = if kind == TokenKind::End { "the end".into() } else { format!("`{text}`") };
         let hint = if text == "if" { "; choose with `where(condition, yes, no)`" } else { "" };
         error_at(column, format!("expected {what}, found {found}{hint}"))
     }
 
-    fn push(&mut self, column: usize, term: Term) -> usize {
-        self.steps.push(Step { column, term });
+    fn push(&mut self, column: usize, term: Parsed) -> usize {
+        self.steps.push(ParseStep { column, term });
         self.steps.len() - 1
     }
 
     fn operator(&mut self, column: usize, [symbol, name]: [&'static str; 2], args: &[usize]) -> usize {
         let function = functions::find(name).expect("operators are functions");
-        self.push(column, Term::Call(Function { written: symbol, ..function }, args.to_vec()))
+        self.push(column, Parsed::Call(NamedFunction { written: symbol, ..function }, args.to_vec()))
     }
 
     /// An expression of operators that bind at least as tightly as `least`.
@@ -142,15 +142,18 @@ impl<'a> Parser<'a> {
             _ => None,
         };
         let is_keyword = matches!(text, "and" | "or" | "not");
-        if prefix.is_none() && text != "(" && (matches!(kind, Kind::Symbol | Kind::End) || is_keyword) {
+        if prefix.is_none()
+            && text != "("
+            && (matches!(kind, TokenKind::Symbol | TokenKind::End) || is_keyword)
+        {
             return Err(self.expected("a number, a name or `(`"));
         }
         self.next += 1;
         match (prefix, kind) {
             (Some((level, name)), _) => self.nested(level).map(|arg| self.operator(column, name, &[arg])),
-            (_, Kind::Number(constant)) => Ok(self.push(column, Term::Constant(constant))),
-            (_, Kind::Name) if self.eat("(") => self.call(text, column),
-            (_, Kind::Name) => Ok(self.push(column, Term::Name(text.to_owned()))),
+            (_, TokenKind::Number(constant)) => Ok(self.push(column, Parsed::Constant(constant))),
+            (_, TokenKind::Name) if self.eat("(") => self.call(text, column),
+            (_, TokenKind::Name) => Ok(self.push(column, Parsed::Name(text.to_owned()))),
             _ => {
                 let inner = self.nested(0)?;
                 if self.eat(")") { Ok(inner) } else { Err(self.expected("an operator or `)`")) }
@@ -173,7 +176,7 @@ impl<'a> Parser<'a> {
             function.definition = functions::find("ln").expect("in the table").definition;
         }
         match function.arity() {
-            arity if arity == args.len() => Ok(self.push(column, Term::Call(function, args))),
+            arity if arity == args.len() => Ok(self.push(column, Parsed::Call(function, args))),
             1 => Err(error_at(column, format!("`{name}` takes 1 argument, not {}", args.len()))),
             arity => Err(error_at(column, format!("`{name}` takes {arity} arguments, not {}", args.len()))),
         }

@@ -19,7 +19,7 @@ const SYMBOLS: [&str; 21] = [
 const SUPERSCRIPTS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum TokenKind {
     Number(Constant),
     Name,
     Symbol,
@@ -28,7 +28,7 @@ pub(super) enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
     /// In characters, from 1.
     pub column: usize,
@@ -50,17 +50,19 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
             _ if starts_number => {
                 let len = number_len(rest);
                 (
-                    Some(Kind::Number(number(&rest[..len]).ok_or_else(|| bad_number(&rest[..len], column))?)),
+                    Some(TokenKind::Number(
+                        number(&rest[..len]).ok_or_else(|| bad_number(&rest[..len], column))?,
+                    )),
                     len,
                 )
             }
             _ if first.is_alphabetic() || first == '_' => {
-                (Some(Kind::Name), rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()))
+                (Some(TokenKind::Name), rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()))
             }
             _ if rest.starts_with("&&") || rest.starts_with("||") => return Err(stray(first, column)),
             _ => {
                 let symbol = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol));
-                (Some(Kind::Symbol), symbol.ok_or_else(|| stray(first, column))?.len())
+                (Some(TokenKind::Symbol), symbol.ok_or_else(|| stray(first, column))?.len())
             }
         };
         let piece = rest.split_at(len);
@@ -70,7 +72,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>> {
         tokens.extend(kind.map(|kind| Token { kind, text, column }));
         (rest, column) = (piece.1, column + piece.0.chars().count());
     }
-    tokens.push(Token { kind: Kind::End, text: "", column });
+    tokens.push(Token { kind: TokenKind::End, text: "", column });
     Ok(tokens)
 }
 

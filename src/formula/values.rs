@@ -10,7 +10,7 @@ use super::whole::is_arithmetic;
 use super::{error_at, whole};
 use crate::array::Number;
 use crate::array::element::erase;
-use crate::array::operand::{Argument, combine};
+use crate::array::operand::{OperandRef, combine};
 use crate::dtype::{DType, Scalar, by_dtype};
 use crate::error::Result;
 use crate::exec::converted;
@@ -103,58 +103,58 @@ impl Constant {
 }
 
 #[derive(Clone)]
-pub(super) enum Value {
+pub(super) enum FormulaValue {
     Constant(Constant),
     /// Of the inputs' type, of its real part, or of `bool`.
     Array(View),
 }
 
-impl Value {
-    pub const ZERO: Value = Value::Constant(Integer(0));
+impl FormulaValue {
+    pub const ZERO: FormulaValue = FormulaValue::Constant(Integer(0));
 
-    pub fn integer(value: i128) -> Value {
-        Value::Constant(Integer(value))
+    pub fn integer(value: i128) -> FormulaValue {
+        FormulaValue::Constant(Integer(value))
     }
 
     pub fn is_complex(&self) -> bool {
         match self {
-            Value::Constant(constant) => matches!(constant, Constant::Complex(_)),
-            Value::Array(view) => view.node.dtype.is_complex(),
+            FormulaValue::Constant(constant) => matches!(constant, Constant::Complex(_)),
+            FormulaValue::Array(view) => view.node.dtype.is_complex(),
         }
     }
 
     pub fn is_bool(&self) -> bool {
         match self {
-            Value::Constant(constant) => matches!(constant, Truth(_)),
-            Value::Array(view) => view.node.dtype == DType::Bool,
+            FormulaValue::Constant(constant) => matches!(constant, Truth(_)),
+            FormulaValue::Array(view) => view.node.dtype == DType::Bool,
         }
     }
 
     pub fn constant(&self) -> Option<Constant> {
-        if let Value::Constant(constant) = self { Some(*constant) } else { None }
+        if let FormulaValue::Constant(constant) = self { Some(*constant) } else { None }
     }
 
     pub fn into_array(self, dtype: DType) -> Result<View> {
         match self {
-            Value::Array(view) => Ok(converted(&view, dtype)),
-            Value::Constant(constant) => Ok(Argument::scalar(constant.scalar(dtype)?).to_view()),
+            FormulaValue::Array(view) => Ok(converted(&view, dtype)),
+            FormulaValue::Constant(constant) => Ok(OperandRef::scalar(constant.scalar(dtype)?).to_view()),
         }
     }
 
     /// Applies `op` to values that are first converted to the types beside them.
-    pub fn apply(op: Op, result: DType, args: &[(&Value, DType)]) -> Result<Value> {
+    pub fn apply(op: Op, result: DType, args: &[(&FormulaValue, DType)]) -> Result<FormulaValue> {
         let arrays: Vec<Option<View>> = (args.iter())
             .map(
                 |(value, dtype)| {
-                    if let Value::Array(view) = value { Some(converted(view, *dtype)) } else { None }
+                    if let FormulaValue::Array(view) = value { Some(converted(view, *dtype)) } else { None }
                 },
             )
             .collect();
         let arguments = args.iter().zip(&arrays).map(|(&(value, dtype), array)| match (value, array) {
-            (Value::Constant(constant), _) => constant.scalar(dtype).map(Argument::scalar),
-            (_, array) => Ok(Argument::array(array.as_ref().expect("converted above"))),
+            (FormulaValue::Constant(constant), _) => constant.scalar(dtype).map(OperandRef::scalar),
+            (_, array) => Ok(OperandRef::array(array.as_ref().expect("converted above"))),
         });
         combine(op.name(), Action::Apply(op), result, &arguments.collect::<Result<Vec<_>>>()?)
-            .map(Value::Array)
+            .map(FormulaValue::Array)
     }
 }

@@ -46,11 +46,11 @@ pub(crate) struct Summary {
     /// Operations and stored inputs.
     pub weight: usize,
     /// The bytes of the stored inputs, and of the largest one.
-    pub pinned: usize,
+    pub retained: usize,
     pub largest: usize,
     /// Whether computing an element again costs more than loading it.
     pub costly: bool,
-    pub has_fold: bool,
+    pub has_reduction: bool,
     /// Whether it is only a generator or a cast, and so never worth storing.
     pub trivial: bool,
 }
@@ -58,7 +58,7 @@ pub(crate) struct Summary {
 #[derive(Clone)]
 pub(crate) struct Work {
     pub action: Action,
-    pub operands: SmallVec<[Operand; 2]>,
+    pub operands: SmallVec<[Arg; 2]>,
 }
 
 #[derive(Clone)]
@@ -75,10 +75,10 @@ pub(crate) enum Action {
     Job(Arc<Job>),
     /// The first operand, whole, with the elements in a region replaced by the second.
     Update(Arc<Layout>),
-    /// One element for each lane of the operands, whose index runs over all lanes in turn. Their length is not 0.
-    Fold(Arc<Reduction>, usize),
-    /// The running fold of such lanes, which the layout, whose last axis they are, takes to the node's positions.
-    Scan(Arc<Reduction>, Arc<Layout>),
+    /// One element for each row of the operands, whose index runs over all rows in turn. Their length is not 0.
+    Reduce(Arc<Monoid>, usize),
+    /// The running reduction of such rows, which the layout, whose last axis they are, takes to the node's positions.
+    Scan(Arc<Monoid>, Arc<Layout>),
 }
 
 impl Action {
@@ -88,23 +88,23 @@ impl Action {
     }
 }
 
-/// How to fold lanes, by way of a state of a few plain numbers.
+/// How to reduce rows, by way of a state of a few plain numbers.
 #[derive(Clone)]
-pub(crate) struct Reduction {
+pub(crate) struct Monoid {
     pub identity: Function,
     /// From the operands to a state, from two states to one, and from a state to the result.
     pub lift: Function,
     pub combine: Arc<Function>,
     pub finish: Function,
     pub commutative: bool,
-    /// See [`Fold::is_moments`](crate::ir::Fold::is_moments).
+    /// See [`Reduction::is_moments`](crate::ir::Fold::is_moments).
     pub is_moments: bool,
 }
 
 /// An input of a node. A layout takes the node's own flat index, as a row-major index of the
 /// layout's shape, to a position; no layout means the same position.
 #[derive(Clone)]
-pub(crate) enum Operand {
+pub(crate) enum Arg {
     Scalar(Scalar),
     /// The position itself, as an integer.
     Position(DType, Option<Arc<Layout>>),
@@ -113,14 +113,14 @@ pub(crate) enum Operand {
 
 impl Work {
     #[inline]
-    pub fn new(action: Action, operands: impl IntoIterator<Item = Operand>) -> Work {
+    pub fn new(action: Action, operands: impl IntoIterator<Item = Arg>) -> Work {
         Work { action, operands: operands.into_iter().collect() }
     }
 
     #[inline]
     pub fn inputs(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.operands.iter().filter_map(|operand| match operand {
-            Operand::Array(node, _) => Some(node),
+            Arg::Array(node, _) => Some(node),
             _ => None,
         })
     }
@@ -132,9 +132,7 @@ impl Work {
         match &self.action {
             Action::Call(function, _) => joins.max(function.code.instrs.len().min(64) / 2),
             // Its state may take buffers of its own, in a kernel that is cut into segments.
-            Action::Fold(reduction, _) | Action::Scan(reduction, _) => {
-                joins + reduction.combine.results.len()
-            }
+            Action::Reduce(monoid, _) | Action::Scan(monoid, _) => joins + monoid.combine.results.len(),
             _ => joins,
         }
     }
@@ -148,7 +146,7 @@ impl Work {
             Action::Snippet(..)
             | Action::Job(_)
             | Action::Update(_)
-            | Action::Fold(..)
+            | Action::Reduce(..)
             | Action::Scan(..) => true,
         }
     }
@@ -185,7 +183,7 @@ impl Node {
         let mut summary = Summary {
             weight: work.weight(),
             costly: work.is_costly(),
-            has_fold: matches!(work.action, Action::Fold(..)),
+            has_reduction: matches!(work.action, Action::Reduce(..)),
             trivial: true,
             ..Summary::default()
         };
@@ -196,13 +194,19 @@ impl Node {
                 Some(result) => {
                     failure = failure.or_else(|| result.as_ref().err().map(|error| (**error).clone()));
                     let bytes = result.as_ref().map_or(0, Buffer::bytes);
-                    Summary { weight: 1, pinned: bytes, largest: bytes, trivial: true, ..Summary::default() }
+                    Summary {
+                        weight: 1,
+                        retained: bytes,
+                        largest: bytes,
+                        trivial: true,
+                        ..Summary::default()
+                    }
                 }
             };
             summary.weight += below.weight;
-            summary.pinned = summary.pinned.saturating_add(below.pinned);
+            summary.retained = summary.retained.saturating_add(below.retained);
             summary.largest = summary.largest.max(below.largest);
-            summary.has_fold |= below.has_fold && !work.action.needs_own_kernel();
+            summary.has_reduction |= below.has_reduction && !work.action.needs_own_kernel();
             summary.costly |= below.costly;
             summary.trivial &=
                 below.trivial && below.weight <= 16 && matches!(work.action, Action::Apply(Op::Cast));
@@ -300,13 +304,13 @@ impl View {
 
     /// This view as the input of a node of the same shape.
     #[inline(always)]
-    pub fn operand(&self) -> Operand {
-        Operand::Array(Arc::clone(&self.node), (!self.is_whole()).then(|| Arc::new(self.layout.clone())))
+    pub fn operand(&self) -> Arg {
+        Arg::Array(Arc::clone(&self.node), (!self.is_whole()).then(|| Arc::new(self.layout.clone())))
     }
 
     /// This view as the input of a node of shape `shape`.
     #[inline]
-    pub fn broadcast_operand(&self, operation: &'static str, shape: &[usize]) -> Result<Operand> {
+    pub fn broadcast_operand(&self, operation: &'static str, shape: &[usize]) -> Result<Arg> {
         if self.shape().iter().eq(shape) {
             Ok(self.operand())
         } else {

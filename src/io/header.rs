@@ -74,7 +74,7 @@ impl Header {
         if len > MAX_HEADER {
             return Err(damaged(format!("its header of {len} bytes is past the limit of {MAX_HEADER}")));
         }
-        Parser { rest: &String::from_utf8_lossy(&read_exactly(len)?) }.header()
+        HeaderParser { rest: &String::from_utf8_lossy(&read_exactly(len)?) }.header()
     }
 
     /// The header for row-major elements in this machine's byte order.
@@ -97,11 +97,11 @@ impl Header {
 }
 
 /// Parses the little of Python's syntax that headers use.
-struct Parser<'a> {
+struct HeaderParser<'a> {
     rest: &'a str,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> HeaderParser<'a> {
     fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
         self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
@@ -191,7 +191,7 @@ impl<'a> Parser<'a> {
         let (mut dtype, mut fortran_order, mut shape) = (None, None, None);
         self.expect("{")?;
         self.list("}", |parser| {
-            let before = Parser { rest: parser.rest };
+            let before = HeaderParser { rest: parser.rest };
             let key = parser.string()?;
             parser.expect(":")?;
             match key {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
-use super::{Fold, Parts, complex};
+use super::{Parts, Reduction, complex};
 use crate::dtype::{DType, Scalar};
 use crate::op::Op;
 
@@ -37,8 +37,8 @@ pub(crate) enum Kind {
     Load(u32),
     /// The element at a position that the code computes, and keeps inside the access's buffer.
     Gather(u32, Value),
-    /// One part of the state that an entry of [`Code::folds`] arrives at.
-    Folded { fold: u16, part: u16 },
+    /// One part of the state that an entry of [`Code::reductions`] arrives at.
+    Reduced { reduction: u16, part: u16 },
     /// One output of an entry of [`Code::calls`].
     Output { call: u16, part: u16 },
     /// Arguments past the operation's arity repeat the first.
@@ -82,7 +82,7 @@ pub(crate) struct Code {
     pub instrs: SmallVec<[Instr; 12]>,
     /// The bits of each [`Kind::Scalar`].
     pub scalars: SmallVec<[u64; 4]>,
-    pub folds: Vec<Fold>,
+    pub reductions: Vec<Reduction>,
     pub calls: Vec<Call>,
     rewritten: bool,
 }
@@ -307,7 +307,7 @@ impl Code {
     /// The values that an instruction is computed from.
     pub fn args<'a>(&'a self, instr: &'a Instr) -> &'a [Value] {
         match instr.kind {
-            Kind::Folded { fold, .. } => &self.folds[usize::from(fold)].inputs,
+            Kind::Reduced { reduction, .. } => &self.reductions[usize::from(reduction)].inputs,
             Kind::Output { call, .. } => &self.calls[usize::from(call)].args,
             _ => instr.args(),
         }
@@ -317,12 +317,14 @@ impl Code {
         self.rewritten
     }
 
-    /// The values of the state that a fold arrives at.
-    pub fn folded(&mut self, fold: usize) -> Parts {
-        let inputs = self.folds[fold].inputs.clone();
+    /// The values of the state that a reduction arrives at.
+    pub fn reduced(&mut self, reduction: usize) -> Parts {
+        let inputs = self.reductions[reduction].inputs.clone();
         (0..)
             .zip(inputs)
-            .map(|(part, input)| self.push(self.dtype(input), Kind::Folded { fold: fold as u16, part }))
+            .map(|(part, input)| {
+                self.push(self.dtype(input), Kind::Reduced { reduction: reduction as u16, part })
+            })
             .collect()
     }
 
@@ -342,15 +344,19 @@ impl Code {
     pub(super) fn keep_only(&mut self, roots: Vec<&mut Value>) {
         let mut old = std::mem::take(self);
         let mut moved: Vec<Option<Value>> = vec![None; old.instrs.len()];
-        let mut moved_folds: Vec<Option<u16>> = vec![None; old.folds.len()];
+        let mut moved_reductions: Vec<Option<u16>> = vec![None; old.reductions.len()];
         let mut wanted: Vec<Value> = roots.iter().rev().map(|root| **root).collect();
         while let Some(&value) = wanted.last() {
             let (instr, waiting) = (old.instrs[value.index()], wanted.len());
             let is_missing = |value: &Value| moved[value.index()].is_none();
             wanted.extend(old.args(&instr).iter().rev().copied().filter(is_missing));
-            if let Kind::Folded { fold, .. } = instr.kind {
-                wanted
-                    .extend(old.folds[usize::from(fold)].values_mut().map(|value| *value).filter(is_missing));
+            if let Kind::Reduced { reduction, .. } = instr.kind {
+                wanted.extend(
+                    old.reductions[usize::from(reduction)]
+                        .values_mut()
+                        .map(|value| *value)
+                        .filter(is_missing),
+                );
             }
             if wanted.len() > waiting || !is_missing(&wanted.pop().expect("just seen")) {
                 continue;
@@ -359,14 +365,14 @@ impl Code {
             let new = match instr.kind {
                 Kind::Scalar(k) => self.real_scalar(instr.dtype, old.scalars[k as usize]),
                 Kind::Apply(op, args) => self.push(instr.dtype, Kind::Apply(op, args.map(rename))),
-                Kind::Folded { fold, part } => {
-                    let fold = *moved_folds[usize::from(fold)].get_or_insert_with(|| {
-                        let mut fold = old.folds[usize::from(fold)].clone();
-                        fold.values_mut().for_each(|value| *value = rename(*value));
-                        self.folds.push(fold);
-                        self.folds.len() as u16 - 1
+                Kind::Reduced { reduction, part } => {
+                    let reduction = *moved_reductions[usize::from(reduction)].get_or_insert_with(|| {
+                        let mut reduction = old.reductions[usize::from(reduction)].clone();
+                        reduction.values_mut().for_each(|value| *value = rename(*value));
+                        self.reductions.push(reduction);
+                        self.reductions.len() as u16 - 1
                     });
-                    self.push(instr.dtype, Kind::Folded { fold, part })
+                    self.push(instr.dtype, Kind::Reduced { reduction, part })
                 }
                 Kind::Gather(access, position) => {
                     self.push(instr.dtype, Kind::Gather(access, rename(position)))

@@ -7,7 +7,7 @@ use crate::layout::{Dims, Layout};
 /// The most entries, and the most rows, in one block of a sparse matrix.
 pub(crate) const SPARSE_BLOCK: usize = 1000;
 
-/// The most elements in a sorted lane.
+/// The most elements in a sorted row.
 pub(crate) const MAX_SORTED: usize = u32::MAX as usize;
 
 /// Each says what its inputs are. None of them is empty, nor is the result.

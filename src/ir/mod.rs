@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 pub(crate) use code::{Call, Code, Function, Instr, Kind, Snippet, Value};
 pub(crate) use job::{Algorithm, Bounds, Input, Job, MAX_SORTED, Order, SPARSE_BLOCK};
-pub(crate) use reduction::{Fold, MAX_PARTS, Mode, Parts, SHORT_LANE, Split, Timing};
+pub(crate) use reduction::{MAX_PARTS, Parts, Reduction, ReductionMode, SHORT_AXIS, Split, Timing};
 
 use crate::dtype::DType;
 use crate::layout::{Dims, Layout, Strides};
@@ -24,7 +24,7 @@ pub(crate) struct Access {
     pub dtype: DType,
     pub offset: usize,
     pub strides: Strides,
-    /// Added for each segment, in a kernel whose lanes are cut.
+    /// Added for each segment, in a kernel whose rows are cut.
     pub segment_stride: isize,
     /// Whether the code gives the position, which may be anywhere in the buffer. The strides are then 0.
     pub is_gathered: bool,
@@ -48,27 +48,27 @@ pub(crate) struct Store {
 /// A buffer is either read or written, but two places in a launch may hold the same memory if every
 /// index reads only what it then writes itself. That store comes last.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Kernel {
+pub(crate) struct FusedKernel {
     /// The domain. No axis has length 0 or 1.
     pub shape: Dims,
-    /// How many of the last axes form the lanes of folds; see `lanes`.
-    pub lane_rank: usize,
-    /// If set, lanes are cut into segments of this length, which are folded or scanned separately.
+    /// How many of the last axes are reduction axes; see `reduction`.
+    pub reduced_rank: usize,
+    /// If set, rows are cut into segments of this length, which are reduced or scanned separately.
     pub segment: Option<usize>,
     pub accesses: SmallVec<[Access; 4]>,
     pub code: Code,
     pub stores: SmallVec<[Store; 2]>,
 }
 
-impl Kernel {
+impl FusedKernel {
     /// Copies from buffer 0 to buffer 1, through layouts of one shape that is not empty.
-    pub fn copy(dtype: DType, from: &Layout, to: &Layout) -> Kernel {
-        Kernel::convert([dtype; 2], from, to)
+    pub fn copy(dtype: DType, from: &Layout, to: &Layout) -> FusedKernel {
+        FusedKernel::convert([dtype; 2], from, to)
     }
 
     /// Like [`copy`](Self::copy), from one type to another.
-    pub fn convert(dtypes: [DType; 2], from: &Layout, to: &Layout) -> Kernel {
-        let mut kernel = Kernel { shape: from.shape.clone(), ..Kernel::default() };
+    pub fn convert(dtypes: [DType; 2], from: &Layout, to: &Layout) -> FusedKernel {
+        let mut kernel = FusedKernel { shape: from.shape.clone(), ..FusedKernel::default() };
         for (buffer, layout) in [from, to].into_iter().enumerate() {
             let (offset, strides) = (layout.offset, layout.strides.clone());
             kernel.accesses.push(Access::new(Some(buffer), dtypes[buffer], offset, strides));
@@ -82,8 +82,8 @@ impl Kernel {
 
     /// Stores a job's result, of more than one element, in buffer 0.
     #[cfg(feature = "opencl")]
-    pub fn keeping_result(dtype: DType, len: usize) -> Kernel {
-        let mut kernel = Kernel { shape: smallvec::smallvec![len], ..Kernel::default() };
+    pub fn keeping_result(dtype: DType, len: usize) -> FusedKernel {
+        let mut kernel = FusedKernel { shape: smallvec::smallvec![len], ..FusedKernel::default() };
         kernel.accesses.push(Access::new(Some(0), dtype, 0, smallvec::smallvec![1]));
         let value = kernel.code.job_result(dtype);
         kernel.stores.push(Store { access: 0, value });
@@ -105,7 +105,7 @@ impl Kernel {
     /// Whether any value has `f64` parts.
     #[cfg(feature = "opencl")]
     pub fn uses_f64(&self) -> bool {
-        let combiners = self.code.folds.iter().flat_map(|fold| &fold.combine.code.instrs);
+        let combiners = self.code.reductions.iter().flat_map(|reduction| &reduction.combine.code.instrs);
         self.code.instrs.iter().chain(combiners).any(|instr| instr.dtype.part() == DType::F64)
     }
 
@@ -117,21 +117,21 @@ impl Kernel {
         }
         let output = self.stores[self.stores.len() - 1].access;
         if self.shape.len() == 1
-            && self.lane_rank == 0
+            && self.reduced_rank == 0
             && self.shape[0] > 1
             && self.accesses[output].strides[0] > 0
         {
             return;
         }
-        if self.code.folds.is_empty() {
-            // A closure ignored the fold that the lane was for.
+        if self.code.reductions.is_empty() {
+            // A closure ignored the reduction that these axes were for.
             let unused = if self.is_per_element(&self.accesses[output]) {
                 0..0
             } else {
                 self.row_rank()..self.shape.len()
             };
             self.shape[unused].fill(1);
-            self.lane_rank = 0;
+            self.reduced_rank = 0;
         }
         let row_rank = self.row_rank();
         let guide = self.main_access().filter(|_| !self.is_per_element(&self.accesses[output])).cloned();
@@ -139,16 +139,17 @@ impl Kernel {
             .filter(|main| !main.strides[..row_rank].contains(&0))
             .unwrap_or_else(|| self.accesses[output].clone());
         let rows = self.in_memory_order(0..row_rank, &guide.strides);
-        let lane = match self.main_access() {
-            Some(main) if self.is_commutative() && self.lane_len() > SHORT_LANE => {
+        let axis_len = match self.main_access() {
+            Some(main) if self.is_commutative() && self.axis_len() > SHORT_AXIS => {
                 self.in_memory_order(row_rank..self.shape.len(), &main.strides.clone())
             }
             _ => (row_rank..self.shape.len()).collect(),
         };
-        let (rows, lane) = (self.merged(&rows), self.merged(&lane));
-        (self.shape, self.lane_rank) = (rows.iter().chain(&lane).map(|axis| axis.0).collect(), lane.len());
+        let (rows, axis_len) = (self.merged(&rows), self.merged(&axis_len));
+        (self.shape, self.reduced_rank) =
+            (rows.iter().chain(&axis_len).map(|axis| axis.0).collect(), axis_len.len());
         for access in &mut self.accesses {
-            access.strides = rows.iter().chain(&lane).map(|axis| access.strides[axis.1]).collect();
+            access.strides = rows.iter().chain(&axis_len).map(|axis| access.strides[axis.1]).collect();
         }
     }
 

@@ -9,21 +9,21 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::{Code, Function, Kernel, Kind, Mode, Value};
+use super::{Code, Function, FusedKernel, Kind, ReductionMode, Value};
 use crate::dtype::DType;
 use crate::op::Op;
 
 /// Longer code is left as it is, which bounds the depth of the search.
 const MAX_INSTRS: usize = 512;
 
-impl Kernel {
+impl FusedKernel {
     /// If it has complex numbers, the same kernel with `Add`, `Sub`, `Mul`, `Neg` and `Conj` on whole ones.
-    /// Its accesses keep their order, so its lanes are cut in the same way.
-    pub fn with_pairs(&self) -> Option<Kernel> {
+    /// Its accesses keep their order, so its rows are cut in the same way.
+    pub fn with_pairs(&self) -> Option<FusedKernel> {
         let has_complex = self.accesses.iter().any(|access| access.dtype.is_complex());
         let mut kernel = (has_complex && self.code.instrs.len() <= MAX_INSTRS).then(|| self.clone())?;
         let mut pairs = Pairs { code: &mut kernel.code, found: FxHashMap::default() };
-        (0..self.code.folds.len()).for_each(|fold| pairs.sum(fold));
+        (0..self.code.reductions.len()).for_each(|reduction| pairs.sum(reduction));
         for store in &mut kernel.stores {
             if let Some([re, im]) = pairs.args(store.value, Op::Complex) {
                 store.value = pairs.whole(re, im).unwrap_or(store.value);
@@ -98,23 +98,23 @@ impl Pairs<'_> {
 
     /// Makes a sum of each part one of whole numbers.
     fn sum(&mut self, number: usize) {
-        let mut fold = self.code.folds[number].clone();
-        let (&[re, im], Mode::Total, Some((Op::Add, _))) =
-            (&fold.inputs[..], fold.mode, fold.combine.partwise())
+        let mut reduction = self.code.reductions[number].clone();
+        let (&[re, im], ReductionMode::Total, Some((Op::Add, _))) =
+            (&reduction.inputs[..], reduction.mode, reduction.combine.partwise())
         else {
             return;
         };
         let Some(input) = self.whole(re, im) else { return };
         let dtype = self.code.dtype(input);
-        for state in [&mut fold.identity, &mut fold.start] {
+        for state in [&mut reduction.identity, &mut reduction.start] {
             *state = smallvec![self.code.primitive(Op::Complex, dtype, state)];
         }
-        (fold.inputs, fold.combine) = (smallvec![input], Arc::new(addition(dtype)));
-        self.code.folds[number] = fold;
-        let total = self.code.folded(number)[0];
+        (reduction.inputs, reduction.combine) = (smallvec![input], Arc::new(addition(dtype)));
+        self.code.reductions[number] = reduction;
+        let total = self.code.reduced(number)[0];
         for instr in &mut self.code.instrs[..total.index()] {
-            if let Kind::Folded { fold, part } = instr.kind
-                && usize::from(fold) == number
+            if let Kind::Reduced { reduction, part } = instr.kind
+                && usize::from(reduction) == number
             {
                 instr.kind = Kind::Apply([Op::Re, Op::Im][usize::from(part)], [total; 3]);
             }

@@ -1,40 +1,40 @@
-//! Kernels that fold or scan.
+//! Kernels that reduce or scan.
 //!
-//! The last axes of such a kernel's domain form a *lane*, and the others number the *rows*. A value is
-//! either per element or, if it is the same along a lane, per row. A fold takes the first kind to the
+//! The last axes of such a kernel's domain are its *reduction axes*, and the others number the *rows*. A value
+//! is either per element or, if it is the same along a row, per row. A reduction takes the first kind to the
 //! second, and what is computed from its result belongs to the next *stage*.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Access, Function, Kernel, Kind, Store, Value};
+use super::{Access, Function, FusedKernel, Kind, Store, Value};
 use crate::dtype::DType;
 use crate::layout::Layout;
 
-/// Lanes up to this long are always folded to a total one element after the other, so that every way of running
+/// Rows up to this long are always reduced to a total one element after the other, so that every way of running
 /// them, unrolled ones too, gives the same bits.
-pub(crate) const SHORT_LANE: usize = 16;
+pub(crate) const SHORT_AXIS: usize = 16;
 
-/// The most numbers in a fold's state.
+/// The most numbers in a reduction's state.
 pub(crate) const MAX_PARTS: usize = 4;
 
 pub(crate) type Parts = SmallVec<[Value; MAX_PARTS]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Mode {
+pub(crate) enum ReductionMode {
     /// One state per row.
     Total,
     /// For each element, the state up to and including it.
-    Through,
+    Inclusive,
     /// For each element, the state before it.
-    Before,
+    Exclusive,
 }
 
-/// Combines a state of a few plain numbers along each lane.
+/// Combines a state of a few plain numbers along each row.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Fold {
-    pub mode: Mode,
+pub(crate) struct Reduction {
+    pub mode: ReductionMode,
     /// Each element as a state.
     pub inputs: Parts,
     pub identity: Parts,
@@ -53,7 +53,7 @@ fn latest_stage(values: &[Value], timings: &[Timing]) -> usize {
     values.iter().map(|value| timings[value.index()].stage).max().unwrap_or(0)
 }
 
-impl Fold {
+impl Reduction {
     /// The stage at whose end it runs.
     pub fn stage(&self, timings: &[Timing]) -> usize {
         latest_stage(&self.inputs, timings)
@@ -71,34 +71,34 @@ pub(crate) struct Timing {
     pub per_element: bool,
 }
 
-/// Kernels that together do the work of one with long lanes, and the buffers between them.
+/// Kernels that together do the work of one with long rows, and the buffers between them.
 pub(crate) struct Split {
     /// The type and length of each buffer to add after the original kernel's.
     pub temporaries: Vec<(DType, usize)>,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<FusedKernel>,
 }
 
-impl Kernel {
-    /// The number of axes before the lane's.
+impl FusedKernel {
+    /// The number of axes that are not reduced.
     pub fn row_rank(&self) -> usize {
-        self.shape.len() - self.lane_rank
+        self.shape.len() - self.reduced_rank
     }
 
     pub fn rows(&self) -> usize {
         self.shape[..self.row_rank()].iter().product()
     }
 
-    pub fn lane_len(&self) -> usize {
+    pub fn axis_len(&self) -> usize {
         self.shape[self.row_rank()..].iter().product()
     }
 
-    /// The part of a lane that is folded on its own.
+    /// The part of a row that is reduced on its own.
     pub fn segment_len(&self) -> usize {
-        self.segment.unwrap_or(self.lane_len())
+        self.segment.unwrap_or(self.axis_len())
     }
 
     pub fn segments(&self) -> usize {
-        self.lane_len().div_ceil(self.segment_len())
+        self.axis_len().div_ceil(self.segment_len())
     }
 
     pub fn is_per_element(&self, access: &Access) -> bool {
@@ -106,11 +106,14 @@ impl Kernel {
     }
 
     pub fn is_scan(&self) -> bool {
-        self.code.folds.iter().any(|fold| fold.mode != Mode::Total)
+        self.code.reductions.iter().any(|reduction| reduction.mode != ReductionMode::Total)
     }
 
     pub fn is_commutative(&self) -> bool {
-        self.code.folds.iter().all(|fold| fold.commutative && fold.mode == Mode::Total)
+        self.code
+            .reductions
+            .iter()
+            .all(|reduction| reduction.commutative && reduction.mode == ReductionMode::Total)
     }
 
     pub fn timings(&self) -> Vec<Timing> {
@@ -120,9 +123,12 @@ impl Kernel {
                 Kind::Load(access) => {
                     Timing { stage: 0, per_element: self.is_per_element(&self.accesses[access as usize]) }
                 }
-                Kind::Folded { fold, .. } => {
-                    let fold = &self.code.folds[usize::from(fold)];
-                    Timing { stage: fold.stage(&timings) + 1, per_element: fold.mode != Mode::Total }
+                Kind::Reduced { reduction, .. } => {
+                    let reduction = &self.code.reductions[usize::from(reduction)];
+                    Timing {
+                        stage: reduction.stage(&timings) + 1,
+                        per_element: reduction.mode != ReductionMode::Total,
+                    }
                 }
                 _ => Timing {
                     stage: latest_stage(self.code.args(instr), &timings),
@@ -133,16 +139,16 @@ impl Kernel {
         timings
     }
 
-    /// Whether elements are needed again after a fold, so that a whole lane must be at hand.
-    pub fn holds_lanes(&self) -> bool {
-        let is_folded_late = |(instr, timing): (&super::Instr, Timing)| {
-            matches!(instr.kind, Kind::Folded { .. }) && timing.stage > 1
+    /// Whether elements are needed again after a reduction, so that a whole row must be at hand.
+    pub fn holds_rows(&self) -> bool {
+        let is_reduced_late = |(instr, timing): (&super::Instr, Timing)| {
+            matches!(instr.kind, Kind::Reduced { .. }) && timing.stage > 1
         };
         let stores_elements =
             self.stores.iter().any(|store| self.is_per_element(&self.accesses[store.access]));
         !self.is_scan()
-            && !self.code.folds.is_empty()
-            && (stores_elements || self.code.instrs.iter().zip(self.timings()).any(is_folded_late))
+            && !self.code.reductions.is_empty()
+            && (stores_elements || self.code.instrs.iter().zip(self.timings()).any(is_reduced_late))
     }
 
     /// The access in memory that reaches the most distinct elements, of those per element.
@@ -162,7 +168,7 @@ impl Kernel {
             .max_by_key(distinct)
     }
 
-    /// Whether neighbouring rows, rather than neighbours in a lane, should be handled together.
+    /// Whether neighbouring rows, rather than neighbours in one row, should be handled together.
     pub fn runs_across(&self) -> bool {
         let (Some(last_row_axis), Some(main)) = (self.row_rank().checked_sub(1), self.main_access()) else {
             return false;
@@ -172,10 +178,10 @@ impl Kernel {
         across < along && (across > 0 || along > 1)
     }
 
-    /// Cuts lanes into segments: one kernel folds each, and the others work from those partial states.
+    /// Cuts rows into segments: one kernel reduces each, and the others work from those partial states.
     /// `buffers` is the number that this kernel is run with.
     pub fn split(&self, segment: usize, buffers: usize) -> Split {
-        let segments = self.lane_len().div_ceil(segment);
+        let segments = self.axis_len().div_ceil(segment);
         let mut shape = self.shape[..self.row_rank()].to_vec();
         // Partial states lie the way that the next kernel will want to read them.
         let layout = if self.runs_across() {
@@ -187,9 +193,9 @@ impl Kernel {
         };
         let dtypes: Vec<DType> = self
             .code
-            .folds
+            .reductions
             .iter()
-            .flat_map(|fold| &fold.inputs)
+            .flat_map(|reduction| &reduction.inputs)
             .map(|&input| self.code.dtype(input))
             .collect();
         let (partials, carries) = (buffers.., buffers + dtypes.len()..);
@@ -205,56 +211,56 @@ impl Kernel {
         };
         let per_partial = |buffer, dtype| Access::new(Some(buffer), dtype, 0, layout.strides.clone());
 
-        let mut first = Kernel { segment: Some(segment), ..self.clone() };
-        first.store_states(Mode::Total, partials.clone(), per_segment);
-        let mut second = Kernel { shape: layout.shape.clone(), lane_rank: 1, ..self.clone() };
+        let mut first = FusedKernel { segment: Some(segment), ..self.clone() };
+        first.store_states(ReductionMode::Total, partials.clone(), per_segment);
+        let mut second = FusedKernel { shape: layout.shape.clone(), reduced_rank: 1, ..self.clone() };
         for access in &mut second.accesses {
             access.strides.truncate(self.row_rank());
             access.strides.push(0);
         }
-        second.code.folds.iter_mut().for_each(|fold| fold.is_moments = false);
-        second.load_states(|fold| &mut fold.inputs, partials, per_partial);
+        second.code.reductions.iter_mut().for_each(|reduction| reduction.is_moments = false);
+        second.load_states(|reduction| &mut reduction.inputs, partials, per_partial);
         let mut kernels = vec![first, second];
         if self.is_scan() {
-            kernels[1].store_states(Mode::Before, carries.clone(), per_partial);
-            kernels.push(Kernel { segment: Some(segment), ..self.clone() });
-            kernels[2].load_states(|fold| &mut fold.start, carries, per_segment);
+            kernels[1].store_states(ReductionMode::Exclusive, carries.clone(), per_partial);
+            kernels.push(FusedKernel { segment: Some(segment), ..self.clone() });
+            kernels[2].load_states(|reduction| &mut reduction.start, carries, per_segment);
         }
-        kernels.iter_mut().for_each(Kernel::remove_unused);
+        kernels.iter_mut().for_each(FusedKernel::remove_unused);
         let temporaries =
             dtypes.repeat(kernels.len() - 1).into_iter().map(|dtype| (dtype, layout.len())).collect();
         Split { temporaries, kernels }
     }
 
-    /// Replaces the stores by ones of the folds' states, a buffer for each part.
+    /// Replaces the stores by ones of the reductions' states, a buffer for each part.
     fn store_states(
         &mut self,
-        mode: Mode,
+        mode: ReductionMode,
         mut buffers: impl Iterator<Item = usize>,
         access: impl Fn(usize, DType) -> Access,
     ) {
         self.stores.clear();
-        for fold in 0..self.code.folds.len() {
-            self.code.folds[fold].mode = mode;
-            for value in self.code.folded(fold) {
+        for reduction in 0..self.code.reductions.len() {
+            self.code.reductions[reduction].mode = mode;
+            for value in self.code.reduced(reduction) {
                 self.accesses.push(access(buffers.next().expect("endless"), self.code.dtype(value)));
                 self.stores.push(Store { access: self.accesses.len() - 1, value });
             }
         }
     }
 
-    /// Replaces one of each fold's states by loads, a buffer for each part.
+    /// Replaces one of each reduction's states by loads, a buffer for each part.
     fn load_states(
         &mut self,
-        state: fn(&mut Fold) -> &mut Parts,
+        state: fn(&mut Reduction) -> &mut Parts,
         mut buffers: impl Iterator<Item = usize>,
         access: impl Fn(usize, DType) -> Access,
     ) {
-        for fold in 0..self.code.folds.len() {
-            for part in 0..self.code.folds[fold].inputs.len() {
-                let dtype = self.code.dtype(self.code.folds[fold].inputs[part]);
+        for reduction in 0..self.code.reductions.len() {
+            for part in 0..self.code.reductions[reduction].inputs.len() {
+                let dtype = self.code.dtype(self.code.reductions[reduction].inputs[part]);
                 self.accesses.push(access(buffers.next().expect("endless"), dtype));
-                state(&mut self.code.folds[fold])[part] =
+                state(&mut self.code.reductions[reduction])[part] =
                     self.code.push(dtype, Kind::Load(self.accesses.len() as u32 - 1));
             }
         }

@@ -23,12 +23,12 @@ pub struct NewAxis;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SliceElem {
-    kind: Kind,
+    kind: SliceKind,
     step: i128,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+enum SliceKind {
     Range { start: i128, end: Option<i128> },
     Index(i128),
     NewAxis,
@@ -47,7 +47,7 @@ impl SliceElem {
     }
 
     fn range(start: i128, end: Option<i128>) -> SliceElem {
-        SliceElem { kind: Kind::Range { start, end }, step: 1 }
+        SliceElem { kind: SliceKind::Range { start, end }, step: 1 }
     }
 
     fn through(start: i128, last: i128) -> SliceElem {
@@ -66,14 +66,14 @@ macro_rules! slice_elem_from {
 }
 
 slice_elem_from! {
-    <I> |index: I| SliceElem { kind: Kind::Index(index.index()), step: 1 };
+    <I> |index: I| SliceElem { kind: SliceKind::Index(index.index()), step: 1 };
     <I> |range: Range<I>| SliceElem::range(range.start.index(), Some(range.end.index()));
     <I> |range: RangeFrom<I>| SliceElem::range(range.start.index(), None);
     <I> |range: RangeTo<I>| SliceElem::range(0, Some(range.end.index()));
     <I> |range: RangeInclusive<I>| SliceElem::through(range.start().index(), range.end().index());
     <I> |range: RangeToInclusive<I>| SliceElem::through(0, range.end.index());
     |_: RangeFull| SliceElem::range(0, None);
-    |_: NewAxis| SliceElem { kind: Kind::NewAxis, step: 1 };
+    |_: NewAxis| SliceElem { kind: SliceKind::NewAxis, step: 1 };
 }
 
 /// Describes a slice, in ndarray's syntax: for each axis an index, a range with an optional
@@ -101,7 +101,7 @@ macro_rules! s {
 
 impl Layout {
     pub fn slice(&self, operation: &'static str, elems: &[SliceElem]) -> Result<Layout> {
-        let used = elems.iter().filter(|elem| elem.kind != Kind::NewAxis).count();
+        let used = elems.iter().filter(|elem| elem.kind != SliceKind::NewAxis).count();
         if used > self.rank() {
             return Err(Error::shape(
                 operation,
@@ -112,14 +112,14 @@ impl Layout {
         let (mut axes, mut offset, mut axis) = (Axes::new(), self.offset, 0);
         for &SliceElem { kind, step } in elems {
             let first = match kind {
-                Kind::Range { .. } if step == 0 => {
+                SliceKind::Range { .. } if step == 0 => {
                     return Err(Error::shape(
                         operation,
                         &self.shape,
                         format!("the step on axis {axis} is 0"),
                     ));
                 }
-                Kind::Range { start, end } => {
+                SliceKind::Range { start, end } => {
                     let len = self.shape[axis];
                     let bound =
                         |i| from_either_end(i, len).ok_or_else(|| self.index_error(operation, axis, i));
@@ -134,8 +134,8 @@ impl Layout {
                     }
                 }
                 _ if step != 1 => return Err(Error::argument(operation, "only a range can have a step")),
-                Kind::Index(index) => self.index_along(operation, axis, index)?,
-                Kind::NewAxis => {
+                SliceKind::Index(index) => self.index_along(operation, axis, index)?,
+                SliceKind::NewAxis => {
                     axes.push((1, 1));
                     continue;
                 }

@@ -1,6 +1,6 @@
 //! Takes floats apart into a mantissa and a power of two, and puts them together again, without branches.
 
-pub(crate) trait Parts: Copy {
+pub(crate) trait FloatParts: Copy {
     /// The power of two of the highest bit. For a zero, an infinity or a NaN it is some small number.
     fn exponent(self) -> i32;
     /// The number over two to its exponent, of a size from 1 up to 2. A zero, an infinity or a NaN stays.
@@ -30,7 +30,7 @@ macro_rules! parts {
             ((x * power_of_two(lift)).to_bits(), lift)
         }
 
-        impl Parts for $T {
+        impl FloatParts for $T {
             #[inline(always)]
             fn exponent(self) -> i32 {
                 let (bits, lift) = lifted(self);

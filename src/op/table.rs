@@ -310,19 +310,19 @@ macro_rules! operation_table {
         // Behind products that keep their exponent apart; see `binary.rs`
 
         Exponent = exponent(x: T) -> i32 {
-            float: binary::Parts::exponent(x),
+            float: binary::FloatParts::exponent(x),
                 "const bool is_tiny = fabs(x) < 0x1p-100f;
                  union { T number; U bits; } y = {is_tiny ? x * 0x1p64f : x};
                  return (int)(y.bits >> FRACTION_BITS & 2 * BIAS + 1) - (is_tiny ? BIAS + 64 : BIAS);";
         }
         Mantissa = mantissa(x: T) -> T {
-            float: binary::Parts::mantissa(x),
+            float: binary::FloatParts::mantissa(x),
                 "union { T number; U bits; } y = {fabs(x) < 0x1p-100f ? x * 0x1p64f : x};
                  y.bits = (y.bits | (U)BIAS << FRACTION_BITS) & ~((U)1 << (BITS - 2));
                  return x != 0 && fabs(x) < INFINITY ? y.number : x;";
         }
         Scale = scale(x: T, n: i32) -> T {
-            float: binary::Parts::scale(x, n),
+            float: binary::FloatParts::scale(x, n),
                 "const int all = clamp(n, 2 - 2 * BIAS, 2 * BIAS), some = all / 2;
                  union { U bits; T number; } a = {(U)(some + BIAS) << FRACTION_BITS};
                  union { U bits; T number; } b = {(U)(all - some + BIAS) << FRACTION_BITS};

@@ -21,8 +21,8 @@ pub(super) struct MapId(u32);
 pub(super) struct Domain {
     /// No axis has length 1.
     pub shape: Dims,
-    /// How many of the last axes form the lane that folds run along.
-    pub lane_rank: usize,
+    /// How many of the last axes form the row that reductions run along.
+    pub reduced_rank: usize,
     maps: SmallVec<[Map; 2]>,
 }
 
@@ -36,7 +36,7 @@ impl Domain {
         let strides = Strides::from_buf_and_len([1; 4], rank);
         Domain {
             shape: Dims::from_buf_and_len([len; 4], rank),
-            lane_rank: 0,
+            reduced_rank: 0,
             maps: smallvec![Map { offset: 0, strides }],
         }
     }
@@ -72,15 +72,15 @@ impl Domain {
     }
 
     fn row_rank(&self) -> usize {
-        self.shape.len() - self.lane_rank
+        self.shape.len() - self.reduced_rank
     }
 
-    pub fn has_lane(&self) -> bool {
-        self.lane_rank > 0
+    pub fn is_reducing(&self) -> bool {
+        self.reduced_rank > 0
     }
 
-    pub fn lane_len(&self) -> usize {
-        self.tail_len(self.lane_rank)
+    pub fn axis_len(&self) -> usize {
+        self.tail_len(self.reduced_rank)
     }
 
     /// The number of elements in the last `axes` axes.
@@ -94,7 +94,7 @@ impl Domain {
     }
 
     pub fn is_per_row(&self, id: MapId) -> bool {
-        self.constant_tail(id) >= self.lane_rank
+        self.constant_tail(id) >= self.reduced_rank
     }
 
     /// Whether code under a map is run more than once for some position.
@@ -111,20 +111,20 @@ impl Domain {
         self.layout(id).pick(0..self.row_rank())
     }
 
-    /// Makes the last `axes` axes the lane.
-    pub fn make_lane(&mut self, axes: usize) {
-        self.lane_rank = axes;
+    /// Makes the last `axes` axes the row.
+    pub fn reduce_last(&mut self, axes: usize) {
+        self.reduced_rank = axes;
     }
 
-    /// Adds an axis of `len` as the lane. No existing map moves along it.
-    pub fn add_lane(&mut self, len: usize) {
+    /// Adds an axis of `len` as the row. No existing map moves along it.
+    pub fn add_reduction_axis(&mut self, len: usize) {
         self.shape.push(len);
         self.maps.iter_mut().for_each(|map| map.strides.push(0));
-        self.lane_rank = 1;
+        self.reduced_rank = 1;
     }
 
-    /// The map to element `step` of the lanes of length `len` that `id` gives the numbers of.
-    pub fn within_lane(&mut self, id: MapId, len: usize, step: usize) -> MapId {
+    /// The map to element `step` of the rows of length `len` that `id` gives the numbers of.
+    pub fn within_row(&mut self, id: MapId, len: usize, step: usize) -> MapId {
         let map = self.map(id);
         self.intern(Map {
             offset: map.offset * len + step,
@@ -132,9 +132,9 @@ impl Domain {
         })
     }
 
-    /// The map along the domain's lane, through the lanes that a per-row map gives the numbers of.
-    pub fn along_lane(&mut self, id: MapId) -> MapId {
-        let first = self.within_lane(id, self.lane_len(), 0);
+    /// The map along the domain's row, through the rows that a per-row map gives the numbers of.
+    pub fn along_rows(&mut self, id: MapId) -> MapId {
+        let first = self.within_row(id, self.axis_len(), 0);
         let (mut map, row_rank) = (self.map(first).clone(), self.row_rank());
         map.strides[row_rank..].copy_from_slice(&Layout::standard(&self.shape[row_rank..]).strides);
         self.intern(map)
@@ -142,7 +142,7 @@ impl Domain {
 
     /// Makes two axes of one, the inner of which has length `inner`.
     fn split(&mut self, axis: usize, inner: usize) {
-        self.lane_rank += usize::from(axis >= self.row_rank());
+        self.reduced_rank += usize::from(axis >= self.row_rank());
         self.shape[axis] /= inner;
         self.shape.insert(axis + 1, inner);
         for map in &mut self.maps {

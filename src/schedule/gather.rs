@@ -8,7 +8,7 @@ use super::domain::MapId;
 use super::{NodeId, Plan};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::graph::{Action, Operand, Work};
+use crate::graph::{Action, Arg, Work};
 use crate::ir::{Kind, Value};
 use crate::op::Op;
 
@@ -17,12 +17,10 @@ impl Plan<'_> {
     pub(super) fn gather(
         &mut self,
         id: NodeId,
-        mut operands: SmallVec<[Operand; 2]>,
+        mut operands: SmallVec<[Arg; 2]>,
         map: MapId,
     ) -> Result<Value> {
-        let Operand::Array(source, None) = operands.remove(0) else {
-            unreachable!("the source is a whole node")
-        };
+        let Arg::Array(source, None) = operands.remove(0) else { unreachable!("the source is a whole node") };
         let (source, is_new) = (self.meet(source), self.nodes[id].inputs.is_none());
         let Some(args) = self.operands(id, operands, map)? else { return Ok(self.block(id)) };
         // Clamped, so that no access strays: not past an array's end, nor for an index that fails its check.
@@ -65,9 +63,8 @@ impl Plan<'_> {
     /// Whether pending work can be done after the gather instead of before it.
     fn may_move(&self, id: NodeId, work: &Work) -> bool {
         let node = self.node(id);
-        let is_plain = |operand: &Operand| {
-            matches!(operand, Operand::Scalar(_) | Operand::Array(_, None) | Operand::Position(_, None))
-        };
+        let is_plain =
+            |operand: &Arg| matches!(operand, Arg::Scalar(_) | Arg::Array(_, None) | Arg::Position(_, None));
         let is_repeated = (self.nodes[id].inputs.is_some() && self.repeating == 0)
             || node.computed.load(Relaxed) >= node.len
             || (node.summary.costly && self.domain.len() > 2 * node.len);
@@ -81,9 +78,9 @@ impl Plan<'_> {
         let (mut args, mut inputs) = (SmallVec::<[Value; 4]>::new(), SmallVec::new());
         for operand in operands {
             args.push(match operand {
-                Operand::Scalar(scalar) => self.kernel.code.scalar(scalar),
-                Operand::Position(dtype, _) => self.kernel.code.apply(Op::Cast, dtype, &[position]),
-                Operand::Array(node, _) => {
+                Arg::Scalar(scalar) => self.kernel.code.scalar(scalar),
+                Arg::Position(dtype, _) => self.kernel.code.apply(Op::Cast, dtype, &[position]),
+                Arg::Array(node, _) => {
                     let input = self.meet(node);
                     inputs.push(input as u16);
                     self.value_at(input, position)?

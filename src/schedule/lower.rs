@@ -9,7 +9,7 @@ use super::domain::{Domain, MapId};
 use super::{NodeId, Plan, Visit};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::{Action, Node, Operand, Work};
+use crate::graph::{Action, Arg, Node, Work};
 use crate::ir::{Access, Call, Kind, Store, Value};
 use crate::layout::{Layout, Strides};
 
@@ -31,8 +31,8 @@ impl Plan<'_> {
                 (_, Some(Work { action: Action::Update(region), operands })) => {
                     self.update(id, &region, operands)?
                 }
-                (_, Some(Work { action: Action::Scan(reduction, target), operands })) => {
-                    self.scan(id, &reduction, &target, operands)?
+                (_, Some(Work { action: Action::Scan(monoid, target), operands })) => {
+                    self.scan(id, &monoid, &target, operands)?
                 }
                 (_, Some(Work { action: Action::Job(job), operands })) => {
                     (self.take_source(id, job, operands)?, Domain::FLAT)
@@ -91,7 +91,10 @@ impl Plan<'_> {
     #[inline]
     fn value(&mut self, id: NodeId, map: MapId) -> Result<Value> {
         let node = self.node(id);
-        if node.summary.has_fold && node.is_pending() && !self.is_assumed(node) && self.must_store_folded(map)
+        if node.summary.has_reduction
+            && node.is_pending()
+            && !self.is_assumed(node)
+            && self.must_store_reduced(map)
         {
             return Ok(self.block(id));
         }
@@ -153,7 +156,7 @@ impl Plan<'_> {
 
     fn fuse(&mut self, id: NodeId, Work { action, operands }: Work, map: MapId) -> Result<Value> {
         let value = match action {
-            Action::Fold(reduction, lane) => self.fold(id, &reduction, lane, operands, map)?,
+            Action::Reduce(monoid, axis_len) => self.reduce(id, &monoid, axis_len, operands, map)?,
             Action::Gather => self.gather(id, operands, map)?,
             _ => match self.operands(id, operands, map)? {
                 Some(args) => self.compute(id, action, &args),
@@ -190,14 +193,14 @@ impl Plan<'_> {
     pub(super) fn operands(
         &mut self,
         id: NodeId,
-        operands: SmallVec<[Operand; 2]>,
+        operands: SmallVec<[Arg; 2]>,
         map: MapId,
     ) -> Result<Option<SmallVec<[Value; 4]>>> {
         // All maps come first, since going down one operand may split the domain against another.
         let mut maps: SmallVec<[MapId; 4]> = SmallVec::new();
         for operand in &operands {
             let composed = match operand {
-                Operand::Array(_, Some(layout)) | Operand::Position(_, Some(layout)) => {
+                Arg::Array(_, Some(layout)) | Arg::Position(_, Some(layout)) => {
                     self.domain.compose(map, layout)
                 }
                 _ => Some(map),
@@ -208,12 +211,12 @@ impl Plan<'_> {
         let (mut args, mut inputs) = (SmallVec::new(), SmallVec::new());
         for (operand, map) in operands.into_iter().zip(maps) {
             args.push(match operand {
-                Operand::Scalar(scalar) => self.kernel.code.scalar(scalar),
-                Operand::Position(dtype, _) => {
+                Arg::Scalar(scalar) => self.kernel.code.scalar(scalar),
+                Arg::Position(dtype, _) => {
                     let access = self.access(None, dtype, map);
                     self.kernel.code.push(dtype, Kind::Load(access as u32))
                 }
-                Operand::Array(node, _) => {
+                Arg::Array(node, _) => {
                     let input = self.meet(node);
                     inputs.push(input as u16);
                     self.value(input, map)?
@@ -229,12 +232,12 @@ impl Plan<'_> {
         &mut self,
         id: NodeId,
         region: &Layout,
-        mut operands: SmallVec<[Operand; 2]>,
+        mut operands: SmallVec<[Arg; 2]>,
     ) -> Result<(Value, MapId)> {
         self.domain = Domain::new(region.len());
         let target =
             self.domain.compose(Domain::FLAT, region).expect("a flat domain splits to fit any layout");
-        let Operand::Array(base, None) = operands.remove(0) else { unreachable!("the base is a whole node") };
+        let Arg::Array(base, None) = operands.remove(0) else { unreachable!("the base is a whole node") };
         let base = self.meet(base);
         self.base = Some(base);
         if self.node(base).buffer()?.is_none() && !self.is_assumed(self.node(base)) {

@@ -14,13 +14,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub(crate) use jobs::Source;
+pub(crate) use jobs::Producer;
 
 use self::domain::{Domain, MapId};
 use crate::device::Device;
 use crate::error::Result;
 use crate::graph::Node;
-use crate::ir::{Kernel, Value};
+use crate::ir::{FusedKernel, Value};
 
 /// A node that planning met; its place in [`Plan::nodes`].
 pub(crate) type NodeId = usize;
@@ -51,18 +51,18 @@ pub(crate) struct Plan<'a> {
     pub outputs: SmallVec<[NodeId; 2]>,
     /// For a write to a region, the node whose other elements the output keeps.
     pub base: Option<NodeId>,
-    pub source: Option<Source>,
+    pub source: Option<Producer>,
     /// Nodes that must be stored first, inputs first. If there are any, there is no kernel.
     pub blockers: Vec<Arc<Node>>,
-    kernel: Kernel,
-    /// The folds that run along the lane, with where they would be stored.
-    folds: Vec<(NodeId, MapId, Value)>,
-    /// How many such folds, unrolled folds, and later steps of unrolled folds planning is now inside.
-    folding: usize,
+    kernel: FusedKernel,
+    /// The reductions that run along the row, with where they would be stored.
+    reductions: Vec<(NodeId, MapId, Value)>,
+    /// How many such reductions, unrolled reductions, and later steps of unrolled reductions planning is now inside.
+    reducing: usize,
     unrolling: usize,
     repeating: usize,
-    /// Whether elements may be used again after a fold, whether that was tried, and whether it failed.
-    may_hold_lanes: bool,
+    /// Whether elements may be used again after a reduction, whether that was tried, and whether it failed.
+    may_hold_rows: bool,
     tried_holding: bool,
     holding_failed: bool,
 }
@@ -84,12 +84,12 @@ impl<'a> Plan<'a> {
             base: None,
             source: None,
             blockers: Vec::new(),
-            kernel: Kernel::default(),
-            folds: Vec::new(),
-            folding: 0,
+            kernel: FusedKernel::default(),
+            reductions: Vec::new(),
+            reducing: 0,
             unrolling: 0,
             repeating: 0,
-            may_hold_lanes: true,
+            may_hold_rows: true,
             tried_holding: false,
             holding_failed: false,
         }
@@ -99,8 +99,8 @@ impl<'a> Plan<'a> {
     #[inline]
     pub fn add_roots(&mut self, roots: &[Arc<Node>]) -> Result<()> {
         self.lower_roots(roots)?;
-        if self.cannot_hold_lanes() {
-            *self = Plan { may_hold_lanes: false, ..Plan::new(self.device, self.assumed) };
+        if self.cannot_hold_rows() {
+            *self = Plan { may_hold_rows: false, ..Plan::new(self.device, self.assumed) };
             self.lower_roots(roots)?;
         }
         self.check_source();
@@ -109,14 +109,14 @@ impl<'a> Plan<'a> {
 
     /// Completes the kernel, and hands it over.
     #[inline]
-    pub fn finish(&mut self) -> Kernel {
+    pub fn finish(&mut self) -> FusedKernel {
         let mut kernel = std::mem::take(&mut self.kernel);
         self.complete(&mut kernel);
         kernel
     }
 
     #[inline]
-    fn complete(&self, kernel: &mut Kernel) {
+    fn complete(&self, kernel: &mut FusedKernel) {
         for (slot, store) in (self.inputs.len()..).zip(&kernel.stores) {
             kernel.accesses[store.access].buffer = Some(slot);
         }
@@ -126,7 +126,7 @@ impl<'a> Plan<'a> {
             access.strides.extend_from_slice(&map.strides);
         }
         kernel.shape.extend_from_slice(&self.domain.shape);
-        kernel.lane_rank = self.domain.lane_rank;
+        kernel.reduced_rank = self.domain.reduced_rank;
         kernel.simplify();
     }
 

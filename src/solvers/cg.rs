@@ -162,9 +162,9 @@ pub fn mixed_precision_cg(
 /// The most iterations in a narrower type before the true residual replaces their estimate, which drifts.
 const NARROW_ROUND: usize = 128;
 
-type Map<'a, T> = &'a dyn Fn(&NdArray<T>) -> Result<NdArray<T>>;
+type LinearMap<'a, T> = &'a dyn Fn(&NdArray<T>) -> Result<NdArray<T>>;
 
-fn apply<T: Float>(map: Map<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
+fn apply<T: Float>(map: LinearMap<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
     let image = map(x)?;
     if image.shape() == x.shape() { Ok(image) } else { Err(Error::mismatch("cg", image.shape(), x.shape())) }
 }
@@ -181,8 +181,8 @@ fn norm<T: Float>(x: &NdArray<T>) -> Result<f64> {
 /// Corrects `x` by solves in `U` until its true residual is small enough. Iterations only estimate that, so
 /// even in one precision a second round may be needed. `W` is the wider of the two.
 fn refine<T: Float, U: Float, W: Float>(
-    a: Map<'_, T>,
-    inner: Map<'_, U>,
+    a: LinearMap<'_, T>,
+    inner: LinearMap<'_, U>,
     b: &NdArray<T>,
     options: &CgOptions<T>,
     inner_tolerance: f64,
@@ -269,8 +269,8 @@ fn refine<T: Float, U: Float, W: Float>(
 
 /// One solve from zero. Its scalars stay on the device, and once it has ended, steps change nothing.
 struct Iteration<'a, T, W> {
-    a: Map<'a, T>,
-    precondition: Map<'a, T>,
+    a: LinearMap<'a, T>,
+    precondition: LinearMap<'a, T>,
     /// Rounding this would be what most parts the true residual from `r`, so it may be wider.
     x: NdArray<W>,
     r: NdArray<T>,
@@ -285,7 +285,7 @@ struct Iteration<'a, T, W> {
 
 impl<'a, T: Float, W: Float> Iteration<'a, T, W> {
     /// For shrinking the residual `r` by `factor`.
-    fn new(r: NdArray<T>, a: Map<'a, T>, precondition: Map<'a, T>, factor: f64) -> Result<Self> {
+    fn new(r: NdArray<T>, a: LinearMap<'a, T>, precondition: LinearMap<'a, T>, factor: f64) -> Result<Self> {
         let r = r.eval()?;
         let p = precondition(&r)?.eval()?;
         let (squares, rho) = ((&r * &r).sum(), (&r * &p).sum());

@@ -34,17 +34,17 @@ enum Symmetry {
 
 /// A number as the file has it.
 #[derive(Clone, Copy)]
-enum Entry {
+enum Triplet {
     Whole(i128),
     Inexact(Complex<f64>),
 }
 
-impl Entry {
-    fn mirrored(self, symmetry: Symmetry) -> Entry {
+impl Triplet {
+    fn mirrored(self, symmetry: Symmetry) -> Triplet {
         match (self, symmetry) {
-            (Entry::Whole(value), Symmetry::Skew) => Entry::Whole(value.saturating_neg()),
-            (Entry::Inexact(value), Symmetry::Skew) => Entry::Inexact(-value),
-            (Entry::Inexact(value), Symmetry::Hermitian) => Entry::Inexact(value.conj()),
+            (Triplet::Whole(value), Symmetry::Skew) => Triplet::Whole(value.saturating_neg()),
+            (Triplet::Inexact(value), Symmetry::Skew) => Triplet::Inexact(-value),
+            (Triplet::Inexact(value), Symmetry::Hermitian) => Triplet::Inexact(value.conj()),
             _ => self,
         }
     }
@@ -52,9 +52,9 @@ impl Entry {
     /// It as a `T`, unless that would do more than round it.
     fn convert<T: Number>(self) -> Option<T> {
         let z = match self {
-            Entry::Whole(value) if T::DTYPE.is_integer() => return num_traits::cast::<_, T>(value),
-            Entry::Whole(value) => (value as f64).into(),
-            Entry::Inexact(z) => z,
+            Triplet::Whole(value) if T::DTYPE.is_integer() => return num_traits::cast::<_, T>(value),
+            Triplet::Whole(value) => (value as f64).into(),
+            Triplet::Inexact(z) => z,
         };
         let converted = match T::DTYPE {
             DType::ComplexF32 => bytemuck::checked::cast(Complex::new(z.re as f32, z.im as f32)),
@@ -209,15 +209,15 @@ fn read<T: Number>(reader: impl Read) -> Result<CsrMatrix<T>> {
             false => places.next().expect("there is a place for each entry"),
         };
         let entry = match field {
-            Field::Pattern => Entry::Whole(1),
-            Field::Complex => Entry::Inexact(Complex::new(lines.float(word())?, lines.float(word())?)),
+            Field::Pattern => Triplet::Whole(1),
+            Field::Complex => Triplet::Inexact(Complex::new(lines.float(word())?, lines.float(word())?)),
             _ => match word() {
                 word if (field == Field::Integer || T::DTYPE.is_integer())
                     && let Ok(whole) = word.parse() =>
                 {
-                    Entry::Whole(whole)
+                    Triplet::Whole(whole)
                 }
-                word => Entry::Inexact(lines.float(word)?.into()),
+                word => Triplet::Inexact(lines.float(word)?.into()),
             },
         };
         let mirror =

@@ -45,7 +45,7 @@ fn small_groups_and_little_local_memory() {
 }
 
 #[test]
-fn lanes_that_fill_the_device_are_scanned_in_one_pass() {
+fn rows_that_fill_the_device_are_scanned_in_one_pass() {
     for device in masked(|limits| limits.compute_units = 1) {
         let sums = NdArray::from_vec(vec![1; 90_000])
             .to_device(&device)

@@ -1,7 +1,7 @@
 //! Triangles, diagonals and differences.
 
 use super::gather::coordinate;
-use crate::array::operand::{Argument, combine};
+use crate::array::operand::{OperandRef, combine};
 use crate::array::{Element, NdArray, Number};
 use crate::error::{Error, Result};
 use crate::graph::{Action, View};
@@ -45,12 +45,12 @@ impl<T: Element> NdArray<T> {
         let keeps = col.zip_map(row, |j, i| {
             (j - i).cast::<i64>().greater_equal(low) & (j - i).cast::<i64>().less_equal(high)
         });
-        let zero = Argument::scalar(crate::array::element::erase(T::default()));
+        let zero = OperandRef::scalar(crate::array::element::erase(T::default()));
         combine(
             operation,
             Action::Apply(Op::Select),
             T::DTYPE,
-            &[Argument::array(&keeps.view), Argument::array(&self.view), zero],
+            &[OperandRef::array(&keeps.view), OperandRef::array(&self.view), zero],
         )
     }
 

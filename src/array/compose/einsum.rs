@@ -13,7 +13,7 @@ const MAX_OPERANDS: usize = 64;
 type Label = u8;
 
 /// An array with a distinct label for each axis.
-struct Term<T> {
+struct Labelled<T> {
     array: NdArray<T>,
     labels: Vec<Label>,
 }
@@ -127,10 +127,10 @@ fn contract_all<T: Number>(
     output: &[Label],
     lens: &Lens,
 ) -> Result<NdArray<T>> {
-    let mut terms: Vec<Term<T>> =
-        arrays.zip(inputs).map(|(array, labels)| Term::new(&array, labels, lens)).collect();
+    let mut terms: Vec<Labelled<T>> =
+        arrays.zip(inputs).map(|(array, labels)| Labelled::new(&array, labels, lens)).collect();
     // The labels that are still wanted once the terms at `pair` are gone.
-    let wanted = |terms: &[Term<T>], pair: [usize; 2]| -> Vec<Label> {
+    let wanted = |terms: &[Labelled<T>], pair: [usize; 2]| -> Vec<Label> {
         let others = terms.iter().enumerate().filter(|(index, _)| !pair.contains(index));
         others.flat_map(|(_, term)| &term.labels).chain(output).copied().collect()
     };
@@ -158,9 +158,9 @@ fn contract_all<T: Number>(
     Ok(terms[0].arranged(output))
 }
 
-impl<T: Number> Term<T> {
+impl<T: Number> Labelled<T> {
     /// Takes the diagonals of repeated labels, and drops the axes that only broadcast.
-    fn new(array: &NdArray<T>, labels: &[Label], lens: &Lens) -> Term<T> {
+    fn new(array: &NdArray<T>, labels: &[Label], lens: &Lens) -> Labelled<T> {
         let (layout, mut distinct) = (&array.view.layout, Vec::new());
         for (label, &len) in labels.iter().zip(array.shape()) {
             if len == lens[usize::from(*label)] && !distinct.contains(label) {
@@ -172,18 +172,21 @@ impl<T: Number> Term<T> {
                 labels.iter().zip(&layout.strides).filter(|axis| axis.0 == label).map(|axis| *axis.1);
             (lens[usize::from(*label)], strides.fold(0, isize::wrapping_add))
         };
-        Term {
+        Labelled {
             array: array.relaid(|_| Ok(Layout::from_axes(distinct.iter().map(axis), layout.offset))),
             labels: distinct,
         }
     }
 
     /// Sums over all other labels than `wanted`.
-    fn keeping(&self, wanted: &[Label]) -> Term<T> {
+    fn keeping(&self, wanted: &[Label]) -> Labelled<T> {
         let axes: Vec<usize> =
             (0..self.labels.len()).filter(|&axis| !wanted.contains(&self.labels[axis])).collect();
         let array = if axes.is_empty() { self.array.clone() } else { self.array.sum_axis(axes) };
-        Term { array, labels: self.labels.iter().copied().filter(|label| wanted.contains(label)).collect() }
+        Labelled {
+            array,
+            labels: self.labels.iter().copied().filter(|label| wanted.contains(label)).collect(),
+        }
     }
 
     fn arranged(&self, order: &[Label]) -> NdArray<T> {
@@ -192,7 +195,7 @@ impl<T: Number> Term<T> {
         self.array.permuted_axes(order.iter().map(axis).collect::<Vec<_>>())
     }
 
-    fn times(&self, other: &Term<T>, wanted: &[Label], lens: &Lens) -> Result<Term<T>> {
+    fn times(&self, other: &Labelled<T>, wanted: &[Label], lens: &Lens) -> Result<Labelled<T>> {
         let (shared, rows): (Vec<Label>, Vec<Label>) =
             self.labels.iter().partition(|label| other.labels.contains(label));
         let cols: Vec<Label> = other.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
@@ -200,12 +203,12 @@ impl<T: Number> Term<T> {
             shared.iter().partition(|label| wanted.contains(label));
         let shape =
             |labels: &[Label]| labels.iter().map(|&label| lens[usize::from(label)]).collect::<Vec<_>>();
-        let stack = |term: &Term<T>, groups: [&[Label]; 3]| {
+        let stack = |term: &Labelled<T>, groups: [&[Label]; 3]| {
             term.arranged(&groups.concat()).reshape(groups.map(|group| shape(group).iter().product()))
         };
         let (a, b) = (stack(self, [&batch, &rows, &inner])?, stack(other, [&batch, &inner, &cols])?);
         let (product, labels) =
             (if inner.is_empty() { a * b } else { a.dot(&b) }, [batch, rows, cols].concat());
-        Ok(Term { array: product.reshape(shape(&labels))?, labels })
+        Ok(Labelled { array: product.reshape(shape(&labels))?, labels })
     }
 }

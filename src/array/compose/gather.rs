@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::array::operand::{Argument, combine};
-use crate::array::reduce::reducer::Folder;
+use crate::array::operand::{OperandRef, combine};
+use crate::array::reduce::reducer::Reducer;
 use crate::array::views::reshaped;
 use crate::array::{Element, Expr, Integer, NdArray};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::exec::{defer, job};
-use crate::graph::{Action, Operand, View, Work};
+use crate::graph::{Action, Arg, View, Work};
 use crate::ir::{Algorithm, Bounds};
 use crate::layout::{Dims, IntoAxis, IntoIndex, Layout, Strides, check_shape, common_shape};
 
@@ -40,7 +40,7 @@ pub(crate) fn positions<P: Integer>(shape: &[usize], strides: &[isize], offset: 
             shape.iter().copied().zip(strides.iter().map(|stride| (sign * stride).max(0))),
             0,
         );
-        let (len, position) = (layout.len(), Operand::Position(P::DTYPE, Some(Arc::new(layout))));
+        let (len, position) = (layout.len(), Arg::Position(P::DTYPE, Some(Arc::new(layout))));
         NdArray::<P>::new(View::whole(defer(P::DTYPE, len, Work::new(Action::Copy, [position])), shape))
     };
     let rising = part(1) + wrapped::<P>(offset);
@@ -54,7 +54,7 @@ pub(super) fn coordinate<P: Integer>(shape: &[usize], axis: usize) -> NdArray<P>
 
 /// The elements of the source's node at `positions`.
 fn gathered<P: Integer>(source: &View, positions: &NdArray<P>) -> View {
-    let operands = [Operand::Array(Arc::clone(&source.node), None), positions.view.operand()];
+    let operands = [Arg::Array(Arc::clone(&source.node), None), positions.view.operand()];
     let work = Work::new(if source.node.len > 0 { Action::Gather } else { Action::Copy }, operands);
     View::whole(defer(source.node.dtype, positions.len(), work), positions.shape())
 }
@@ -76,8 +76,8 @@ pub(super) fn check_indices(
     let distinct = indices.view.with(indices.view.layout.without_repeats());
     let lift =
         |i: Expr<i64>, _: Expr<i32>| ((i.less(-len) | i.greater_equal(len)).if_else(i, 0).cast::<u64>(),);
-    let offender = Folder::new(|| (0.into(),), lift, |(a,), (b,)| (a.maximum(b),), |(i,)| i)
-        .fold(&distinct, (0..indices.ndim()).collect::<Dims>());
+    let offender = Reducer::new(|| (0.into(),), lift, |(a,), (b,)| (a.maximum(b),), |(i,)| i)
+        .reduce(&distinct, (0..indices.ndim()).collect::<Dims>());
     let bounds = Bounds { operation, shape: shape.to_vec(), axis };
     job(operation, Algorithm::Check(bounds), &[&offender], DType::U8, &[]).map(NdArray::new)
 }
@@ -232,7 +232,7 @@ impl<T: Element> NdArray<T> {
                     coordinate::<P>(&shape, axis).mapv(|i| (i - wrapped::<P>(before)).less(wrapped::<P>(len)))
                 });
                 let inside = within.reduce(|a, b| a & b).unwrap_or(NdArray::scalar(true));
-                let args = [Argument::array(&inside.view), Argument::array(&elements), crate::Operand::<T>::argument(&value)];
+                let args = [OperandRef::array(&inside.view), OperandRef::array(&elements), crate::Operand::<T>::argument(&value)];
                 combine("pad", Action::Apply(crate::op::Op::Select), T::DTYPE, &args)
             })
         })

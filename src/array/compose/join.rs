@@ -2,13 +2,13 @@
 
 use std::borrow::Borrow;
 
-use crate::array::operand::Argument;
+use crate::array::operand::OperandRef;
 use crate::array::views::reshaped;
 use crate::array::write::written;
 use crate::array::{Element, NdArray, failure};
 use crate::backend::host::{try_collect, uninitialised_vec};
 use crate::error::{Error, Result, raise};
-use crate::graph::{Action, Node, Operand, View, Work};
+use crate::graph::{Action, Arg, Node, View, Work};
 use crate::layout::{Dims, IntoAxis, IntoShape, Layout, check_shape, common_shape};
 
 fn views<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Vec<View>> {
@@ -31,13 +31,13 @@ fn joined(operation: &'static str, axis: i128, parts: &[View]) -> Result<View> {
         shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
         place = Node::pending(dtype, 0, place, Work::new(Action::Copy, [part.operand()])).place;
     }
-    let zeros = Work::new(Action::Copy, [Operand::Scalar(crate::dtype::Scalar { dtype, parts: [0; 2] })]);
+    let zeros = Work::new(Action::Copy, [Arg::Scalar(crate::dtype::Scalar { dtype, parts: [0; 2] })]);
     let mut result =
         View::whole(crate::exec::defer_at(dtype, check_shape(operation, &shape)?, place, zeros), &shape);
     let mut region = result.layout.clone();
     for part in parts {
         region.shape[axis] = part.shape()[axis];
-        result = written(operation, &result, &region, &Argument::array(part))?;
+        result = written(operation, &result, &region, &OperandRef::array(part))?;
         region.offset += region.shape[axis] * region.strides[axis] as usize;
     }
     Ok(result)

@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use crate::array::operand::{Argument, combine, combine_or_raise};
+use crate::array::operand::{OperandRef, combine, combine_or_raise};
 use crate::array::views::reshaped;
 use crate::array::{NdArray, Number, composite};
 use crate::error::{Error, Result};
@@ -78,7 +78,7 @@ impl<T: Number> NdArray<T> {
         Ok(reshaped(&product, &shape))
     }
 
-    /// A product that is bound by memory is a fold like any other, and fuses like one.
+    /// A product that is bound by memory is a reduction like any other, and fuses like one.
     fn sum_of_products(&self, other: &NdArray<T>) -> NdArray<T> {
         if const { T::DTYPE.is_half() } {
             return self.cast::<f32>().sum_of_products(&other.cast()).cast();
@@ -98,7 +98,7 @@ impl<T: Number> NdArray<T> {
     #[track_caller]
     pub fn outer(&self, other: &NdArray<T>) -> Self {
         let (column, row) = (reshaped(&self.view, &[self.len(), 1]), reshaped(&other.view, &[other.len()]));
-        let args = [Argument::array(&column), Argument::array(&row)];
+        let args = [OperandRef::array(&column), OperandRef::array(&row)];
         Self::new(combine_or_raise("outer", Action::Apply(Op::Mul), T::DTYPE, &args))
     }
 
@@ -122,7 +122,7 @@ impl<T: Number> NdArray<T> {
                 "vecdot",
                 Action::Apply(Op::Mul),
                 T::DTYPE,
-                &[Argument::array(&self.conjugated().view), Argument::array(&other.view)],
+                &[OperandRef::array(&self.conjugated().view), OperandRef::array(&other.view)],
             ),
             _ => Err(Error::mismatch("vecdot", self.shape(), other.shape())),
         };
@@ -132,7 +132,7 @@ impl<T: Number> NdArray<T> {
     /// The complex conjugate, or for real numbers the array itself.
     pub(super) fn conjugated(&self) -> Self {
         if T::DTYPE.is_complex() {
-            Self::apply(Op::Conj, &[Argument::array(&self.view)])
+            Self::apply(Op::Conj, &[OperandRef::array(&self.view)])
         } else {
             self.clone()
         }

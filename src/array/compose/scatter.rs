@@ -1,7 +1,7 @@
 //! Writing to the elements that another array picks.
 
 use super::gather::{by_reach, check_indices};
-use crate::array::operand::Argument;
+use crate::array::operand::OperandRef;
 use crate::array::views::reshaped;
 use crate::array::{Element, NdArray, Number, Operand};
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ fn scattered(
     base: &View,
     axis: i128,
     indices: &NdArray<i64>,
-    values: &Argument<'_>,
+    values: &OperandRef<'_>,
 ) -> Result<View> {
     let (axis, shape, values) = (base.layout.axis(operation, axis)?, base.shape(), values.to_view());
     let values = values.with(
@@ -70,7 +70,7 @@ impl<T: Element> NdArray<T> {
         operation: (&'static str, bool),
         axis: i128,
         indices: &NdArray<i64>,
-        values: &Argument<'_>,
+        values: &OperandRef<'_>,
     ) -> Self {
         let inputs = [&self.view, &indices.view, values.view().unwrap_or(&self.view)];
         NdArray::or_raise(scattered(operation, &self.view, axis, indices, values), &inputs)

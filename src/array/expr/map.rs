@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::array::operand::{Argument, combine_or_raise};
+use crate::array::operand::{OperandRef, combine_or_raise};
 use crate::array::trace::{Term, trace};
 use crate::array::{Element, Expr, NdArray, Operand};
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
@@ -35,7 +35,7 @@ pub trait Zip: sealed::Zip {
     type Exprs;
 
     #[doc(hidden)]
-    fn collect<'a>(&'a self, arguments: &mut Vec<Argument<'a>>);
+    fn collect<'a>(&'a self, arguments: &mut Vec<OperandRef<'a>>);
 
     #[doc(hidden)]
     fn exprs(parameters: &mut Parameters<'_>) -> Self::Exprs;
@@ -47,7 +47,7 @@ macro_rules! zip_arrays {
         impl<T: Element> Zip for $ty {
             type Exprs = Expr<T>;
 
-            fn collect<'a>(&'a self, arguments: &mut Vec<Argument<'a>>) {
+            fn collect<'a>(&'a self, arguments: &mut Vec<OperandRef<'a>>) {
                 arguments.push(Operand::<T>::argument(self));
             }
 
@@ -66,7 +66,7 @@ macro_rules! zip_tuples {
         impl<$($Z: Zip),+> Zip for ($($Z,)+) {
             type Exprs = ($($Z::Exprs,)+);
 
-            fn collect<'a>(&'a self, arguments: &mut Vec<Argument<'a>>) {
+            fn collect<'a>(&'a self, arguments: &mut Vec<OperandRef<'a>>) {
                 $(self.$k.collect(arguments);)+
             }
 
@@ -86,7 +86,7 @@ zip_tuples! {
 fn map_traced(
     operation: &'static str,
     dtype: DType,
-    args: &[Argument<'_>],
+    args: &[OperandRef<'_>],
     body: &dyn Fn(&[Term]) -> Term,
 ) -> View {
     let parameters: Vec<DType> = args.iter().filter_map(|arg| Some(arg.view()?.node.dtype)).collect();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::array::operand::{Argument, combine};
+use crate::array::operand::{OperandRef, combine};
 use crate::array::{Element, NdArray, Operand};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -102,7 +102,7 @@ impl OpenClCode {
             ));
         };
         let snippet = Arc::new(self.snippet.clone());
-        let args: Vec<_> = self.inputs.iter().map(Argument::array).collect();
+        let args: Vec<_> = self.inputs.iter().map(OperandRef::array).collect();
         let output = |(part, ((name, wide), &dtype)): (usize, (&(String, DType), &DType))| {
             let view = combine(NAME, Action::Snippet(Arc::clone(&snippet), part), *wide, &args)?;
             view.node.buffer()?;

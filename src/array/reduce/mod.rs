@@ -5,7 +5,7 @@ mod scaled;
 
 use num_complex::Complex;
 
-use self::reducer::{Folder, resolve};
+use self::reducer::{Reducer, resolve};
 use super::{Element, Expr, Float, Inexact, Integer, NdArray, Number, Real};
 use crate::error::{Error, Result};
 use crate::graph::View;
@@ -15,7 +15,7 @@ use crate::layout::{IntoAxes, IntoAxis};
 type Over<'a> = Option<&'a [i128]>;
 
 /// Defines a reduction over the whole array and its `_axis` form, in terms of one private method.
-macro_rules! reduction {
+macro_rules! monoid {
     (
         $(#[$doc:meta])* $name:ident, $name_axis:ident($axes:ident)$(($argument:ident: $ty:ty))? -> $U:ty = $inner:ident;
         $array:literal, $args:literal => $whole:literal, $args_axis:literal => $by_rows:literal $(; $panics:literal)?
@@ -54,8 +54,8 @@ macro_rules! reduction {
 }
 
 impl<T: Element> NdArray<T> {
-    fn fold_over(&self, operation: &'static str, over: Over<'_>, folder: Folder) -> Result<View> {
-        Ok(folder.fold(&self.view, resolve(operation, &self.view.layout, over)?))
+    fn reduce_over(&self, operation: &'static str, over: Over<'_>, reducer: Reducer) -> Result<View> {
+        Ok(reducer.reduce(&self.view, resolve(operation, &self.view.layout, over)?))
     }
 
     /// How many elements go into each result.
@@ -77,8 +77,8 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn reduce(&self, identity: T, f: impl Fn(Expr<T>, Expr<T>) -> Expr<T>) -> Self {
-        let folder = Folder::of_elements(identity, f);
-        self.derive(|_| self.fold_over("reduce", None, folder))
+        let reducer = Reducer::of_elements(identity, f);
+        self.derive(|_| self.reduce_over("reduce", None, reducer))
     }
 
     /// Like [`reduce`](Self::reduce), over `axes` only, which the result lacks.
@@ -98,8 +98,8 @@ impl<T: Element> NdArray<T> {
         identity: T,
         f: impl Fn(Expr<T>, Expr<T>) -> Expr<T>,
     ) -> Self {
-        let folder = Folder::of_elements(identity, f);
-        self.derive(|_| self.fold_over("reduce_axis", Some(&axes.axes()), folder))
+        let reducer = Reducer::of_elements(identity, f);
+        self.derive(|_| self.reduce_over("reduce_axis", Some(&axes.axes()), reducer))
     }
 
     /// The running [`reduce`](Self::reduce) along `axis`: each result includes its own element.
@@ -114,12 +114,12 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn scan(&self, axis: impl IntoAxis, identity: T, f: impl Fn(Expr<T>, Expr<T>) -> Expr<T>) -> Self {
-        self.scan_along("scan", axis.axis(), Folder::of_elements(identity, f))
+        self.scan_along("scan", axis.axis(), Reducer::of_elements(identity, f))
     }
 
     #[track_caller]
-    fn scan_along(&self, operation: &'static str, axis: i128, folder: Folder) -> Self {
-        self.derive(|view| Ok(folder.scan(view, view.layout.axis(operation, axis)?)))
+    fn scan_along(&self, operation: &'static str, axis: i128, reducer: Reducer) -> Self {
+        self.derive(|view| Ok(reducer.scan(view, view.layout.axis(operation, axis)?)))
     }
 
     /// How many elements are not zero.
@@ -147,46 +147,46 @@ impl<T: Element> NdArray<T> {
 }
 
 impl NdArray<bool> {
-    reduction! {
+    monoid! {
         /// Whether any element is true.
         any, any_axis(IntoAxes) -> bool = any_over; "[[true, false], [false, false]]", "" => "true", "1" => "[true, false]"
     }
 
-    reduction! {
+    monoid! {
         /// Whether all elements are true, as they are if there are none.
         all, all_axis(IntoAxes) -> bool = all_over; "[[true, true], [true, false]]", "" => "false", "1" => "[true, false]"
     }
 
     fn any_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, Folder::fixed(|| Folder::of_elements(false, |a, b| a | b)))
+        self.reduce_over(operation, over, Reducer::fixed(|| Reducer::of_elements(false, |a, b| a | b)))
     }
 
     fn all_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, Folder::fixed(|| Folder::of_elements(true, |a, b| a & b)))
+        self.reduce_over(operation, over, Reducer::fixed(|| Reducer::of_elements(true, |a, b| a & b)))
     }
 }
 
-fn adding<T: Number>() -> Folder {
-    Folder::of_elements(T::zero(), |a, b| a + b)
+fn adding<T: Number>() -> Reducer {
+    Reducer::of_elements(T::zero(), |a, b| a + b)
 }
 
 impl<T: Number> NdArray<T> {
-    reduction! {
+    monoid! {
         /// The sum. Floats are added pairwise. Integers wrap; [`cast`](Self::cast) first to widen them.
         sum, sum_axis(IntoAxes) -> T = sum_over; "[[1, 2], [3, 4]]", "" => "10", "1" => "[3, 7]"
     }
 
-    reduction! {
+    monoid! {
         /// The product. Integers wrap. Real floats overflow or underflow only if the result itself does.
         product, product_axis(IntoAxes) -> T = product_over; "[[1, 2], [3, 4]]", "" => "24", "1" => "[2, 12]"
     }
 
     fn sum_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, Folder::fixed(adding::<T>))
+        self.reduce_over(operation, over, Reducer::fixed(adding::<T>))
     }
 
     fn product_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, scaled::product::<T>(self.count_over(operation, over)?))
+        self.reduce_over(operation, over, scaled::product::<T>(self.count_over(operation, over)?))
     }
 
     /// The running sum along `axis`. Floats are added as a tree, so a sum of positive ones may be less than the
@@ -202,7 +202,7 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn cumsum(&self, axis: impl IntoAxis) -> Self {
-        self.scan_along("cumsum", axis.axis(), Folder::fixed(adding::<T>))
+        self.scan_along("cumsum", axis.axis(), Reducer::fixed(adding::<T>))
     }
 
     /// The running [`product`](Self::product) along `axis`.
@@ -238,7 +238,7 @@ impl End {
     }
 
     /// Carries the best element so far with its position, of type `P`.
-    fn position<T: Real, P: Integer>(self) -> Folder {
+    fn position<T: Real, P: Integer>(self) -> Reducer {
         let combine = |(a, i): (Expr<T>, Expr<P>), (b, j): (Expr<T>, Expr<P>)| {
             let (mut wins, mut ties) =
                 (if self == End::Largest { a.greater(b) } else { a.less(b) }, a.equal(b));
@@ -250,28 +250,28 @@ impl End {
             (keeps.if_else(a, b), keeps.if_else(i, j))
         };
         let identity = || (self.opposite::<T>().into(), P::max_value().into());
-        Folder::new(identity, |x, position| (x, position), combine, |(_, position)| position.cast::<i64>())
+        Reducer::new(identity, |x, position| (x, position), combine, |(_, position)| position.cast::<i64>())
             .commutative()
     }
 }
 
 impl<T: Real> NdArray<T> {
-    reduction! {
+    monoid! {
         /// The largest element, or NaN if there is one.
         max, max_axis(IntoAxes) -> T = max_over; "[[1, 5], [3, 2]]", "" => "5", "1" => "[5, 3]"; "there is no element to choose from"
     }
 
-    reduction! {
+    monoid! {
         /// The smallest element, or NaN if there is one.
         min, min_axis(IntoAxes) -> T = min_over; "[[1, 5], [3, 2]]", "" => "1", "1" => "[1, 2]"; "there is no element to choose from"
     }
 
-    reduction! {
+    monoid! {
         /// The row-major position of the first NaN, or else of the first of the largest elements.
         argmax, argmax_axis(IntoAxis) -> i64 = argmax_over; "[[1, 5], [7, 7]]", "" => "2", "1" => "[1, 0]"; "there is no element to choose from"
     }
 
-    reduction! {
+    monoid! {
         /// The row-major position of the first NaN, or else of the first of the smallest elements.
         argmin, argmin_axis(IntoAxis) -> i64 = argmin_over; "[[5, 1], [1, 7]]", "" => "1", "1" => "[1, 0]"; "there is no element to choose from"
     }
@@ -286,19 +286,19 @@ impl<T: Real> NdArray<T> {
 
     fn max_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
         self.candidates(operation, over)?;
-        self.fold_over(
+        self.reduce_over(
             operation,
             over,
-            Folder::fixed(|| Folder::of_elements(End::Largest.opposite::<T>(), |a, b| a.maximum(b))),
+            Reducer::fixed(|| Reducer::of_elements(End::Largest.opposite::<T>(), |a, b| a.maximum(b))),
         )
     }
 
     fn min_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
         self.candidates(operation, over)?;
-        self.fold_over(
+        self.reduce_over(
             operation,
             over,
-            Folder::fixed(|| Folder::of_elements(End::Smallest.opposite::<T>(), |a, b| a.minimum(b))),
+            Reducer::fixed(|| Reducer::of_elements(End::Smallest.opposite::<T>(), |a, b| a.minimum(b))),
         )
     }
 
@@ -312,12 +312,12 @@ impl<T: Real> NdArray<T> {
 
     fn position_over(&self, operation: &'static str, over: Over<'_>, end: End) -> Result<View> {
         let is_short = self.candidates(operation, over)? < i32::MAX as usize;
-        let folder = match end {
+        let reducer = match end {
             _ if !is_short => end.position::<T, i64>(),
-            End::Largest => Folder::fixed(|| End::Largest.position::<T, i32>()),
-            End::Smallest => Folder::fixed(|| End::Smallest.position::<T, i32>()),
+            End::Largest => Reducer::fixed(|| End::Largest.position::<T, i32>()),
+            End::Smallest => Reducer::fixed(|| End::Smallest.position::<T, i32>()),
         };
-        self.fold_over(operation, over, folder)
+        self.reduce_over(operation, over, reducer)
     }
 }
 
@@ -331,7 +331,7 @@ macro_rules! widen_halves {
 }
 
 impl<T: Inexact> NdArray<T> {
-    reduction! {
+    monoid! {
         /// The mean, which is NaN if there are no elements. Cast integers to a float first.
         mean, mean_axis(IntoAxes) -> T = mean_over; "[[1.0, 2.0], [3.0, 4.0]]", "" => "2.5", "1" => "[1.5, 3.5]"
     }
@@ -345,7 +345,7 @@ impl<T: Inexact> NdArray<T> {
 
 /// The sum of squared deviations, in one pass, by merging `(count, origin, mean, sum)` as Chan does.
 /// The mean is kept relative to one of the elements, so no digits go to an offset that all share.
-fn squared_deviations<T: Float>() -> Folder {
+fn squared_deviations<T: Float>() -> Reducer {
     let (zero, one) = (Expr::from(T::zero()), Expr::from(T::one()));
     // Each element is an origin at first, so an infinite one gives NaN wherever it stands.
     #[allow(clippy::eq_op)]
@@ -359,22 +359,22 @@ fn squared_deviations<T: Float>() -> Folder {
     };
     let finish = |(_, origin, _, sum): Moments<T>| sum + nan_unless_finite(origin);
     let lift = |x, _: Expr<i32>| (one, x, zero, zero);
-    Folder::new(|| (zero, zero, zero, zero), lift, combine, finish).commutative().of_moments()
+    Reducer::new(|| (zero, zero, zero, zero), lift, combine, finish).commutative().of_moments()
 }
 
 impl<T: Float> NdArray<T> {
-    reduction! {
+    monoid! {
         /// The variance: the sum of squared deviations from the mean, over the count less `ddof`. Use 0
         /// for a population and 1 for a sample. It is NaN unless the count is more than `ddof` and all are finite.
         var, var_axis(IntoAxes)(ddof: f64) -> T = var_over; "[[1.0, 3.0], [3.0, 1.0]]", "0.0" => "1.0", "1, 1.0" => "[2.0, 2.0]"
     }
 
-    reduction! {
+    monoid! {
         /// The standard deviation: the square root of [`var`](Self::var).
         std, std_axis(IntoAxes)(ddof: f64) -> T = std_over; "[[1.0, 5.0], [5.0, 1.0]]", "0.0" => "2.0", "1, 0.0" => "[2.0, 2.0]"
     }
 
-    reduction! {
+    monoid! {
         /// The square root of the sum of squares, without overflow or underflow on the way.
         norm_l2, norm_l2_axis(IntoAxes) -> T = norm_over; "[[3.0, 4.0], [0.0, 12.0]]", "" => "13.0", "1" => "[5.0, 12.0]"
     }
@@ -383,7 +383,7 @@ impl<T: Float> NdArray<T> {
         widen_halves!(self.var_over(operation, over, ddof));
         let count = self.count_over(operation, over)?;
         let freedom = if count > 0 && count as f64 > ddof { count as f64 - ddof } else { f64::NAN };
-        Ok((Self::new(self.fold_over(operation, over, Folder::fixed(squared_deviations::<T>))?)
+        Ok((Self::new(self.reduce_over(operation, over, Reducer::fixed(squared_deviations::<T>))?)
             / T::lit(freedom))
         .view)
     }
@@ -395,7 +395,7 @@ impl<T: Float> NdArray<T> {
 
     fn norm_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
         widen_halves!(self.norm_over(operation, over));
-        self.fold_over(operation, over, scaled::norm::<T>())
+        self.reduce_over(operation, over, scaled::norm::<T>())
     }
 
     /// The exponentials along `axis`, scaled to sum to 1. Large elements do not overflow.
@@ -418,9 +418,9 @@ impl<T: Float> NdArray<T> {
         if self.is_empty() {
             return Ok(self.view.clone());
         }
-        let spread = |folded: Self| {
+        let spread = |reduced: Self| {
             Ok::<_, Error>(Self::new(
-                folded.view.with(folded.view.layout.insert_axis("softmax", axis as i128)?),
+                reduced.view.with(reduced.view.layout.insert_axis("softmax", axis as i128)?),
             ))
         };
         let weights = (self - spread(self.max_axis(axis))?).exp();
@@ -432,12 +432,12 @@ impl<T: Float> NdArray<Complex<T>>
 where
     Complex<T>: Element,
 {
-    reduction! {
+    monoid! {
         /// The square root of the sum of squared magnitudes, without overflow or underflow on the way.
         norm_l2, norm_l2_axis(IntoAxes) -> T = norm_over; "[[Complex::new(3.0f32, 4.0)]]", "" => "5.0", "1" => "[5.0]"
     }
 
     fn norm_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.fold_over(operation, over, scaled::complex_norm::<T>())
+        self.reduce_over(operation, over, scaled::complex_norm::<T>())
     }
 }

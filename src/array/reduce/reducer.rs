@@ -1,4 +1,4 @@
-//! The one generic fold, of which every reduction and scan is an instance.
+//! The generic reduction, of which every other and every scan is an instance.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use crate::array::{Element, Expr};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::exec::{converted, defer, defer_at};
-use crate::graph::{Action, Operand, Reduction, View, Work};
+use crate::graph::{Action, Arg, Monoid, View, Work};
 use crate::ir::{Function, Kind};
 use crate::layout::{Dims, Layout};
 use crate::op::Op;
 
-/// What a fold carries along: an [`Expr`], or a small tuple of them.
-pub(crate) trait State: Sized {
+/// What a reduction carries along: an [`Expr`], or a small tuple of them.
+pub(crate) trait StateTuple: Sized {
     fn dtypes() -> Vec<DType>;
     fn terms(self) -> Vec<Term>;
     fn from_terms(terms: &[Term]) -> Self;
@@ -25,7 +25,7 @@ pub(crate) trait State: Sized {
 
 macro_rules! states {
     ($(($($T:ident $k:tt),+))*) => {$(
-        impl<$($T: Element),+> State for ($(Expr<$T>,)+) {
+        impl<$($T: Element),+> StateTuple for ($(Expr<$T>,)+) {
             fn dtypes() -> Vec<DType> {
                 vec![$($T::DTYPE),+]
             }
@@ -74,36 +74,36 @@ fn trace_parts(
     })
 }
 
-/// A fold that is still to be given its lanes. Halves are carried as `f32` throughout.
+/// A reduction that is still to be given its array. Halves are carried as `f32` throughout.
 #[derive(Clone)]
-pub(crate) struct Folder {
-    reduction: Arc<Reduction>,
+pub(crate) struct Reducer {
+    monoid: Arc<Monoid>,
     /// The type of the position that `lift` takes after the element, if it takes one.
     position: Option<DType>,
     result: DType,
 }
 
 #[memoize(SharedCache, Ignore: make)]
-fn remembered(_maker: TypeId, make: &dyn Fn() -> Folder) -> Folder {
+fn remembered(_maker: TypeId, make: &dyn Fn() -> Reducer) -> Reducer {
     make()
 }
 
-impl Folder {
-    /// What `make` gives, which is traced only once, since that takes longer than a small fold.
-    pub fn fixed<F: Fn() -> Folder + 'static>(make: F) -> Folder {
+impl Reducer {
+    /// What `make` gives, which is traced only once, since that takes longer than a small reduction.
+    pub fn fixed<F: Fn() -> Reducer + 'static>(make: F) -> Reducer {
         const { assert!(size_of::<F>() == 0, "it must capture nothing") };
         remembered(TypeId::of::<F>(), &make)
     }
 
-    /// `lift` makes a state of an element and its position in the lane, and `finish` the result of one.
+    /// `lift` makes a state of an element and its position in the row, and `finish` the result of one.
     #[track_caller]
-    pub fn new<T: Element, P: Element, S: State, U: Element>(
+    pub fn new<T: Element, P: Element, S: StateTuple, U: Element>(
         identity: impl Fn() -> S,
         lift: impl Fn(Expr<T>, Expr<P>) -> S,
         combine: impl Fn(S, S) -> S,
         finish: impl Fn(S) -> Expr<U>,
-    ) -> Folder {
-        Folder::erased(
+    ) -> Reducer {
+        Reducer::erased(
             [T::DTYPE, P::DTYPE, U::DTYPE],
             &S::dtypes(),
             &|_| identity().terms(),
@@ -113,10 +113,10 @@ impl Folder {
         )
     }
 
-    /// The fold whose state is one element.
+    /// The reduction whose state is one element.
     #[track_caller]
-    pub fn of_elements<T: Element>(identity: T, combine: impl Fn(Expr<T>, Expr<T>) -> Expr<T>) -> Folder {
-        Folder::new(|| (identity.into(),), |x, _: Expr<i32>| (x,), |(a,), (b,)| (combine(a, b),), |(x,)| x)
+    pub fn of_elements<T: Element>(identity: T, combine: impl Fn(Expr<T>, Expr<T>) -> Expr<T>) -> Reducer {
+        Reducer::new(|| (identity.into(),), |x, _: Expr<i32>| (x,), |(a,), (b,)| (combine(a, b),), |(x,)| x)
     }
 
     #[track_caller]
@@ -127,12 +127,12 @@ impl Folder {
         lift: Traced<'_>,
         combine: Traced<'_>,
         finish: Traced<'_>,
-    ) -> Folder {
+    ) -> Reducer {
         let widened = element.is_half().then_some(element);
         let lift = trace_parts(&[element, position], state, 0, true, widened, lift);
         let combine = trace_parts(&[], state, 2, true, widened, combine);
         let uses_position = lift.code.instrs.iter().any(|instr| instr.kind == Kind::Parameter(1));
-        let reduction = Reduction {
+        let monoid = Monoid {
             is_moments: false,
             identity: trace_parts(&[], state, 0, true, widened, identity),
             lift,
@@ -140,29 +140,29 @@ impl Folder {
             combine: Arc::new(combine),
             finish: trace_parts(&[], state, 1, false, widened, finish),
         };
-        Folder { reduction: Arc::new(reduction), position: uses_position.then_some(position), result }
+        Reducer { monoid: Arc::new(monoid), position: uses_position.then_some(position), result }
     }
 
     /// Says that the order of elements matters only to rounding, which lets them be read as they lie.
-    pub fn commutative(mut self) -> Folder {
-        Arc::make_mut(&mut self.reduction).commutative = true;
+    pub fn commutative(mut self) -> Reducer {
+        Arc::make_mut(&mut self.monoid).commutative = true;
         self
     }
 
-    /// See [`Fold::is_moments`](crate::ir::Fold::is_moments).
-    pub fn of_moments(mut self) -> Folder {
-        Arc::make_mut(&mut self.reduction).is_moments = true;
+    /// See [`Reduction::is_moments`](crate::ir::Fold::is_moments).
+    pub fn of_moments(mut self) -> Reducer {
+        Arc::make_mut(&mut self.monoid).is_moments = true;
         self
     }
 
-    /// Folds `view` over `axes`, whose elements are taken in row-major order.
-    pub fn fold(self, view: &View, mut axes: Dims) -> View {
+    /// Reduces `view` over `axes`, whose elements are taken in row-major order.
+    pub fn reduce(self, view: &View, mut axes: Dims) -> View {
         axes.sort_unstable();
-        let (kept, lanes) = (view.layout.rank() - axes.len(), view.layout.with_last(&axes));
-        let (shape, result) = (&lanes.shape[..kept], self.result);
-        let lane = lanes.shape[kept..].iter().product();
-        let node = if lane == 0 {
-            let Reduction { identity, finish, .. } = &*self.reduction;
+        let (kept, rows) = (view.layout.rank() - axes.len(), view.layout.with_last(&axes));
+        let (shape, result) = (&rows.shape[..kept], self.result);
+        let axis_len = rows.shape[kept..].iter().product();
+        let node = if axis_len == 0 {
+            let Monoid { identity, finish, .. } = &*self.monoid;
             let mut code = identity.code.clone();
             let result_value = code.inline(finish, &identity.results);
             let work = Work::new(Action::Call(Arc::new(Function::new(code, &result_value)), 0), []);
@@ -176,44 +176,41 @@ impl Folder {
                 )),
             }
         } else {
-            let operands = self.operands(view, &lanes, lane);
+            let operands = self.operands(view, &rows, axis_len);
             defer(
                 result.widened(),
                 shape.iter().product(),
-                Work { action: Action::Fold(self.reduction, lane), operands },
+                Work { action: Action::Reduce(self.monoid, axis_len), operands },
             )
         };
-        let folded = View::whole(node, shape);
-        if result.is_half() { converted(&folded, result) } else { folded }
+        let reduced = View::whole(node, shape);
+        if result.is_half() { converted(&reduced, result) } else { reduced }
     }
 
-    /// The running fold of `view` along `axis`.
+    /// The running reduction of `view` along `axis`.
     pub fn scan(self, view: &View, axis: usize) -> View {
-        let (lanes, result) = (view.layout.with_last(&[axis]), self.result);
-        let (lane, len) = (view.shape()[axis], view.layout.len());
-        if lane == 1 || len == 0 {
+        let (rows, result) = (view.layout.with_last(&[axis]), self.result);
+        let (axis_len, len) = (view.shape()[axis], view.layout.len());
+        if axis_len == 1 || len == 0 {
             return crate::exec::copy(view);
         }
         let target = Arc::new(Layout::standard(view.shape()).with_last(&[axis]));
-        let (operands, mut reduction) = (self.operands(view, &lanes, lane), self.reduction);
+        let (operands, mut monoid) = (self.operands(view, &rows, axis_len), self.monoid);
         if result.is_half() {
             // Rounding belongs in the scan's own kernel, since nothing after a scan fuses with it.
-            let finish = &mut Arc::make_mut(&mut reduction).finish;
+            let finish = &mut Arc::make_mut(&mut monoid).finish;
             finish.results[0] = finish.code.apply(Op::Cast, result, &[finish.results[0]]);
         }
-        View::whole(
-            defer(result, len, Work { action: Action::Scan(reduction, target), operands }),
-            view.shape(),
-        )
+        View::whole(defer(result, len, Work { action: Action::Scan(monoid, target), operands }), view.shape())
     }
 
-    fn operands(&self, view: &View, lanes: &Layout, lane: usize) -> SmallVec<[Operand; 2]> {
-        let (elements, dtype) = (view.with(lanes.clone()), view.node.dtype);
+    fn operands(&self, view: &View, rows: &Layout, axis_len: usize) -> SmallVec<[Arg; 2]> {
+        let (elements, dtype) = (view.with(rows.clone()), view.node.dtype);
         let elements = if dtype.is_half() { converted(&elements, dtype.widened()) } else { elements };
         let mut operands: SmallVec<_> = smallvec![elements.operand()];
         if let Some(dtype) = self.position {
-            let positions = Layout::from_axes([(lanes.len() / lane, 0), (lane, 1)], 0);
-            operands.push(Operand::Position(dtype, Some(Arc::new(positions))));
+            let positions = Layout::from_axes([(rows.len() / axis_len, 0), (axis_len, 1)], 0);
+            operands.push(Arg::Position(dtype, Some(Arc::new(positions))));
         }
         operands
     }

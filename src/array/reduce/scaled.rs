@@ -1,28 +1,28 @@
-//! Folds that keep their state in range, so that only a result that is too large or small overflows or underflows.
+//! Reduces that keep their state in range, so that only a result that is too large or small overflows or underflows.
 
 use num_complex::Complex;
 
-use super::reducer::Folder;
+use super::reducer::Reducer;
 use crate::array::{Element, Expr, Float, Integer, Number};
 use crate::dtype::DType;
 use crate::op::Op;
 
-/// The fold that multiplies lanes of `lane` elements.
-pub(crate) fn product<T: Number>(lane: usize) -> Folder {
+/// The reduction that multiplies rows of `axis_len` elements.
+pub(crate) fn product<T: Number>(axis_len: usize) -> Reducer {
     /// No float's exponent is larger than this, even with a carry.
     const MAX_EXPONENT: usize = 1 << 11;
     if const { T::DTYPE.is_integer() || T::DTYPE.is_complex() } {
-        Folder::fixed(|| Folder::of_elements(T::one(), |a, b| a * b).commutative())
-    } else if lane <= i32::MAX as usize / MAX_EXPONENT {
-        Folder::fixed(product_of_mantissas::<T, i32>)
+        Reducer::fixed(|| Reducer::of_elements(T::one(), |a, b| a * b).commutative())
+    } else if axis_len <= i32::MAX as usize / MAX_EXPONENT {
+        Reducer::fixed(product_of_mantissas::<T, i32>)
     } else {
-        Folder::fixed(product_of_mantissas::<T, i64>)
+        Reducer::fixed(product_of_mantissas::<T, i64>)
     }
 }
 
 /// Multiplies mantissas, which stay between 1 and 2, and adds exponents as an `E`. In a tree, plain products of
 /// every second element could overflow and underflow where a running product does neither.
-fn product_of_mantissas<T: Number, E: Integer>() -> Folder {
+fn product_of_mantissas<T: Number, E: Integer>() -> Reducer {
     let lift = |x: Expr<T>, _: Expr<i32>| {
         (
             Expr::<T>::apply(Op::Mantissa, &[x.term()]),
@@ -39,24 +39,24 @@ fn product_of_mantissas<T: Number, E: Integer>() -> Folder {
         let exponent = exponent.clamp(E::lit(i32::MIN.into()), E::lit(i32::MAX.into())).cast::<i32>();
         Expr::<T>::apply(Op::Scale, &[mantissa.term(), exponent.term()])
     };
-    Folder::new(|| (T::one().into(), E::zero().into()), lift, combine, finish).commutative()
+    Reducer::new(|| (T::one().into(), E::zero().into()), lift, combine, finish).commutative()
 }
 
-pub(super) fn norm<T: Float>() -> Folder {
-    Folder::fixed(|| root_of_squares(|x: Expr<T>| [x]))
+pub(super) fn norm<T: Float>() -> Reducer {
+    Reducer::fixed(|| root_of_squares(|x: Expr<T>| [x]))
 }
 
-pub(super) fn complex_norm<T: Float>() -> Folder
+pub(super) fn complex_norm<T: Float>() -> Reducer
 where
     Complex<T>: Element,
 {
-    Folder::fixed(|| root_of_squares(|z: Expr<Complex<T>>| [z.re(), z.im()]))
+    Reducer::fixed(|| root_of_squares(|z: Expr<Complex<T>>| [z.re(), z.im()]))
 }
 
 /// The square root of the sum of the squares of all elements' `parts`, for `f32` and `f64`. As in Blue's
 /// algorithm there are three sums: of the parts as they are, scaled down, and scaled up. All are plain sums, in
 /// one pass, and the end picks one that stayed in range.
-fn root_of_squares<X: Element, T: Float, const N: usize>(parts: fn(Expr<X>) -> [Expr<T>; N]) -> Folder {
+fn root_of_squares<X: Element, T: Float, const N: usize>(parts: fn(Expr<X>) -> [Expr<T>; N]) -> Reducer {
     // Scaled by two to `scale`, the squares of all floats beyond two to `edge` or its reciprocal are normal.
     let (edge, scale) = if T::DTYPE == DType::F64 { (100, 600) } else { (30, 90) };
     let power = |n| Expr::fixed(T::lit(libm::ldexp(1.0, n)));
@@ -75,5 +75,5 @@ fn root_of_squares<X: Element, T: Float, const N: usize>(parts: fn(Expr<X>) -> [
         root * is_large.if_else(power(scale), is_small.if_else(power(-scale), power(0)))
     };
     let zero = Expr::from(T::zero());
-    Folder::new(|| (zero, zero, zero), lift, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2), finish)
+    Reducer::new(|| (zero, zero, zero), lift, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2), finish)
 }

@@ -1,6 +1,6 @@
-//! Folds the lanes of a small dense matrix, with no kernel to plan first.
+//! Reduces the rows of a small dense matrix, with no kernel to plan first.
 //!
-//! Lanes are cut just as `lanes` and `worker` cut them, so results have the same bits either way.
+//! Rows are cut just as `some` and `worker` cut them, so results have the same bits either way.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::interp::machine::fill;
 use super::memory::scratch::STAGGER;
 use super::reduce::columns::Columns;
-use super::reduce::native::{Native, Rows};
+use super::reduce::native::{DenseRows, Native};
 use super::reduce::tasks::{MIN_ACROSS, MIN_ACROSS_SEGMENT, NATIVE_BLOCK, NATIVE_SEGMENT};
 use super::reduce::worker::RUN;
 use super::simd::chunks::{CHUNK, Source};
@@ -17,7 +17,7 @@ use crate::layout::{Layout, collapse};
 
 /// Beyond this many elements, more threads gain more than planning costs.
 const MAX_LEN: usize = 2 * NATIVE_SEGMENT;
-/// Short lanes make poor vectors, which only very few elements can afford.
+/// Short rows make poor vectors, which only very few elements can afford.
 const SHORT: usize = 32;
 const MAX_SHORT_LEN: usize = 4096;
 
@@ -27,68 +27,75 @@ pub(crate) struct DenseFold {
     /// Bytes per element.
     size: usize,
     start: *const u8,
-    lane: usize,
-    /// If the lanes are the matrix's columns, how many there are.
+    axis_len: usize,
+    /// If the rows are the matrix's columns, how many there are.
     columns: Option<usize>,
 }
 
 impl DenseFold {
-    /// For `rows` lanes of `lane` elements, which `layout` finds from `start`, if there is a loop for them.
+    /// For `rows` rows of `axis_len` elements, which `layout` finds from `start`, if there is a loop for them.
     #[inline]
     pub fn new(
         combine: &Function,
         identity: u64,
-        [rows, lane]: [usize; 2],
+        [rows, axis_len]: [usize; 2],
         start: *const u8,
         layout: Option<&Layout>,
     ) -> Option<DenseFold> {
         let [result] = combine.results[..] else { return None };
         let fits = match layout {
-            None => lane >= SHORT || rows * lane <= MAX_SHORT_LEN,
+            None => axis_len >= SHORT || rows * axis_len <= MAX_SHORT_LEN,
             Some(layout) => {
                 rows >= MIN_ACROSS
-                    && lane <= MIN_ACROSS_SEGMENT
-                    && collapse(layout.axes())[..] == [(rows, 1), (lane, rows as isize)]
+                    && axis_len <= MIN_ACROSS_SEGMENT
+                    && collapse(layout.axes())[..] == [(rows, 1), (axis_len, rows as isize)]
             }
         };
         let (native, size) = (Native::of(combine)?, combine.code.dtype(result).size());
         let start = start.wrapping_add(layout.map_or(0, |layout| layout.offset * size));
         let columns = layout.map(|_| rows);
-        (fits && rows * lane <= MAX_LEN).then_some(DenseFold { native, identity, size, start, lane, columns })
+        (fits && rows * axis_len <= MAX_LEN).then_some(DenseFold {
+            native,
+            identity,
+            size,
+            start,
+            axis_len,
+            columns,
+        })
     }
 
-    /// The working memory that [`run`](Self::run) needs for so many lanes at a time.
-    pub(super) fn spare_bytes(&self, lanes: usize) -> usize {
+    /// The working memory that [`run`](Self::run) needs for so many rows at a time.
+    pub(super) fn spare_bytes(&self, some: usize) -> usize {
         let levels = 1 + (MIN_ACROSS_SEGMENT / RUN).ilog2() as usize;
-        self.columns.map_or(0, |columns| 2 * levels * self.pitch(lanes.min(columns)))
+        self.columns.map_or(0, |columns| 2 * levels * self.pitch(some.min(columns)))
     }
 
-    fn pitch(&self, lanes: usize) -> usize {
-        lanes.next_multiple_of(CHUNK) * self.size + STAGGER
+    fn pitch(&self, some: usize) -> usize {
+        some.next_multiple_of(CHUNK) * self.size + STAGGER
     }
 
-    /// Writes the totals of some of the lanes.
+    /// Writes the totals of some of the rows.
     ///
     /// # Safety
     /// The elements must be readable, and `output` apart from them, with room for whole chunks of totals.
     /// `spare` must have [`spare_bytes`](Self::spare_bytes).
-    pub(super) unsafe fn run(&self, lanes: Range<usize>, output: *mut u8, spare: *mut u8) {
+    pub(super) unsafe fn run(&self, some: Range<usize>, output: *mut u8, spare: *mut u8) {
         let mut identity = MaybeUninit::<[u64; CHUNK]>::uninit();
         let identity = identity.as_mut_ptr().cast();
         // SAFETY: the caller's promise; `fill` writes one chunk.
         unsafe {
             fill(identity, self.size, self.identity);
             let Some(columns) = self.columns else {
-                let start = self.start.add(lanes.start * self.lane * self.size);
-                return self.along(start, [lanes.len(), self.lane], identity, output);
+                let start = self.start.add(some.start * self.axis_len * self.size);
+                return self.along(start, [some.len(), self.axis_len], identity, output);
             };
-            let (identity, pitch) = (Source { start: identity, step: 0 }, self.pitch(lanes.len()));
-            Across { fold: self, columns, lanes, identity, pitch }.run(0..self.lane, output, spare);
+            let (identity, pitch) = (Source { start: identity, step: 0 }, self.pitch(some.len()));
+            Across { reduction: self, columns, some, identity, pitch }.run(0..self.axis_len, output, spare);
         }
     }
 
     /// # Safety
-    /// As for the loop of [`Native::fold`].
+    /// As for the loop of [`Native::reduction`].
     unsafe fn along(
         &self,
         elements: *const u8,
@@ -99,8 +106,8 @@ impl DenseFold {
         // SAFETY: the caller's promise; a row has no more pieces than there are totals.
         unsafe {
             if cols <= NATIVE_BLOCK {
-                let input = Rows { elements, rows, cols, start: identity, start_step: 0, ends: output };
-                return (self.native.fold)(
+                let input = DenseRows { elements, rows, cols, start: identity, start_step: 0, ends: output };
+                return (self.native.reduction)(
                     std::slice::from_raw_parts_mut(output.cast(), rows * self.size),
                     &input,
                 );
@@ -119,23 +126,23 @@ impl DenseFold {
     }
 }
 
-/// Some of the lanes of a fold down columns, side by side.
+/// Some of the rows of a reduction down columns, side by side.
 struct Across<'a> {
-    fold: &'a DenseFold,
+    reduction: &'a DenseFold,
     columns: usize,
-    lanes: Range<usize>,
+    some: Range<usize>,
     identity: Source,
     /// Bytes that a vector of their states takes.
     pitch: usize,
 }
 
 impl Across<'_> {
-    /// Folds runs of positions in turn, and those runs pairwise.
+    /// Reduces runs of positions in turn, and those runs pairwise.
     ///
     /// # Safety
     /// As for [`DenseFold::run`]. `spare` must have two vectors for each level of the tree.
     unsafe fn run(&self, positions: Range<usize>, output: *mut u8, mut spare: *mut u8) {
-        let (size, chunks) = (self.fold.size, self.lanes.len().div_ceil(CHUNK));
+        let (size, chunks) = (self.reduction.size, self.some.len().div_ceil(CHUNK));
         let dense = |start: *const u8| Source { start, step: CHUNK * size };
         let mut vector = || {
             spare = spare.wrapping_add(self.pitch);
@@ -152,11 +159,11 @@ impl Across<'_> {
                 (dense(left), &[dense(right)][..])
             } else {
                 for (row, position) in rows.iter_mut().zip(positions.clone()) {
-                    let first = position * self.columns + self.lanes.start;
-                    *row = dense(self.fold.start.add(first * size));
-                    if first + chunks * CHUNK > self.columns * self.fold.lane {
+                    let first = position * self.columns + self.some.start;
+                    *row = dense(self.reduction.start.add(first * size));
+                    if first + chunks * CHUNK > self.columns * self.reduction.axis_len {
                         let copy = vector();
-                        copy.copy_from_nonoverlapping(row.start, self.lanes.len() * size);
+                        copy.copy_from_nonoverlapping(row.start, self.some.len() * size);
                         row.start = copy;
                     }
                 }
@@ -164,7 +171,7 @@ impl Across<'_> {
             };
             let states = [before; MAX_PARTS];
             let input = Columns { rows, chunks, part_bytes: 0, states, opens: false, closes: false };
-            (self.fold.native.columns)(
+            (self.reduction.native.columns)(
                 std::slice::from_raw_parts_mut(output.cast(), chunks * CHUNK * size),
                 &input,
             );

@@ -32,7 +32,7 @@ enum Action<'a> {
     Fill(u64),
     /// Stored elements, in order or through a layout.
     Read(*mut u8, Option<&'a Layout>),
-    Fold(DenseFold),
+    Reduction(DenseFold),
     Apply(Loop, [u8; 3]),
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct Immediate<'a> {
     /// A bit for each register that holds a result, and for each that ever did.
     taken: u64,
     used: u64,
-    /// The working memory that the most demanding fold needs.
+    /// The working memory that the most demanding reduction needs.
     spare_bytes: usize,
 }
 
@@ -76,9 +76,9 @@ impl<'a> Immediate<'a> {
     }
 
     #[inline]
-    pub fn fold(&mut self, fold: DenseFold, dtype: DType) -> Elements {
-        self.spare_bytes = self.spare_bytes.max(fold.spare_bytes(BLOCK));
-        self.push(Action::Fold(fold), dtype)
+    pub fn reduce(&mut self, reduction: DenseFold, dtype: DType) -> Elements {
+        self.spare_bytes = self.spare_bytes.max(reduction.spare_bytes(BLOCK));
+        self.push(Action::Reduction(reduction), dtype)
     }
 
     /// Applies `op`, or with none copies the first argument.
@@ -148,8 +148,8 @@ impl<'a> Immediate<'a> {
                         Walk::over(start.add(layout.offset * size), size, layout.axes())
                             .read(block.clone(), own)
                     }
-                    Action::Fold(ref fold) => {
-                        fold.run(block.clone(), to, scratch.start);
+                    Action::Reduction(ref reduction) => {
+                        reduction.run(block.clone(), to, scratch.start);
                         dense(to)
                     }
                     Action::Apply(run, args) => {

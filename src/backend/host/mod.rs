@@ -20,10 +20,10 @@ pub(crate) use memory::buffer::{HostBuffer, release_cached_memory, stats};
 #[cfg(any(feature = "fft", feature = "gemm"))]
 pub(crate) use memory::vecs::ensure_room;
 pub(crate) use memory::vecs::{filled_vec, reserve, try_collect, try_push, uninitialised_vec};
-pub(crate) use reduce::tasks::{LONGEST_HELD_LANE, segment};
+pub(crate) use reduce::tasks::{LONGEST_HELD_ROW, segment};
 
 use crate::error::Result;
-use crate::ir::Kernel;
+use crate::ir::FusedKernel;
 use crate::memory::Counters;
 
 pub(crate) const NAME: &str = "host";
@@ -36,13 +36,13 @@ pub(crate) static COUNTERS: Counters = Counters::new();
 /// # Safety
 /// Every access must stay inside its buffer, and nothing else may use what is stored to. From the first
 /// position that a load reaches to the last, memory must be initialised, and written by nobody else.
-pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) -> Result<()> {
+pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()> {
     COUNTERS.launches.add(1);
     let paired = kernel.with_pairs();
     let kernel = paired.as_ref().unwrap_or(kernel);
     // SAFETY: the caller's promise.
     unsafe {
-        if kernel.lane_rank > 0 {
+        if kernel.reduced_rank > 0 {
             reduce::tasks::run(kernel, buffers)
         } else {
             interp::map::run(kernel, buffers)

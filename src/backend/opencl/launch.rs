@@ -2,35 +2,35 @@
 
 use ocl::core::{self as cl, ArgVal};
 
-use super::codegen::key::Plan;
+use super::codegen::key::LaunchPlan;
 use super::codegen::{source, tiling_reduce};
 use super::compile::memo;
 use super::{Context, DeviceBuffer};
 use crate::error::Result;
-use crate::ir::Kernel;
+use crate::ir::FusedKernel;
 
 impl Context {
     /// See [`tiling_reduce::segment`].
-    pub fn segment(&self, kernel: &Kernel) -> Option<usize> {
+    pub fn segment(&self, kernel: &FusedKernel) -> Option<usize> {
         tiling_reduce::segment(kernel, &self.limits)
     }
 
-    pub fn longest_held_lane(&self) -> usize {
-        tiling_reduce::longest_held_lane(&self.limits)
+    pub fn longest_held_row(&self) -> usize {
+        tiling_reduce::longest_held_row(&self.limits)
     }
 
     /// The source of the program specialised for `kernel`.
-    pub fn source(&self, kernel: &Kernel) -> String {
-        let plan = Plan::new(kernel, &self.limits, true);
-        source::source(&plan.recipe, Some(&plan.sizes), &self.limits)
+    pub fn source(&self, kernel: &FusedKernel) -> String {
+        let plan = LaunchPlan::new(kernel, &self.limits, true);
+        source::source(&plan.key, Some(&plan.sizes), &self.limits)
     }
 
     /// Queues `kernel`. On failure, nothing has been written.
     ///
     /// # Safety
     /// Every access must stay inside its buffer.
-    pub unsafe fn run(&self, kernel: &Kernel, buffers: &[&DeviceBuffer]) -> Result<()> {
-        let plan = Plan::new(kernel, &self.limits, buffers.iter().all(|buffer| buffer.is_padded()));
+    pub unsafe fn run(&self, kernel: &FusedKernel, buffers: &[&DeviceBuffer]) -> Result<()> {
+        let plan = LaunchPlan::new(kernel, &self.limits, buffers.iter().all(|buffer| buffer.is_padded()));
         // SAFETY: the caller's promise.
         unsafe { self.launch(&plan, kernel, buffers, &[]) }
     }
@@ -41,8 +41,8 @@ impl Context {
     /// As for [`run`](Self::run).
     pub(super) unsafe fn launch(
         &self,
-        plan: &Plan,
-        kernel: &Kernel,
+        plan: &LaunchPlan,
+        kernel: &FusedKernel,
         buffers: &[&DeviceBuffer],
         own: &[&DeviceBuffer],
     ) -> Result<()> {
@@ -53,7 +53,7 @@ impl Context {
         let largest = buffers.iter().chain(own).map(|buffer| buffer.bytes()).max().unwrap_or(0);
         let failure = self.failure("launch a kernel", largest);
 
-        let spilled = plan.recipe.spills(words.len(), &self.limits).then(|| {
+        let spilled = plan.key.spills(words.len(), &self.limits).then(|| {
             // SAFETY: the words are copied before the call returns.
             unsafe {
                 cl::create_buffer(
@@ -70,9 +70,9 @@ impl Context {
             // SAFETY: the words outlive the argument, and have the layout of the program's struct.
             None => unsafe { ArgVal::from_raw(size_of_val(&words[..]), words.as_ptr().cast(), false) },
         };
-        let buffers = own.iter().copied().chain(plan.recipe.buffers().map(|slot| buffers[slot]));
+        let buffers = own.iter().copied().chain(plan.key.buffers().map(|slot| buffers[slot]));
         let arguments = buffers.map(|buffer| ArgVal::mem(buffer.mem())).chain([words]);
-        let group = plan.recipe.schedule.group;
+        let group = plan.key.division.group;
         // SAFETY: the caller's promise.
         unsafe { program.launch(&handles.queue, arguments, &[plan.groups * group], Some(&[group])) }
             .map_err(&failure)?;

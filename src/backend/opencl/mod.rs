@@ -1,6 +1,6 @@
 //! Runs kernels on an OpenCL device.
 //!
-//! A kernel is given a `Schedule`, which says how work-items divide it. The two together are the key
+//! A kernel is given a `Division`, which says how work-items divide it. The two together are the key
 //! of a memoized program, whose source is rendered only when the key is new.
 
 pub(crate) mod codegen;

@@ -6,22 +6,22 @@ use smallvec::smallvec;
 
 use super::codegen::files::{Definition, File, Template};
 use super::codegen::indexing::{Indices, Packs, Size, SizeList};
-use super::codegen::key::{Choice, Plan, Tiling, needs_wide_indices, widest_pack};
+use super::codegen::key::{Choice, LaunchPlan, Tiling, needs_wide_indices, widest_pack};
 use super::codegen::scalar::c_type;
 use super::{Context, DeviceBuffer};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::ir::Kernel;
+use crate::ir::FusedKernel;
 
 /// Elementwise work on a job's result, which is its `Parameter`. The domain is the result's, in order.
 #[derive(Clone, Copy)]
 pub(crate) struct Epilogue<'a> {
-    pub kernel: &'a Kernel,
+    pub kernel: &'a FusedKernel,
     pub buffers: &'a [&'a DeviceBuffer],
 }
 
 /// One launch, as it is put together.
-pub(super) struct Launch<'a> {
+pub(super) struct TemplateLaunch<'a> {
     template: Template,
     sizes: SizeList,
     values: Vec<u64>,
@@ -40,8 +40,8 @@ pub(super) fn sum_type(dtype: DType) -> DType {
     }
 }
 
-impl<'a> Launch<'a> {
-    pub fn new(file: File) -> Launch<'a> {
+impl<'a> TemplateLaunch<'a> {
+    pub fn new(file: File) -> TemplateLaunch<'a> {
         let template = Template {
             file,
             definitions: Vec::new(),
@@ -49,7 +49,7 @@ impl<'a> Launch<'a> {
             values: Vec::new(),
             stages: Vec::new(),
         };
-        Launch {
+        TemplateLaunch {
             template,
             sizes: SizeList::default(),
             values: Vec::new(),
@@ -144,7 +144,7 @@ impl<'a> Launch<'a> {
     /// Has `EMIT(position)` pass `results[WIDTH]` to the epilogue, with a `WIDTH` that divides `run`.
     pub fn emitting(self, epilogue: Epilogue<'a>, run: usize) -> Self {
         let width = (1 << run.trailing_zeros()).min(widest_pack(epilogue.kernel));
-        Launch { epilogue: Some((epilogue, width)), ..self }
+        TemplateLaunch { epilogue: Some((epilogue, width)), ..self }
     }
 
     /// Queues a work-item for each of `LEN` elements.
@@ -162,7 +162,7 @@ impl<'a> Launch<'a> {
     /// # Safety
     /// The kernel must stay inside its buffers when run with these numbers.
     pub unsafe fn run(self, context: &Arc<Context>, groups: usize, group: usize) -> Result<()> {
-        let none = Kernel::default();
+        let none = FusedKernel::default();
         let (Epilogue { kernel, buffers }, width) =
             self.epilogue.unwrap_or((Epilogue { kernel: &none, buffers: &[] }, 1));
         let choice = Choice {
@@ -174,7 +174,10 @@ impl<'a> Launch<'a> {
             sizes: self.sizes,
             groups,
         };
-        let plan = Plan { values: self.values, ..Plan::of(choice, needs_wide_indices(self.reach), false) };
+        let plan = LaunchPlan {
+            values: self.values,
+            ..LaunchPlan::of(choice, needs_wide_indices(self.reach), false)
+        };
         // SAFETY: the caller's promise.
         unsafe { context.launch(&plan, kernel, buffers, &self.buffers) }
     }

@@ -5,19 +5,19 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::lookahead::Lookahead;
-use super::program::{Action, Program, Step};
+use super::program::{HostProgram, Instruction, StepKind};
 use super::walk::Walk;
 use crate::backend::host::memory::scratch::{STAGGER, Scratch};
 use crate::backend::host::simd::cast;
-use crate::backend::host::simd::chain::{Chain, Link, RING, Verb};
+use crate::backend::host::simd::chain::{Chain, Link, Opcode, RING};
 use crate::backend::host::simd::chunks::{CHUNK, Inputs, Loop, Source};
 use crate::backend::host::simd::moves::{self, by_size};
 use crate::error::Result;
 use crate::ir::{Store, Value};
 
-/// One thread's registers for a [`Program`].
+/// One thread's registers for a [`HostProgram`].
 pub(crate) struct Machine<'a> {
-    steps: &'a [Step],
+    steps: &'a [Instruction],
     chains: &'a [Chain],
     links: SmallVec<[Link; 8]>,
     /// Where each value is now.
@@ -35,12 +35,12 @@ pub(crate) struct Machine<'a> {
 impl<'a> Machine<'a> {
     /// A machine for blocks of up to `capacity` elements.
     #[inline]
-    pub fn new(program: &'a Program, capacity: usize) -> Result<Machine<'a>> {
+    pub fn new(program: &'a HostProgram, capacity: usize) -> Result<Machine<'a>> {
         let register_bytes = capacity.next_multiple_of(CHUNK) * program.width + STAGGER;
         let scratch = Scratch::new(program.fill_bytes + program.registers * register_bytes)?;
         let mut sources: SmallVec<[Source; 12]> = smallvec![Source::UNSET; program.steps.len()];
         for (step, source) in program.steps.iter().zip(&mut sources) {
-            if let Action::Fill(bits) = step.action {
+            if let StepKind::Fill(bits) = step.action {
                 let start = scratch.start.wrapping_add(step.place as usize);
                 // SAFETY: the scratch memory starts with a chunk for each fill.
                 unsafe { fill(start, step.size as usize, bits) };
@@ -110,18 +110,18 @@ impl<'a> Machine<'a> {
             // SAFETY: the caller's promise.
             unsafe {
                 match (step.action, step.chain.map(|chain| &self.chains[chain as usize])) {
-                    (Action::Fill(_) | Action::Given, _) => {}
-                    (Action::Load(access), _) => {
+                    (StepKind::Fill(_) | StepKind::Given, _) => {}
+                    (StepKind::Load(access), _) => {
                         self.load(index, &walks[access as usize], &range, direct(index + 1))
                     }
-                    (Action::Gather(access, position, is_wide), _) => {
+                    (StepKind::Gather(access, position, is_wide), _) => {
                         let (walk, positions) = (&walks[access as usize], self.get(position));
                         let to =
                             direct(index + 1).filter(|_| positions.step > 0).unwrap_or(self.homes[index]);
                         self.sources[index] =
                             moves::pick(walk.locate(0).0, walk.size(), positions, is_wide, range.len(), to);
                     }
-                    (Action::Apply(_, args), Some(chain))
+                    (StepKind::Apply(_, args), Some(chain))
                         if args.iter().any(|&arg| self.get(arg).step > 0) =>
                     {
                         self.run_chain(
@@ -133,7 +133,7 @@ impl<'a> Machine<'a> {
                         );
                         index = chain.steps.end - 1;
                     }
-                    (Action::Apply(run, args), _) => {
+                    (StepKind::Apply(run, args), _) => {
                         self.apply(index, run, args, range.len(), direct(index + 1))
                     }
                 }
@@ -197,22 +197,22 @@ impl<'a> Machine<'a> {
         sums: bool,
     ) {
         for index in chain.steps.clone() {
-            if let Action::Load(access) = self.steps[index].action {
+            if let StepKind::Load(access) = self.steps[index].action {
                 // SAFETY: the caller's promise.
                 unsafe { self.load(index, &walks[access as usize], range, None) };
             }
         }
-        let Step { size, streams, .. } = self.steps[chain.steps.start];
+        let Instruction { size, streams, .. } = self.steps[chain.steps.start];
         self.links.clear();
-        for &(verb, value, is_spilled) in &chain.links {
+        for &(opcode, value, is_spilled) in &chain.links {
             let (index, step) = (value.index(), CHUNK * size as usize);
-            if let Verb::Spill | Verb::Store = verb {
+            if let Opcode::Spill | Opcode::Store = opcode {
                 // The last store comes after all of its chunk's reads, so it may overwrite an input.
                 let start = direct.filter(|_| index + 1 == chain.steps.end).unwrap_or(self.homes[index]);
                 self.sources[index] = Source { start, step };
             }
             self.links.push(Link {
-                verb,
+                opcode,
                 place: self.sources[index],
                 mask: if is_spilled { RING - 1 } else { usize::MAX },
             });
@@ -220,7 +220,7 @@ impl<'a> Machine<'a> {
         self.has_summed = sums;
         if sums {
             let ring = Link { mask: RING - 1, ..self.links.pop().expect("a chain ends in a store") };
-            self.links.extend([Link { verb: Verb::Add, ..ring }, ring]);
+            self.links.extend([Link { opcode: Opcode::Add, ..ring }, ring]);
             // SAFETY: a register that holds a whole block has room for a ring.
             unsafe { ring.place.start.cast_mut().write_bytes(0, RING * ring.place.step) };
         }

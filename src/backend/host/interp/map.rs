@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::lookahead::{Lookahead, ahead};
 use super::machine::Machine;
-use super::program::Program;
+use super::program::HostProgram;
 use super::walk::{SharedWalks, Walk, Walks};
 use crate::backend::host::memory::scratch::Scratch;
 use crate::backend::host::runtime::parallel::{self, piece};
@@ -13,7 +13,7 @@ use crate::backend::host::simd::moves::Rect;
 use crate::backend::host::simd::non_temporal;
 use crate::backend::host::simd::transpose::transpose;
 use crate::error::Result;
-use crate::ir::Kernel;
+use crate::ir::FusedKernel;
 
 /// Rows at least this long are worth their own blocks, which can then be read in place.
 const MIN_ROW: usize = 256;
@@ -23,18 +23,18 @@ const MIN_TILE: usize = 8;
 const STAGE_BYTES: usize = 512 << 10;
 const TILE_COLS: usize = 1024;
 /// Tiles of an output this large bypass the cache, on any x86-64 processor.
-const MIN_BYPASSING: usize = 16 << 20;
+const MIN_NON_TEMPORAL: usize = 16 << 20;
 
 /// How many elements make a task: enough work to pay for waking a thread.
-pub(crate) fn task_len(kernel: &Kernel) -> usize {
+pub(crate) fn task_len(kernel: &FusedKernel) -> usize {
     if kernel.code.instrs.len() > 24 { 1 << 13 } else { 1 << 16 }
 }
 
 /// # Safety
 /// As for [`crate::backend::host::run`].
 #[inline]
-pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) -> Result<()> {
-    let program = Program::new(&kernel.code, kernel.stores.iter().map(|store| store.value), &[]);
+pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()> {
+    let program = HostProgram::new(&kernel.code, kernel.stores.iter().map(|store| store.value), &[]);
     let mut walks = Walk::all(kernel, buffers);
     let (len, block) = (kernel.len(), program.block_len());
     if let Some(tiles) = Tiles::new(kernel, &walks) {
@@ -50,8 +50,8 @@ pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) -> Result<()> {
         unsafe { run_range(&mut machine, kernel, &walks, 0..len, block, may_repeat) };
         return Ok(());
     }
-    let is_bypassing = Walk::bypass_all(&mut walks, kernel, buffers);
-    let may_repeat = may_repeat && !is_bypassing;
+    let is_non_temporal = Walk::stream_all(&mut walks, kernel, buffers);
+    let may_repeat = may_repeat && !is_non_temporal;
     let walks = SharedWalks(walks);
     parallel::try_share(len.div_ceil(step), &|tasks| {
         let walks = walks.get();
@@ -66,7 +66,7 @@ pub(crate) unsafe fn run(kernel: &Kernel, buffers: &[*mut u8]) -> Result<()> {
     })
 }
 
-fn overwrites_input(kernel: &Kernel, buffers: &[*mut u8]) -> bool {
+fn overwrites_input(kernel: &FusedKernel, buffers: &[*mut u8]) -> bool {
     let output = kernel.stores.last().and_then(|store| kernel.accesses[store.access].buffer);
     output.is_some_and(|output| buffers.iter().filter(|&&start| start == buffers[output]).count() > 1)
 }
@@ -104,7 +104,7 @@ fn blocks(
 #[inline]
 unsafe fn run_range(
     machine: &mut Machine<'_>,
-    kernel: &Kernel,
+    kernel: &FusedKernel,
     walks: &[Walk],
     range: Range<usize>,
     block: usize,
@@ -120,7 +120,7 @@ unsafe fn run_range(
 /// A domain cut into tiles over the last axis and one that an input is dense along. Such inputs are
 /// first transposed into scratch memory, which stays in the second-level cache.
 struct Tiles<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a FusedKernel,
     /// The axis of a tile's rows.
     axis: usize,
     rows: usize,
@@ -134,7 +134,7 @@ struct Tiles<'a> {
 
 impl<'a> Tiles<'a> {
     #[inline]
-    fn new(kernel: &'a Kernel, walks: &[Walk]) -> Option<Tiles<'a>> {
+    fn new(kernel: &'a FusedKernel, walks: &[Walk]) -> Option<Tiles<'a>> {
         let [_, .., cols] = kernel.shape[..] else { return None };
         let crossing = |index: usize| {
             let axis = kernel.crossing_axis(&kernel.accesses[index]);
@@ -148,7 +148,7 @@ impl<'a> Tiles<'a> {
         let (size, strides) = (walks[output].size(), &kernel.accesses[output].strides);
         let is_tall = cfg!(target_arch = "x86_64")
             && kernel.accesses.len() == staged.len() + 1
-            && kernel.len() * size >= MIN_BYPASSING
+            && kernel.len() * size >= MIN_NON_TEMPORAL
             && kernel.shape[axis].min(cols) >= MIN_ROW
             && walks[output].locate(0).0.addr().is_multiple_of(64)
             && matches!(strides.split_last(), Some((1, outer)) if outer.iter().all(|stride| stride * size as isize % 64 == 0));
@@ -189,7 +189,7 @@ impl<'a> Tiles<'a> {
 
     /// # Safety
     /// As for [`crate::backend::host::run`].
-    unsafe fn run(&self, program: &Program, walks: &SharedWalks) -> Result<()> {
+    unsafe fn run(&self, program: &HostProgram, walks: &SharedWalks) -> Result<()> {
         let kernel = self.kernel;
         let count: usize =
             kernel.shape.iter().enumerate().map(|(axis, len)| len.div_ceil(self.step(axis))).product();
@@ -217,7 +217,7 @@ impl<'a> Tiles<'a> {
                     walk.branch(first, [(rows, strides(index).0), (cols, strides(index).1)])
                 };
                 let mut local: Walks = walks.iter().enumerate().map(branch).collect();
-                local[kernel.stores[0].access].bypasses_cache = self.is_tall;
+                local[kernel.stores[0].access].is_non_temporal = self.is_tall;
                 let mut stage = scratch.start;
                 for index in &self.staged {
                     let (walk, (row_stride, col_stride)) = (&mut local[*index], strides(*index));

@@ -14,7 +14,7 @@ use crate::op::Op;
 const CACHE_BUDGET: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Action {
+pub(crate) enum StepKind {
     /// The value is the same for the whole kernel; it lives outside the registers.
     Fill(u64),
     /// The caller sets the value.
@@ -26,8 +26,8 @@ pub(crate) enum Action {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Step {
-    pub action: Action,
+pub(crate) struct Instruction {
+    pub action: StepKind,
     /// Bytes per element.
     pub size: u32,
     /// The register, or for a fill the byte offset among the fills.
@@ -39,8 +39,8 @@ pub(crate) struct Step {
 }
 
 /// Code with its loops looked up and its values assigned to registers.
-pub(crate) struct Program {
-    pub steps: SmallVec<[Step; 12]>,
+pub(crate) struct HostProgram {
+    pub steps: SmallVec<[Instruction; 12]>,
     pub chains: Vec<Chain>,
     pub registers: usize,
     /// Bytes per element of the widest value.
@@ -48,10 +48,10 @@ pub(crate) struct Program {
     pub fill_bytes: usize,
 }
 
-impl Program {
+impl HostProgram {
     /// `results` keep their registers to the end. The code may be run in parts that start at `cuts`.
     #[inline]
-    pub fn new(code: &Code, results: impl Iterator<Item = Value>, cuts: &[usize]) -> Program {
+    pub fn new(code: &Code, results: impl Iterator<Item = Value>, cuts: &[usize]) -> HostProgram {
         let instrs = &code.instrs[..];
         let mut last_use: SmallVec<[u32; 16]> = smallvec![0; instrs.len()];
         for (index, instr) in instrs.iter().enumerate() {
@@ -60,36 +60,37 @@ impl Program {
         results.for_each(|result| last_use[result.index()] = u32::MAX);
 
         let chains = chain::find(instrs, &last_use, cuts);
-        let mut program = Program { steps: SmallVec::new(), chains, registers: 0, width: 1, fill_bytes: 0 };
+        let mut program =
+            HostProgram { steps: SmallVec::new(), chains, registers: 0, width: 1, fill_bytes: 0 };
         let (mut free, mut released) = (SmallVec::<[u32; 8]>::new(), SmallVec::<[u32; 8]>::new());
         let mut chain = 0;
         for (index, instr) in instrs.iter().enumerate() {
             let size = instr.dtype.size();
             let action = match instr.kind {
-                Kind::Scalar(k) => Action::Fill(code.scalars[k as usize]),
-                Kind::Constant(bits) => Action::Fill(bits),
-                Kind::Parameter(_) | Kind::Folded { .. } => Action::Given,
+                Kind::Scalar(k) => StepKind::Fill(code.scalars[k as usize]),
+                Kind::Constant(bits) => StepKind::Fill(bits),
+                Kind::Parameter(_) | Kind::Reduced { .. } => StepKind::Given,
                 Kind::Output { .. } => unreachable!("OpenCL C never runs on the host"),
                 Kind::Gather(access, position) => {
-                    Action::Gather(access, position, code.dtype(position).size() == 8)
+                    StepKind::Gather(access, position, code.dtype(position).size() == 8)
                 }
-                Kind::Load(access) => Action::Load(access),
+                Kind::Load(access) => StepKind::Load(access),
                 Kind::Apply(op, args) => {
-                    Action::Apply(find_loop(op, instrs[args[0].index()].dtype, instr.dtype), args)
+                    StepKind::Apply(find_loop(op, instrs[args[0].index()].dtype, instr.dtype), args)
                 }
             };
             let take = |count: &mut usize, amount| std::mem::replace(count, *count + amount) as u32;
             let place = match action {
-                Action::Fill(_) => take(&mut program.fill_bytes, CHUNK * size),
-                Action::Given => 0,
+                StepKind::Fill(_) => take(&mut program.fill_bytes, CHUNK * size),
+                StepKind::Given => 0,
                 _ => free.pop().unwrap_or_else(|| take(&mut program.registers, 1)),
             };
             program.width = program.width.max(size);
-            program.steps.push(Step { action, size: size as u32, place, streams: 0, chain: None });
+            program.steps.push(Instruction { action, size: size as u32, place, streams: 0, chain: None });
             // Arguments are released only now, because a loop's output may not overlap them.
             for arg in instr.args() {
                 let step = &program.steps[arg.index()];
-                if !matches!(step.action, Action::Fill(_) | Action::Given)
+                if !matches!(step.action, StepKind::Fill(_) | StepKind::Given)
                     && last_use[arg.index()] == index as u32
                 {
                     last_use[arg.index()] = u32::MAX;
@@ -112,10 +113,10 @@ impl Program {
         let last_slow = instrs.iter().rposition(is_slow).unwrap_or(0);
         for (index, (step, instr)) in program.steps.iter_mut().zip(instrs).enumerate() {
             step.streams = match step.action {
-                Action::Apply(..) if is_slow(instr) => 2,
-                Action::Apply(..) if index < last_slow => 0,
-                Action::Apply(..) if step.chain.is_some() => 4,
-                Action::Apply(..) => 2,
+                StepKind::Apply(..) if is_slow(instr) => 2,
+                StepKind::Apply(..) if index < last_slow => 0,
+                StepKind::Apply(..) if step.chain.is_some() => 4,
+                StepKind::Apply(..) => 2,
                 _ => 0,
             };
         }
@@ -134,13 +135,13 @@ impl Program {
 
     /// Whether it keeps no temporaries, so that longer blocks only save overhead.
     pub fn is_one_chain(&self) -> bool {
-        let is_loop = |step: &Step| matches!(step.action, Action::Apply(..) | Action::Gather(..));
+        let is_loop = |step: &Instruction| matches!(step.action, StepKind::Apply(..) | StepKind::Gather(..));
         matches!(&self.chains[..], [Chain { steps, .. }]
             if !self.steps[..steps.start].iter().chain(&self.steps[steps.end..]).any(is_loop))
     }
 
     pub fn has_loops(&self, steps: Range<usize>) -> bool {
-        self.steps[steps].iter().any(|step| matches!(step.action, Action::Apply(..)))
+        self.steps[steps].iter().any(|step| matches!(step.action, StepKind::Apply(..)))
     }
 
     /// The number of elements per block that keeps the registers in the cache.

@@ -9,7 +9,7 @@ use crate::backend::host::memory::scratch::Scratch;
 use crate::backend::host::simd::chunks::{CHUNK, Source};
 use crate::backend::host::simd::moves::{self, Rect};
 use crate::backend::host::simd::non_temporal;
-use crate::ir::{Access, Kernel, Store};
+use crate::ir::{Access, FusedKernel, Store};
 use crate::layout::{Axes, collapse};
 
 /// About how many elements [`Walk::lengthen`] makes of a row, at most.
@@ -32,7 +32,7 @@ pub(crate) struct Walk {
     /// The address up to which loops may read on past their elements, as nothing there is being written.
     readable_end: usize,
     /// Whether it is written by [`non_temporal::scatter`].
-    pub bypasses_cache: bool,
+    pub is_non_temporal: bool,
     /// The run last visited, which spares most blocks the divisions of finding theirs.
     cursor: Cell<Cursor>,
 }
@@ -61,7 +61,7 @@ impl SharedWalks {
 impl Walk {
     /// The walks of all of a kernel's accesses.
     #[inline]
-    pub fn all(kernel: &Kernel, buffers: &[*mut u8]) -> Walks {
+    pub fn all(kernel: &FusedKernel, buffers: &[*mut u8]) -> Walks {
         let axes = |access: &'_ Access| kernel.shape.iter().copied().zip(access.strides.clone());
         kernel.accesses.iter().map(|access| Walk::of(kernel, access, buffers, axes(access))).collect()
     }
@@ -69,7 +69,7 @@ impl Walk {
     /// The walk of one access, along its `axes` in the order wanted.
     #[inline]
     pub fn of(
-        kernel: &Kernel,
+        kernel: &FusedKernel,
         access: &Access,
         buffers: &[*mut u8],
         axes: impl IntoIterator<Item = (usize, isize)>,
@@ -116,7 +116,7 @@ impl Walk {
             outer,
             is_stream: false,
             readable_end: 0,
-            bypasses_cache: false,
+            is_non_temporal: false,
             cursor,
         }
     }
@@ -137,7 +137,7 @@ impl Walk {
     /// # Safety
     /// The rows must be readable.
     #[inline]
-    pub unsafe fn lengthen_all(walks: &mut [Walk], kernel: &Kernel) -> Vec<Scratch> {
+    pub unsafe fn lengthen_all(walks: &mut [Walk], kernel: &FusedKernel) -> Vec<Scratch> {
         let read = walks.iter_mut().enumerate().filter(|(access, _)| !kernel.is_stored(*access));
         // SAFETY: the caller's promise.
         read.filter_map(|(_, walk)| unsafe { walk.lengthen() }).collect()
@@ -165,17 +165,17 @@ impl Walk {
 
     /// Has a kernel's outputs bypass the cache where that pays, and says whether any does. Then no element
     /// may be written twice, and each thread must end with [`non_temporal::finish`].
-    pub fn bypass_all(walks: &mut [Walk], kernel: &Kernel, buffers: &[*mut u8]) -> bool {
+    pub fn stream_all(walks: &mut [Walk], kernel: &FusedKernel, buffers: &[*mut u8]) -> bool {
         let memory = |access: usize| kernel.accesses[access].buffer.map(|buffer| buffers[buffer]);
         for &Store { access, .. } in &kernel.stores {
             let walk = &mut walks[access];
             let len = walk.outer.iter().map(|axis| axis.0).product::<usize>() * walk.run.0;
             // What is overwritten in place has been read into the cache anyway.
-            walk.bypasses_cache = non_temporal::pays(len * walk.size)
+            walk.is_non_temporal = non_temporal::pays(len * walk.size)
                 && matches!(walk.run, (LONG_ROW.., 1))
                 && (0..kernel.accesses.len()).all(|other| other == access || memory(other) != memory(access));
         }
-        walks.iter().any(|walk| walk.bypasses_cache)
+        walks.iter().any(|walk| walk.is_non_temporal)
     }
 
     pub fn size(&self) -> usize {
@@ -201,7 +201,7 @@ impl Walk {
     #[inline]
     pub fn ahead(&self, index: usize, distance: usize) -> Option<(*const u8, isize)> {
         let (len, stride) = self.run;
-        if !self.is_stream || self.bypasses_cache || stride.abs() != 1 || len < 4 * CHUNK {
+        if !self.is_stream || self.is_non_temporal || stride.abs() != 1 || len < 4 * CHUNK {
             return None;
         }
         let (start, cols_left, _) = self.locate(index);
@@ -285,7 +285,7 @@ impl Walk {
     /// Where the elements of `range` are, if they are whole chunks in order that a loop may write.
     #[inline(always)]
     pub fn dense(&self, range: &Range<usize>) -> Option<*mut u8> {
-        (range.len().is_multiple_of(CHUNK) && !self.bypasses_cache).then(|| self.in_order(range))?
+        (range.len().is_multiple_of(CHUNK) && !self.is_non_temporal).then(|| self.in_order(range))?
     }
 
     /// The elements of `range` where they lie, if they are in order and their last chunk may be read.
@@ -341,7 +341,7 @@ impl Walk {
     /// They must be writable, and `source` must have as many.
     #[inline(never)]
     pub unsafe fn write(&self, range: Range<usize>, source: Source) {
-        let scatter = if self.bypasses_cache { non_temporal::scatter } else { moves::scatter };
+        let scatter = if self.is_non_temporal { non_temporal::scatter } else { moves::scatter };
         if source.step > 0 {
             return self.for_each_rect(range, |rect, done| {
                 // SAFETY: the caller's promise.

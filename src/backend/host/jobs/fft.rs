@@ -17,19 +17,19 @@ use crate::ir::Job;
 /// Elements per task.
 const TASK: usize = 1 << 15;
 
-enum Plan<T> {
+enum FftPlan<T> {
     Complex(Arc<dyn Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
 }
 
-impl<T: FftNum> Plan<T> {
-    fn new(len: usize, inverse: bool, is_real: bool) -> Plan<T> {
+impl<T: FftNum> FftPlan<T> {
+    fn new(len: usize, inverse: bool, is_real: bool) -> FftPlan<T> {
         let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
         match (is_real, inverse) {
-            (false, _) => Plan::Complex(FftPlanner::new().plan_fft(len, direction)),
-            (true, false) => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
-            (true, true) => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
+            (false, _) => FftPlan::Complex(FftPlanner::new().plan_fft(len, direction)),
+            (true, false) => FftPlan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
+            (true, true) => FftPlan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
         }
     }
 }
@@ -51,9 +51,9 @@ pub(crate) fn ensure_plan_room<T>(len: usize) -> Result<()> {
 #[memoize(SharedCache, Capacity: 16)]
 fn plan(dtype: DType, len: usize, inverse: bool, is_real: bool) -> Arc<dyn Any + Send + Sync> {
     if dtype == DType::F32 {
-        Arc::new(Plan::<f32>::new(len, inverse, is_real))
+        Arc::new(FftPlan::<f32>::new(len, inverse, is_real))
     } else {
-        Arc::new(Plan::<f64>::new(len, inverse, is_real))
+        Arc::new(FftPlan::<f64>::new(len, inverse, is_real))
     }
 }
 
@@ -69,7 +69,7 @@ pub(crate) unsafe fn run<T: FftNum + Default>(
     let (from, lanes) = (&job.inputs[0], job.shape[0]);
     ensure_plan_room::<T>(len)?;
     let plan = plan(job.dtype.part(), len, inverse, from.dtype != job.dtype);
-    let plan = plan.downcast_ref::<Plan<T>>().expect("the type is part of the key");
+    let plan = plan.downcast_ref::<FftPlan<T>>().expect("the type is part of the key");
     let (input, output) =
         (Shared(input.wrapping_add(from.layout.offset * from.dtype.size())), Shared(output));
     let (len_in, len_out, per_task) = (from.layout.shape[1], job.shape[1], (TASK / len).max(1));
@@ -77,15 +77,15 @@ pub(crate) unsafe fn run<T: FftNum + Default>(
 
     // Real transforms use their input as working memory, so it is copied first.
     let (scratch_len, reals_len, spectrum_len) = match plan {
-        Plan::Complex(plan) => (plan.get_inplace_scratch_len(), 0, 0),
-        Plan::FromReal(plan) => (plan.get_scratch_len(), len, 0),
-        Plan::ToReal(plan) => (plan.get_scratch_len(), 0, len_in.max(len / 2 + 1)),
+        FftPlan::Complex(plan) => (plan.get_inplace_scratch_len(), 0, 0),
+        FftPlan::FromReal(plan) => (plan.get_scratch_len(), len, 0),
+        FftPlan::ToReal(plan) => (plan.get_scratch_len(), 0, len_in.max(len / 2 + 1)),
     };
     parallel::try_share(lanes.div_ceil(per_task), &|tasks| {
         let scratch = &mut filled_vec(scratch_len, Complex::default())?;
         let (mut reals, mut spectrum) = (uninitialised_vec(reals_len)?, uninitialised_vec(spectrum_len)?);
         for task in tasks.map(|task| piece(task, per_task, lanes)) {
-            let step = if let Plan::Complex(_) = plan { (4096 / len).max(1) } else { 1 };
+            let step = if let FftPlan::Complex(_) = plan { (4096 / len).max(1) } else { 1 };
             for lane in task.clone().step_by(step) {
                 let (from, to) = (
                     input.at(lane * len_in * from.dtype.size()),
@@ -94,20 +94,20 @@ pub(crate) unsafe fn run<T: FftNum + Default>(
                 // SAFETY: the caller's promise; lanes are apart, and each is initialised before it is borrowed.
                 unsafe {
                     match plan {
-                        Plan::Complex(plan) => {
+                        FftPlan::Complex(plan) => {
                             let count = step.min(task.end - lane) * len;
                             to.cast::<Complex<T>>().copy_from_nonoverlapping(from.cast(), count);
                             let numbers = std::slice::from_raw_parts_mut(to.cast(), count);
                             plan.process_with_scratch(numbers, scratch);
                             numbers.iter_mut().filter(|_| inverse).for_each(|z| *z = *z * scale);
                         }
-                        Plan::FromReal(plan) => {
+                        FftPlan::FromReal(plan) => {
                             std::slice::from_raw_parts(from.cast::<T>(), len).clone_into(&mut reals);
                             let done =
                                 plan.process_with_scratch(&mut reals, zeroed(to.cast(), len_out), scratch);
                             done.expect("the lengths fit the plan");
                         }
-                        Plan::ToReal(plan) => {
+                        FftPlan::ToReal(plan) => {
                             std::slice::from_raw_parts(from.cast::<Complex<T>>(), len_in)
                                 .clone_into(&mut spectrum);
                             spectrum.resize(len / 2 + 1, Complex::default());

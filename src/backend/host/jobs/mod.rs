@@ -13,7 +13,7 @@ use self::ring::by_ring;
 use super::{COUNTERS, HostBuffer};
 use crate::dtype::{DType, by_dtype};
 use crate::error::Result;
-use crate::ir::{Algorithm, Input, Job, Kernel};
+use crate::ir::{Algorithm, FusedKernel, Input, Job};
 use crate::layout::Layout;
 #[cfg(all(feature = "fft", feature = "opencl"))]
 pub(crate) use fft::ensure_plan_room;
@@ -105,7 +105,7 @@ unsafe fn run_widened(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Result<
             let (copy, dense) =
                 (HostBuffer::allocate(distinct.len(), size_of::<f32>())?, Layout::standard(&distinct.shape));
             super::run(
-                &Kernel::convert([input.dtype, DType::F32], &distinct, &dense),
+                &FusedKernel::convert([input.dtype, DType::F32], &distinct, &dense),
                 &[*start, copy.as_ptr()],
             )?;
             *input = Input { dtype: DType::F32, layout: dense.broadcast("widen", &input.layout.shape)? };
@@ -113,6 +113,6 @@ unsafe fn run_widened(job: &Job, inputs: &[*mut u8], output: *mut u8) -> Result<
             copies.push(copy);
         }
         run(&wide, &inputs, result.as_ptr())?;
-        super::run(&Kernel::convert([DType::F32, job.dtype], &flat, &flat), &[result.as_ptr(), output])
+        super::run(&FusedKernel::convert([DType::F32, job.dtype], &flat, &flat), &[result.as_ptr(), output])
     }
 }

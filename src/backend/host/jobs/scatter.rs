@@ -20,21 +20,21 @@ pub(crate) unsafe fn scatter<T: Ring, P: AsPrimitive<usize>>(
 ) {
     let [base, values] = [0, 2].map(|index| Strided::<T>::new(&job.inputs[index], inputs[index]));
     let (indices, output) = (Strided::<P>::new(&job.inputs[1], inputs[1]), Shared(output));
-    let ([outer, lane, inner], count) = ([0, 1, 2].map(|axis| job.shape[axis]), indices.shape[0]);
+    let ([outer, axis_len, inner], count) = ([0, 1, 2].map(|axis| job.shape[axis]), indices.shape[0]);
     // Each task takes every index in turn, for some of the matrices or for some of their rows.
     let bands = if inner >= 16 { (count * inner / TASK).clamp(1, parallel::threads()) } else { 1 };
-    let (per_task, band) = ((TASK / (count * inner)).max(1), lane.div_ceil(bands));
+    let (per_task, band) = ((TASK / (count * inner)).max(1), axis_len.div_ceil(bands));
     // SAFETY: the caller's promise; the indices are in range, and tasks are apart.
     unsafe {
         parallel::copy(base.at([]).cast(), output.at(0).cast(), job.len() * size_of::<T>());
         parallel::share(outer.div_ceil(per_task) * bands, &|tasks| {
             for task in tasks {
-                let rows = piece(task % bands, band, lane);
+                let rows = piece(task % bands, band, axis_len);
                 for matrix in piece(task / bands, per_task, outer) {
                     for source in 0..count {
                         let row: usize = indices.at([source]).read().as_();
                         let (from, to) =
-                            (values.at([matrix, source]), output.at((matrix * lane + row) * inner));
+                            (values.at([matrix, source]), output.at((matrix * axis_len + row) * inner));
                         for col in 0..if rows.contains(&row) { inner } else { 0 } {
                             let value = from.offset(col as isize * values.strides[2]).read();
                             to.add(col).write(if adds { to.add(col).read().plus(value) } else { value });

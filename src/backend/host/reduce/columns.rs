@@ -1,4 +1,4 @@
-//! Folds a few rows of elements into one row of states, keeping each column's state in registers.
+//! Reduces a few rows of elements into one row of states, keeping each column's state in registers.
 
 use std::marker::PhantomData;
 
@@ -44,9 +44,9 @@ unsafe fn read<T>(source: Source, piece: usize) -> [T; WIDTH] {
     unsafe { start.cast::<[T; WIDTH]>().read_unaligned() }
 }
 
-pub(super) struct FoldColumns<O>(PhantomData<O>);
+pub(super) struct ReduceColumns<O>(PhantomData<O>);
 
-impl<O: Operation> Routine for FoldColumns<O> {
+impl<O: Operation> Routine for ReduceColumns<O> {
     type Input = Columns;
 
     #[inline(always)]
@@ -65,7 +65,7 @@ impl<O: Operation> Routine for FoldColumns<O> {
     }
 }
 
-/// See [`Fold::is_moments`](crate::ir::Fold::is_moments). Over a short run, plain sums of the gaps to
+/// See [`Reduction::is_moments`](crate::ir::Fold::is_moments). Over a short run, plain sums of the gaps to
 /// its first element lose next to nothing. So until it closes, a state holds those and their squares.
 struct Moments<T>(PhantomData<T>);
 

@@ -1,4 +1,4 @@
-//! Combines vectors of a fold's states, and folds and scans the rows of a block with them.
+//! Combines vectors of a reduction's states, and reduces and scans the rows of a block with them.
 //!
 //! Nothing here knows the operation. A tree is built by splitting a vector into its even and odd
 //! elements and combining the two, which keeps the order, and makes float sums pairwise.
@@ -6,16 +6,16 @@
 use smallvec::SmallVec;
 
 use super::columns::Columns;
-use super::native::{Native, Rows};
+use super::native::{DenseRows, Native};
 use super::states::{Banks, States};
 use crate::backend::host::interp::lookahead::Lookahead;
 use crate::backend::host::interp::machine::Machine;
-use crate::backend::host::interp::program::Program;
+use crate::backend::host::interp::program::HostProgram;
 use crate::backend::host::simd::chunks::{CHUNK, Loop, Source, pointwise};
 use crate::backend::host::simd::level::Compiled;
 use crate::backend::host::simd::moves::{self, Rect, by_size};
 use crate::error::Result;
-use crate::ir::{Function, Kind, MAX_PARTS, SHORT_LANE, Value};
+use crate::ir::{Function, Kind, MAX_PARTS, SHORT_AXIS, Value};
 
 /// In all methods, vectors must be readable in whole chunks for the lengths given, and no longer than
 /// the capacity; that is their condition for safety.
@@ -37,7 +37,7 @@ pub(super) struct Combiner<'a> {
 impl<'a> Combiner<'a> {
     pub fn new(
         function: &'a Function,
-        program: &'a Program,
+        program: &'a HostProgram,
         capacity: usize,
         banks: &'a Banks,
     ) -> Result<Combiner<'a>> {
@@ -88,15 +88,15 @@ impl<'a> Combiner<'a> {
         to
     }
 
-    /// Writes the native fold of each of `rows` rows of one part to `to`.
-    unsafe fn fold_part(&self, states: &States<'_>, part: usize, [rows, cols]: [usize; 2], to: *mut u8) {
+    /// Writes the native reduction of each of `rows` rows of one part to `to`.
+    unsafe fn reduce_part(&self, states: &States<'_>, part: usize, [rows, cols]: [usize; 2], to: *mut u8) {
         let (native, start, mut spare) =
             (self.native.expect("the caller's promise"), self.identity.parts[part].start, None);
         // SAFETY: the caller's promise.
         unsafe {
             let elements = self.elements(states, part, rows * cols, &mut spare);
             let output = std::slice::from_raw_parts_mut(to.cast(), rows * self.sizes[part]);
-            (native.fold)(output, &Rows { elements, rows, cols, start, start_step: 0, ends: to });
+            (native.reduction)(output, &DenseRows { elements, rows, cols, start, start_step: 0, ends: to });
         }
     }
 
@@ -229,8 +229,8 @@ impl<'a> Combiner<'a> {
         })
     }
 
-    /// Folds each of `rows` rows of `cols` states one after the other.
-    pub unsafe fn fold_in_turn(&mut self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
+    /// Reduces each of `rows` rows of `cols` states one after the other.
+    pub unsafe fn reduce_in_turn(&mut self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
         let mut total: States<'a> = self.identity.skip(0);
         for col in 0..cols {
             // SAFETY: the caller's promise.
@@ -239,9 +239,9 @@ impl<'a> Combiner<'a> {
         total
     }
 
-    /// Folds each of `rows` rows of `cols` states as a tree. `is_alone` says that the kernel never has
+    /// Reduces each of `rows` rows of `cols` states as a tree. `is_alone` says that the kernel never has
     /// more than one row at a time, which allows a quicker order.
-    pub unsafe fn fold(
+    pub unsafe fn reduce(
         &mut self,
         states: &States<'a>,
         rows: usize,
@@ -255,7 +255,7 @@ impl<'a> Combiner<'a> {
                 let (states, half) = (halved.as_ref().unwrap_or(states), cols.div_ceil(2));
                 if self.native_for(states).is_some() {
                     return self.make(|part, size, to| {
-                        self.fold_part(states, part, [rows, cols], to);
+                        self.reduce_part(states, part, [rows, cols], to);
                         Source { start: to, step: CHUNK * size }
                     });
                 }
@@ -264,8 +264,8 @@ impl<'a> Combiner<'a> {
                     _ if is_alone && self.commutative && cols.is_multiple_of(2 * CHUNK) => {
                         self.join(states, &states.skip(half / CHUNK), half)
                     }
-                    _ if cols % 2 == 1 && cols < SHORT_LANE && !is_alone => {
-                        return self.fold_in_turn(states, rows, cols);
+                    _ if cols % 2 == 1 && cols < SHORT_AXIS && !is_alone => {
+                        return self.reduce_in_turn(states, rows, cols);
                     }
                     _ => {
                         let padded = (cols % 2 == 1).then(|| self.pad(states, rows, cols));
@@ -293,7 +293,7 @@ impl<'a> Combiner<'a> {
             // SAFETY: the caller's promise.
             let elements = unsafe { self.elements(states, part, rows * cols, &mut spare) };
             let to = output.filter(|&output| self.sizes.len() == 1 && elements != output).unwrap_or(own);
-            let input = Rows {
+            let input = DenseRows {
                 elements,
                 rows,
                 cols,
@@ -313,9 +313,9 @@ impl<'a> Combiner<'a> {
         self.make(|_, size, start| Source { start, step: CHUNK * size })
     }
 
-    /// Puts the fold of `len` states at place `index` of `totals`, which it makes if need be. Needs
+    /// Puts the reduction of `len` states at place `index` of `totals`, which it makes if need be. Needs
     /// [`native_for`](Self::native_for) them.
-    pub unsafe fn fold_into(
+    pub unsafe fn reduce_into(
         &self,
         states: &States<'_>,
         len: usize,
@@ -326,11 +326,11 @@ impl<'a> Combiner<'a> {
         for (part, &size) in self.sizes.iter().enumerate() {
             let to = totals.parts[part].start.wrapping_add(index * size).cast_mut();
             // SAFETY: the caller's promise.
-            unsafe { self.fold_part(states, part, [1, len], to) };
+            unsafe { self.reduce_part(states, part, [1, len], to) };
         }
     }
 
-    /// For each state of each row, the fold of the row's `start` and the states before it, or `through`
+    /// For each state of each row, the reduction of the row's `start` and the states before it, or `through`
     /// it; and the same for the end of each row.
     pub unsafe fn scan(
         &mut self,
@@ -387,7 +387,7 @@ impl<'a> Combiner<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             if self.moments.is_some() {
-                return self.fold_columns(runs, &[elements.parts[1]], len, false);
+                return self.reduce_columns(runs, &[elements.parts[1]], len, false);
             }
             lookahead.pass_to(&mut self.machine.lookahead);
             let extended = self.join(runs.unwrap_or(&self.identity.skip(0)), elements, len);
@@ -399,16 +399,20 @@ impl<'a> Combiner<'a> {
     /// The states that runs have come to.
     pub unsafe fn close(&mut self, runs: States<'a>, len: usize) -> States<'a> {
         // SAFETY: the caller's promise.
-        if self.moments.is_some() { unsafe { self.fold_columns(Some(&runs), &[], len, true) } } else { runs }
+        if self.moments.is_some() {
+            unsafe { self.reduce_columns(Some(&runs), &[], len, true) }
+        } else {
+            runs
+        }
     }
 
-    /// Which of its inputs is the element, if [`fold_columns`](Self::fold_columns) can be used.
+    /// Which of its inputs is the element, if [`reduce_columns`](Self::fold_columns) can be used.
     pub fn column_input(&self) -> Option<usize> {
         self.moments.map(|_| 1).or(self.native.filter(|_| self.sizes.len() == 1).map(|_| 0))
     }
 
     /// Does what `extend` does for each of `rows` in turn, and then perhaps what `close` does.
-    pub unsafe fn fold_columns(
+    pub unsafe fn reduce_columns(
         &self,
         runs: Option<&States<'_>>,
         rows: &[Source],
@@ -418,14 +422,14 @@ impl<'a> Combiner<'a> {
         let routine =
             self.moments.or(self.native.map(|native| native.columns)).expect("the caller's promise");
         let is_count = |part| part == 0 && self.moments.is_some();
-        let folded = self
+        let reduced = self
             .make(|part, size, start| Source { start, step: if is_count(part) { 0 } else { CHUNK * size } });
         let (part_bytes, states) = (self.banks.part_bytes, runs.unwrap_or(&self.identity).parts);
         let input =
             Columns { rows, chunks: len.div_ceil(CHUNK), part_bytes, states, opens: runs.is_none(), closes };
-        let bank = folded.parts[0].start.cast_mut().cast();
+        let bank = reduced.parts[0].start.cast_mut().cast();
         // SAFETY: the caller's promise; the bank is new.
         unsafe { routine(std::slice::from_raw_parts_mut(bank, self.sizes.len() * part_bytes), &input) };
-        folded
+        reduced
     }
 }

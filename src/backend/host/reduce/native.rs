@@ -1,15 +1,15 @@
-//! Whole folds and scans as one loop, for combiners that are a single commutative operation on each part.
+//! Whole reductions and scans as one loop, for combiners that are a single commutative operation on each part.
 
 use std::marker::PhantomData;
 
-use super::columns::{Columns, FoldColumns, Operation};
+use super::columns::{Columns, Operation, ReduceColumns};
 use crate::backend::host::simd::chunks::for_class;
 use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
-use crate::ir::{Function, SHORT_LANE};
+use crate::ir::{Function, SHORT_AXIS};
 use crate::op::Op;
 
 /// Dense rows, and the state that each starts from: one for all if `start_step` is 0.
-pub(crate) struct Rows {
+pub(crate) struct DenseRows {
     pub elements: *const u8,
     pub rows: usize,
     pub cols: usize,
@@ -22,10 +22,10 @@ pub(crate) struct Rows {
 #[derive(Clone, Copy)]
 pub(crate) struct Native {
     /// Writes one state per row; `start` must be the identity.
-    pub fold: Compiled<Rows>,
+    pub reduction: Compiled<DenseRows>,
     pub columns: Compiled<Columns>,
     /// Writes the state through each element.
-    pub scan: Option<Compiled<Rows>>,
+    pub scan: Option<Compiled<DenseRows>>,
 }
 
 /// Accumulators side by side, and the elements that they take before they are combined.
@@ -51,7 +51,7 @@ unsafe fn absorb<O: Operation, const N: usize>(accumulators: &mut [O::T; N], fro
 /// # Safety
 /// `from` must have `len` elements.
 #[inline(always)]
-unsafe fn fold_block<O: Operation>(from: *const O::T, len: usize, identity: O::T) -> O::T {
+unsafe fn reduce_block<O: Operation>(from: *const O::T, len: usize, identity: O::T) -> O::T {
     let (mut narrow, mut done) = ([identity; NARROW], 0);
     // SAFETY: every read is below `len`.
     unsafe {
@@ -81,18 +81,21 @@ unsafe fn fold_block<O: Operation>(from: *const O::T, len: usize, identity: O::T
     }
 }
 
-struct FoldRows<O>(PhantomData<O>);
+struct ReduceRows<O>(PhantomData<O>);
 
-impl<O: Operation> Routine for FoldRows<O> {
-    type Input = Rows;
+impl<O: Operation> Routine for ReduceRows<O> {
+    type Input = DenseRows;
 
     #[inline(always)]
-    unsafe fn run<const FMA: bool>(output: &mut Output, &Rows { elements, rows, cols, start, .. }: &Rows) {
+    unsafe fn run<const FMA: bool>(
+        output: &mut Output,
+        &DenseRows { elements, rows, cols, start, .. }: &DenseRows,
+    ) {
         // SAFETY: the caller provides the rows, the identity, and room for a state per row.
         unsafe {
             let identity = start.cast::<O::T>().read();
             // Each step of a short row waits for the last, so four rows take turns.
-            let abreast = if cols <= SHORT_LANE { rows / 4 * 4 } else { 0 };
+            let abreast = if cols <= SHORT_AXIS { rows / 4 * 4 } else { 0 };
             for row in (0..abreast / 4).map(|group| 4 * group) {
                 let (from, mut totals) = (elements.cast::<O::T>().add(row * cols), [identity; 4]);
                 prefetch::<true>(from.wrapping_byte_add(AHEAD).cast());
@@ -103,13 +106,13 @@ impl<O: Operation> Routine for FoldRows<O> {
             }
             for row in abreast..rows {
                 let (from, mut total) = (elements.cast::<O::T>().add(row * cols), identity);
-                if cols <= SHORT_LANE {
+                if cols <= SHORT_AXIS {
                     (0..cols).for_each(|k| total = O::apply(total, from.add(k).read()));
                 } else {
                     for first in (0..cols).step_by(BLOCK) {
                         total = O::apply(
                             total,
-                            fold_block::<O>(from.add(first), BLOCK.min(cols - first), identity),
+                            reduce_block::<O>(from.add(first), BLOCK.min(cols - first), identity),
                         );
                     }
                 }
@@ -185,14 +188,14 @@ unsafe fn scan_floats_wide(from: *const f32, to: *mut f32, len: usize, base: f32
 }
 
 impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
-    type Input = Rows;
+    type Input = DenseRows;
 
     /// Only for sums. Groups of eight are scanned apart from each other, so that one addition per group
     /// waits for the last; and the row's start is added last, so that it rounds each result only once.
     #[inline(always)]
     unsafe fn run<const FMA: bool>(
         output: &mut Output,
-        &Rows { elements, rows, cols, start, start_step, ends }: &Rows,
+        &DenseRows { elements, rows, cols, start, start_step, ends }: &DenseRows,
     ) {
         for row in 0..rows {
             // SAFETY: the caller provides the rows and their starts, and room for as much.
@@ -243,7 +246,7 @@ impl Native {
                         $body
                     }
                 }
-                Some(Native { fold: compiled::<FoldRows<This>>(), columns: compiled::<FoldColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
+                Some(Native { reduction: compiled::<ReduceRows<This>>(), columns: compiled::<ReduceColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
             }};
         }
         let (op, dtype) = combine.partwise()?;

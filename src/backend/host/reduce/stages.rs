@@ -1,29 +1,29 @@
-//! Reorders the code of a kernel with lanes, so that each part of it can be run at its own length.
+//! Reorders the code of a kernel with rows, so that each part of it can be run at its own length.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ir::{Code, Fold, Instr, Kernel, Kind, Store, Timing, Value};
+use crate::ir::{Code, FusedKernel, Instr, Kind, Reduction, Store, Timing, Value};
 
-/// What is computed between one round of folds and the next.
+/// What is computed between one round of reductions and the next.
 #[derive(Default)]
 pub(super) struct Stage {
     pub per_row: Range<usize>,
     /// Each per-row value that elements use, and the value that stands for it among them.
     pub spreads: Vec<(Value, Value)>,
     pub per_element: Range<usize>,
-    /// The folds whose inputs are then ready.
-    pub folds: Vec<usize>,
+    /// The reductions whose inputs are then ready.
+    pub reductions: Vec<usize>,
 }
 
 pub(super) struct Staged {
-    /// The results of folds and spreads are parameters here, for the caller to set.
+    /// The results of reductions and spreads are parameters here, for the caller to set.
     pub code: Code,
     pub stages: Vec<Stage>,
-    pub folds: Vec<Fold>,
-    /// For each fold, the values to set and which part each is.
+    pub reductions: Vec<Reduction>,
+    /// For each reduction, the values to set and which part each is.
     pub results: Vec<SmallVec<[(Value, usize); 2]>>,
     pub row_stores: Vec<Store>,
     pub element_stores: Vec<Store>,
@@ -32,13 +32,13 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    pub fn new(kernel: &Kernel) -> Staged {
+    pub fn new(kernel: &FusedKernel) -> Staged {
         let (old, timings) = (&kernel.code, kernel.timings());
         let mut staged = Staged {
             code: Code::default(),
             stages: Vec::new(),
-            folds: old.folds.clone(),
-            results: vec![SmallVec::new(); old.folds.len()],
+            reductions: old.reductions.clone(),
+            results: vec![SmallVec::new(); old.reductions.len()],
             row_stores: Vec::new(),
             element_stores: Vec::new(),
             kept: Vec::new(),
@@ -48,7 +48,7 @@ impl Staged {
             kernel.stores.iter().partition(|store| kernel.is_per_element(&kernel.accesses[store.access]));
         let element_instrs = old.instrs.iter().zip(&timings).filter(|(_, timing)| timing.per_element);
         let used_by_elements: Vec<Value> = (element_instrs.flat_map(|(instr, _)| instr.args()))
-            .chain(old.folds.iter().flat_map(|fold| &fold.inputs))
+            .chain(old.reductions.iter().flat_map(|reduction| &reduction.inputs))
             .chain(element_stores.iter().map(|store| &store.value))
             .copied()
             .collect();
@@ -74,9 +74,9 @@ impl Staged {
                         Kind::Gather(access, position) => {
                             staged.code.push(dtype, Kind::Gather(access, rename(position)))
                         }
-                        Kind::Folded { fold, part } => {
+                        Kind::Reduced { reduction, part } => {
                             let result = staged.code.push(dtype, Kind::Parameter(0));
-                            staged.results[usize::from(fold)].push((result, part.into()));
+                            staged.results[usize::from(reduction)].push((result, part.into()));
                             result
                         }
                         _ => staged.code.push(dtype, kind),
@@ -95,16 +95,21 @@ impl Staged {
                     }
                 }
             }
-            parts.folds =
-                (0..old.folds.len()).filter(|&fold| old.folds[fold].stage(&timings) == stage).collect();
+            parts.reductions = (0..old.reductions.len())
+                .filter(|&reduction| old.reductions[reduction].stage(&timings) == stage)
+                .collect();
             staged.stages.push(parts);
         }
 
         let among_elements = |value: Value| spread.get(&value).copied().unwrap_or(moved[value.index()]);
-        for fold in &mut staged.folds {
-            fold.inputs.iter_mut().for_each(|input| *input = among_elements(*input));
-            fold.identity.iter_mut().chain(&mut fold.start).for_each(|value| *value = moved[value.index()]);
-            staged.kept.extend(&fold.inputs);
+        for reduction in &mut staged.reductions {
+            reduction.inputs.iter_mut().for_each(|input| *input = among_elements(*input));
+            reduction
+                .identity
+                .iter_mut()
+                .chain(&mut reduction.start)
+                .for_each(|value| *value = moved[value.index()]);
+            staged.kept.extend(&reduction.inputs);
         }
         staged.row_stores = row_stores
             .into_iter()

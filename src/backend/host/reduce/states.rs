@@ -1,4 +1,4 @@
-//! Vectors of a fold's states, and the memory that they lie in.
+//! Vectors of a reduction's states, and the memory that they lie in.
 
 use std::cell::RefCell;
 
@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::backend::host::memory::scratch::{STAGGER, Scratch};
 use crate::backend::host::simd::chunks::{CHUNK, Source};
 use crate::error::Result;
-use crate::ir::{Fold, MAX_PARTS};
+use crate::ir::{MAX_PARTS, Reduction};
 
 /// Room for a fixed number of vectors of states. It is all allocated at the start, because a kernel that has
 /// begun to overwrite an input may no longer fail.
@@ -20,9 +20,9 @@ pub(super) struct Banks {
 }
 
 impl Banks {
-    /// `count` banks, each for up to `len` states of any of `folds`.
-    pub fn new(folds: &[Fold], len: usize, count: usize) -> Result<Banks> {
-        let functions = || folds.iter().map(|fold| &fold.combine);
+    /// `count` banks, each for up to `len` states of any of `reductions`.
+    pub fn new(reductions: &[Reduction], len: usize, count: usize) -> Result<Banks> {
+        let functions = || reductions.iter().map(|reduction| &reduction.combine);
         let sizes = functions().flat_map(|f| f.results.iter().map(|&result| f.code.dtype(result).size()));
         let parts = functions().map(|function| function.results.len()).max().unwrap_or(0);
         // Loops take whole chunks, and some take two at a time.

@@ -1,4 +1,4 @@
-//! Carries out one thread's share of folds and scans.
+//! Carries out one thread's share of reductions and scans.
 
 use std::ops::Range;
 
@@ -13,12 +13,12 @@ use crate::backend::host::memory::scratch::Scratch;
 use crate::backend::host::simd::chain::RING;
 use crate::backend::host::simd::chunks::{CHUNK, Source};
 use crate::backend::host::simd::moves::{self, Rect};
-use crate::ir::{Fold, Kind, Mode, SHORT_LANE, Store};
+use crate::ir::{Kind, Reduction, ReductionMode, SHORT_AXIS, Store};
 
 /// Elements per block, and blocks or rows that are combined one after the other.
 pub(crate) const BLOCK: usize = 1024;
 pub(crate) const RUN: usize = 16;
-/// Room for one per-row value, repeated along the lanes of a block.
+/// Room for one per-row value, repeated along the rows of a block.
 pub(super) const SPREAD_BYTES: usize = 4 * BLOCK * 16;
 
 /// One segment of a block of rows.
@@ -35,11 +35,11 @@ pub(super) struct Worker<'a> {
     pub machine: Machine<'a>,
     pub combiners: Vec<Combiner<'a>>,
     pub walks: Walks,
-    /// Room for per-row values repeated along their lanes.
+    /// Room for per-row values repeated along their rows.
     pub spread: Scratch,
     pub rows: usize,
-    pub lane: usize,
-    /// Whether the only fold adds up the result of a chain.
+    pub axis_len: usize,
+    /// Whether the only reduction adds up the result of a chain.
     pub is_summed: bool,
 }
 
@@ -49,8 +49,8 @@ impl<'a> Worker<'a> {
         States::borrowed(parts.iter().map(|&part| self.machine.get(part)))
     }
 
-    fn publish(&mut self, fold: usize, states: &States<'_>) {
-        self.staged.results[fold]
+    fn publish(&mut self, reduction: usize, states: &States<'_>) {
+        self.staged.results[reduction]
             .iter()
             .for_each(|&(value, part)| self.machine.set(value, states.parts[part]));
     }
@@ -60,8 +60,8 @@ impl<'a> Worker<'a> {
         // SAFETY: the caller's promise.
         unsafe { self.machine.run(stage.per_row.clone(), &self.walks, unit.index.clone(), None) };
         stage.spreads.iter().for_each(|&(row, elements)| self.machine.set(elements, self.machine.get(row)));
-        for &fold in &stage.folds {
-            self.combiners[fold].identity = self.states(&self.staged.folds[fold].identity);
+        for &reduction in &stage.reductions {
+            self.combiners[reduction].identity = self.states(&self.staged.reductions[reduction].identity);
         }
     }
 
@@ -96,9 +96,9 @@ impl<'a> Worker<'a> {
         unsafe { self.finish_elements(&self.staged.stages[1], range) }
     }
 
-    /// Finishes rows from the totals of their folds.
+    /// Finishes rows from the totals of their reductions.
     unsafe fn store_totals(&mut self, totals: &[States<'_>], unit: &Unit) {
-        totals.iter().enumerate().for_each(|(fold, total)| self.publish(fold, total));
+        totals.iter().enumerate().for_each(|(reduction, total)| self.publish(reduction, total));
         // SAFETY: the caller's promise.
         unsafe {
             self.run_rows(&self.staged.stages[1], unit);
@@ -106,10 +106,10 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Some rows' whole lanes as one block, which stays at hand through all stages.
-    pub unsafe fn whole_lanes(&mut self, unit: &Unit, is_alone: bool) {
-        let (staged, rows, lane) = (self.staged, unit.rows.len(), self.lane);
-        let range = unit.rows.start * lane..unit.rows.end * lane;
+    /// Some rows' whole rows as one block, which stays at hand through all stages.
+    pub unsafe fn whole_rows(&mut self, unit: &Unit, is_alone: bool) {
+        let (staged, rows, axis_len) = (self.staged, unit.rows.len(), self.axis_len);
+        let range = unit.rows.start * axis_len..unit.rows.end * axis_len;
         let mut results: SmallVec<[States<'a>; 4]> = SmallVec::new();
         let mut spare = self.spread.start;
         self.machine.lookahead.aim(&self.walks, &range);
@@ -123,7 +123,7 @@ impl<'a> Worker<'a> {
                         let rect = Rect {
                             start: source.start.cast_mut(),
                             rows,
-                            cols: lane,
+                            cols: axis_len,
                             row_stride: 1,
                             col_stride: 0,
                         };
@@ -132,28 +132,35 @@ impl<'a> Worker<'a> {
                         spare = spare.add(SPREAD_BYTES);
                     }
                 }
-                if stage.folds.is_empty() {
+                if stage.reductions.is_empty() {
                     // Rows first, as the last store is the one that may overwrite an input.
                     self.store(&staged.row_stores, &unit.index);
                     return self.finish_elements(stage, &range);
                 }
                 self.run_elements(stage, &range);
-                for &number in &stage.folds {
-                    let fold = &staged.folds[number];
-                    let (inputs, start) = (self.states(&fold.inputs), self.states(&fold.start));
+                for &number in &stage.reductions {
+                    let reduction = &staged.reductions[number];
+                    let (inputs, start) = (self.states(&reduction.inputs), self.states(&reduction.start));
                     let combiner = &mut self.combiners[number];
-                    let result = match fold.mode {
-                        Mode::Total if lane <= SHORT_LANE && combiner.native_for(&inputs).is_none() => {
-                            combiner.fold_in_turn(&inputs, rows, lane)
+                    let result = match reduction.mode {
+                        ReductionMode::Total
+                            if axis_len <= SHORT_AXIS && combiner.native_for(&inputs).is_none() =>
+                        {
+                            combiner.reduce_in_turn(&inputs, rows, axis_len)
                         }
-                        Mode::Total => combiner.fold(&inputs, rows, lane, is_alone),
+                        ReductionMode::Total => combiner.reduce(&inputs, rows, axis_len, is_alone),
                         mode => {
-                            let [scanned, _] =
-                                combiner.scan(&inputs, rows, lane, &start, mode == Mode::Through);
+                            let [scanned, _] = combiner.scan(
+                                &inputs,
+                                rows,
+                                axis_len,
+                                &start,
+                                mode == ReductionMode::Inclusive,
+                            );
                             scanned
                         }
                     };
-                    let result = if rows == 1 && fold.mode == Mode::Total {
+                    let result = if rows == 1 && reduction.mode == ReductionMode::Total {
                         combiner.pick(&result, 0, [1, 1], [0, 0])
                     } else {
                         result
@@ -166,14 +173,14 @@ impl<'a> Worker<'a> {
     }
 
     /// One segment of one row, a block at a time. Blocks also end at each multiple of `row`.
-    pub unsafe fn long_lane(&mut self, unit: &Unit, block: usize, row: usize) {
-        let (staged, first) = (self.staged, unit.rows.start * self.lane);
+    pub unsafe fn long_row(&mut self, unit: &Unit, block: usize, row: usize) {
+        let (staged, first) = (self.staged, unit.rows.start * self.axis_len);
         // SAFETY: the caller's promise.
         unsafe {
             self.run_rows(&staged.stages[0], unit);
             let mut totals: Vec<States<'a>> =
-                staged.folds.iter().map(|fold| self.states(&fold.start)).collect();
-            // Where order is free, blocks or their totals are set side by side, and folded once at the end.
+                staged.reductions.iter().map(|reduction| self.states(&reduction.start)).collect();
+            // Where order is free, blocks or their totals are set side by side, and reduced once at the end.
             let mut columns: Vec<Option<States<'a>>> = totals.iter().map(|_| None).collect();
             let mut widths: SmallVec<[usize; 4]> = SmallVec::from_elem(0, totals.len());
             let (mut start, end) = (first + unit.positions.start, first + unit.positions.end);
@@ -183,10 +190,11 @@ impl<'a> Worker<'a> {
                 self.machine.lookahead.aim(&self.walks, &range);
                 self.machine.sums = self.is_summed && range.len() == block;
                 self.run_elements(&staged.stages[0], &range);
-                for (number, fold) in staged.folds.iter().enumerate() {
-                    let (inputs, combiner) = (self.states(&fold.inputs), &mut self.combiners[number]);
-                    if fold.mode != Mode::Total {
-                        let (through, store) = (fold.mode == Mode::Through, staged.element_stores[0]);
+                for (number, reduction) in staged.reductions.iter().enumerate() {
+                    let (inputs, combiner) = (self.states(&reduction.inputs), &mut self.combiners[number]);
+                    if reduction.mode != ReductionMode::Total {
+                        let (through, store) =
+                            (reduction.mode == ReductionMode::Inclusive, staged.element_stores[0]);
                         let output = self.walks[store.access]
                             .dense(&range)
                             .filter(|_| staged.results[0][0].0 == store.value);
@@ -200,9 +208,9 @@ impl<'a> Worker<'a> {
                         self.store_scanned(&scanned, &range);
                     } else if combiner.native_for(&inputs).is_some() {
                         let len = if self.machine.has_summed() { RING * CHUNK } else { range.len() };
-                        combiner.fold_into(&inputs, len, &mut columns[number], widths[number]);
+                        combiner.reduce_into(&inputs, len, &mut columns[number], widths[number]);
                         widths[number] += 1;
-                    } else if fold.commutative && range.len() == block && combiner.native.is_none() {
+                    } else if reduction.commutative && range.len() == block && combiner.native.is_none() {
                         columns[number] = Some(combiner.extend(
                             columns[number].as_ref(),
                             &inputs,
@@ -211,7 +219,7 @@ impl<'a> Worker<'a> {
                         ));
                         widths[number] = block;
                     } else {
-                        let total = combiner.fold(&inputs, 1, range.len(), true);
+                        let total = combiner.reduce(&inputs, 1, range.len(), true);
                         totals[number] = combiner.join(&totals[number], &total, 1);
                     }
                 }
@@ -220,8 +228,8 @@ impl<'a> Worker<'a> {
                 totals.iter_mut().zip(columns).zip(widths).zip(&mut self.combiners)
             {
                 if let Some(columns) = columns.map(|columns| combiner.close(columns, width)) {
-                    let folded = combiner.fold(&columns, 1, width, true);
-                    *total = combiner.join(&folded, total, 1);
+                    let reduced = combiner.reduce(&columns, 1, width, true);
+                    *total = combiner.join(&reduced, total, 1);
                 }
             }
             self.machine.sums = false;
@@ -236,45 +244,49 @@ impl<'a> Worker<'a> {
         position * self.rows + unit.rows.start..position * self.rows + unit.rows.end
     }
 
-    /// Each fold's states for a run of positions in one loop, if all take their elements as they lie.
+    /// Each reduction's states for a run of positions in one loop, if all take their elements as they lie.
     unsafe fn run_in_place(&self, unit: &Unit, positions: Range<usize>) -> Option<SmallVec<[States<'a>; 2]>> {
-        let in_place = |(fold, combiner): (&Fold, &Combiner<'a>)| {
-            let element = self.staged.code.instrs[fold.inputs[combiner.column_input()?].index()];
+        let in_place = |(reduction, combiner): (&Reduction, &Combiner<'a>)| {
+            let element = self.staged.code.instrs[reduction.inputs[combiner.column_input()?].index()];
             let Kind::Load(access) = element.kind else { return None };
             let row = |position| self.walks[access as usize].in_place(&self.at_position(unit, position));
             positions.clone().map(row).collect::<Option<SmallVec<[Source; RUN]>>>()
         };
         let rows: SmallVec<[_; 2]> =
-            self.staged.folds.iter().zip(&self.combiners).map(in_place).collect::<Option<_>>()?;
+            self.staged.reductions.iter().zip(&self.combiners).map(in_place).collect::<Option<_>>()?;
         // SAFETY: the caller's promise.
-        let fold = |(rows, combiner): (&SmallVec<_>, &Combiner<'a>)| unsafe {
-            combiner.fold_columns(None, rows, unit.rows.len(), true)
+        let reduction = |(rows, combiner): (&SmallVec<_>, &Combiner<'a>)| unsafe {
+            combiner.reduce_columns(None, rows, unit.rows.len(), true)
         };
-        Some(rows.iter().zip(&self.combiners).map(fold).collect())
+        Some(rows.iter().zip(&self.combiners).map(reduction).collect())
     }
 
-    /// Each fold's states after some positions, which a scan also stores.
+    /// Each reduction's states after some positions, which a scan also stores.
     unsafe fn run_across(&mut self, unit: &Unit, positions: Range<usize>) -> SmallVec<[States<'a>; 2]> {
         let (staged, len) = (self.staged, unit.rows.len());
-        let start = |fold: &Fold| (fold.mode != Mode::Total).then(|| self.states(&fold.start));
-        let mut runs: SmallVec<[Option<States<'a>>; 2]> = staged.folds.iter().map(start).collect();
+        let start = |reduction: &Reduction| {
+            (reduction.mode != ReductionMode::Total).then(|| self.states(&reduction.start))
+        };
+        let mut runs: SmallVec<[Option<States<'a>>; 2]> = staged.reductions.iter().map(start).collect();
         // SAFETY: the caller's promise.
         unsafe {
             for position in positions {
                 let range = self.at_position(unit, position);
                 self.machine.lookahead.aim(&self.walks, &range);
                 self.run_elements(&staged.stages[0], &range);
-                for (number, (fold, run)) in staged.folds.iter().zip(&mut runs).enumerate() {
-                    let inputs = self.states(&fold.inputs);
+                for (number, (reduction, run)) in staged.reductions.iter().zip(&mut runs).enumerate() {
+                    let inputs = self.states(&reduction.inputs);
                     let after = self.combiners[number].extend(
                         run.as_ref(),
                         &inputs,
                         len,
                         &mut self.machine.lookahead,
                     );
-                    if fold.mode != Mode::Total {
+                    if reduction.mode != ReductionMode::Total {
                         self.store_scanned(
-                            run.as_ref().filter(|_| fold.mode == Mode::Before).unwrap_or(&after),
+                            run.as_ref()
+                                .filter(|_| reduction.mode == ReductionMode::Exclusive)
+                                .unwrap_or(&after),
                             &range,
                         );
                     }
@@ -299,7 +311,7 @@ impl<'a> Worker<'a> {
                 return drop(self.run_across(unit, unit.positions.clone()));
             }
             // Finished runs wait here to be combined pairwise, like the bits of a counter.
-            let mut waiting: Vec<Vec<States<'a>>> = staged.folds.iter().map(|_| Vec::new()).collect();
+            let mut waiting: Vec<Vec<States<'a>>> = staged.reductions.iter().map(|_| Vec::new()).collect();
             for (done, first) in (1usize..).zip(unit.positions.clone().step_by(RUN)) {
                 let positions = first..end.min(first + RUN);
                 let runs = self

@@ -46,21 +46,21 @@ impl Iterator for &Tasks<'_> {
     }
 }
 
-type Worker<'a> = &'a (dyn Fn(&Tasks<'_>) -> Result<()> + Sync);
+type WorkerFn<'a> = &'a (dyn Fn(&Tasks<'_>) -> Result<()> + Sync);
 
-struct Job {
+struct SharedWork {
     next: AtomicUsize,
     count: usize,
     /// Helpers hold this for reading while they work; the caller empties it before returning.
-    worker: RwLock<Option<Worker<'static>>>,
+    worker: RwLock<Option<WorkerFn<'static>>>,
     /// The error of a thread that had taken a task.
     failure: Mutex<Option<Error>>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-impl Job {
+impl SharedWork {
     /// Gives the error of a worker that fails before its first task, which leaves the others to go on.
-    fn work(&self, worker: Worker<'_>) -> Result<()> {
+    fn work(&self, worker: WorkerFn<'_>) -> Result<()> {
         let tasks = Tasks { next: &self.next, count: self.count, has_taken: Cell::new(false) };
         match catch_unwind(AssertUnwindSafe(|| worker(&tasks))) {
             Ok(Err(error)) if tasks.has_taken.get() => *self.failure.lock() = Some(error),
@@ -83,31 +83,37 @@ pub(crate) fn share(count: usize, worker: &(dyn Fn(&Tasks<'_>) + Sync)) {
 
 /// Like [`share`], for a worker that can fail. If it only ever does so before it takes its first task, then
 /// either all tasks are run or none is.
-pub(crate) fn try_share(count: usize, worker: Worker<'_>) -> Result<()> {
+pub(crate) fn try_share(count: usize, worker: WorkerFn<'_>) -> Result<()> {
     let (next, threads) = (AtomicUsize::new(0), if count > 1 { threads().min(count) } else { 1 });
     if threads == 1 {
         return worker(&Tasks { next: &next, count, has_taken: Cell::new(false) });
     }
     // SAFETY: the reference is taken out of the job below, once no helper is using it, and nothing
     // on the way there unwinds.
-    let lent = RwLock::new(Some(unsafe { std::mem::transmute::<Worker<'_>, Worker<'static>>(worker) }));
-    let job = Arc::new(Job { next, count, worker: lent, failure: Mutex::new(None), panic: Mutex::new(None) });
+    let lent = RwLock::new(Some(unsafe { std::mem::transmute::<WorkerFn<'_>, WorkerFn<'static>>(worker) }));
+    let shared = Arc::new(SharedWork {
+        next,
+        count,
+        worker: lent,
+        failure: Mutex::new(None),
+        panic: Mutex::new(None),
+    });
     for _ in 1..threads {
-        let job = Arc::clone(&job);
+        let shared = Arc::clone(&shared);
         rayon::spawn(move || {
-            if let Some(Some(worker)) = job.worker.try_read().as_deref() {
-                _ = job.work(worker);
+            if let Some(Some(worker)) = shared.worker.try_read().as_deref() {
+                _ = shared.work(worker);
             }
         });
     }
-    let own = job.work(worker);
-    *job.worker.write() = None;
-    if let Some(panic) = job.panic.lock().take() {
+    let own = shared.work(worker);
+    *shared.worker.write() = None;
+    if let Some(panic) = shared.panic.lock().take() {
         resume_unwind(panic);
     }
-    match job.failure.lock().take() {
+    match shared.failure.lock().take() {
         Some(error) => Err(error),
-        None if job.next.load(Relaxed) >= count => Ok(()),
+        None if shared.next.load(Relaxed) >= count => Ok(()),
         None => own,
     }
 }

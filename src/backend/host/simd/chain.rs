@@ -21,7 +21,7 @@ pub(crate) const RING: usize = 8;
 
 /// What to do with the running value and one other.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Verb {
+pub(crate) enum Opcode {
     Load,
     Store,
     /// Stores a value that only this chain reads, in a ring.
@@ -41,7 +41,7 @@ pub(crate) enum Verb {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
-    pub verb: Verb,
+    pub opcode: Opcode,
     pub place: Source,
     /// Of the chunk's number: `RING - 1` in a ring, and otherwise all ones.
     pub mask: usize,
@@ -51,20 +51,20 @@ pub(crate) struct Link {
 pub(super) type ChainLoop = unsafe fn(links: &[Link], chunks: usize, streams: [Stream; 4]);
 
 /// Any two of these have a loop of their own, since interpreting so short a chain takes longer than its arithmetic.
-const CHEAP: [Verb; 5] = [Verb::Add, Verb::Sub, Verb::Mul, Verb::Square, Verb::SubFrom];
+const CHEAP: [Opcode; 5] = [Opcode::Add, Opcode::Sub, Opcode::Mul, Opcode::Square, Opcode::SubFrom];
 
-/// The loop for any chain, and those for each first and second verb in [`CHEAP`].
+/// The loop for any chain, and those for each first and second opcode in [`CHEAP`].
 struct ChainLoops {
     any: ChainLoop,
     pairs: [[ChainLoop; 5]; 4],
 }
 
 impl ChainLoops {
-    fn best_for(&self, links: &[(Verb, Value, bool)]) -> ChainLoop {
-        let [(Verb::Load, ..), (first, ..), (second, ..), (Verb::Store, ..)] = *links else {
+    fn best_for(&self, links: &[(Opcode, Value, bool)]) -> ChainLoop {
+        let [(Opcode::Load, ..), (first, ..), (second, ..), (Opcode::Store, ..)] = *links else {
             return self.any;
         };
-        match [first, second].map(|verb| CHEAP.iter().position(|&cheap| cheap == verb)) {
+        match [first, second].map(|opcode| CHEAP.iter().position(|&cheap| cheap == opcode)) {
             [Some(first), Some(second)] => self.pairs[first][second],
             _ => self.any,
         }
@@ -75,7 +75,7 @@ pub(crate) struct Chain {
     /// From its first operation to its last. Any loads between them run first.
     pub steps: Range<usize>,
     /// Each with whether its value is one that the chain spills.
-    pub links: SmallVec<[(Verb, Value, bool); 8]>,
+    pub links: SmallVec<[(Opcode, Value, bool); 8]>,
     pub run: ChainLoop,
 }
 
@@ -111,41 +111,41 @@ pub(crate) fn find(instrs: &[Instr], last_use: &[u32], cuts: &[usize]) -> Vec<Ch
     chains
 }
 
-fn links(instrs: &[Instr], last_use: &[u32], members: &[usize]) -> SmallVec<[(Verb, Value, bool); 8]> {
-    let mut links: SmallVec<[(Verb, Value); 8]> = SmallVec::new();
+fn links(instrs: &[Instr], last_use: &[u32], members: &[usize]) -> SmallVec<[(Opcode, Value, bool); 8]> {
+    let mut links: SmallVec<[(Opcode, Value); 8]> = SmallVec::new();
     let mut running = None;
     for &index in members {
         let Kind::Apply(op, [a, b, c]) = instrs[index].kind else { unreachable!("members are operations") };
         let is_swapped = running == Some(b) && a != b && op != Op::Sqrt;
         if running != Some(a) && !is_swapped {
-            links.push((Verb::Load, a));
+            links.push((Opcode::Load, a));
         }
         if op == Op::MulAdd {
-            links.push((Verb::Term, c));
+            links.push((Opcode::Term, c));
         }
-        let verb = match (op, is_swapped) {
-            (Op::Add, _) => Verb::Add,
-            (Op::Sub, false) => Verb::Sub,
-            (Op::Sub, true) => Verb::SubFrom,
-            (Op::Mul, _) if a == b => Verb::Square,
-            (Op::Mul, _) => Verb::Mul,
-            (Op::Div, false) => Verb::Div,
-            (Op::Div, true) => Verb::DivInto,
-            (Op::Sqrt, _) => Verb::Sqrt,
-            _ => Verb::MulAdd,
+        let opcode = match (op, is_swapped) {
+            (Op::Add, _) => Opcode::Add,
+            (Op::Sub, false) => Opcode::Sub,
+            (Op::Sub, true) => Opcode::SubFrom,
+            (Op::Mul, _) if a == b => Opcode::Square,
+            (Op::Mul, _) => Opcode::Mul,
+            (Op::Div, false) => Opcode::Div,
+            (Op::Div, true) => Opcode::DivInto,
+            (Op::Sqrt, _) => Opcode::Sqrt,
+            _ => Opcode::MulAdd,
         };
         let (value, is_kept) = (Value(index as u32), last_use[index] as usize > members[members.len() - 1]);
-        links.push((verb, if is_swapped { a } else { b }));
-        links.push((if is_kept { Verb::Store } else { Verb::Spill }, value));
+        links.push((opcode, if is_swapped { a } else { b }));
+        links.push((if is_kept { Opcode::Store } else { Opcode::Spill }, value));
         running = Some(value);
     }
     let is_read = |value: Value| {
-        links
-            .iter()
-            .any(|&(verb, other)| other == value && !matches!(verb, Verb::Spill | Verb::Square | Verb::Sqrt))
+        links.iter().any(|&(opcode, other)| {
+            other == value && !matches!(opcode, Opcode::Spill | Opcode::Square | Opcode::Sqrt)
+        })
     };
-    let needed = links.iter().filter(|&&(verb, value)| verb != Verb::Spill || is_read(value));
-    needed.map(|&(verb, value)| (verb, value, links.contains(&(Verb::Spill, value)))).collect()
+    let needed = links.iter().filter(|&&(opcode, value)| opcode != Opcode::Spill || is_read(value));
+    needed.map(|&(opcode, value)| (opcode, value, links.contains(&(Opcode::Spill, value)))).collect()
 }
 
 /// The [`ChainLoops`] over vectors of the type that the given intrinsics take.
@@ -167,7 +167,7 @@ macro_rules! chain_loops {
             let bytes = size_of_val(&running[0]);
             let per_chunk = size_of::<[$T; CHUNK]>() / bytes;
             let mut term = (std::ptr::null::<u8>(), 0);
-            for &Link { verb, place: Source { start, step }, mask } in links {
+            for &Link { opcode, place: Source { start, step }, mask } in links {
                 prefetch();
                 let start = start.wrapping_add((first / per_chunk & mask) * step + first % per_chunk * bytes);
                 macro_rules! each {
@@ -187,19 +187,19 @@ macro_rules! chain_loops {
                         }
                     };
                 }
-                match verb {
-                    Verb::Load => each!(|x, at, _term| *x = $load(at)),
-                    Verb::Store | Verb::Spill => each!(|x, at, _term| $store(at.cast_mut(), *x)),
-                    Verb::Add => each!(|x, at, _term| *x = $add(*x, $load(at))),
-                    Verb::Sub => each!(|x, at, _term| *x = $sub(*x, $load(at))),
-                    Verb::SubFrom => each!(|x, at, _term| *x = $sub($load(at), *x)),
-                    Verb::Mul => each!(|x, at, _term| *x = $mul(*x, $load(at))),
-                    Verb::Div => each!(|x, at, _term| *x = $div(*x, $load(at))),
-                    Verb::DivInto => each!(|x, at, _term| *x = $div($load(at), *x)),
-                    Verb::Square => each!(|x, _at, _term| *x = $mul(*x, *x)),
-                    Verb::Sqrt => each!(|x, _at, _term| *x = $sqrt(*x)),
-                    Verb::Term => term = (start, step),
-                    Verb::MulAdd => each!(|x, at, term| *x = $fma(*x, $load(at), $load(term))),
+                match opcode {
+                    Opcode::Load => each!(|x, at, _term| *x = $load(at)),
+                    Opcode::Store | Opcode::Spill => each!(|x, at, _term| $store(at.cast_mut(), *x)),
+                    Opcode::Add => each!(|x, at, _term| *x = $add(*x, $load(at))),
+                    Opcode::Sub => each!(|x, at, _term| *x = $sub(*x, $load(at))),
+                    Opcode::SubFrom => each!(|x, at, _term| *x = $sub($load(at), *x)),
+                    Opcode::Mul => each!(|x, at, _term| *x = $mul(*x, $load(at))),
+                    Opcode::Div => each!(|x, at, _term| *x = $div(*x, $load(at))),
+                    Opcode::DivInto => each!(|x, at, _term| *x = $div($load(at), *x)),
+                    Opcode::Square => each!(|x, _at, _term| *x = $mul(*x, *x)),
+                    Opcode::Sqrt => each!(|x, _at, _term| *x = $sqrt(*x)),
+                    Opcode::Term => term = (start, step),
+                    Opcode::MulAdd => each!(|x, at, term| *x = $fma(*x, $load(at), $load(term))),
                 }
             }
         }
@@ -237,11 +237,11 @@ macro_rules! chain_loops {
             unsafe {
                 // A chain that also adds up its results has more links.
                 let &[a, b, c, out] = links else { return run(links, chunks, streams) };
-                let apply = |verb: Verb, x, at: *const $T| match verb {
-                    Verb::Add => $add(x, $load(at)),
-                    Verb::Sub => $sub(x, $load(at)),
-                    Verb::SubFrom => $sub($load(at), x),
-                    Verb::Mul => $mul(x, $load(at)),
+                let apply = |opcode: Opcode, x, at: *const $T| match opcode {
+                    Opcode::Add => $add(x, $load(at)),
+                    Opcode::Sub => $sub(x, $load(at)),
+                    Opcode::SubFrom => $sub($load(at), x),
+                    Opcode::Mul => $mul(x, $load(at)),
                     _ => $mul(x, x),
                 };
                 let bytes = size_of_val(&$zero());

@@ -65,7 +65,7 @@ impl From<[Source; 3]> for Inputs {
 pub(crate) type Loop = Compiled<Inputs>;
 
 /// An operation on one type. Arguments that it does not have are `()`.
-pub(crate) trait Scalar {
+pub(crate) trait ScalarOp {
     type A: Copy;
     type B: Copy;
     type C: Copy;
@@ -86,7 +86,7 @@ pub(crate) trait Scalar {
 
 struct Chunked<S>(PhantomData<S>);
 
-impl<S: Scalar> Routine for Chunked<S> {
+impl<S: ScalarOp> Routine for Chunked<S> {
     type Input = Inputs;
 
     #[inline(always)]
@@ -126,7 +126,7 @@ impl<S: Scalar> Routine for Chunked<S> {
 /// # Safety
 /// Both pointers must lead to a whole chunk.
 #[cold]
-unsafe fn redo_hard<S: Scalar>(xs: *const S::A, out: *mut S::Out) {
+unsafe fn redo_hard<S: ScalarOp>(xs: *const S::A, out: *mut S::Out) {
     for k in 0..CHUNK {
         // SAFETY: the caller's promise.
         unsafe {
@@ -139,7 +139,7 @@ unsafe fn redo_hard<S: Scalar>(xs: *const S::A, out: *mut S::Out) {
 }
 
 #[inline]
-pub(crate) fn chunked<S: Scalar>() -> Loop {
+pub(crate) fn chunked<S: ScalarOp>() -> Loop {
     compiled::<Chunked<S>>()
 }
 
@@ -150,7 +150,7 @@ macro_rules! pointwise {
     (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| -> $Out:ty { $body:expr } $(if $hard:expr => $exact:expr)?) => {{
         struct Operation;
         #[allow(unused_variables, clippy::unnecessary_cast)]
-        impl $crate::backend::host::simd::chunks::Scalar for Operation {
+        impl $crate::backend::host::simd::chunks::ScalarOp for Operation {
             type A = $A;
             type B = $B;
             type C = $C;

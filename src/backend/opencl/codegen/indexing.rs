@@ -8,10 +8,10 @@
 use smallvec::SmallVec;
 
 use crate::dtype::DType;
-use crate::ir::{Access, Kernel};
+use crate::ir::{Access, FusedKernel};
 use crate::layout::Dims;
 
-/// In a kernel with lanes, the flat index that counts segments. It follows those of rows and positions.
+/// In a kernel with rows, the flat index that counts segments. It follows those of rows and positions.
 const SEGMENT: usize = 2;
 
 /// Along an axis of this many packs, so few cross its end that they are worth a branch.
@@ -73,7 +73,7 @@ pub(crate) enum Factor {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Term {
+pub(crate) struct IndexTerm {
     /// Which flat index.
     pub index: usize,
     pub axis: usize,
@@ -121,10 +121,10 @@ fn can_shift(dtype: DType, width: usize) -> bool {
 
 /// An access without its sizes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Route {
+pub(crate) struct IndexExpr {
     pub buffer: Option<usize>,
     pub dtype: DType,
-    pub terms: SmallVec<[Term; 2]>,
+    pub terms: SmallVec<[IndexTerm; 2]>,
     pub packs: Packs,
     pub packing: Packing,
     /// Whether some packs cross the end of an axis, and are scattered whatever the others are.
@@ -133,7 +133,7 @@ pub(crate) struct Route {
 
 /// A kernel's axes, gathered into flat indices.
 pub(crate) struct Indices<'a> {
-    pub kernel: &'a Kernel,
+    pub kernel: &'a FusedKernel,
     /// The axes of each index, outermost first.
     pub axes: SmallVec<[Dims; 3]>,
 }
@@ -197,7 +197,7 @@ impl Indices<'_> {
         if !(packing == Packing::Shifted || (packing == Packing::Dense && is_ragged)) {
             packing
         } else if self.kernel.is_stored(number) {
-            // Only `lanes.cl` has ragged stores, and only it can shift them.
+            // Only `reduce.cl` has ragged stores, and only it can shift them.
             if is_ragged && can_shift(access.dtype, width) { Packing::Shifted } else { Packing::Strided }
         } else if padded && access.buffer.is_some() {
             packing
@@ -206,8 +206,8 @@ impl Indices<'_> {
         }
     }
 
-    /// The route of access number `number`, whose sizes are added to `sizes`.
-    pub fn route(&self, number: usize, packs: Packs, padded: bool, sizes: &mut SizeList) -> Route {
+    /// The index expression of access number `number`, whose sizes are added to `sizes`.
+    pub fn index_expr(&self, number: usize, packs: Packs, padded: bool, sizes: &mut SizeList) -> IndexExpr {
         let access = &self.kernel.accesses[number];
         let mut terms = SmallVec::new();
         // Segments count as one more index, of one axis after the domain's own.
@@ -227,10 +227,10 @@ impl Indices<'_> {
                         Factor::Size
                     }
                 };
-                terms.push(Term { index, axis, divided: inside > 1, factor });
+                terms.push(IndexTerm { index, axis, divided: inside > 1, factor });
             }
         }
-        Route {
+        IndexExpr {
             buffer: access.buffer,
             dtype: access.dtype,
             terms,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::files::Template;
-use super::indexing::{Indices, Packing, Packs, Route, Size, SizeList, Sizes, magic};
+use super::indexing::{IndexExpr, Indices, Packing, Packs, Size, SizeList, Sizes, magic};
 use crate::backend::opencl::Limits;
 use crate::backend::opencl::runtime::limits::PACK_BYTES;
-use crate::ir::{Access, Call, Fold, Instr, Kernel, Store, Timing};
+use crate::ir::{Access, Call, FusedKernel, Instr, Reduction, Store, Timing};
 
 /// The flat indices of a tiled kernel.
 pub(crate) const BATCH: usize = 0;
@@ -20,7 +20,7 @@ pub(super) const MIN_PACKED: usize = 1 << 15;
 /// Longer code is bound by arithmetic, and repeating it per element only slows the compiler.
 pub(super) const MAX_UNROLLED_CODE: usize = 160;
 
-/// How teams of work-items divide a reduction; `lanes.cl` explains each field.
+/// How teams of work-items divide a reduction; `reduce.cl` explains each field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Teams {
     pub across: bool,
@@ -46,14 +46,14 @@ pub(crate) enum Tiling {
     Map { packs: usize },
     /// See `tile.cl`.
     Tile { rows: usize, cols: usize, height: usize },
-    /// See `lanes.cl`.
-    Lanes(Teams),
+    /// See `reduce.cl`.
+    Reduce(Teams),
     /// A kernel written by hand, which emits its results to the code.
     Template(Template),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Schedule {
+pub(crate) struct Division {
     pub tiling: Tiling,
     /// Work-items per group.
     pub group: usize,
@@ -61,32 +61,32 @@ pub(crate) struct Schedule {
     pub width: usize,
     /// Whether indices need 64 bits.
     pub wide: bool,
-    pub routes: Vec<Route>,
+    pub index_exprs: Vec<IndexExpr>,
     pub sizes: Vec<Size>,
 }
 
 /// A scheduled kernel without its shape, offsets and scalars.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Recipe {
+pub(crate) struct ProgramKey {
     pub instrs: Vec<Instr>,
     pub stores: SmallVec<[Store; 2]>,
-    pub folds: Vec<Fold>,
+    pub reductions: Vec<Reduction>,
     pub calls: Vec<Call>,
-    pub schedule: Schedule,
+    pub division: Division,
 }
 
-impl Recipe {
+impl ProgramKey {
     /// The places in the launch of the buffers that the program takes.
     pub fn buffers(&self) -> impl Iterator<Item = usize> + use<> {
         let mut buffers: SmallVec<[usize; 8]> =
-            self.schedule.routes.iter().filter_map(|route| route.buffer).collect();
+            self.division.index_exprs.iter().filter_map(|index_expr| index_expr.buffer).collect();
         buffers.sort_unstable();
         buffers.dedup();
         buffers.into_iter()
     }
 
     pub fn template(&self) -> Option<&Template> {
-        if let Tiling::Template(template) = &self.schedule.tiling { Some(template) } else { None }
+        if let Tiling::Template(template) = &self.division.tiling { Some(template) } else { None }
     }
 
     /// Whether so many words must be passed in a buffer, because arguments have no room for them.
@@ -96,8 +96,8 @@ impl Recipe {
     }
 }
 
-pub(crate) struct Plan {
-    pub recipe: Arc<Recipe>,
+pub(crate) struct LaunchPlan {
+    pub key: Arc<ProgramKey>,
     pub sizes: Sizes,
     pub groups: usize,
     /// A template's own arguments.
@@ -116,42 +116,48 @@ pub(crate) struct Choice<'a> {
     pub groups: usize,
 }
 
-impl Plan {
+impl LaunchPlan {
     /// The plan for a choice, with 64-bit indices if it `is_large` or its accesses need them.
-    pub fn of(choice: Choice<'_>, is_large: bool, padded: bool) -> Plan {
+    pub fn of(choice: Choice<'_>, is_large: bool, padded: bool) -> LaunchPlan {
         let Choice { tiling, group, width, indices, packs, mut sizes, groups } = choice;
         let kernel = indices.kernel;
-        let routes = packs
+        let index_exprs = packs
             .iter()
             .enumerate()
-            .map(|(access, &packs)| indices.route(access, packs, padded, &mut sizes))
+            .map(|(access, &packs)| indices.index_expr(access, packs, padded, &mut sizes))
             .collect();
         let furthest = kernel.accesses.iter().map(|access| kernel.layout(access).span().1).max().unwrap_or(0);
         let is_large = is_large || needs_wide_indices(furthest.max(kernel.len()));
         // A stencil is short of instructions, and only 64-bit offsets fold into its loads.
         let wide = is_large
             || (matches!(tiling, Tiling::Tile { .. }) && packs.iter().all(|packs| packs.along != ROW));
-        let schedule = Schedule { tiling, group, width, wide, routes, sizes: sizes.names };
+        let division = Division { tiling, group, width, wide, index_exprs, sizes: sizes.names };
         let (instrs, stores) = (kernel.code.instrs.to_vec(), kernel.stores.clone());
-        let recipe = Arc::new(Recipe {
+        let key = Arc::new(ProgramKey {
             instrs,
             stores,
-            folds: kernel.code.folds.clone(),
+            reductions: kernel.code.reductions.clone(),
             calls: kernel.code.calls.clone(),
-            schedule,
+            division,
         });
-        Plan { recipe, sizes: sizes.values, groups, values: Vec::new() }
+        LaunchPlan { key, sizes: sizes.values, groups, values: Vec::new() }
     }
 
     /// The program's arguments other than buffers: offsets, scalars, and sizes if it is generic.
-    pub fn words(&self, kernel: &Kernel, specialised: bool) -> SmallVec<[u64; 16]> {
+    pub fn words(&self, kernel: &FusedKernel, specialised: bool) -> SmallVec<[u64; 16]> {
         let offsets = kernel.accesses.iter().map(|access| access.offset as u64);
         let mut words: SmallVec<[u64; 16]> = offsets.chain(kernel.code.scalars.iter().copied()).collect();
-        words.extend(kernel.code.folds.iter().flat_map(|fold| fold.combine.code.scalars.iter().copied()));
-        let schedule = &self.recipe.schedule;
-        for (name, &size) in schedule.sizes.iter().zip(&self.sizes).filter(|_| !specialised) {
+        words.extend(
+            kernel
+                .code
+                .reductions
+                .iter()
+                .flat_map(|reduction| reduction.combine.code.scalars.iter().copied()),
+        );
+        let division = &self.key.division;
+        for (name, &size) in division.sizes.iter().zip(&self.sizes).filter(|_| !specialised) {
             words.push(size as u64);
-            if name.is_divisor() && !schedule.wide {
+            if name.is_divisor() && !division.wide {
                 words.push(magic(size as u64));
             }
         }
@@ -166,10 +172,10 @@ pub(crate) fn needs_wide_indices(elements: usize) -> bool {
 }
 
 /// The most elements per pack that no moving access needs more than one instruction for.
-pub(crate) fn widest_pack(kernel: &Kernel) -> usize {
+pub(crate) fn widest_pack(kernel: &FusedKernel) -> usize {
     let moves = |access: &&Access| {
         access.buffer.is_some()
-            && if kernel.lane_rank > 0 {
+            && if kernel.reduced_rank > 0 {
                 kernel.is_per_element(access)
             } else {
                 access.strides.iter().any(|&stride| stride != 0)
@@ -193,7 +199,7 @@ pub(super) fn is_misaligned(indices: &Indices<'_>, number: usize, along: usize, 
 
 /// Whether `kernel` moves so few bytes per element that ragged packs pay, and may compute from what they hold
 /// past their ends, which a gather may not.
-pub(super) fn suits_ragged_packs(kernel: &Kernel) -> bool {
+pub(super) fn suits_ragged_packs(kernel: &FusedKernel) -> bool {
     widest_pack(kernel) > PACK_BYTES / 4
         && kernel.len() >= MIN_PACKED
         && !kernel.accesses.iter().any(|access| access.is_gathered)

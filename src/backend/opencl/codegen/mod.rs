@@ -13,18 +13,18 @@ pub(crate) mod tiling_map;
 pub(crate) mod tiling_reduce;
 pub(crate) mod tiling_tile;
 
-use self::key::Plan;
+use self::key::LaunchPlan;
 use super::Limits;
-use crate::ir::Kernel;
+use crate::ir::FusedKernel;
 
-impl Plan {
+impl LaunchPlan {
     /// `padded` says that every buffer ends with a whole pack.
-    pub fn new(kernel: &Kernel, limits: &Limits, padded: bool) -> Plan {
-        let choice = if kernel.lane_rank > 0 {
-            tiling_reduce::lanes(kernel, limits)
+    pub fn new(kernel: &FusedKernel, limits: &Limits, padded: bool) -> LaunchPlan {
+        let choice = if kernel.reduced_rank > 0 {
+            tiling_reduce::reduce(kernel, limits)
         } else {
             tiling_tile::tile(kernel, limits).unwrap_or_else(|| tiling_map::map(kernel, limits))
         };
-        Plan::of(choice, false, padded)
+        LaunchPlan::of(choice, false, padded)
     }
 }

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::files::{Definition, Template};
-use super::indexing::{Factor, Packing, Packs, Route, Size, Sizes, Term};
-use super::key::{COL, ROW, Recipe};
+use super::indexing::{Factor, IndexExpr, IndexTerm, Packing, Packs, Size, Sizes};
+use super::key::{COL, ProgramKey, ROW};
 use super::scalar::{Functions, c_type, from_bits, raw_type};
 use crate::backend::opencl::Limits;
 use crate::ir::{Instr, Kind, Value};
@@ -44,7 +44,7 @@ pub(super) fn fill(template: &str, slots: &[(&str, Vec<String>)]) -> String {
 
 /// Access `n` reads or writes buffer `b…` at `AT{n}(indices)`, by way of the private array `a{n}`.
 pub(super) struct Writer<'a> {
-    pub recipe: &'a Recipe,
+    pub key: &'a ProgramKey,
     /// The names of the flat indices.
     pub indices: &'a [&'a str],
     pub defines: String,
@@ -66,55 +66,55 @@ impl Writer<'_> {
         _ = writeln!(self.defines, "#define {name} {value}");
     }
 
-    fn route(&self, access: usize) -> &Route {
-        &self.recipe.schedule.routes[access]
+    fn index_expr(&self, access: usize) -> &IndexExpr {
+        &self.key.division.index_exprs[access]
     }
 
     /// Defines the constants and positions, and gives the kernel's parameters and their unpacking.
     pub fn interface(&mut self, sizes: Option<&Sizes>, limits: &Limits) -> Slots {
-        let (recipe, schedule) = (self.recipe, &self.recipe.schedule);
-        _ = writeln!(self.defines, "typedef {} index_t;", if schedule.wide { "ulong" } else { "uint" });
+        let (key, division) = (self.key, &self.key.division);
+        _ = writeln!(self.defines, "typedef {} index_t;", if division.wide { "ulong" } else { "uint" });
         self.define("HAS_FMA", u8::from(limits.has_fma));
-        self.define("GROUP", schedule.group);
-        self.define("WIDTH", schedule.width);
+        self.define("GROUP", division.group);
+        self.define("WIDTH", division.width);
 
         let mut arguments = Vec::new();
         let mut argument = |declaration: String, convert: &dyn Fn(&str) -> String| {
             arguments
                 .push(format!("const {declaration} = {};", convert(&format!("WORD({})", arguments.len()))));
         };
-        for access in 0..schedule.routes.len() {
+        for access in 0..division.index_exprs.len() {
             argument(format!("index_t offset{access}"), &str::to_owned);
         }
         for (value, instr) in
-            recipe.instrs.iter().enumerate().filter(|(_, instr)| matches!(instr.kind, Kind::Scalar(_)))
+            key.instrs.iter().enumerate().filter(|(_, instr)| matches!(instr.kind, Kind::Scalar(_)))
         {
             argument(format!("{} s{value}", c_type(instr.dtype)), &|word| from_bits(instr.dtype, word));
         }
-        for (number, fold) in recipe.folds.iter().enumerate() {
-            (0..fold.combine.code.scalars.len())
-                .for_each(|k| argument(format!("ulong fold{number}_word{k}"), &str::to_owned));
+        for (number, reduction) in key.reductions.iter().enumerate() {
+            (0..reduction.combine.code.scalars.len())
+                .for_each(|k| argument(format!("ulong reduction{number}_word{k}"), &str::to_owned));
         }
-        for (index, &size) in schedule.sizes.iter().enumerate() {
+        for (index, &size) in division.sizes.iter().enumerate() {
             let name = size_name(size);
             match sizes {
                 Some(sizes) => self.define(&name, format!("((index_t){}L)", sizes[index])),
                 None => argument(format!("index_t {name}"), &str::to_owned),
             }
-            if size.is_divisor() && sizes.is_none() && !schedule.wide {
+            if size.is_divisor() && sizes.is_none() && !division.wide {
                 argument(format!("ulong {name}_MAGIC"), &str::to_owned);
                 self.define(&format!("BY_{name}(i)"), format!("DIVIDE(i, {name}_MAGIC)"));
             } else if size.is_divisor() {
                 self.define(&format!("BY_{name}(i)"), format!("((i) / {name})"));
             }
         }
-        let template = recipe.template();
+        let template = key.template();
         template
             .iter()
             .flat_map(|template| &template.values)
             .for_each(|name| argument(format!("index_t {name}"), &str::to_owned));
-        for (access, route) in schedule.routes.iter().enumerate() {
-            let terms: String = route.terms.iter().map(|term| self.term(access, term)).collect();
+        for (access, index_expr) in division.index_exprs.iter().enumerate() {
+            let terms: String = index_expr.terms.iter().map(|term| self.term(access, term)).collect();
             self.define(
                 &format!("AT{access}({})", self.indices.join(", ")),
                 format!("(offset{access}{terms})"),
@@ -126,8 +126,8 @@ impl Writer<'_> {
                 format!("global {}{element} *restrict {name},", if *is_written { "" } else { "const " })
             });
         let mut parameters: Vec<String> =
-            own.chain(recipe.buffers().map(|buffer| self.buffer_parameter(buffer))).collect();
-        if recipe.spills(arguments.len(), limits) {
+            own.chain(key.buffers().map(|buffer| self.buffer_parameter(buffer))).collect();
+        if key.spills(arguments.len(), limits) {
             self.define("WORD(k)", "words[k]");
             parameters.push("global const ulong *words".into());
         } else {
@@ -135,30 +135,30 @@ impl Writer<'_> {
             self.define("WORD(k)", "words.at[k]");
             parameters.push("const Words words".into());
         }
-        arguments.extend((0..recipe.calls.len()).map(|call| format!("ndfuse_outputs{call} call{call};")));
+        arguments.extend((0..key.calls.len()).map(|call| format!("ndfuse_outputs{call} call{call};")));
         vec![("parameters", parameters), ("arguments", arguments)]
     }
 
     /// Not `restrict`, since an output may be an input's memory.
     fn buffer_parameter(&self, buffer: usize) -> String {
-        let routes = &self.recipe.schedule.routes;
+        let index_exprs = &self.key.division.index_exprs;
         let mut accesses =
-            (0..routes.len()).filter(|&access| routes[access].buffer == Some(buffer)).peekable();
-        let element = accesses.peek().map_or("void", |&access| c_type(routes[access].dtype));
+            (0..index_exprs.len()).filter(|&access| index_exprs[access].buffer == Some(buffer)).peekable();
+        let element = accesses.peek().map_or("void", |&access| c_type(index_exprs[access].dtype));
         format!(
             "global {}{element} *b{buffer},",
             if accesses.any(|access| self.is_stored(access)) { "" } else { "const " }
         )
     }
 
-    fn term(&self, access: usize, term: &Term) -> String {
+    fn term(&self, access: usize, term: &IndexTerm) -> String {
         let index = self.indices[term.index];
         let quotient =
             if term.divided { format!("BY_INSIDE{}({index})", term.axis) } else { format!("({index})") };
         Writer::scaled(access, term, &quotient)
     }
 
-    fn scaled(access: usize, term: &Term, quotient: &str) -> String {
+    fn scaled(access: usize, term: &IndexTerm, quotient: &str) -> String {
         match term.factor {
             Factor::Plus => format!(" + {quotient}"),
             Factor::Minus => format!(" - {quotient}"),
@@ -169,23 +169,23 @@ impl Writer<'_> {
     }
 
     pub fn is_stored(&self, access: usize) -> bool {
-        self.recipe.stores.iter().any(|store| store.access == access)
+        self.key.stores.iter().any(|store| store.access == access)
     }
 
     pub fn loads(&self) -> impl Iterator<Item = usize> + use<'_> {
-        self.recipe.instrs.iter().filter_map(|instr| match instr.kind {
+        self.key.instrs.iter().filter_map(|instr| match instr.kind {
             Kind::Load(access) => Some(access as usize),
             _ => None,
         })
     }
 
     fn stores(&self) -> impl Iterator<Item = usize> + use<'_> {
-        self.recipe.stores.iter().map(|store| store.access)
+        self.key.stores.iter().map(|store| store.access)
     }
 
     /// The position of the first element of the current pack, or with `shift` of element `k`.
     pub fn position(&self, access: usize, shift: bool) -> String {
-        let along = self.route(access).packs.along;
+        let along = self.index_expr(access).packs.along;
         let index = |(index, name): (usize, &&str)| {
             format!("{name}{}", if shift && index == along { " + k" } else { "" })
         };
@@ -194,7 +194,7 @@ impl Writer<'_> {
 
     /// Moves element `k` of the current pack between memory at `position` and the private array.
     pub fn assignment(&self, access: usize, position: &str) -> String {
-        match self.route(access).buffer {
+        match self.index_expr(access).buffer {
             Some(buffer) if self.is_stored(access) => format!("b{buffer}[{position}] = a{access}[e + k];"),
             Some(buffer) => format!("a{access}[e + k] = b{buffer}[{position}];"),
             None => format!("a{access}[e + k] = {position};"),
@@ -208,42 +208,44 @@ impl Writer<'_> {
 
     /// Loads or stores the whole of the current pack, which starts at `e` in the private array.
     pub fn move_pack(&self, access: usize) -> String {
-        let route = self.route(access);
-        if !route.may_wrap || route.packing == Packing::Scattered {
-            return self.move_as(access, route.packing);
+        let index_expr = self.index_expr(access);
+        if !index_expr.may_wrap || index_expr.packing == Packing::Scattered {
+            return self.move_as(access, index_expr.packing);
         }
         let (first, last) = (self.position(access, false) + &self.step(access), self.position(access, true));
-        let [straight, scattered] = [route.packing, Packing::Scattered].map(|way| self.move_as(access, way));
-        let k = route.packs.width - 1;
+        let [straight, scattered] =
+            [index_expr.packing, Packing::Scattered].map(|way| self.move_as(access, way));
+        let k = index_expr.packs.width - 1;
         format!("{{ const int k = {k}; if ({first} == {last}) {{ {straight} }} else {{ {scattered} }} }}")
     }
 
     /// What to add to the position of a pack that crosses nothing, for that of its element `k`.
     fn step(&self, access: usize) -> String {
-        let route = self.route(access);
-        let innermost = route.terms.iter().find(|term| term.index == route.packs.along && !term.divided);
+        let index_expr = self.index_expr(access);
+        let innermost =
+            index_expr.terms.iter().find(|term| term.index == index_expr.packs.along && !term.divided);
         innermost.map_or_else(String::new, |term| Writer::scaled(access, term, "k"))
     }
 
     fn move_as(&self, access: usize, packing: Packing) -> String {
-        let (route, first) = (self.route(access), self.position(access, false));
-        let Packs { width, is_ragged, .. } = route.packs;
+        let (index_expr, first) = (self.index_expr(access), self.position(access, false));
+        let Packs { width, is_ragged, .. } = index_expr.packs;
         let each = format!("EACH(k, {width}){}", if is_ragged { " if (k < LEFT)" } else { "" });
-        let (element, buffer) = match (packing, route.buffer) {
+        let (element, buffer) = match (packing, index_expr.buffer) {
             // Seeing the low bits lets the compiler share work between neighbours, as random bits do.
             (Packing::Dense, None) => {
                 return format!(
                     "{each} a{access}[e + k] = (({}){first} & -{width}) | k;",
-                    c_type(route.dtype)
+                    c_type(index_expr.dtype)
                 );
             }
             (Packing::Scattered, _) => return format!("{each} {}", self.move_one(access)),
             (Packing::Strided, _) | (_, None) => {
                 return format!("{each} {}", self.assignment(access, &(first + &self.step(access))));
             }
-            (_, Some(buffer)) => (c_type(route.dtype), buffer),
+            (_, Some(buffer)) => (c_type(index_expr.dtype), buffer),
         };
-        let types = format!("{element}, {}", raw_type(route.dtype.size() * width));
+        let types = format!("{element}, {}", raw_type(index_expr.dtype.size() * width));
         let pack = format!("{types}, {width}, a{access} + e, b{buffer}");
         match (packing, self.is_stored(access)) {
             (Packing::Shifted, true) => format!("STORE_SHIFTED({types}, a{access}, b{buffer}, AT{access})"),
@@ -260,7 +262,7 @@ impl Writer<'_> {
 
     /// Declares the private array of an access. Elements past the end are computed too, from zeros.
     pub fn array(&self, access: usize, len: &str) -> String {
-        format!("{} a{access}[{len}] = {{0}};", c_type(self.route(access).dtype))
+        format!("{} a{access}[{len}] = {{0}};", c_type(self.index_expr(access).dtype))
     }
 
     /// The expression for an instruction's value, given the names of other values and the condition
@@ -276,7 +278,7 @@ impl Writer<'_> {
         match instr.kind {
             Kind::Gather(access, position) => Some(format!(
                 "b{}[{}]",
-                self.route(access as usize).buffer.expect("it is in memory"),
+                self.index_expr(access as usize).buffer.expect("it is in memory"),
                 name(position)
             )),
             Kind::Parameter(_) => Some("results[e]".into()),
@@ -293,7 +295,7 @@ impl Writer<'_> {
                 if instrs[..value.index()].iter().any(is_sibling) {
                     return Some(format!("call{call}.p{part}"));
                 }
-                let args: String = self.recipe.calls[usize::from(call)]
+                let args: String = self.key.calls[usize::from(call)]
                     .args
                     .iter()
                     .map(|&arg| format!(", {}", name(arg)))
@@ -306,22 +308,21 @@ impl Writer<'_> {
 
     /// The slots that every elementwise template has.
     fn elementwise(&mut self) -> Slots {
-        let recipe = self.recipe;
-        let name = |value: Value| match recipe.instrs[value.index()].kind {
+        let key = self.key;
+        let name = |value: Value| match key.instrs[value.index()].kind {
             Kind::Load(access) => format!("a{access}[e]"),
             _ => format!("v{}", value.0),
         };
         let mut compute = Vec::new();
-        for (index, instr) in (0..).zip(&recipe.instrs) {
-            let expression = self.expression(&recipe.instrs, Value(index), name, "EXISTS(e)");
+        for (index, instr) in (0..).zip(&key.instrs) {
+            let expression = self.expression(&key.instrs, Value(index), name, "EXISTS(e)");
             compute.extend(
                 expression
                     .map(|expression| format!("const {} v{index} = {expression};", c_type(instr.dtype))),
             );
         }
-        compute.extend(
-            recipe.stores.iter().map(|store| format!("a{}[e] = {};", store.access, name(store.value))),
-        );
+        compute
+            .extend(key.stores.iter().map(|store| format!("a{}[e] = {};", store.access, name(store.value))));
         vec![
             (
                 "arrays",
@@ -352,7 +353,7 @@ impl Writer<'_> {
                 Definition::Text(text) => self.define(name, text),
             }
         }
-        if !self.recipe.stores.is_empty() {
+        if !self.key.stores.is_empty() {
             let slots = self.map(1);
             self.declarations += &fill(EMIT, &slots).trim_end().replace('\n', " \\\n");
             self.declarations += "\n#define EXISTS(e) true\n";
@@ -366,19 +367,19 @@ impl Writer<'_> {
         self.define("TILE_COLS", cols);
         self.define(
             "STAGED",
-            u8::from(self.recipe.schedule.routes.iter().any(|route| route.packs.along == ROW)),
+            u8::from(self.key.division.index_exprs.iter().any(|index_expr| index_expr.packs.along == ROW)),
         );
         let mut slots = self.elementwise();
         let each = |along, line: &dyn Fn(usize) -> String| {
-            self.loads().filter(|&n| self.route(n).packs.along == along).map(line).collect()
+            self.loads().filter(|&n| self.index_expr(n).packs.along == along).map(line).collect()
         };
         slots.extend([
             (
                 "tiles",
                 each(ROW, &|n| {
-                    let dtype = self.route(n).dtype;
+                    let dtype = self.index_expr(n).dtype;
                     // Whole words let a pack of narrow elements be written a word at a time.
-                    let padding = if height > self.recipe.schedule.width { 4 / dtype.size() } else { 1 };
+                    let padding = if height > self.key.division.width { 4 / dtype.size() } else { 1 };
                     format!(
                         "local {} tile{n}[TILE_COLS][TILE_ROWS + {padding}] __attribute__((aligned(4)));",
                         c_type(dtype)

@@ -1,4 +1,4 @@
-//! The generated parts of `lanes.cl`.
+//! The generated parts of `reduce.cl`.
 //!
 //! Every value is a private array, `v…[HELD]` if it is per row and `v…[COUNT]` if per element, which
 //! unrolling turns into registers.
@@ -7,18 +7,18 @@ use super::indexing::Packing;
 use super::key::Teams;
 use super::render::{Slots, Writer};
 use super::scalar::{c_type, from_bits};
-use super::state::State;
-use crate::ir::{Fold, Kind, Mode, Timing, Value};
+use super::state::StateType;
+use crate::ir::{Kind, Reduction, ReductionMode, Timing, Value};
 
 impl Writer<'_> {
-    pub(crate) fn lanes(&mut self, teams: &Teams) -> Slots {
-        let recipe = self.recipe;
+    pub(crate) fn reduce(&mut self, teams: &Teams) -> Slots {
+        let key = self.key;
         let flags = [
             ("ACROSS", teams.across),
             ("RAGGED", teams.ragged),
             ("CUT", teams.cut),
             ("SWEEPS", teams.sweeps),
-            ("STORES", recipe.stores.iter().any(|store| teams.per_element[store.access])),
+            ("STORES", key.stores.iter().any(|store| teams.per_element[store.access])),
             ("EVEN", teams.even),
             ("IN_ORDER", teams.in_order),
             ("IN_TURN", teams.in_turn),
@@ -34,14 +34,14 @@ impl Writer<'_> {
         if teams.one_round {
             self.define("ROUNDS", 1);
         }
-        recipe.folds.iter().enumerate().for_each(|(number, fold)| self.combiner(number, fold));
+        key.reductions.iter().enumerate().for_each(|(number, reduction)| self.combiner(number, reduction));
 
-        let stages = Stages { teams, recipe };
+        let stages = Stages { teams, key };
         let len = |per_element| if per_element { "COUNT" } else { "HELD" };
         let mut arrays: Vec<String> = (0..teams.per_element.len())
             .map(|access| self.array(access, len(teams.per_element[access])))
             .collect();
-        for (index, (instr, timing)) in recipe.instrs.iter().zip(&teams.timings).enumerate() {
+        for (index, (instr, timing)) in key.instrs.iter().zip(&teams.timings).enumerate() {
             if !matches!(instr.kind, Kind::Load(_)) {
                 arrays.push(format!("{} v{index}[{}];", c_type(instr.dtype), len(timing.per_element)));
             }
@@ -56,7 +56,7 @@ impl Writer<'_> {
             .collect();
         let prefetches: Vec<String> = (loads(self, true).into_iter().filter(|_| teams.ahead > 0))
             .filter_map(|access| {
-                Some(format!("PREFETCH(b{}, AT{access})", recipe.schedule.routes[access].buffer?))
+                Some(format!("PREFETCH(b{}, AT{access})", key.division.index_exprs[access].buffer?))
             })
             .collect();
         let element_loads: Vec<String> =
@@ -66,45 +66,51 @@ impl Writer<'_> {
                 "EACH(h, HELD)",
                 self.statements(&stages, Timing { stage, per_element: false }),
             ));
-            let folds: Vec<_> = recipe
-                .folds
+            let reductions: Vec<_> = key
+                .reductions
                 .iter()
                 .enumerate()
-                .filter(|(_, fold)| fold.stage(&teams.timings) == stage)
+                .filter(|(_, reduction)| reduction.stage(&teams.timings) == stage)
                 .collect();
             let mut each_element = self.statements(&stages, Timing { stage, per_element: true });
-            for &(number, fold) in &folds {
+            for &(number, reduction) in &reductions {
                 arrays.push(format!("State{number} state{number}[HELD], batch{number}[COUNT];"));
                 lines.push(format!(
                     "if (!SWEEPS || begin == 0) EACH(h, HELD) state{number}[h] = {};",
-                    stages.state(fold, &fold.start, false)
+                    stages.state(reduction, &reduction.start, false)
                 ));
-                each_element.push(format!("batch{number}[e] = {};", stages.state(fold, &fold.inputs, true)));
+                each_element.push(format!(
+                    "batch{number}[e] = {};",
+                    stages.state(reduction, &reduction.inputs, true)
+                ));
             }
             let mut round = if stage == 0 { macro_block("EACH_LOAD", &element_loads) } else { Vec::new() };
             round.extend(prefetches.iter().filter(|_| stage == 0).cloned());
             round.extend(block("EACH(e, COUNT)", each_element));
-            let totals = folds.iter().filter(|(_, fold)| fold.mode == Mode::Total);
-            for (number, fold) in totals {
-                round.push(format!("TRIM(batch{number}, {})", stages.state(fold, &fold.identity, true)));
-                round.push(format!("FOLD_BATCH(JOIN{number}, state{number}, batch{number})"));
+            let totals = reductions.iter().filter(|(_, reduction)| reduction.mode == ReductionMode::Total);
+            for (number, reduction) in totals {
+                round.push(format!(
+                    "TRIM(batch{number}, {})",
+                    stages.state(reduction, &reduction.identity, true)
+                ));
+                round.push(format!("REDUCE_BATCH(JOIN{number}, state{number}, batch{number})"));
             }
             lines.extend(block("EACH_ROUND", round));
-            lines.extend(folds.iter().map(|(number, fold)| match fold.mode {
-                Mode::Total => format!("FOLD_TEAM(State{number}, JOIN{number}, state{number})"),
+            lines.extend(reductions.iter().map(|(number, reduction)| match reduction.mode {
+                ReductionMode::Total => format!("REDUCE_TEAM(State{number}, JOIN{number}, state{number})"),
                 mode => format!(
                     "SCAN_TEAM(State{number}, JOIN{number}, state{number}, batch{number}, {})",
-                    u8::from(mode == Mode::Through)
+                    u8::from(mode == ReductionMode::Inclusive)
                 ),
             }));
         }
-        for store in &recipe.stores {
+        for store in &key.stores {
             let (access, per_element) = (store.access, teams.per_element[store.access]);
             let value = stages.name(store.value, per_element);
             lines.extend(match per_element {
                 true => [
                     format!("EACH(e, COUNT) a{access}[e] = {value};"),
-                    match recipe.schedule.routes[access].packing {
+                    match key.division.index_exprs[access].packing {
                         Packing::Shifted => self.move_pack(access),
                         _ => format!("EACH_PACK({};)", self.move_pack(access)),
                     },
@@ -125,19 +131,20 @@ impl Writer<'_> {
 
     /// The assignments of all values with this timing.
     fn statements(&mut self, stages: &Stages<'_>, timing: Timing) -> Vec<String> {
-        let instrs = &self.recipe.instrs;
+        let instrs = &self.key.instrs;
         let values =
             (0..instrs.len() as u32).map(Value).filter(|value| stages.teams.timings[value.index()] == timing);
         let exists = if timing.per_element { "EXISTS(e)" } else { "ROW_EXISTS(h)" };
         let assignment = |value: Value| {
             let expression = match instrs[value.index()].kind {
-                Kind::Folded { fold, part } => {
+                Kind::Reduced { reduction, part } => {
                     let held = if timing.per_element {
-                        format!("batch{fold}[e]")
+                        format!("batch{reduction}[e]")
                     } else {
-                        format!("state{fold}[h]")
+                        format!("state{reduction}[h]")
                     };
-                    State::of(&stages.recipe.folds[fold as usize], instrs).part(&held, part as usize)
+                    StateType::of(&stages.key.reductions[reduction as usize], instrs)
+                        .part(&held, part as usize)
                 }
                 _ => self.expression(instrs, value, |arg| stages.name(arg, timing.per_element), exists)?,
             };
@@ -146,18 +153,18 @@ impl Writer<'_> {
         values.filter_map(assignment).collect()
     }
 
-    /// Defines a fold's `State`, and `JOIN`, which combines two.
-    fn combiner(&mut self, number: usize, fold: &Fold) {
-        let (function, parts) = (&fold.combine, fold.inputs.len());
+    /// Defines a reduction's `StateType`, and `JOIN`, which combines two.
+    fn combiner(&mut self, number: usize, reduction: &Reduction) {
+        let (function, parts) = (&reduction.combine, reduction.inputs.len());
         let instrs = &function.code.instrs;
-        let state = State::of(fold, &self.recipe.instrs);
+        let state = StateType::of(reduction, &self.key.instrs);
         let (mut parameters, mut arguments, mut body) = (String::new(), String::new(), String::new());
         for (index, instr) in (0..).zip(instrs) {
             let expression = match instr.kind {
                 Kind::Parameter(k) => state.part(["a", "b"][k as usize / parts], k as usize % parts),
                 Kind::Scalar(k) => {
                     parameters += &format!(", ulong word{k}");
-                    arguments += &format!(", fold{number}_word{k}");
+                    arguments += &format!(", reduction{number}_word{k}");
                     from_bits(instr.dtype, &format!("word{k}"))
                 }
                 _ => self
@@ -178,7 +185,7 @@ impl Writer<'_> {
 
 struct Stages<'a> {
     teams: &'a Teams,
-    recipe: &'a super::key::Recipe,
+    key: &'a super::key::ProgramKey,
 }
 
 impl Stages<'_> {
@@ -189,14 +196,15 @@ impl Stages<'_> {
             (false, true) => "ROW_OF(e)",
             (false, false) => "h",
         };
-        match self.recipe.instrs[value.index()].kind {
+        match self.key.instrs[value.index()].kind {
             Kind::Load(access) => format!("a{access}[{index}]"),
             _ => format!("v{}[{index}]", value.0),
         }
     }
 
-    fn state(&self, fold: &Fold, parts: &[Value], in_element_loop: bool) -> String {
-        State::of(fold, &self.recipe.instrs).pack(parts.iter().map(|&part| self.name(part, in_element_loop)))
+    fn state(&self, reduction: &Reduction, parts: &[Value], in_element_loop: bool) -> String {
+        StateType::of(reduction, &self.key.instrs)
+            .pack(parts.iter().map(|&part| self.name(part, in_element_loop)))
     }
 }
 

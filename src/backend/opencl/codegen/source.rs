@@ -1,7 +1,7 @@
 //! Puts the source of a program together.
 
 use super::indexing::Sizes;
-use super::key::{Recipe, Tiling};
+use super::key::{ProgramKey, Tiling};
 use super::render::{Writer, extensions, fill};
 use super::scalar::Functions;
 use super::snippet;
@@ -11,34 +11,34 @@ const COMMON: &str = include_str!("../../../../kernels/common.cl");
 const BARRIERS: &str = include_str!("../../../../kernels/barriers.cl");
 const MAP: &str = include_str!("../../../../kernels/map.cl");
 const TILE: &str = include_str!("../../../../kernels/tile.cl");
-const LANES: &str = include_str!("../../../../kernels/lanes.cl");
+const REDUCE: &str = include_str!("../../../../kernels/reduce.cl");
 
 /// The program's source: specialised if `sizes` are given, else taking them as arguments.
-pub(crate) fn source(recipe: &Recipe, sizes: Option<&Sizes>, limits: &Limits) -> String {
-    let (indices, template): (&[&str], _) = match recipe.schedule.tiling {
+pub(crate) fn source(key: &ProgramKey, sizes: Option<&Sizes>, limits: &Limits) -> String {
+    let (indices, template): (&[&str], _) = match key.division.tiling {
         Tiling::Map { .. } => (&["i"], MAP),
         Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
         Tiling::Template(ref template) => (&["i"], template.file.source()),
-        Tiling::Lanes(_) => (&["row", "position", "segment"], LANES),
+        Tiling::Reduce(_) => (&["row", "position", "segment"], REDUCE),
     };
     let mut writer = Writer {
-        recipe,
+        key,
         indices,
         defines: String::new(),
         declarations: String::new(),
         functions: Functions::default(),
     };
     let mut slots = writer.interface(sizes, limits);
-    slots.extend(match recipe.schedule.tiling {
+    slots.extend(match key.division.tiling {
         Tiling::Map { packs } => writer.map(packs),
         Tiling::Tile { rows, cols, height } => writer.tile(rows, cols, height),
         Tiling::Template(ref template) => writer.template(template),
-        Tiling::Lanes(ref teams) => writer.lanes(teams),
+        Tiling::Reduce(ref teams) => writer.reduce(teams),
     });
     let extension = extensions(limits);
     let barriers = if template.contains("barrier(") { BARRIERS } else { "" };
     let snippets =
-        recipe.calls.iter().enumerate().map(|(number, call)| snippet::definition(&call.snippet, number));
+        key.calls.iter().enumerate().map(|(number, call)| snippet::definition(&call.snippet, number));
     format!(
         "{extension}{}{}{barriers}\n{COMMON}\n{}{}\n{}",
         snippets.collect::<String>(),

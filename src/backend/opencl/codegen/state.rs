@@ -1,17 +1,17 @@
-//! The type in which a kernel holds the state of a fold.
+//! The type in which a kernel holds the state of a reduction.
 //!
 //! It is a scalar or a vector, never a struct, because Mesa 25 loses assignments to arrays of structs.
 
 use super::scalar::{c_type, from_bits, raw_type};
 use crate::dtype::DType;
-use crate::ir::{Fold, Instr};
+use crate::ir::{Instr, Reduction};
 
 /// The types of a state's parts.
-pub(super) struct State(Vec<DType>);
+pub(super) struct StateType(Vec<DType>);
 
-impl State {
-    pub fn of(fold: &Fold, instrs: &[Instr]) -> State {
-        State(fold.inputs.iter().map(|input| instrs[input.index()].dtype).collect())
+impl StateType {
+    pub fn of(reduction: &Reduction, instrs: &[Instr]) -> StateType {
+        StateType(reduction.inputs.iter().map(|input| instrs[input.index()].dtype).collect())
     }
 
     fn is_mixed(&self) -> bool {

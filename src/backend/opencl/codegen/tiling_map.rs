@@ -6,9 +6,9 @@ use super::indexing::{Indices, Packs, Size, SizeList};
 use super::key::{Choice, MAX_UNROLLED_CODE, MIN_PACKED, Tiling, is_misaligned, widest_pack};
 use crate::backend::opencl::Limits;
 use crate::backend::opencl::runtime::limits::PACK_BYTES;
-use crate::ir::Kernel;
+use crate::ir::FusedKernel;
 
-pub(crate) fn map<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
+pub(crate) fn map<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Choice<'a> {
     let indices = Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] };
     let widest = widest_pack(kernel);
     let gathers = kernel.accesses.iter().any(|access| access.is_gathered);

@@ -1,4 +1,4 @@
-//! Decides how teams of work-items divide folds and scans; see `lanes.cl`.
+//! Decides how teams of work-items divide reductions and scans; see `reduce.cl`.
 //!
 //! Everything that affects the order of combining depends on the code, shape, strides and device, and
 //! never on offsets or on whether the program is specialised.
@@ -7,16 +7,16 @@ use smallvec::smallvec;
 
 use super::indexing::{Indices, Packs, Size, SizeList};
 use super::key::{Choice, Teams, Tiling, suits_ragged_packs, widest_pack};
-use super::state::State;
+use super::state::StateType;
 use crate::backend::opencl::Limits;
 use crate::backend::opencl::runtime::limits::PACK_BYTES;
-use crate::ir::{Kernel, SHORT_LANE};
+use crate::ir::{FusedKernel, SHORT_AXIS};
 
 /// Elements per member and round: enough loads in flight to keep memory busy.
 const BATCH: usize = 16;
 /// The most instructions that unrolling a round may come to.
 const MAX_UNROLLED_CODE: usize = 512;
-/// The most elements of a lane that a member keeps in registers.
+/// The most elements of a row that a member keeps in registers.
 const MAX_HELD: usize = 32;
 /// Stores are slow unless a team writes this many neighbours at once.
 const MIN_STORED_RUN: usize = 8;
@@ -38,14 +38,14 @@ struct Shape {
     packs: usize,
 }
 
-/// The longest lane that a group can keep in registers, whatever its folds' states.
-pub(crate) fn longest_held_lane(limits: &Limits) -> usize {
+/// The longest row that a group can keep in registers, whatever its reductions' states.
+pub(crate) fn longest_held_row(limits: &Limits) -> usize {
     limits.group.min(1 << (limits.local_bytes / 32).max(1).ilog2()) * MAX_HELD
 }
 
 impl Shape {
-    fn new(kernel: &Kernel, limits: &Limits) -> Shape {
-        let (rows, lane, holds) = (kernel.rows(), kernel.lane_len(), kernel.holds_lanes());
+    fn new(kernel: &FusedKernel, limits: &Limits) -> Shape {
+        let (rows, axis_len, holds) = (kernel.rows(), kernel.axis_len(), kernel.holds_rows());
         let across = kernel.runs_across() && !holds;
         let axes = if across { 0..kernel.row_rank() } else { kernel.row_rank()..kernel.shape.len() };
         let run = kernel.shape[axes.end - 1];
@@ -73,28 +73,28 @@ impl Shape {
         let mut group = limits.group.min(if budget < BATCH || holds || kernel.is_scan() { 256 } else { 512 });
         loop {
             let (held, step) = if across { (width, 1) } else { (1, width) };
-            let lane_packs = lane.div_ceil(step).next_power_of_two();
-            let mut packs = (budget / width).min(lane_packs);
-            if (holds || kernel.is_scan()) && !across && lane > SHORT_LANE {
-                packs = packs.min((lane_packs * width / MIN_STORED_RUN).max(1));
+            let axis_packs = axis_len.div_ceil(step).next_power_of_two();
+            let mut packs = (budget / width).min(axis_packs);
+            if (holds || kernel.is_scan()) && !across && axis_len > SHORT_AXIS {
+                packs = packs.min((axis_packs * width / MIN_STORED_RUN).max(1));
             }
-            let mut team = if lane <= SHORT_LANE { 1 } else { (lane_packs / packs).min(group) };
+            let mut team = if axis_len <= SHORT_AXIS { 1 } else { (axis_packs / packs).min(group) };
             if across {
                 // Neighbouring teams read neighbouring memory, so rows come first unless there are few.
                 let row_packs = rows.div_ceil(held).next_power_of_two();
                 let has_rows_enough = rows / held >= limits.compute_units * 4 * group
-                    && lane <= MAX_ROUNDS * packs
+                    && axis_len <= MAX_ROUNDS * packs
                     && !kernel.is_scan();
                 team = if has_rows_enough { 1 } else { team.min((group / row_packs.min(32)).max(1)) };
             }
             if holds {
-                let most = longest_held_lane(limits) / MAX_HELD;
-                team = if lane <= SHORT_LANE {
+                let most = longest_held_row(limits) / MAX_HELD;
+                team = if axis_len <= SHORT_AXIS {
                     1
                 } else {
-                    (lane_packs / packs).min(512).max(lane_packs * width / MAX_HELD).min(most)
+                    (axis_packs / packs).min(512).max(axis_packs * width / MAX_HELD).min(most)
                 };
-                (packs, group) = (lane_packs / team, group.min(most).max(team));
+                (packs, group) = (axis_packs / team, group.min(most).max(team));
             }
             let shape = Shape { across, run, group, team, width, packs };
             if shape.scratch_bytes(kernel) <= limits.usable_local_bytes() || group == 1 {
@@ -112,33 +112,33 @@ impl Shape {
         !self.run.is_multiple_of(self.width)
     }
 
-    /// Elements of one lane per round.
+    /// Elements of one row per round.
     fn span(&self) -> usize {
         self.team * self.packs * self.width / self.held()
     }
 
     /// Groups per segment.
-    fn blocks(&self, kernel: &Kernel) -> usize {
+    fn blocks(&self, kernel: &FusedKernel) -> usize {
         kernel.rows().div_ceil(self.group / self.team * self.held())
     }
 
-    fn scratch_bytes(&self, kernel: &Kernel) -> usize {
-        let state_bytes = |fold| State::of(fold, &kernel.code.instrs).bytes();
+    fn scratch_bytes(&self, kernel: &FusedKernel) -> usize {
+        let state_bytes = |reduction| StateType::of(reduction, &kernel.code.instrs).bytes();
         let states = match self.team {
             _ if kernel.is_scan() => self.packs * (self.group + 1) + 2 * self.group,
             1 => 0,
             _ => self.group,
         };
-        let shifts_stores = self.is_ragged() && (kernel.is_scan() || kernel.holds_lanes());
-        (states * self.held() * kernel.code.folds.iter().map(state_bytes).max().unwrap_or(0))
+        let shifts_stores = self.is_ragged() && (kernel.is_scan() || kernel.holds_rows());
+        (states * self.held() * kernel.code.reductions.iter().map(state_bytes).max().unwrap_or(0))
             .max(if shifts_stores { self.group * PACK_BYTES } else { 0 })
     }
 }
 
-/// The length of the segments that `kernel`'s lanes should be cut into, if they should.
-pub(crate) fn segment(kernel: &Kernel, limits: &Limits) -> Option<usize> {
+/// The length of the segments that `kernel`'s rows should be cut into, if they should.
+pub(crate) fn segment(kernel: &FusedKernel, limits: &Limits) -> Option<usize> {
     let shape = Shape::new(kernel, limits);
-    let rounds = kernel.lane_len().div_ceil(shape.span());
+    let rounds = kernel.axis_len().div_ceil(shape.span());
     if kernel.is_scan() {
         // Once cut, it reads everything twice.
         let fills_device = rounds <= MAX_ROUNDS && shape.blocks(kernel) >= 4 * limits.compute_units;
@@ -154,18 +154,18 @@ pub(crate) fn segment(kernel: &Kernel, limits: &Limits) -> Option<usize> {
     let (blocks, wanted) = (shape.blocks(kernel), limits.compute_units * if inputs > 1 { 64 } else { 8 });
     let is_enough = rounds <= FEW_ROUNDS
         || (rounds <= MAX_ROUNDS && blocks >= 4 * limits.compute_units)
-        || kernel.lane_len() <= SHORT_LANE;
+        || kernel.axis_len() <= SHORT_AXIS;
     let per_segment = (rounds * blocks / wanted).next_power_of_two().clamp(2, MAX_ROUNDS);
     (!is_enough).then_some(per_segment * shape.span())
 }
 
-/// The flat indices of a kernel with lanes.
+/// The flat indices of a kernel with rows.
 const ROW: usize = 0;
 const POSITION: usize = 1;
 
-pub(crate) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
+pub(crate) fn reduce<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Choice<'a> {
     let mut shape = Shape::new(kernel, limits);
-    // The first pass of a scan folds the segments that the last one scans, whatever suits a fold.
+    // The first pass of a scan reduces the segments that the last one scans, whatever suits a reduction.
     while kernel.segment.is_some_and(|segment| !segment.is_multiple_of(shape.span())) {
         *if shape.packs > 1 {
             &mut shape.packs
@@ -176,15 +176,15 @@ pub(crate) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
         } /= 2;
     }
     let (rounds, blocks) = (kernel.segment_len().div_ceil(shape.span()), shape.blocks(kernel));
-    let one_round = kernel.is_scan() || kernel.holds_lanes() || rounds == 1;
+    let one_round = kernel.is_scan() || kernel.holds_rows() || rounds == 1;
     assert!(
-        !kernel.holds_lanes() || (rounds == 1 && shape.packs * shape.width <= 2 * MAX_HELD),
-        "a lane does not fit its team"
+        !kernel.holds_rows() || (rounds == 1 && shape.packs * shape.width <= 2 * MAX_HELD),
+        "a row does not fit its team"
     );
     assert!(!kernel.is_scan() || rounds == 1 || kernel.segments() == 1, "a scan is either cut or swept");
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("ROWS"), kernel.rows());
-    sizes.add(Size::Named("LANE"), kernel.lane_len());
+    sizes.add(Size::Named("AXIS_LEN"), kernel.axis_len());
     sizes.add(Size::NamedDivisor("BLOCKS"), blocks);
     if !one_round {
         sizes.add(Size::Named("ROUNDS"), rounds);
@@ -194,11 +194,11 @@ pub(crate) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
         ragged: shape.is_ragged(),
         cut: kernel.segments() > 1,
         sweeps: kernel.is_scan() && rounds > 1,
-        even: kernel.lane_len().is_multiple_of(rounds * shape.span()),
+        even: kernel.axis_len().is_multiple_of(rounds * shape.span()),
         in_order: !kernel.is_commutative() && !kernel.is_scan(),
-        in_turn: kernel.lane_len() <= SHORT_LANE,
+        in_turn: kernel.axis_len() <= SHORT_AXIS,
         one_round,
-        ahead: if kernel.holds_lanes() && shape.team >= 512 && limits.nvidia_generation > 0 {
+        ahead: if kernel.holds_rows() && shape.team >= 512 && limits.nvidia_generation > 0 {
             limits.compute_units / 2
         } else {
             0
@@ -215,7 +215,7 @@ pub(crate) fn lanes<'a>(kernel: &'a Kernel, limits: &Limits) -> Choice<'a> {
         smallvec![Packs { along, width: shape.width, is_ragged: teams.ragged }; kernel.accesses.len()];
     let (indices, groups) = (Indices { kernel, axes }, blocks * kernel.segments());
     Choice {
-        tiling: Tiling::Lanes(teams),
+        tiling: Tiling::Reduce(teams),
         group: shape.group,
         width: shape.width,
         indices,

@@ -8,7 +8,7 @@ use super::key::{
     widest_pack,
 };
 use crate::backend::opencl::Limits;
-use crate::ir::{Access, Kernel};
+use crate::ir::{Access, FusedKernel};
 use crate::layout::Dims;
 
 /// Rows shorter than this are read well enough through the cache.
@@ -19,7 +19,7 @@ const LONG_SIDE: usize = 512;
 
 /// The axis before the last, if the kernel reads neighbouring rows of one buffer, as stencils do. In a
 /// tile, the first-level cache then serves each row to all its readers.
-fn shared_rows(kernel: &Kernel) -> Option<usize> {
+fn shared_rows(kernel: &FusedKernel) -> Option<usize> {
     let [.., rows, cols] = kernel.shape[..] else { return None };
     let axis = kernel.shape.len() - 2;
     let is_near = |a: &Access, b: &Access| {
@@ -35,7 +35,7 @@ fn shared_rows(kernel: &Kernel) -> Option<usize> {
 
 /// The axes of a tile's side, outermost first: `first`, and while the side is short, those of `free` that
 /// `access` walks next.
-fn side_axes(kernel: &Kernel, access: &Access, first: usize, free: &mut Dims) -> Dims {
+fn side_axes(kernel: &FusedKernel, access: &Access, first: usize, free: &mut Dims) -> Dims {
     let (mut axes, mut len): (Dims, _) = (smallvec![first], kernel.shape[first]);
     while len < LONG_SIDE
         && !len.is_multiple_of(TILE_SIDE)
@@ -48,7 +48,7 @@ fn side_axes(kernel: &Kernel, access: &Access, first: usize, free: &mut Dims) ->
     axes
 }
 
-pub(crate) fn tile<'a>(kernel: &'a Kernel, limits: &Limits) -> Option<Choice<'a>> {
+pub(crate) fn tile<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Option<Choice<'a>> {
     let last = kernel.shape.len().checked_sub(1).filter(|_| kernel.len() >= MIN_PACKED)?;
     let crossing =
         |index: usize| kernel.crossing_axis(&kernel.accesses[index]).filter(|_| !kernel.is_stored(index));

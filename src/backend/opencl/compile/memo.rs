@@ -9,33 +9,33 @@ use rustc_hash::{FxBuildHasher, FxHasher};
 
 use crate::backend::opencl::Context;
 use crate::backend::opencl::codegen::indexing::Sizes;
-use crate::backend::opencl::codegen::key::{Plan, Recipe};
+use crate::backend::opencl::codegen::key::{LaunchPlan, ProgramKey};
 use crate::backend::opencl::codegen::snippet::definition;
 use crate::backend::opencl::codegen::{render, source};
 use crate::backend::opencl::runtime::entry::{Program, Slot};
 use crate::error::Result;
-use crate::ir::{Kernel, Snippet};
+use crate::ir::{FusedKernel, Snippet};
 
 /// An expression gets a program of its own for this many shapes; later ones share a generic program.
 const SPECIALISED_SHAPES: usize = 8;
 
 /// Everything that a program's source depends on.
 #[derive(PartialEq, Eq)]
-struct Key {
+struct MemoKey {
     hash: u64,
     context: u64,
-    recipe: Arc<Recipe>,
+    key: Arc<ProgramKey>,
     sizes: Option<Sizes>,
 }
 
-impl Key {
-    fn new(context: &Context, recipe: &Arc<Recipe>, sizes: Option<&Sizes>) -> Key {
-        let hash = FxBuildHasher.hash_one((context.id, recipe, sizes));
-        Key { hash, context: context.id, recipe: Arc::clone(recipe), sizes: sizes.cloned() }
+impl MemoKey {
+    fn new(context: &Context, key: &Arc<ProgramKey>, sizes: Option<&Sizes>) -> MemoKey {
+        let hash = FxBuildHasher.hash_one((context.id, key, sizes));
+        MemoKey { hash, context: context.id, key: Arc::clone(key), sizes: sizes.cloned() }
     }
 }
 
-impl Hash for Key {
+impl Hash for MemoKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(self.hash);
     }
@@ -44,7 +44,7 @@ impl Hash for Key {
 /// `memoize` would cache errors, and let simultaneous misses all build. So it only hands out an empty
 /// slot, under [`MEMO`], and the first thread to lock the slot fills it.
 #[memoize(SharedCache, Capacity: 1024)]
-fn slot(_key: Arc<Key>) -> Arc<Slot> {
+fn slot(_key: Arc<MemoKey>) -> Arc<Slot> {
     Arc::default()
 }
 
@@ -57,9 +57,9 @@ fn specialisations(_expression: u64) -> Arc<Mutex<Vec<u64>>> {
 static MEMO: Mutex<()> = Mutex::new(());
 
 /// Hashes a kernel's code and the directions of its accesses, but no lengths.
-fn expression_hash(context: &Context, kernel: &Kernel) -> u64 {
+fn expression_hash(context: &Context, kernel: &FusedKernel) -> u64 {
     let mut hasher = FxHasher::default();
-    (context.id, &kernel.code.instrs, &kernel.code.folds, &kernel.code.calls, &kernel.stores)
+    (context.id, &kernel.code.instrs, &kernel.code.reductions, &kernel.code.calls, &kernel.stores)
         .hash(&mut hasher);
     for access in &kernel.accesses {
         access.strides.iter().for_each(|&stride| stride.clamp(-2, 2).hash(&mut hasher));
@@ -68,11 +68,15 @@ fn expression_hash(context: &Context, kernel: &Kernel) -> u64 {
 }
 
 /// The program for `plan`, and whether it is specialised on the plan's sizes.
-pub(crate) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(Arc<Program>, bool)> {
+pub(crate) fn find(
+    context: &Context,
+    kernel: &FusedKernel,
+    plan: &LaunchPlan,
+) -> Result<(Arc<Program>, bool)> {
     #[cfg(test)]
     crate::faults::step("build a program")?;
-    let special = Key::new(context, &plan.recipe, Some(&plan.sizes));
-    let expression = expression_hash(context, kernel) ^ FxBuildHasher.hash_one(plan.recipe.template());
+    let special = MemoKey::new(context, &plan.key, Some(&plan.sizes));
+    let expression = expression_hash(context, kernel) ^ FxBuildHasher.hash_one(plan.key.template());
     let (slot, specialised) = {
         let _memo = MEMO.lock();
         let known = specialisations(expression);
@@ -82,7 +86,7 @@ pub(crate) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(A
         }
         let specialised = known.contains(&special.hash);
         (
-            slot(Arc::new(if specialised { special } else { Key::new(context, &plan.recipe, None) })),
+            slot(Arc::new(if specialised { special } else { MemoKey::new(context, &plan.key, None) })),
             specialised,
         )
     };
@@ -90,7 +94,7 @@ pub(crate) fn find(context: &Context, kernel: &Kernel, plan: &Plan) -> Result<(A
     let program = match &*filled {
         Some(program) => program,
         None => {
-            let source = source::source(&plan.recipe, specialised.then_some(&plan.sizes), &context.limits);
+            let source = source::source(&plan.key, specialised.then_some(&plan.sizes), &context.limits);
             let program = Program::new(&context.limits, &context.compile(&source)?, "run");
             let mut slots = context.programs.slots.lock();
             slots.retain(|slot| slot.strong_count() > 0);

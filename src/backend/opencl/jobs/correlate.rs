@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::opencl::codegen::files::File;
-use crate::backend::opencl::template::{Epilogue, Launch, sum_type};
+use crate::backend::opencl::template::{Epilogue, TemplateLaunch, sum_type};
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::error::Result;
 use crate::ir::Job;
@@ -41,7 +41,7 @@ pub(crate) unsafe fn run(
     };
 
     let (down, across) = (out[1].div_ceil(tile_rows), out[2].div_ceil(tile_cols));
-    let mut launch = Launch::new(File::Correlate)
+    let mut launch = TemplateLaunch::new(File::Correlate)
         .arithmetic(job.dtype)
         .input("x", job.dtype, inputs[0])
         .input("mask", job.dtype, inputs[1])

@@ -8,7 +8,7 @@ use num_complex::Complex;
 use crate::backend::host::jobs::ensure_plan_room;
 use crate::backend::host::{try_collect, uninitialised_vec};
 use crate::backend::opencl::codegen::files::File;
-use crate::backend::opencl::template::Launch;
+use crate::backend::opencl::template::TemplateLaunch;
 use crate::backend::opencl::{Context, DeviceBuffer, Limits};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -131,7 +131,7 @@ impl Transform<'_> {
         })?;
 
         let transforms = self.lanes * (self.len / size);
-        let launch = Launch::new(File::Fft)
+        let launch = TemplateLaunch::new(File::Fft)
             .define_type("T", self.dtype.part())
             .define_type("C", self.dtype)
             .define_text("LITERAL(x)", if self.dtype == DType::ComplexF32 { "x##f" } else { "x" })

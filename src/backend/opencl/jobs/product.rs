@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use crate::backend::opencl::codegen::files::File;
 use crate::backend::opencl::codegen::scalar::raw_type;
-use crate::backend::opencl::template::{Epilogue, Launch, sum_type};
+use crate::backend::opencl::template::{Epilogue, TemplateLaunch, sum_type};
 use crate::backend::opencl::{Context, DeviceBuffer, Limits};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::ir::{Job, Kernel};
+use crate::ir::{FusedKernel, Job};
 use crate::layout::Layout;
 
 /// An operand is worth copying to aligned rows if each of its elements is used this often.
@@ -17,7 +17,7 @@ const MIN_REUSE: usize = 512;
 const MIN_SHARE: usize = 128;
 
 /// One operand, as `[batch, side, k]`.
-struct Operand<'a> {
+struct MatrixOperand<'a> {
     layout: Layout,
     buffer: &'a DeviceBuffer,
     /// Replaces the buffer, once the operand has been aligned.
@@ -25,7 +25,7 @@ struct Operand<'a> {
     dtype: DType,
 }
 
-impl Operand<'_> {
+impl MatrixOperand<'_> {
     fn buffer(&self) -> &DeviceBuffer {
         self.copy.as_ref().unwrap_or(self.buffer)
     }
@@ -58,15 +58,15 @@ impl Operand<'_> {
         let to = Layout { shape: from.shape.clone(), ..Layout::standard(&padded).pick(order) };
         let copy = DeviceBuffer::allocate(context, padded.iter().product(), self.dtype.size())?;
         // SAFETY: both layouts lie inside their buffers, and the copy is new.
-        unsafe { context.run(&Kernel::copy(self.dtype, &from, &to), &[self.buffer, &copy]) }?;
+        unsafe { context.run(&FusedKernel::copy(self.dtype, &from, &to), &[self.buffer, &copy]) }?;
         (self.layout, self.copy) = (to.broadcast("dot", &self.layout.shape)?, Some(copy));
         Ok(())
     }
 }
 
 /// How a kernel divides the work.
-struct Tiling<'a> {
-    launch: Launch<'a>,
+struct MatrixTiling<'a> {
+    launch: TemplateLaunch<'a>,
     /// Along M, N and K.
     tile: [usize; 3],
     group: usize,
@@ -75,7 +75,7 @@ struct Tiling<'a> {
     run: usize,
 }
 
-fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> Tiling<'a> {
+fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> MatrixTiling<'a> {
     let size = sum_type(dtype).size();
     let side = |len: usize, most: usize| {
         len.next_power_of_two().clamp(if batch > 1 && limits.is_gpu { 16 } else { 32 }, most)
@@ -93,12 +93,12 @@ fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> Til
     {
         tile[usize::from(tile[1] / item[1] > tile[0] / item[0])] /= 2;
     }
-    let launch = Launch::new(File::Gemm).define("ITEM_M", item[0]).define("ITEM_N", item[1]);
+    let launch = TemplateLaunch::new(File::Gemm).define("ITEM_M", item[0]).define("ITEM_N", item[1]);
     let group = tile[0] * tile[1] / (item[0] * item[1]);
-    Tiling { launch, tile: [tile[0], tile[1], depth], group, pack: (16 / dtype.size()).min(4), run: 4 }
+    MatrixTiling { launch, tile: [tile[0], tile[1], depth], group, pack: (16 / dtype.size()).min(4), run: 4 }
 }
 
-fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> Option<Tiling<'a>> {
+fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> Option<MatrixTiling<'a>> {
     // Only generation 9 is known to take more than 48 KiB of local memory.
     let (tile, warp, stages, step, pad) = match (limits.nvidia_generation, dtype) {
         _ if m.min(n) < 64 || k < 32 => return None,
@@ -111,8 +111,8 @@ fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> 
         [("WARP_M", warp[0]), ("WARP_N", warp[1]), ("STAGES", stages), ("STEP", step), ("PAD", pad)];
     let launch = definitions
         .into_iter()
-        .fold(Launch::new(File::Mma), |launch, (name, value)| launch.define(name, value));
-    Some(Tiling {
+        .fold(TemplateLaunch::new(File::Mma), |launch, (name, value)| launch.define(name, value));
+    Some(MatrixTiling {
         launch,
         tile,
         group: 32 * tile[0] * tile[1] / (warp[0] * warp[1]),
@@ -133,12 +133,12 @@ pub(crate) unsafe fn run(
     let mut operands = [(0, [0, 1, 2]), (1, [0, 2, 1])].map(|(index, order): (usize, _)| {
         let mut layout = job.inputs[index].layout.pick(order);
         layout.strides[0] *= isize::from(layout.shape[0] > 1);
-        Operand { layout, buffer: inputs[index], copy: None, dtype }
+        MatrixOperand { layout, buffer: inputs[index], copy: None, dtype }
     });
     let ([batch, m, n], k) = ([0, 1, 2].map(|axis| job.shape[axis]), operands[0].layout.shape[2]);
     let tensor = on_tensor_cores(dtype, [m, n, k], limits);
     let must_align = tensor.is_some();
-    let Tiling { launch, tile, group, pack, run } =
+    let MatrixTiling { launch, tile, group, pack, run } =
         tensor.unwrap_or_else(|| portable(dtype, [batch, m, n], limits));
     for (operand, reuse) in operands.iter_mut().zip([n, m]) {
         if must_align || (reuse >= MIN_REUSE && k >= MIN_REUSE) {
@@ -188,10 +188,10 @@ pub(crate) unsafe fn run(
 
     let (sums, len) = (sum_type(dtype), job.len());
     let partials = DeviceBuffer::allocate(context, parts * len, sums.size())?;
-    let keep = Epilogue { kernel: &Kernel::keeping_result(sums, parts * len), buffers: &[&partials] };
+    let keep = Epilogue { kernel: &FusedKernel::keeping_result(sums, parts * len), buffers: &[&partials] };
     let adders = limits.group.min(256);
     let team = (1 << (parts / 4).max(1).ilog2()).min(adders.div_ceil(16));
-    let add_up = Launch::new(File::Partials)
+    let add_up = TemplateLaunch::new(File::Partials)
         .define_type("ACC", sums)
         .define("TEAM", team)
         .size("PARTS", parts)

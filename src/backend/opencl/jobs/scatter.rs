@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::sort::Sort;
 use crate::backend::opencl::codegen::files::File;
-use crate::backend::opencl::template::Launch;
+use crate::backend::opencl::template::TemplateLaunch;
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -33,7 +33,7 @@ pub(crate) unsafe fn scatter(
     };
     // Unsigned sums wrap.
     let dtype = if job.dtype.is_integer() { job.dtype.unsigned() } else { job.dtype };
-    let launch = Launch::new(File::Scatter)
+    let launch = TemplateLaunch::new(File::Scatter)
         .define_type("T", dtype)
         .define("ADDS", adds)
         .input("base", dtype, inputs[0])
@@ -61,7 +61,7 @@ pub(crate) unsafe fn compact(
     counts: &DeviceBuffer,
     out: &DeviceBuffer,
 ) -> Result<()> {
-    let launch = Launch::new(File::Compact)
+    let launch = TemplateLaunch::new(File::Compact)
         .input("counts", job.inputs[0].dtype, counts)
         .output("out", DType::I64, out)
         .value("total", job.len());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::opencl::codegen::files::File;
-use crate::backend::opencl::template::Launch;
+use crate::backend::opencl::template::TemplateLaunch;
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -14,9 +14,9 @@ const MAX_RANKED: usize = 96;
 /// Elements per work-item in a tile.
 const ITEMS: usize = 15;
 
-fn ordering<'a>(file: File, dtype: DType) -> Launch<'a> {
+fn ordering<'a>(file: File, dtype: DType) -> TemplateLaunch<'a> {
     let Order { sign, infinite } = Order::of(dtype);
-    Launch::new(file)
+    TemplateLaunch::new(file)
         .define_type("T", dtype.unsigned())
         .define_bits("SIGN", sign)
         .define_bits("INFINITE", infinite)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::opencl::codegen::files::File;
-use crate::backend::opencl::template::{Epilogue, Launch};
+use crate::backend::opencl::template::{Epilogue, TemplateLaunch};
 use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::error::Result;
 use crate::ir::{Job, SPARSE_BLOCK};
@@ -19,7 +19,7 @@ pub(crate) unsafe fn run(
     let (x, group, is_vector) = (&job.inputs[4].layout, context.limits.group.min(256), job.shape[1] == 1);
     let names = ["blocks", "starts", "columns", "values", "x", "totals"];
     let launch = (names.into_iter().zip(&job.inputs).zip(inputs))
-        .fold(Launch::new(File::Sparse), |launch, ((name, input), buffer)| {
+        .fold(TemplateLaunch::new(File::Sparse), |launch, ((name, input), buffer)| {
             launch.input(name, input.dtype, buffer)
         })
         .arithmetic(job.dtype)

@@ -1,12 +1,12 @@
-// Folds and scans. The domain is ROWS lanes of LANE elements, cut into segments of ROUNDS rounds. A team
+// Reductions and scans. The domain is ROWS rows, each of AXIS_LEN elements, cut into segments of ROUNDS rounds. A team
 // of work-items takes one segment of one row, or if ACROSS of WIDTH neighbouring rows, in rounds:
 //
-//   along a lane                                      across rows
+//   along a row                                       across rows
 //   |member 0|member 1| .. |member 0|member 1| ..     member 0  | team 0 | team 1 | ..
 //   |<WIDTH >|             |                          member 1  | team 0 | team 1 | ..
 //   |<------ pack 0 ------>|<------ pack 1 ---           :      |<WIDTH >|
 //
-// Each member folds its own elements, and then the team folds the members' states in local memory.
+// Each member reduces its own elements, and then the team reduces the members' states in local memory.
 // The order depends only on these constants, never on timing, and no group waits for another.
 //
 // GROUP, TEAM  work-items per group and per team
@@ -14,28 +14,28 @@
 // RAGGED       whether the axis that packs run along ends inside one
 // PACKS        packs per member and round; after a single round, all are still in registers
 // BLOCKS       groups per segment
-// CUT          whether lanes have several segments
-// SWEEPS       whether a scan goes along its whole lane, a round at a time
+// CUT          whether rows have several segments
+// SWEEPS       whether a scan goes along its whole row, a round at a time
 // STORES       whether anything is stored per element
 // AHEAD        how many rows ahead to prefetch, if any
-// EVEN         whether the rounds end exactly where the lane does
-// IN_ORDER     whether a member's packs are neighbours, as a fold that is not commutative needs
+// EVEN         whether the rounds end exactly where the row does
+// IN_ORDER     whether a member's packs are neighbours, as a reduction that is not commutative needs
 // IN_TURN      whether a member adds its elements one by one, rather than as a tree
 //
 // A line that starts with a dollar sign is replaced by generated code.
 
 #define TEAMS (GROUP / TEAM)
 #define HELD (ACROSS ? WIDTH : 1)  // rows per member
-#define RUN (ACROSS ? 1 : WIDTH)   // elements of one lane per pack
+#define RUN (ACROSS ? 1 : WIDTH)   // elements of one row per pack
 #define COUNT (PACKS * WIDTH)      // elements per member and round
-#define SPAN (TEAM * PACKS * RUN)  // elements of one lane per team and round
+#define SPAN (TEAM * PACKS * RUN)  // elements of one row per team and round
 
 #define ROW_OF(e) (ACROSS ? (e) % WIDTH : 0)
 #define POSITION(p) (begin + (index_t)RUN * \
     (IN_ORDER ? (member * ROUNDS + round) * PACKS + (p) : (round * PACKS + (p)) * TEAM + member))
 #define ROW_INSIDE (ROWS % (TEAMS * HELD) == 0 || row < ROWS)
-#define IN_LANE(p) (EVEN || POSITION(p) < end)
-#define INSIDE(p) (ROW_INSIDE && IN_LANE(p))
+#define IN_ROW(p) (EVEN || POSITION(p) < end)
+#define INSIDE(p) (ROW_INSIDE && IN_ROW(p))
 // How many elements there are from the start of a pack to the end of its axis.
 #define LEFT_AT(position) (ACROSS ? ROWS - row : end - (position))
 #define LEFT LEFT_AT(position)
@@ -45,49 +45,49 @@
 // The place in local memory of a state of member `m` of this team, for its row `h`.
 #define SLOT(m, h) ((h) * GROUP + (ACROSS ? (m) * TEAMS + team : team * TEAM + (m)))
 
-// Keeps what lies past the end of the lane out of a fold. In a scan, that only affects what follows it.
-#define TRIM(batch, identity)                                                          \
-    if (!EVEN && POSITION(PACKS - 1) + RUN > end) EACH(e, COUNT)                       \
+// Keeps what lies past the end of the row out of a reduction. In a scan, that only affects what follows it.
+#define TRIM(batch, identity)                                    \
+    if (!EVEN && POSITION(PACKS - 1) + RUN > end) EACH(e, COUNT) \
         if (POSITION(e / WIDTH) + e % RUN >= end) batch[e] = identity;
 
-// Folds this round's `batch` into the member's `state`.
-#define FOLD_BATCH(JOIN, state, batch)                                                 \
-    if (IN_TURN) {                                                                     \
-        EACH(e, COUNT) state[ROW_OF(e)] = JOIN(state[ROW_OF(e)], batch[e]);            \
-    } else {                                                                           \
-        EACH(level, 6) EACH(e, COUNT)                                                  \
-            if ((HELD << level) < COUNT && e / HELD % (2 << level) == 0)               \
-                batch[e] = JOIN(batch[e], batch[(e + (HELD << level)) % COUNT]);       \
-        EACH(h, HELD) state[h] = JOIN(state[h], batch[h]);                             \
+// Reduces this round's `batch` into the member's `state`.
+#define REDUCE_BATCH(JOIN, state, batch)                                         \
+    if (IN_TURN) {                                                               \
+        EACH(e, COUNT) state[ROW_OF(e)] = JOIN(state[ROW_OF(e)], batch[e]);      \
+    } else {                                                                     \
+        EACH(level, 6) EACH(e, COUNT)                                            \
+            if ((HELD << level) < COUNT && e / HELD % (2 << level) == 0)         \
+                batch[e] = JOIN(batch[e], batch[(e + (HELD << level)) % COUNT]); \
+        EACH(h, HELD) state[h] = JOIN(state[h], batch[h]);                       \
     }
 
-// Leaves the fold of all members' states with each of them. Eight at a time take few barriers.
-#define FOLD_TEAM(State, JOIN, state)                                                  \
-    if (TEAM > 1) {                                                                    \
-        local State *shared = (local State *)scratch;                                  \
-        EACH(h, HELD) shared[SLOT(member, h)] = state[h];                              \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
-        UNROLLED for (uint step = 1; step < TEAM; step *= 8) {                         \
-            if (member * 8 * step < TEAM) EACH(h, HELD) {                              \
-                const uint first = member * 8 * step;                                  \
-                State joined = shared[SLOT(first, h)];                                 \
-                EACH(k, 8) if (k > 0 && k * step < TEAM)                               \
-                    joined = JOIN(joined, shared[SLOT(first + k * step, h)]);          \
-                shared[SLOT(first, h)] = joined;                                       \
-            }                                                                          \
-            barrier(CLK_LOCAL_MEM_FENCE);                                              \
-        }                                                                              \
-        EACH(h, HELD) state[h] = shared[SLOT(0, h)];                                   \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+// Leaves the reduction of all members' states with each of them. Eight at a time take few barriers.
+#define REDUCE_TEAM(State, JOIN, state)                                       \
+    if (TEAM > 1) {                                                           \
+        local State *shared = (local State *)scratch;                         \
+        EACH(h, HELD) shared[SLOT(member, h)] = state[h];                     \
+        barrier(CLK_LOCAL_MEM_FENCE);                                         \
+        UNROLLED for (uint step = 1; step < TEAM; step *= 8) {                \
+            if (member * 8 * step < TEAM) EACH(h, HELD) {                     \
+                const uint first = member * 8 * step;                         \
+                State joined = shared[SLOT(first, h)];                        \
+                EACH(k, 8) if (k > 0 && k * step < TEAM)                      \
+                    joined = JOIN(joined, shared[SLOT(first + k * step, h)]); \
+                shared[SLOT(first, h)] = joined;                              \
+            }                                                                 \
+            barrier(CLK_LOCAL_MEM_FENCE);                                     \
+        }                                                                     \
+        EACH(h, HELD) state[h] = shared[SLOT(0, h)];                          \
+        barrier(CLK_LOCAL_MEM_FENCE);                                         \
     }
 
-// Replaces each of `batch` by the fold of `start` and the elements before it, or THROUGH it, and moves
+// Replaces each of `batch` by the reduction of `start` and the elements before it, or INCLUSIVE it, and moves
 // `start` past them all.
 //
-// Packs lie in local memory in the lane's order. Each member adds up PACKS neighbours there, the team
+// Packs lie in local memory in the row's order. Each member adds up PACKS neighbours there, the team
 // scans those totals, and the prefixes go back down the same way.
 #define UNIT(u, h) (((h) * PACKS + (u) % PACKS) * (GROUP + 1) + SLOT((u) / PACKS, 0))
-#define SCAN_TEAM(State, JOIN, start, batch, THROUGH) {                                \
+#define SCAN_TEAM(State, JOIN, start, batch, INCLUSIVE) {                              \
     local State *units = (local State *)scratch;                                       \
     EACH(h, HELD) EACH(p, PACKS) {                                                     \
         State total = batch[p * WIDTH + h];                                            \
@@ -129,28 +129,28 @@
         State before = units[UNIT(p * TEAM + member, h)];                              \
         EACH(k, RUN) {                                                                 \
             const State after = JOIN(before, batch[p * WIDTH + h + k]);                \
-            batch[p * WIDTH + h + k] = THROUGH ? after : before;                       \
+            batch[p * WIDTH + h + k] = INCLUSIVE ? after : before;                     \
             before = after;                                                            \
         }                                                                              \
     }                                                                                  \
 }
 
 #define EACH_ROUND for (index_t round = 0; round < ROUNDS; round++)
-#define EACH_PACK(statements) if (ROW_INSIDE) EACH(p, PACKS) if (IN_LANE(p)) { \
-    const index_t position = POSITION(p);                                      \
-    const int e = p * WIDTH;                                                   \
-    statements                                                                 \
+#define EACH_PACK(statements) if (ROW_INSIDE) EACH(p, PACKS) if (IN_ROW(p)) { \
+    const index_t position = POSITION(p);                                     \
+    const int e = p * WIDTH;                                                  \
+    statements                                                                \
 }
-// Past the end, reads a pack again, since loads behind branches would wait for each other. The lane's first
+// Past the end, reads a pack again, since loads behind branches would wait for each other. The row's first
 // spares even the outer branch, and so registers, but where elements may be overwritten it is the member's own.
 #define EACH_LOAD(statements) if (STORES ? INSIDE(0) : ROW_INSIDE) EACH(p, PACKS) { \
-    const index_t position = IN_LANE(p) ? POSITION(p) : STORES ? POSITION(0) : 0;   \
+    const index_t position = IN_ROW(p) ? POSITION(p) : STORES ? POSITION(0) : 0;    \
     const int e = p * WIDTH;                                                        \
     statements                                                                      \
 }
-// So few of the largest groups fit on the chip that memory would rest while they fold. Instead each member
-// asks for its share of a later lane.
-#define PREFETCH(buffer, AT) if (row + AHEAD < ROWS && member * COUNT < LANE) \
+// So few of the largest groups fit on the chip that memory would rest while they reduce. Instead each member
+// asks for its share of a later row.
+#define PREFETCH(buffer, AT) if (row + AHEAD < ROWS && member * COUNT < AXIS_LEN) \
     asm volatile("prefetch.global.L2 [%0];" :: "l"(buffer + AT(row + AHEAD, member * COUNT, 0)));
 #define EACH_ROW(statements) EACH(k, HELD) if (ROW_EXISTS(k)) { \
     const index_t position = 0;                                 \
@@ -202,7 +202,7 @@ void run(
     const uint member = ACROSS ? item / TEAMS : item % TEAM, team = ACROSS ? item % TEAMS : item / TEAM;
     const index_t group = get_group_id(0), segment = CUT ? BY_BLOCKS(group) : 0;
     const index_t row = ((group - segment * BLOCKS) * TEAMS + team) * HELD;
-    const index_t end = LANE, round = 0;
+    const index_t end = AXIS_LEN, round = 0;
     index_t begin = segment * (SPAN * ROUNDS);
     $arrays
 
