@@ -24,10 +24,10 @@ use num_complex::Complex;
 use crate::array::along_lanes;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::exec::job;
+use crate::exec::invoke;
 use crate::graph::View;
-use crate::ir::Algorithm;
 use crate::layout::{Dims, IntoAxes};
+use crate::primitives::fft::Fft;
 use crate::{Element, Float, NdArray};
 
 fn resolve(operation: &'static str, view: &View, axes: &[i128]) -> Result<Dims> {
@@ -48,7 +48,7 @@ fn along(
     dtype: DType,
 ) -> Result<View> {
     along_lanes(operation, view, axis, |rows| {
-        job(operation, Algorithm::Fft { len, inverse }, &[rows], dtype, &[rows.shape()[0], kept])
+        invoke(operation, Fft { len, inverse }, &[rows], dtype, &[rows.shape()[0], kept])
     })
 }
 

@@ -34,6 +34,8 @@ mod backend;
 
 mod device;
 
+mod primitives;
+
 mod graph;
 
 mod schedule;
@@ -66,11 +68,11 @@ pub use crate::array::{
 pub use crate::device::Device;
 pub use crate::dtype::DType;
 pub use crate::error::{Error, Result, checked};
+pub use crate::formula::Formula;
 pub use crate::layout::{
     Axis, IntoAxes, IntoAxis, IntoIndex, IntoShape, NewAxis, SliceElem, broadcast_shapes,
 };
 pub use crate::memory::Stats;
-pub use formula::Formula;
 
 /// What most programs need.
 ///

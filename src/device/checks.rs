@@ -10,10 +10,25 @@ use parking_lot::Mutex;
 use super::Buffer;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::ir::Bounds;
 
 /// With more open checks than this on one buffer, the host waits for them.
 const MAX_OPEN: usize = 32;
+
+/// The axis that indices were meant for.
+#[derive(Clone, Debug)]
+pub(crate) struct Bounds {
+    pub operation: &'static str,
+    pub shape: Vec<usize>,
+    pub axis: usize,
+}
+
+impl Bounds {
+    /// The outcome of a check whose status is zero, or the bits of an index that is out of range.
+    pub fn judge(&self, status: u64) -> Result<()> {
+        let (Bounds { operation, shape, axis }, index) = (self.clone(), status.cast_signed().into());
+        if status == 0 { Ok(()) } else { Err(Error::IndexOutOfRange { operation, index, axis, shape }) }
+    }
+}
 
 enum CheckState {
     /// One `u64`: zero, or the bits of an index that is out of range.
@@ -21,9 +36,9 @@ enum CheckState {
     Closed(Result<()>),
 }
 
-pub(super) struct Check(Mutex<CheckState>);
+pub(super) struct DeferredCheck(Mutex<CheckState>);
 
-impl Check {
+impl DeferredCheck {
     fn verdict(&self) -> Result<()> {
         let mut state = self.0.lock();
         let verdict = match &*state {
@@ -40,11 +55,11 @@ impl Check {
 }
 
 #[derive(Default)]
-pub(super) struct Checks(OnceLock<Box<Mutex<Vec<Arc<Check>>>>>);
+pub(super) struct Checks(OnceLock<Box<Mutex<Vec<Arc<DeferredCheck>>>>>);
 
 impl Buffer {
     pub(super) fn add_check(&self, status: &Buffer, bounds: &Bounds) {
-        let check = Check(Mutex::new(CheckState::Open(status.clone(), bounds.clone())));
+        let check = DeferredCheck(Mutex::new(CheckState::Open(status.clone(), bounds.clone())));
         self.checks().0.get_or_init(Box::default).lock().push(Arc::new(check));
     }
 
@@ -60,7 +75,8 @@ impl Buffer {
         }
         if own.len() > MAX_OPEN {
             // One bad index says enough. A check whose status cannot be read now stays open.
-            let is_bad = |check: &&Arc<Check>| matches!(check.verdict(), Err(Error::IndexOutOfRange { .. }));
+            let is_bad =
+                |check: &&Arc<DeferredCheck>| matches!(check.verdict(), Err(Error::IndexOutOfRange { .. }));
             match own.iter().find(is_bad).cloned() {
                 Some(bad) => *own = vec![bad],
                 None => own.retain(|check| check.verdict().is_err()),

@@ -1,10 +1,10 @@
-//! Brings what a kernel or a job reads to the device that runs it.
+//! Brings what a kernel or a primitive reads to the device that runs it.
 
 use std::borrow::Cow;
 
-use super::{Buffer, Device};
+use super::{Buffer, Device, Invocation};
 use crate::error::Result;
-use crate::ir::{FusedKernel, Job};
+use crate::ir::FusedKernel;
 use crate::layout::Layout;
 
 impl Device {
@@ -48,26 +48,26 @@ impl Device {
         Ok(local)
     }
 
-    /// Replaces inputs that are elsewhere by copies of the elements that `job` reads from them.
+    /// Replaces inputs that are elsewhere by copies of the elements that `call` reads from them.
     pub(super) fn fetch_inputs<'a>(
         &self,
-        job: &'a Job,
+        call: &'a Invocation,
         inputs: &[&Buffer],
-    ) -> Result<(Cow<'a, Job>, Vec<Buffer>)> {
-        let (mut job, mut local) = (Cow::Borrowed(job), Vec::new());
+    ) -> Result<(Cow<'a, Invocation>, Vec<Buffer>)> {
+        let (mut call, mut local) = (Cow::Borrowed(call), Vec::new());
         for (index, &buffer) in inputs.iter().enumerate() {
-            let (dtype, distinct) = (job.inputs[index].dtype, job.inputs[index].layout.without_repeats());
+            let (dtype, distinct) = (call.inputs[index].dtype, call.inputs[index].layout.without_repeats());
             let whole = Layout::standard(&[buffer.bytes() / dtype.size()]);
             local.push(if buffer.is_on(self) {
                 buffer.clone()
             } else if distinct.len() >= whole.len() {
                 buffer.mirror(self, dtype, &whole)?
             } else {
-                let layout = &mut job.to_mut().inputs[index].layout;
+                let layout = &mut call.to_mut().inputs[index].layout;
                 *layout = Layout::standard(&distinct.shape).broadcast("to_device", &layout.shape)?;
                 buffer.mirror(self, dtype, &distinct)?
             });
         }
-        Ok((job, local))
+        Ok((call, local))
     }
 }

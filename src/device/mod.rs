@@ -3,9 +3,10 @@
 mod buffer;
 mod checks;
 mod fetch;
-mod job;
+mod invoke;
 mod launch;
 mod mirror;
+mod primitive;
 mod select;
 
 use std::fmt;
@@ -13,6 +14,11 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use buffer::{Buffer, Memory};
+
+pub(crate) use checks::Bounds;
+#[cfg(feature = "opencl")]
+pub(crate) use primitive::OpenClCall;
+pub(crate) use primitive::{HostCall, Invocation, Primitive, Tensor};
 
 use crate::backend::host;
 #[cfg(feature = "opencl")]

@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::{blocker_groups, copy};
-use crate::device::Device;
+use crate::device::{Device, Invocation};
 use crate::error::Result;
 use crate::graph::{Node, View};
-use crate::ir::{FusedKernel, Job, Kind};
+use crate::ir::{FusedKernel, Kind};
 use crate::schedule::Plan;
 
 pub(crate) fn explain(view: &View) -> String {
@@ -62,7 +62,7 @@ impl Story {
                 plan.store_shared_reductions();
                 let kernel = plan.finish();
                 match &plan.source {
-                    Some(source) => self.kernels.push(describe(&kernel, device, Some(&source.job))),
+                    Some(source) => self.kernels.push(describe(&kernel, device, Some(&source.call))),
                     None => self.add(&kernel, device, plan.inputs.len() + plan.outputs.len()),
                 }
                 self.stored.extend(plan.outputs.iter().map(|&id| Arc::clone(plan.node(id))));
@@ -74,7 +74,7 @@ impl Story {
     }
 }
 
-fn describe(kernel: &FusedKernel, device: &Device, job: Option<&Job>) -> String {
+fn describe(kernel: &FusedKernel, device: &Device, call: Option<&Invocation>) -> String {
     let mut text = format!("on {device}, over {:?}", kernel.shape);
     if kernel.reduced_rank > 0 {
         _ = write!(
@@ -107,9 +107,9 @@ fn describe(kernel: &FusedKernel, device: &Device, job: Option<&Job>) -> String 
             Kind::Output { call, part } => format!("output {part} of snippet {call}"),
             Kind::Gather(index, position) => format!("load {} at v{}", access(index as usize), position.0),
             Kind::Constant(_) => "constant".into(),
-            Kind::Parameter(_) if let Some(job) = job => {
-                let shapes: Vec<_> = job.inputs.iter().map(|input| &input.layout.shape).collect();
-                format!("{} of {shapes:?}, by hand-written kernels", job.algorithm.name())
+            Kind::Parameter(_) if let Some(call) = call => {
+                let shapes: Vec<_> = call.inputs.iter().map(|input| &input.layout.shape).collect();
+                format!("{} of {shapes:?}, by hand-written kernels", call.primitive.name())
             }
             Kind::Scalar(_) | Kind::Parameter(_) => "argument".into(),
         };
@@ -118,6 +118,8 @@ fn describe(kernel: &FusedKernel, device: &Device, job: Option<&Job>) -> String 
     for store in &kernel.stores {
         _ = writeln!(text, "  store v{} to {}", store.value.0, access(store.access));
     }
-    text.extend(job.is_none().then(|| device.source(kernel)).flatten().map(|source| format!("\n{source}\n")));
+    text.extend(
+        call.is_none().then(|| device.source(kernel)).flatten().map(|source| format!("\n{source}\n")),
+    );
     text
 }

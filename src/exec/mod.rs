@@ -1,8 +1,8 @@
 //! Runs pending work, and keeps it from piling up.
 
 mod explain;
-mod jobs;
 mod limits;
+mod primitives;
 mod run;
 mod small;
 mod views;
@@ -10,8 +10,8 @@ mod views;
 use std::sync::Arc;
 
 pub(crate) use explain::explain;
-pub(crate) use jobs::job;
 pub(crate) use limits::{defer, defer_at};
+pub(crate) use primitives::invoke;
 #[cfg(feature = "opencl")]
 pub(crate) use views::write_into;
 pub(crate) use views::{converted, copy, dense, make_exclusive, ready, standard, to_device};

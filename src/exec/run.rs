@@ -74,7 +74,7 @@ pub(super) fn attempt(
         // Generated indices may have been checked on a device that used them first.
         plan.inputs
             .iter()
-            .chain(plan.job_inputs())
+            .chain(plan.primitive_inputs())
             .try_for_each(|&input| stored(plan.node(input)).verify())?;
     }
     let mut outputs: SmallVec<[Buffer; 2]> = SmallVec::new();
@@ -93,7 +93,7 @@ pub(super) fn attempt(
                 !plan
                     .inputs
                     .iter()
-                    .chain(plan.job_inputs())
+                    .chain(plan.primitive_inputs())
                     .any(|&input| stored(plan.node(input)).may_overlap(target))
             }),
             None => find_donor(&plan, &kernel, holders, id),
@@ -112,10 +112,10 @@ pub(super) fn attempt(
     unsafe {
         match &plan.source {
             None => device.run(&mut kernel, &buffers),
-            Some(Producer { job, inputs, .. }) => {
+            Some(Producer { call, inputs, .. }) => {
                 let inputs: SmallVec<[&Buffer; 8]> =
                     inputs.iter().map(|&id| stored(&plan.nodes[id].node)).collect();
-                device.run_job(job, &inputs, &mut kernel, &buffers)
+                device.invoke(call, &inputs, &mut kernel, &buffers)
             }
         }
     }?;
@@ -163,7 +163,7 @@ fn stored(node: &Node) -> &Buffer {
 #[inline]
 fn donation<'p>(plan: &'p Plan<'_>, holders: &[Holder], input: NodeId, output: NodeId) -> Option<&'p Buffer> {
     let (from, to) = (plan.node(input), plan.node(output));
-    let is_free = !plan.job_inputs().contains(&input)
+    let is_free = !plan.primitive_inputs().contains(&input)
         && holders[input] == Holder::Nobody
         && from.len == to.len
         && from.dtype.size() == to.dtype.size();

@@ -18,10 +18,10 @@ use smallvec::SmallVec;
 
 pub(crate) use claim::{Claim, Holder, Role};
 
-use crate::device::{Buffer, Device};
+use crate::device::{Buffer, Device, Invocation};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::ir::{Function, Job, Snippet};
+use crate::ir::{Function, Snippet};
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -72,7 +72,7 @@ pub(crate) enum Action {
     /// The elements of the first operand, a whole node of any length, at the positions that the second gives.
     Gather,
     /// An algorithm on the operands, which are whole nodes of any lengths.
-    Job(Arc<Job>),
+    Primitive(Arc<Invocation>),
     /// The first operand, whole, with the elements in a region replaced by the second.
     Update(Arc<Layout>),
     /// One element for each row of the operands, whose index runs over all rows in turn. Their length is not 0.
@@ -84,7 +84,7 @@ pub(crate) enum Action {
 impl Action {
     /// Whether it decides its kernel's domain and where that stores, so that nothing can use it there.
     pub fn needs_own_kernel(&self) -> bool {
-        matches!(self, Action::Job(_) | Action::Update(_) | Action::Scan(..))
+        matches!(self, Action::Primitive(_) | Action::Update(_) | Action::Scan(..))
     }
 }
 
@@ -144,7 +144,7 @@ impl Work {
             Action::Apply(op) => op.is_costly(),
             Action::Call(function, _) => function.is_costly(),
             Action::Snippet(..)
-            | Action::Job(_)
+            | Action::Primitive(_)
             | Action::Update(_)
             | Action::Reduce(..)
             | Action::Scan(..) => true,

@@ -27,7 +27,7 @@ impl Value {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
-    /// A parameter of a [`Function`], or in a kernel the result of the job that it goes on from.
+    /// A parameter of a [`Function`], or in a kernel the result of the primitive that it goes on from.
     Parameter(u32),
     /// An entry of [`Code::scalars`]: an argument, so that its value is not part of the program.
     Scalar(u32),
@@ -288,8 +288,8 @@ impl Code {
         function.results.iter().map(|result| values[result.index()]).collect()
     }
 
-    /// An element of a job's result, which arrives as `f32` if it is a half.
-    pub fn job_result(&mut self, dtype: DType) -> Value {
+    /// An element of a primitive's result, which arrives as `f32` if it is a half.
+    pub fn primitive_result(&mut self, dtype: DType) -> Value {
         let sum = self.push(dtype.widened(), Kind::Parameter(0));
         self.apply(Op::Cast, dtype, &[sum])
     }

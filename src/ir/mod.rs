@@ -2,14 +2,13 @@
 
 mod code;
 mod complex;
-mod job;
 mod pairs;
 mod reduction;
 
 use smallvec::SmallVec;
 
 pub(crate) use code::{Call, Code, Function, Instr, Kind, Snippet, Value};
-pub(crate) use job::{Algorithm, Bounds, Input, Job, MAX_SORTED, Order, SPARSE_BLOCK};
+
 pub(crate) use reduction::{MAX_PARTS, Parts, Reduction, ReductionMode, SHORT_AXIS, Split, Timing};
 
 use crate::dtype::DType;
@@ -80,12 +79,12 @@ impl FusedKernel {
         kernel
     }
 
-    /// Stores a job's result, of more than one element, in buffer 0.
+    /// Stores a primitive's result, of more than one element, in buffer 0.
     #[cfg(feature = "opencl")]
     pub fn keeping_result(dtype: DType, len: usize) -> FusedKernel {
         let mut kernel = FusedKernel { shape: smallvec::smallvec![len], ..FusedKernel::default() };
         kernel.accesses.push(Access::new(Some(0), dtype, 0, smallvec::smallvec![1]));
-        let value = kernel.code.job_result(dtype);
+        let value = kernel.code.primitive_result(dtype);
         kernel.stores.push(Store { access: 0, value });
         kernel
     }

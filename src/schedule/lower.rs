@@ -34,8 +34,8 @@ impl Plan<'_> {
                 (_, Some(Work { action: Action::Scan(monoid, target), operands })) => {
                     self.scan(id, &monoid, &target, operands)?
                 }
-                (_, Some(Work { action: Action::Job(job), operands })) => {
-                    (self.take_source(id, job, operands)?, Domain::FLAT)
+                (_, Some(Work { action: Action::Primitive(call), operands })) => {
+                    (self.take_source(id, call, operands)?, Domain::FLAT)
                 }
                 (Some(value), _) => (value, Domain::FLAT),
                 (None, Some(work)) => (self.fuse(id, work, Domain::FLAT)?, Domain::FLAT),
@@ -104,8 +104,10 @@ impl Plan<'_> {
         let node = self.node(id);
         match if self.is_assumed(node) { None } else { node.pending_work() } {
             None => self.load(id, map),
-            Some(Work { action: Action::Job(job), operands }) if self.may_be_source(id, &job, map) => {
-                self.take_source(id, job, operands)
+            Some(Work { action: Action::Primitive(call), operands })
+                if self.may_be_source(id, &call, map) =>
+            {
+                self.take_source(id, call, operands)
             }
             Some(work) if self.must_store(id, &work, map) => Ok(self.block(id)),
             Some(work) => self.fuse(id, work, map),

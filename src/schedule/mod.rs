@@ -4,9 +4,9 @@
 //! writing code on the way back up. It ends in one kernel, or in the nodes to store before trying again.
 
 mod domain;
+mod epilogue;
 mod gather;
 mod holders;
-mod jobs;
 mod lower;
 mod reductions;
 
@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub(crate) use jobs::Producer;
+pub(crate) use epilogue::Producer;
 
 use self::domain::{Domain, MapId};
 use crate::device::Device;

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use crate::backend::host::{filled_vec, try_push, uninitialised_vec};
 use crate::error::Result;
-use crate::exec::job;
+use crate::exec::invoke;
 use crate::graph::View;
-use crate::ir::{Algorithm, SPARSE_BLOCK};
+use crate::primitives::spmv::SPARSE_BLOCK;
+use crate::primitives::spmv::Spmv;
 use crate::{Device, NdArray, Number};
 
-/// The arrays that [`Algorithm::SparseProduct`] takes.
+/// The arrays that [`Spmv`] takes.
 #[derive(Clone)]
 pub(super) struct Rows<T> {
     whole: Spans,
@@ -93,7 +94,7 @@ impl<T: Number> Rows<T> {
         let sums = |Spans { blocks, starts }: &Spans, totals: Option<&View>| {
             let mut inputs = vec![&blocks.view, &starts.view, &self.columns.view, &self.values.view, dense];
             inputs.extend(totals);
-            job("dot", Algorithm::SparseProduct, &inputs, T::DTYPE, &[starts.len() - 1, dense.shape()[1]])
+            invoke("dot", Spmv, &inputs, T::DTYPE, &[starts.len() - 1, dense.shape()[1]])
         };
         let totals = self.cuts.as_ref().map(|cuts| cuts.totals.product(&sums(&cuts.pieces, None)?));
         sums(&self.whole, totals.transpose()?.as_ref())

@@ -4,7 +4,7 @@ use super::masked;
 use crate::faults::STEPS_LEFT;
 use crate::prelude::*;
 
-/// Donation, a write, an upload, a job with several launches, a checked gather, a split scan and a reduction.
+/// Donation, a write, an upload, a primitive with several launches, a checked gather, a split scan and a reduction.
 fn program(x: &NdArray<i32>, unshared: NdArray<i32>) -> NdArray<i32> {
     let mut y = unshared + x;
     y.slice_mut(s![1..]).assign(x.slice(s![..-1]));

@@ -101,7 +101,7 @@ fn every_family_within_every_limit() {
 }
 
 #[test]
-fn a_job_that_falls_back_sees_what_the_caller_has_written() {
+fn a_primitive_that_falls_back_sees_what_the_caller_has_written() {
     for device in masked(|limits| limits.has_f64 = false) {
         let x = array![[1.0, 2.0], [3.0, 4.0]].to_device(&device).unwrap();
         let Ok(Some(buffer)) = x.view.node.buffer() else { panic!("it is stored") };

@@ -41,6 +41,7 @@ mod soak;
 mod solvers;
 mod sorts;
 mod sparse;
+mod structure;
 mod support;
 mod threads;
 #[cfg(feature = "fft")]

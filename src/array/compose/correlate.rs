@@ -3,9 +3,9 @@
 use crate::array::views::reshaped;
 use crate::array::{NdArray, Number};
 use crate::error::{Error, Result};
-use crate::exec::job;
+use crate::exec::invoke;
 use crate::graph::View;
-use crate::ir::Algorithm;
+use crate::primitives::correlate::Correlate;
 
 /// Which part of a [correlation](NdArray::correlate) or [convolution](NdArray::convolve) is wanted, as
 /// in SciPy.
@@ -53,7 +53,7 @@ fn slide(operation: &'static str, x: &View, mask: &View, mode: Mode) -> Result<V
     if (1..mask.layout.len()).contains(&x.layout.len()) {
         (x, mask, before) = exchanged(&x, &mask, before);
     }
-    let result = job(operation, Algorithm::Correlate { before }, &[&x, &mask], x.node.dtype, &shape)?;
+    let result = invoke(operation, Correlate { before }, &[&x, &mask], x.node.dtype, &shape)?;
     Ok(reshaped(&result, &shape[3 - rank..]))
 }
 

@@ -5,8 +5,8 @@ use crate::array::views::reshaped;
 use crate::array::{Element, NdArray};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::exec::job;
-use crate::ir::Algorithm;
+use crate::exec::invoke;
+use crate::primitives::compact::Compact;
 
 impl<T: Element> NdArray<T> {
     /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask over only the first
@@ -61,7 +61,7 @@ impl NdArray<bool> {
         by_reach!(self.len(), P => {
             let counts = self.flatten().cast::<P>().cumsum(0).to_device(&self.device())?.eval()?;
             let total = if self.is_empty() { 0 } else { counts.get(self.len() - 1)? as usize };
-            job("nonzero", Algorithm::Compact, &[&counts.view], DType::I64, &[total]).map(NdArray::new)
+            invoke("nonzero", Compact, &[&counts.view], DType::I64, &[total]).map(NdArray::new)
         })
     }
 }

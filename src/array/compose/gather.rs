@@ -6,12 +6,13 @@ use crate::array::operand::{OperandRef, combine};
 use crate::array::reduce::reducer::Reducer;
 use crate::array::views::reshaped;
 use crate::array::{Element, Expr, Integer, NdArray};
+use crate::device::Bounds;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::exec::{defer, job};
+use crate::exec::{defer, invoke};
 use crate::graph::{Action, Arg, View, Work};
-use crate::ir::{Algorithm, Bounds};
 use crate::layout::{Dims, IntoAxis, IntoIndex, Layout, Strides, check_shape, common_shape};
+use crate::primitives::check::Check;
 
 /// Evaluates `$body` with `$P` as the narrowest unsigned type for positions up to `$len`.
 macro_rules! by_reach {
@@ -79,7 +80,7 @@ pub(super) fn check_indices(
     let offender = Reducer::new(|| (0.into(),), lift, |(a,), (b,)| (a.maximum(b),), |(i,)| i)
         .reduce(&distinct, (0..indices.ndim()).collect::<Dims>());
     let bounds = Bounds { operation, shape: shape.to_vec(), axis };
-    job(operation, Algorithm::Check(bounds), &[&offender], DType::U8, &[]).map(NdArray::new)
+    invoke(operation, Check(bounds), &[&offender], DType::U8, &[]).map(NdArray::new)
 }
 
 /// Elements of `source` at `indices` along `axis`, and at `strides` along the other axes of `shape`.

@@ -4,11 +4,11 @@ use crate::array::operand::{OperandRef, combine, combine_or_raise};
 use crate::array::views::reshaped;
 use crate::array::{NdArray, Number, composite};
 use crate::error::{Error, Result};
-use crate::exec::job;
+use crate::exec::invoke;
 use crate::graph::{Action, View};
-use crate::ir::Algorithm;
 use crate::layout::{Dims, IntoAxes, check_shape, common_shape};
 use crate::op::Op;
+use crate::primitives::matmul::Matmul;
 
 /// On a device, matrices with results this small would leave most of a tile idle.
 const MAX_TINY: usize = 64;
@@ -73,7 +73,7 @@ impl<T: Number> NdArray<T> {
             check_shape("dot", &[count, m, k, n])?;
             NdArray::<T>::new(a).sum_of_products(&NdArray::new(b)).view
         } else {
-            job("dot", Algorithm::Product, &[&a, &b], T::DTYPE, &[count, m, n])?
+            invoke("dot", Matmul, &[&a, &b], T::DTYPE, &[count, m, n])?
         };
         Ok(reshaped(&product, &shape))
     }

@@ -5,10 +5,11 @@ use crate::array::operand::OperandRef;
 use crate::array::views::reshaped;
 use crate::array::{Element, NdArray, Number, Operand};
 use crate::error::{Error, Result};
-use crate::exec::{converted, dense, job};
+use crate::exec::{converted, dense, invoke};
 use crate::graph::View;
-use crate::ir::{Algorithm, MAX_SORTED};
 use crate::layout::IntoAxis;
+use crate::primitives::scatter::Scatter;
+use crate::primitives::sort::MAX_SORTED;
 
 fn scattered(
     (operation, adds): (&'static str, bool),
@@ -43,7 +44,7 @@ fn scattered(
     let (working, whole) = (if adds { dtype.widened() } else { dtype }, [outer, shape[axis], inner]);
     let base = dense(&reshaped(&converted(base, working), &whole));
     let values = reshaped(&converted(&values, working), &[outer, indices.len(), inner]);
-    let result = job(operation, Algorithm::Scatter { adds }, &[&base, &targets, &values], working, &whole)?;
+    let result = invoke(operation, Scatter { adds }, &[&base, &targets, &values], working, &whole)?;
     Ok(converted(&reshaped(&result, shape), dtype))
 }
 

@@ -5,10 +5,12 @@ use crate::array::views::reshaped;
 use crate::array::{NdArray, Real, composite, concatenate};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::exec::{dense, job};
+use crate::exec::{dense, invoke};
 use crate::graph::View;
-use crate::ir::{Algorithm, MAX_SORTED};
 use crate::layout::{IntoAxis, check_shape};
+use crate::primitives::search::Search;
+use crate::primitives::sort::MAX_SORTED;
+use crate::primitives::sort::Sort;
 use crate::s;
 
 /// Has `work` turn the view's lanes along `axis`, as the dense rows of a matrix, into another such matrix.
@@ -39,7 +41,7 @@ fn sort(operation: &'static str, view: &View, axis: i128, indices: bool) -> Resu
         ));
     }
     along_lanes(operation, view, axis, |rows| {
-        job(operation, Algorithm::Sort { indices }, &[rows], dtype, rows.shape())
+        invoke(operation, Sort { indices }, &[rows], dtype, rows.shape())
     })
 }
 
@@ -103,9 +105,9 @@ impl<T: Real> NdArray<T> {
     #[track_caller]
     fn search(&self, operation: &'static str, values: &NdArray<T>, right: bool) -> NdArray<i64> {
         let places = match self.ndim() {
-            1 => job(
+            1 => invoke(
                 operation,
-                Algorithm::Search { right },
+                Search { right },
                 &[&dense(&self.view), &dense(&values.view)],
                 DType::I64,
                 values.shape(),

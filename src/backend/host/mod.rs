@@ -6,7 +6,6 @@
 mod dense_fold;
 mod immediate;
 mod interp;
-pub(crate) mod jobs;
 mod memory;
 mod reduce;
 pub(crate) mod runtime;

@@ -3,17 +3,18 @@
 //! A kernel is given a `Division`, which says how work-items divide it. The two together are the key
 //! of a memoized program, whose source is rendered only when the key is new.
 
-pub(crate) mod codegen;
+mod codegen;
 mod compile;
-pub(crate) mod jobs;
 mod launch;
 mod runtime;
 mod template;
 
+pub(crate) use codegen::files::{KernelFile, kernel_file};
+pub(crate) use codegen::scalar::raw_type;
 pub(crate) use runtime::buffer::DeviceBuffer;
 pub(crate) use runtime::context::Context;
 pub(crate) use runtime::discover::discovered;
 pub(crate) use runtime::entry::Program;
 pub(crate) use runtime::limits::Limits;
 pub(crate) use runtime::limits::property;
-pub(crate) use template::Epilogue;
+pub(crate) use template::{Epilogue, TemplateLaunch, sum_type};

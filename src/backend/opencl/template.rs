@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::codegen::files::{Definition, File, Template};
+use super::codegen::files::{Definition, KernelFile, Template};
 use super::codegen::indexing::{Indices, Packs, Size, SizeList};
 use super::codegen::key::{Choice, LaunchPlan, Tiling, needs_wide_indices, widest_pack};
 use super::codegen::scalar::c_type;
@@ -13,7 +13,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::FusedKernel;
 
-/// Elementwise work on a job's result, which is its `Parameter`. The domain is the result's, in order.
+/// Elementwise work on a primitive's result, which is its `Parameter`. The domain is the result's, in order.
 #[derive(Clone, Copy)]
 pub(crate) struct Epilogue<'a> {
     pub kernel: &'a FusedKernel,
@@ -21,7 +21,7 @@ pub(crate) struct Epilogue<'a> {
 }
 
 /// One launch, as it is put together.
-pub(super) struct TemplateLaunch<'a> {
+pub(crate) struct TemplateLaunch<'a> {
     template: Template,
     sizes: SizeList,
     values: Vec<u64>,
@@ -32,7 +32,7 @@ pub(super) struct TemplateLaunch<'a> {
 }
 
 /// The type that products of `dtype` are added up in.
-pub(super) fn sum_type(dtype: DType) -> DType {
+pub(crate) fn sum_type(dtype: DType) -> DType {
     match dtype.size() {
         _ if !dtype.is_integer() => dtype.widened(),
         8 => DType::U64,
@@ -41,7 +41,7 @@ pub(super) fn sum_type(dtype: DType) -> DType {
 }
 
 impl<'a> TemplateLaunch<'a> {
-    pub fn new(file: File) -> TemplateLaunch<'a> {
+    pub fn new(file: KernelFile) -> TemplateLaunch<'a> {
         let template = Template {
             file,
             definitions: Vec::new(),

@@ -1,45 +1,37 @@
 //! The kernels that are written by hand, and what their source depends on.
 
-/// A file in `kernels/`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum File {
-    Correlate,
-    Compact,
-    Digits,
-    #[cfg(feature = "fft")]
-    Fft,
-    Gemm,
-    Mma,
-    Partials,
-    Radix,
-    Rank,
-    Scatter,
-    Search,
-    Sparse,
+use std::hash::{Hash, Hasher};
+
+/// Files from `kernels/`, joined. The last one has the kernel.
+#[derive(Clone, Copy, Debug, Eq)]
+pub(crate) struct KernelFile {
+    pub name: &'static str,
+    pub source: &'static str,
 }
 
-impl File {
-    pub fn source(self) -> &'static str {
-        macro_rules! files {
-            ($($name:literal),+) => { concat!($(include_str!(concat!("../../../../kernels/", $name, ".cl"))),+) };
-        }
-        match self {
-            File::Correlate => files!("arithmetic", "correlate"),
-            File::Compact => files!("compact"),
-            File::Digits => files!("order", "digits"),
-            #[cfg(feature = "fft")]
-            File::Fft => files!("fft"),
-            File::Radix => files!("order", "radix"),
-            File::Rank => files!("order", "rank"),
-            File::Scatter => files!("scatter"),
-            File::Search => files!("order", "search"),
-            File::Gemm => files!("arithmetic", "gemm"),
-            File::Mma => files!("arithmetic", "mma"),
-            File::Partials => files!("partials"),
-            File::Sparse => files!("arithmetic", "sparse"),
-        }
+impl PartialEq for KernelFile {
+    fn eq(&self, other: &KernelFile) -> bool {
+        self.name == other.name
     }
 }
+
+impl Hash for KernelFile {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// The [`KernelFile`] of these names, without their extension.
+macro_rules! kernel_file {
+    ($($name:literal),+) => {{
+        static FILE: $crate::backend::opencl::KernelFile = $crate::backend::opencl::KernelFile {
+            name: concat!($($name),+),
+            source: concat!($(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name, ".cl"))),+),
+        };
+        FILE
+    }};
+}
+pub(crate) use kernel_file;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Definition {
@@ -51,7 +43,7 @@ pub(crate) enum Definition {
 /// What a hand-written kernel's source depends on, apart from sizes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Template {
-    pub file: File,
+    pub file: KernelFile,
     pub definitions: Vec<(&'static str, Definition)>,
     /// The name of each buffer, the type of its elements, and whether it is written.
     pub buffers: Vec<(&'static str, &'static str, bool)>,

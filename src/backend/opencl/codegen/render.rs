@@ -5,7 +5,8 @@ use std::fmt::Write;
 use super::files::{Definition, Template};
 use super::indexing::{Factor, IndexExpr, IndexTerm, Packing, Packs, Size, Sizes};
 use super::key::{COL, ProgramKey, ROW};
-use super::scalar::{Functions, c_type, from_bits, raw_type};
+use super::scalar::raw_type;
+use super::scalar::{Functions, c_type, from_bits};
 use crate::backend::opencl::Limits;
 use crate::ir::{Instr, Kind, Value};
 

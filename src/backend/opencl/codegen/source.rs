@@ -18,7 +18,7 @@ pub(crate) fn source(key: &ProgramKey, sizes: Option<&Sizes>, limits: &Limits) -
     let (indices, template): (&[&str], _) = match key.division.tiling {
         Tiling::Map { .. } => (&["i"], MAP),
         Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
-        Tiling::Template(ref template) => (&["i"], template.file.source()),
+        Tiling::Template(ref template) => (&["i"], template.file.source),
         Tiling::Reduce(_) => (&["row", "position", "segment"], REDUCE),
     };
     let mut writer = Writer {

@@ -2,7 +2,8 @@
 //!
 //! It is a scalar or a vector, never a struct, because Mesa 25 loses assignments to arrays of structs.
 
-use super::scalar::{c_type, from_bits, raw_type};
+use super::scalar::raw_type;
+use super::scalar::{c_type, from_bits};
 use crate::dtype::DType;
 use crate::ir::{Instr, Reduction};
 

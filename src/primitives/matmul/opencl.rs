@@ -1,0 +1,208 @@
+//! Matrix products; see `matmul.cl`, `matmul_mma.cl` and `matmul_partials.cl`.
+
+use std::sync::Arc;
+
+use crate::backend::opencl::kernel_file;
+use crate::backend::opencl::{Context, DeviceBuffer, Epilogue, Limits, TemplateLaunch, raw_type, sum_type};
+use crate::device::Invocation;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::ir::FusedKernel;
+use crate::layout::Layout;
+
+/// An operand is worth copying to aligned rows if each of its elements is used this often.
+const MIN_REUSE: usize = 512;
+/// The least of K that is worth a group of its own.
+const MIN_SHARE: usize = 128;
+
+/// One operand, as `[batch, side, k]`.
+struct MatrixOperand<'a> {
+    layout: Layout,
+    buffer: &'a DeviceBuffer,
+    /// Replaces the buffer, once the operand has been aligned.
+    copy: Option<DeviceBuffer>,
+    dtype: DType,
+}
+
+impl MatrixOperand<'_> {
+    fn buffer(&self) -> &DeviceBuffer {
+        self.copy.as_ref().unwrap_or(self.buffer)
+    }
+
+    fn is_along_k(&self) -> bool {
+        self.layout.strides[2].unsigned_abs() <= self.layout.strides[1].unsigned_abs()
+    }
+
+    /// Whether it can be read in aligned packs of `width`, of which the last may reach past a row's end.
+    fn has_packs(&self, width: usize) -> bool {
+        let (dense, Layout { strides, offset, .. }) = (1 + usize::from(self.is_along_k()), &self.layout);
+        strides[dense] == 1
+            && [strides[0], strides[3 - dense], *offset as isize]
+                .iter()
+                .all(|step| step % width as isize == 0)
+            && (self.layout.span().1 + 1).next_multiple_of(width) <= self.buffer().bytes() / self.dtype.size()
+    }
+
+    /// Makes sure that it has packs of `width`.
+    fn align(&mut self, context: &Arc<Context>, width: usize) -> Result<()> {
+        if self.has_packs(width) {
+            return Ok(());
+        }
+        let mut from = self.layout.clone();
+        from.shape[0] = if from.strides[0] == 0 { 1 } else { from.shape[0] };
+        let order = if self.is_along_k() { [0, 1, 2] } else { [0, 2, 1] };
+        let mut padded = from.pick(order).shape;
+        // Whole cache lines per row.
+        padded[2] = padded[2].next_multiple_of(8 * width);
+        let to = Layout { shape: from.shape.clone(), ..Layout::standard(&padded).pick(order) };
+        let copy = DeviceBuffer::allocate(context, padded.iter().product(), self.dtype.size())?;
+        // SAFETY: both layouts lie inside their buffers, and the copy is new.
+        unsafe { context.run(&FusedKernel::copy(self.dtype, &from, &to), &[self.buffer, &copy]) }?;
+        (self.layout, self.copy) = (to.broadcast("dot", &self.layout.shape)?, Some(copy));
+        Ok(())
+    }
+}
+
+/// How a kernel divides the work.
+struct MatrixTiling<'a> {
+    launch: TemplateLaunch<'a>,
+    /// Along M, N and K.
+    tile: [usize; 3],
+    group: usize,
+    /// Neighbours per load, at most, and per emitted run.
+    pack: usize,
+    run: usize,
+}
+
+fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> MatrixTiling<'a> {
+    let size = sum_type(dtype).size();
+    let side = |len: usize, most: usize| {
+        len.next_power_of_two().clamp(if batch > 1 && limits.is_gpu { 16 } else { 32 }, most)
+    };
+    let mut tile = [side(m, 128), side(n, 128)];
+    let is_large = limits.is_gpu && batch * m * n >= 1 << 18 && m.min(n) > 16;
+    let item = match size {
+        4 if is_large => [8, 8],
+        8 if is_large => [8, 4],
+        _ => [4, 4],
+    };
+    let depth = if size == 4 && is_large { 16 } else { 8 };
+    while tile[0] * tile[1] > item[0] * item[1] * limits.group.min(256)
+        || 2 * depth * (tile[0] + tile[1] + 8) * size > limits.local_bytes.min(48 << 10)
+    {
+        tile[usize::from(tile[1] / item[1] > tile[0] / item[0])] /= 2;
+    }
+    let launch = TemplateLaunch::new(kernel_file!("arithmetic", "matmul"))
+        .define("ITEM_M", item[0])
+        .define("ITEM_N", item[1]);
+    let group = tile[0] * tile[1] / (item[0] * item[1]);
+    MatrixTiling { launch, tile: [tile[0], tile[1], depth], group, pack: (16 / dtype.size()).min(4), run: 4 }
+}
+
+fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> Option<MatrixTiling<'a>> {
+    // Only generation 9 is known to take more than 48 KiB of local memory.
+    let (tile, warp, stages, step, pad) = match (limits.nvidia_generation, dtype) {
+        _ if m.min(n) < 64 || k < 32 => return None,
+        (9, DType::F16 | DType::BF16) => ([128, 256, 64], [64, 64], 4, 16, 8usize),
+        (8.., DType::F16 | DType::BF16) => ([128, 128, 32], [64, 64], 2, 16, 8),
+        (9, DType::F64) => ([128, 128, 16], [64, 32], 3, 4, 4),
+        _ => return None,
+    };
+    let definitions =
+        [("WARP_M", warp[0]), ("WARP_N", warp[1]), ("STAGES", stages), ("STEP", step), ("PAD", pad)];
+    let launch = definitions
+        .into_iter()
+        .fold(TemplateLaunch::new(kernel_file!("arithmetic", "matmul_mma")), |launch, (name, value)| {
+            launch.define(name, value)
+        });
+    Some(MatrixTiling {
+        launch,
+        tile,
+        group: 32 * tile[0] * tile[1] / (warp[0] * warp[1]),
+        pack: 16 / dtype.size(),
+        run: 2,
+    })
+}
+
+/// # Safety
+/// As for [`Primitive::run_on_opencl`](crate::device::Primitive::run_on_opencl).
+pub(super) unsafe fn run(
+    context: &Arc<Context>,
+    call: &Invocation,
+    inputs: &[&DeviceBuffer],
+    epilogue: Epilogue<'_>,
+) -> Result<()> {
+    let (dtype, limits) = (call.dtype(), &context.limits);
+    let mut operands = [(0, [0, 1, 2]), (1, [0, 2, 1])].map(|(index, order): (usize, _)| {
+        let mut layout = call.inputs[index].layout.pick(order);
+        layout.strides[0] *= isize::from(layout.shape[0] > 1);
+        MatrixOperand { layout, buffer: inputs[index], copy: None, dtype }
+    });
+    let ([batch, m, n], k) = ([0, 1, 2].map(|axis| call.shape()[axis]), operands[0].layout.shape[2]);
+    let tensor = on_tensor_cores(dtype, [m, n, k], limits);
+    let must_align = tensor.is_some();
+    let MatrixTiling { launch, tile, group, pack, run } =
+        tensor.unwrap_or_else(|| portable(dtype, [batch, m, n], limits));
+    for (operand, reuse) in operands.iter_mut().zip([n, m]) {
+        if must_align || (reuse >= MIN_REUSE && k >= MIN_REUSE) {
+            operand.align(context, pack)?;
+        }
+    }
+
+    // With too few tiles to fill the device, groups share K.
+    let (down, across) = (m.div_ceil(tile[0]), n.div_ceil(tile[1]));
+    let resident = limits.compute_units * if must_align { 1 } else { (512 / group).min(8) };
+    let share =
+        k.div_ceil((resident / (batch * down * across)).max(1)).max(MIN_SHARE).next_multiple_of(tile[2]);
+    let parts = k.div_ceil(share);
+
+    let mut launch = launch
+        .arithmetic(dtype)
+        .define("TILE_M", tile[0])
+        .define("TILE_N", tile[1])
+        .define("DEPTH", tile[2])
+        .define("EVEN", k.is_multiple_of(tile[2]))
+        .size("M", m)
+        .size("N", n)
+        .size("K", k)
+        .size("SHARE", share)
+        .divisor("BATCH", batch)
+        .divisor("TILES_DOWN", down)
+        .divisor("TILES_ACROSS", across);
+    let names = [
+        ["a", "a_offset", "A_PACK", "A_RAW", "A_ALONG_K", "A_BATCH_STEP", "A_SIDE_STEP", "A_K_STEP"],
+        ["b", "b_offset", "B_PACK", "B_RAW", "B_ALONG_K", "B_BATCH_STEP", "B_SIDE_STEP", "B_K_STEP"],
+    ];
+    for (operand, [name, offset, width, raw, along_k, steps @ ..]) in operands.iter().zip(names) {
+        let pack = if operand.has_packs(pack) { pack } else { 1 };
+        launch = (steps.into_iter().zip(&operand.layout.strides))
+            .fold(launch, |launch, (name, &stride)| launch.size(name, stride))
+            .input(name, dtype, operand.buffer())
+            .value(offset, operand.layout.offset)
+            .define(width, pack)
+            .define_text(raw, raw_type(pack * dtype.size()))
+            .define(along_k, operand.is_along_k());
+    }
+    let groups = parts * batch * down * across;
+    if parts == 1 {
+        // SAFETY: the caller's promise.
+        return unsafe { launch.emitting(epilogue, n | run).run(context, groups, group) };
+    }
+
+    let (sums, len) = (sum_type(dtype), call.len());
+    let partials = DeviceBuffer::allocate(context, parts * len, sums.size())?;
+    let keep = Epilogue { kernel: &FusedKernel::keeping_result(sums, parts * len), buffers: &[&partials] };
+    let adders = limits.group.min(256);
+    let team = (1 << (parts / 4).max(1).ilog2()).min(adders.div_ceil(16));
+    let add_up = TemplateLaunch::new(kernel_file!("matmul_partials"))
+        .define_type("ACC", sums)
+        .define("TEAM", team)
+        .size("PARTS", parts)
+        .size("LEN", len)
+        .input("partials", sums, &partials);
+    // SAFETY: the caller's promise; there is room for every part.
+    unsafe {
+        launch.emitting(keep, n | run).run(context, groups, group)?;
+        add_up.emitting(epilogue, 1).run(context, len.div_ceil(adders / team), adders)
+    }
+}

@@ -1,0 +1,78 @@
+//! The order of elements, as an order of unsigned keys; see `order.cl`.
+
+use num_traits::{AsPrimitive, PrimInt};
+
+#[cfg(feature = "opencl")]
+use crate::backend::opencl::{KernelFile, TemplateLaunch};
+use crate::dtype::DType;
+
+/// What it takes to order elements by their bits.
+struct Order {
+    sign: u64,
+    infinite: u64,
+}
+
+impl Order {
+    fn of(dtype: DType) -> Order {
+        let infinite = match dtype {
+            DType::F16 => 0x7C00,
+            DType::BF16 => 0x7F80,
+            DType::F32 => f32::INFINITY.to_bits().into(),
+            DType::F64 => f64::INFINITY.to_bits(),
+            _ => 0,
+        };
+        Order { sign: u64::from(dtype.is_signed() || infinite > 0) << (8 * dtype.size() - 1), infinite }
+    }
+}
+
+/// An element's bits.
+pub(super) trait Bits: PrimInt + Default + Send + Sync + AsPrimitive<usize> + bytemuck::Pod {}
+impl<K: PrimInt + Default + Send + Sync + AsPrimitive<usize> + bytemuck::Pod> Bits for K {}
+
+/// See `key` in `order.cl`.
+#[derive(Clone, Copy)]
+pub(super) struct Keys<K> {
+    pub sign: K,
+    pub infinite: K,
+}
+
+impl<K: Bits> Keys<K> {
+    pub fn new(dtype: DType) -> Self {
+        let Order { sign, infinite } = Order::of(dtype);
+        let [sign, infinite] = [sign, infinite].map(|bits| K::from(bits).expect("bits of this type"));
+        Keys { sign, infinite }
+    }
+
+    #[inline(always)]
+    pub fn of(self, x: K) -> K {
+        let size = x & !self.sign;
+        let number = if x == size { self.sign | size } else { self.sign - size.min(self.sign) };
+        if self.infinite.is_zero() {
+            x ^ self.sign
+        } else if size > self.infinite {
+            K::max_value()
+        } else {
+            number
+        }
+    }
+
+    /// The element with this key; of the zeros the positive one, and of the NaNs any.
+    #[inline(always)]
+    pub fn element(self, key: K) -> K {
+        if self.infinite.is_zero() || key >= self.sign {
+            key ^ self.sign
+        } else {
+            self.sign | (self.sign - key)
+        }
+    }
+}
+
+/// A launch of a file that starts with `order.cl`.
+#[cfg(feature = "opencl")]
+pub(super) fn ordering<'a>(file: KernelFile, dtype: DType) -> TemplateLaunch<'a> {
+    let Order { sign, infinite } = Order::of(dtype);
+    TemplateLaunch::new(file)
+        .define_type("T", dtype.unsigned())
+        .define_bits("SIGN", sign)
+        .define_bits("INFINITE", infinite)
+}

@@ -1,0 +1,44 @@
+//! Searches.
+
+mod host;
+#[cfg(feature = "opencl")]
+mod opencl;
+
+#[cfg(feature = "opencl")]
+use crate::device::OpenClCall;
+use crate::device::{HostCall, Primitive};
+use crate::dtype::by_dtype;
+use crate::error::Result;
+
+/// Where dense values belong in a dense, sorted vector.
+pub(crate) struct Search {
+    /// Whether a value goes after the elements that equal it.
+    pub right: bool,
+}
+
+impl Primitive for Search {
+    fn name(&self) -> &'static str {
+        "search"
+    }
+
+    fn only_moves_bits(&self) -> bool {
+        true
+    }
+
+    unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            by_dtype!(call.inputs[0].dtype, K => host::run::<K>(call, self.right, inputs, outputs[0].cast()); bits)
+        };
+        Ok(())
+    }
+
+    #[cfg(feature = "opencl")]
+    unsafe fn run_on_opencl(
+        &self,
+        OpenClCall { context, call, inputs, outputs }: OpenClCall<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { opencl::run(context, call, self.right, inputs, outputs.buffers[0]) }
+    }
+}
