@@ -54,13 +54,9 @@ impl<T: Element> Evaluate for NdArray<T> {
 /// # Ok::<(), ndfuse::Error>(())
 /// ```
 pub fn eval(arrays: &[&dyn Evaluate]) -> Result<()> {
-    /// Arrays further apart in the list do not share kernels, which bounds the work of grouping them.
-    const MAX_GROUPED: usize = 1024;
-    let node = |array: &&dyn Evaluate| Some(Arc::clone(&array.erased().view()?.node));
-    arrays
-        .chunks(MAX_GROUPED)
-        .try_for_each(|arrays| engine::evaluate_all(arrays.iter().filter_map(node).collect()))?;
-    arrays.iter().filter_map(node).try_for_each(|node| node.buffer().map(drop))
+    let nodes = || arrays.iter().filter_map(|array| Some(&array.erased().view()?.node));
+    engine::evaluate_all(nodes())?;
+    nodes().try_for_each(|node| node.buffer().map(drop))
 }
 
 /// Copies the elements of `view` to `to`, in row-major order.
@@ -68,7 +64,7 @@ pub fn eval(arrays: &[&dyn Evaluate]) -> Result<()> {
 /// # Safety
 /// `to` must have room for them.
 unsafe fn read_into(view: &View, to: *mut u8) -> Result<()> {
-    let view = engine::ready(view)?;
+    let view = engine::readable(view)?;
     // SAFETY: a view lies inside its node; the rest is the caller's promise.
     unsafe { evaluate(&view.node)?.read(view.node.dtype, &view.layout, to) }
 }
@@ -141,7 +137,7 @@ impl<T: Element> NdArray<T> {
     /// # Ok::<(), ndfuse::Error>(())
     /// ```
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let view = engine::ready(&self.view)?;
+        let view = engine::readable(&self.view)?;
         let mut elements = uninitialised_vec::<T>(self.len())?;
         // SAFETY: the vector has room for the elements, and reading initialises them all.
         unsafe {
@@ -165,17 +161,42 @@ impl<T: Element> NdArray<T> {
     /// assert_eq!((&doubled[..], doubled.as_ptr()), (&[2, 4, 6][..], address));
     /// # Ok::<(), ndfuse::Error>(())
     /// ```
-    pub fn into_vec(mut self) -> Result<Vec<T>> {
+    pub fn into_vec(self) -> Result<Vec<T>> {
         if self.view.is_whole() {
             evaluate(&self.view.node)?;
-            let buffer = Arc::get_mut(&mut self.view.node)
-                .and_then(|node| node.result.get_mut()?.as_mut().ok()?.host_mut());
+            // Weak handles may be left from when it was pending, so the node has to be taken apart.
+            let View { node, layout } = self.view;
+            let mut node = match Arc::try_unwrap(node) {
+                Ok(node) => node,
+                Err(node) => return NdArray::new(View { node, layout }).to_vec(),
+            };
+            let buffer = node.result.get_mut().and_then(|result| result.as_mut().ok()?.host_mut());
             // SAFETY: the buffer holds this array's elements.
-            if let Some(elements) = buffer.and_then(|buffer| unsafe { buffer.take_vec() }) {
-                return Ok(elements);
-            }
+            let elements = buffer.and_then(|buffer| unsafe { buffer.take_vec() });
+            return elements.map_or_else(|| NdArray::new(View { node: Arc::new(node), layout }).to_vec(), Ok);
         }
         self.to_vec()
+    }
+
+    /// The elements in row-major order. They are not copied if they are stored on the host in that order. Otherwise
+    /// the first call makes a copy there, which the array keeps until it is written to or dropped.
+    ///
+    /// # Errors
+    /// If pending work fails or memory runs out.
+    ///
+    /// ```
+    /// let m = ndfuse::array![[1, 2], [3, 4]];
+    /// assert_eq!((m.as_slice()?, m.t().as_slice()?), (&[1, 2, 3, 4][..], &[1, 3, 2, 4][..]));
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn as_slice(&self) -> Result<&[T]> {
+        let is_in_place = self.view.layout.is_standard() && host_address(&self.view, 0).is_some();
+        let view = if is_in_place { &self.view } else { self.host_copy()? };
+        Ok(match host_address(view, view.layout.offset).filter(|_| !self.is_empty()) {
+            // SAFETY: the elements follow each other, and nobody writes them while this array shares them.
+            Some(start) => unsafe { std::slice::from_raw_parts(start.cast(), self.len()) },
+            None => &[],
+        })
     }
 
     /// The only element.
@@ -235,9 +256,11 @@ impl<T: Element> NdArray<T> {
 
     /// A view of this array's elements on the host that lives as long as the array is unchanged.
     fn host_view(&self) -> Result<&View> {
-        if host_address(&self.view, 0).is_some() {
-            return Ok(&self.view);
-        }
+        if host_address(&self.view, 0).is_some() { Ok(&self.view) } else { self.host_copy() }
+    }
+
+    /// The elements on the host in row-major order, kept for as long as the array is unchanged.
+    fn host_copy(&self) -> Result<&View> {
         if self.host_copy.get().is_none() {
             _ = self.host_copy.set(Box::new(dense_on_host(&self.view)?));
         }

@@ -2,7 +2,7 @@
 
 use super::{Element, NdArray};
 use crate::error::{Error, Result};
-use crate::exec::copy;
+use crate::exec::{copy, detached};
 use crate::graph::View;
 use crate::layout::{Dims, IntoAxes, IntoAxis, IntoIndex, IntoShape, Layout, SliceElem, check_shape};
 
@@ -16,6 +16,13 @@ impl<T: Element> NdArray<T> {
     #[track_caller]
     pub(crate) fn relaid(&self, layout: impl FnOnce(&Layout) -> Result<Layout>) -> Self {
         self.derive(|view| Ok(view.with(layout(&view.layout)?)))
+    }
+
+    /// Like [`relaid`](Self::relaid), for a view that may leave out most elements.
+    #[inline]
+    #[track_caller]
+    fn part(&self, layout: impl FnOnce(&Layout) -> Result<Layout>) -> Self {
+        self.derive(|view| Ok(detached(view.with(layout(&view.layout)?))))
     }
 
     /// A part of the array, described by [`s!`](crate::s).
@@ -33,7 +40,7 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn slice(&self, slice: &[SliceElem]) -> Self {
-        self.relaid(|layout| layout.slice("slice", slice))
+        self.part(|layout| layout.slice("slice", slice))
     }
 
     /// Reverses an axis.
@@ -149,7 +156,7 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn index_axis(&self, axis: impl IntoAxis, index: impl IntoIndex) -> Self {
-        self.relaid(|layout| {
+        self.part(|layout| {
             layout.index_axis("index_axis", layout.axis("index_axis", axis.axis())?, index.index())
         })
     }
@@ -166,9 +173,7 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn row(&self, index: impl IntoIndex) -> Self {
-        self.relaid(|layout| {
-            self.matrix_shape("row").and_then(|_| layout.index_axis("row", 0, index.index()))
-        })
+        self.part(|layout| self.matrix_shape("row").and_then(|_| layout.index_axis("row", 0, index.index())))
     }
 
     /// A column of a matrix.
@@ -183,7 +188,7 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn column(&self, index: impl IntoIndex) -> Self {
-        self.relaid(|layout| {
+        self.part(|layout| {
             self.matrix_shape("column").and_then(|_| layout.index_axis("column", 1, index.index()))
         })
     }

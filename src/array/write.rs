@@ -96,8 +96,20 @@ impl<T: Element> SliceMut<'_, T> {
     /// ```
     #[track_caller]
     pub fn assign(&mut self, value: impl Operand<T>) {
-        let value = value.argument();
-        self.replace(written("assign", &self.array.view, &self.region, &value), &value);
+        self.assign_as("assign", value);
+    }
+
+    #[track_caller]
+    fn assign_as(&mut self, operation: &'static str, value: impl Operand<T>) {
+        let operand = value.argument();
+        self.replace(written(operation, &self.array.view, &self.region, &operand), &operand);
+        self.run_if_small(value);
+    }
+
+    /// Ends a write. Its value is dropped first, since that may be a view that shares the array.
+    #[inline]
+    pub(super) fn run_if_small(&self, value: impl Sized) {
+        self.array.run_if_small(value);
     }
 
     /// Sets every element of the region to `value`.
@@ -139,6 +151,13 @@ impl<T: Element> NdArray<T> {
         *self = NdArray::or_raise(result, &[&self.view, value.view().unwrap_or(&self.view)]);
     }
 
+    /// See [`SliceMut::run_if_small`].
+    #[inline]
+    pub(super) fn run_if_small(&self, value: impl Sized) {
+        drop(value);
+        engine::write_now(&self.view.node);
+    }
+
     /// What the assigning operators do.
     #[track_caller]
     pub(super) fn update(&mut self, operation: &'static str, op: Op, right: OperandRef<'_>) {
@@ -168,11 +187,23 @@ impl<T: Element> NdArray<T> {
     /// ```
     #[track_caller]
     pub fn slice_mut(&mut self, slice: &[SliceElem]) -> SliceMut<'_, T> {
+        self.region(|layout| layout.slice("slice_mut", slice))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn region(&mut self, select: impl FnOnce(&Layout) -> Result<Layout>) -> SliceMut<'_, T> {
         self.host_copy.take();
         if wants_own_storage(&self.view) {
+            let is_shared = !self.view.node.is_pending() && Arc::strong_count(&self.view.node) > 1;
             self.view = copy(&self.view);
+            self.device().counters().bytes_copied_on_write.add(if is_shared {
+                self.view.node.bytes()
+            } else {
+                0
+            });
         }
-        let region = match self.view.layout.slice("slice_mut", slice) {
+        let region = match select(&self.view.layout) {
             Ok(region) => region,
             Err(error) => {
                 *self = NdArray::or_raise(Err(error), &[&self.view]);
@@ -180,6 +211,36 @@ impl<T: Element> NdArray<T> {
             }
         };
         SliceMut { array: self, region }
+    }
+
+    /// Overwrites a region with `value`, broadcast to its shape. Unlike with [`slice_mut`](Self::slice_mut), the value
+    /// can be made from this array in the same statement.
+    ///
+    /// # Panics
+    /// As [`slice`](Self::slice) does, and if `value` does not broadcast to the region.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let mut p = array![[1, 2], [3, 4]];
+    /// p.set_slice(s![0], p.row(1));
+    /// assert_eq!(p, array![[3, 4], [3, 4]]);
+    /// ```
+    #[track_caller]
+    pub fn set_slice(&mut self, slice: &[SliceElem], value: impl Operand<T>) {
+        self.region(|layout| layout.slice("set_slice", slice)).assign_as("set_slice", value);
+    }
+
+    /// The [diagonal](Self::diag), to write to.
+    ///
+    /// ```
+    /// # use ndfuse::prelude::*;
+    /// let mut m = array![[1, 2], [3, 4]];
+    /// let mut diagonal = m.diag_mut();
+    /// diagonal += 10;
+    /// assert_eq!(m, array![[11, 2], [3, 14]]);
+    /// ```
+    pub fn diag_mut(&mut self) -> SliceMut<'_, T> {
+        self.region(|layout| Ok(layout.diagonal()))
     }
 
     /// Sets one element, now. It takes constant time once the storage is this array's alone; on a

@@ -255,6 +255,12 @@ impl Buffer {
         Ok(copy)
     }
 
+    /// A copy of the whole buffer on `device`, for a write that may not change this one.
+    pub fn copy_for_writing(&self, device: &Device, dtype: DType) -> Result<Buffer> {
+        device.counters().bytes_copied_on_write.add(if self.is_on(device) { self.bytes() } else { 0 });
+        self.copy_all_to(device, dtype)
+    }
+
     /// A copy of the whole buffer on `device`.
     pub fn copy_all_to(&self, device: &Device, dtype: DType) -> Result<Buffer> {
         self.copy_to(device, dtype, &Layout::standard(&[self.bytes() / dtype.size()]))

@@ -24,7 +24,7 @@ use crate::backend::host;
 #[cfg(feature = "opencl")]
 use crate::backend::opencl::Context;
 use crate::error::{Error, Result};
-use crate::memory::Stats;
+use crate::memory::{Counters, Stats};
 
 /// Where arrays live and work runs: the host's cores, or an OpenCL device.
 ///
@@ -140,6 +140,25 @@ impl Device {
             Backend::Host => host::release_cached_memory(),
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => context.release_cached_memory(),
+        }
+    }
+
+    /// A number that no other device of this process has had.
+    #[inline]
+    pub(crate) fn number(&self) -> u32 {
+        match &self.0 {
+            Backend::Host => 0,
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => 1 + context.id as u32,
+        }
+    }
+
+    /// The live form of [`stats`](Self::stats).
+    pub(crate) fn counters(&self) -> &Counters {
+        match &self.0 {
+            Backend::Host => &host::COUNTERS,
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => &context.counters,
         }
     }
 

@@ -28,6 +28,12 @@ pub(crate) trait Primitive: Send + Sync {
         false
     }
 
+    /// The input that its first result starts as, if it changes only some elements. That input must be whole. The
+    /// result's buffer then has its elements already, and the input itself must not be read.
+    fn overwrites(&self) -> Option<usize> {
+        None
+    }
+
     /// The indices that its first input is a verdict on, if it is a check.
     fn checks(&self) -> Option<&Bounds> {
         None

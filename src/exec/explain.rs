@@ -3,74 +3,46 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::{blocker_groups, copy};
+use super::evaluate::check_inputs;
+use super::views::copy;
 use crate::device::{Device, Invocation};
-use crate::error::Result;
-use crate::graph::{Node, View};
+use crate::graph::{Action, Graph, View};
 use crate::ir::{FusedKernel, Kind};
-use crate::schedule::Plan;
+use crate::schedule::{Goal, scheduled};
 
 pub(crate) fn explain(view: &View) -> String {
     let is_copied = if view.node.is_pending() { !view.is_whole() } else { !view.layout.is_standard() };
     let root = if is_copied { copy(view).node } else { Arc::clone(&view.node) };
-    let mut story = Story::default();
-    match root.buffer().map(drop).and_then(|()| story.follow(&[root], &Device::host())) {
-        Err(error) => format!("failed: {error}\n"),
-        Ok(()) if story.kernels.is_empty() => "nothing to run\n".into(),
-        Ok(()) => {
-            let count = story.kernels.len();
-            (1..)
-                .zip(&story.kernels)
-                .map(|(number, text)| format!("kernel {number} of {count} {text}"))
-                .collect()
+    let graph = Graph::new([&root]);
+    if let Err(error) = root.buffer().and_then(|_| check_inputs(&graph)) {
+        return format!("failed: {error}\n");
+    }
+    if graph.pending.is_empty() || root.len == 0 {
+        return "nothing to run\n".into();
+    }
+    let (scheduled, mut kernels) = (scheduled(&graph, Goal::Roots), Vec::new());
+    for (step, bound) in scheduled.schedule.steps.iter().zip(&scheduled.kernels) {
+        match graph.work(step.primitive.unwrap_or(step.outputs[0])).map(|work| &work.action) {
+            Some(Action::Result(..)) => {}
+            Some(Action::Primitive(work)) => {
+                kernels.push(describe(&bound.kernel, &bound.device, Some(&work.call)))
+            }
+            _ => {
+                add_parts(&bound.kernel, &bound.device, step.inputs.len() + step.outputs.len(), &mut kernels)
+            }
         }
     }
+    (1..).zip(&kernels).map(|(number, text)| format!("kernel {number} of {} {text}", kernels.len())).collect()
 }
 
-#[derive(Default)]
-struct Story {
-    /// The nodes that the kernels so far would have stored.
-    stored: Vec<Arc<Node>>,
-    kernels: Vec<String>,
-}
-
-impl Story {
-    fn add(&mut self, kernel: &FusedKernel, device: &Device, buffers: usize) {
-        match device.split(kernel, buffers) {
-            Some(split) => split
-                .kernels
-                .iter()
-                .for_each(|kernel| self.add(kernel, device, buffers + split.temporaries.len())),
-            None => self.kernels.push(describe(kernel, device, None)),
-        }
-    }
-
-    fn follow(&mut self, group: &[Arc<Node>], user: &Device) -> Result<()> {
-        let device = group[0].place.as_ref().unwrap_or(user);
-        loop {
-            let is_wanted = |node: &&Arc<Node>| {
-                node.is_pending() && !self.stored.iter().any(|known| Arc::ptr_eq(known, node))
-            };
-            let group: Vec<_> = group.iter().filter(is_wanted).cloned().collect();
-            if group.is_empty() || group[0].len == 0 {
-                return Ok(());
-            }
-            let assumed = self.stored.clone();
-            let mut plan = Plan::new(device, &assumed);
-            plan.add_roots(&group)?;
-            if plan.blockers.is_empty() && !plan.outputs.is_empty() {
-                plan.store_shared_reductions();
-                let kernel = plan.finish();
-                match &plan.source {
-                    Some(source) => self.kernels.push(describe(&kernel, device, Some(&source.call))),
-                    None => self.add(&kernel, device, plan.inputs.len() + plan.outputs.len()),
-                }
-                self.stored.extend(plan.outputs.iter().map(|&id| Arc::clone(plan.node(id))));
-            }
-            let blockers = std::mem::take(&mut plan.blockers);
-            drop(plan);
-            blocker_groups(blockers, &group).iter().try_for_each(|blockers| self.follow(blockers, device))?;
-        }
+/// Describes a kernel that has so many `buffers`, or those that its device cuts it into.
+fn add_parts(kernel: &FusedKernel, device: &Device, buffers: usize, texts: &mut Vec<String>) {
+    match device.split(kernel, buffers) {
+        Some(split) => split
+            .kernels
+            .iter()
+            .for_each(|part| add_parts(part, device, buffers + split.temporaries.len(), texts)),
+        None => texts.push(describe(kernel, device, None)),
     }
 }
 

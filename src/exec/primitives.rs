@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{copy, defer, defer_at};
-use crate::device::Primitive;
-use crate::device::{Invocation, Tensor};
+use smallvec::SmallVec;
+
+use super::defer::{defer, defer_at};
+use super::views::copy;
+use crate::device::{Invocation, Primitive, Tensor};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Action, Arg, Node, View, Work};
+use crate::graph::{Action, Arg, Node, PrimitiveWork, View, Work};
 use crate::layout::{Layout, check_shape};
 
-/// The pending result of `primitive`. If it or an input has no elements, it is all zeros.
+/// The pending result of a primitive that has one; see [`invoke_all`].
 pub(crate) fn invoke(
     operation: &'static str,
     primitive: impl Primitive + 'static,
@@ -18,7 +20,21 @@ pub(crate) fn invoke(
     dtype: DType,
     shape: &[usize],
 ) -> Result<View> {
-    let len = check_shape(operation, shape)?;
+    Ok(invoke_all(operation, Arc::new(primitive), inputs, &[(dtype, shape)])?.remove(0))
+}
+
+/// The pending results of `primitive`, which have these types and shapes. If any of them or an input has no
+/// elements, they are all zeros.
+pub(crate) fn invoke_all(
+    operation: &'static str,
+    primitive: Arc<dyn Primitive>,
+    inputs: &[&View],
+    results: &[(DType, &[usize])],
+) -> Result<SmallVec<[View; 1]>> {
+    let tensor = |&(dtype, shape): &(DType, &[usize])| {
+        check_shape(operation, shape).map(|_| Tensor { dtype, layout: Layout::standard(shape) })
+    };
+    let results = results.iter().map(tensor).collect::<Result<_>>()?;
     // Of pending work, only what is read is computed.
     let narrowed = |view: &&View| {
         let distinct = view.layout.without_repeats();
@@ -30,23 +46,32 @@ pub(crate) fn invoke(
     };
     let inputs = inputs.iter().map(narrowed).collect::<Result<Vec<_>>>()?;
     let described = inputs.iter().map(|view| Tensor { dtype: view.node.dtype, layout: view.layout.clone() });
-    let call = Invocation {
-        primitive: Arc::new(primitive),
-        inputs: described.collect(),
-        results: [Tensor { dtype, layout: Layout::standard(shape) }].into(),
-    };
+    let call = Invocation { primitive, inputs: described.collect(), results };
+    let is_empty = call.inputs.iter().chain(&call.results).any(|tensor| tensor.layout.len() == 0);
+    let (dtype, len, shared) =
+        (call.dtype(), call.len(), Arc::new(PrimitiveWork { call, waiting: Default::default() }));
     let work = Work::new(
-        Action::Primitive(Arc::new(call)),
-        inputs.iter().map(|view| Arg::Array(view.node.clone(), None)),
+        Action::Primitive(shared.clone()),
+        inputs.into_iter().map(|view| Arg::Array(view.node, None)),
     );
-    if len > 0 && inputs.iter().all(|view| view.layout.len() > 0) {
-        return Ok(View::whole(defer(dtype, len, work), shape));
-    }
-    // The zeros still have the place that the primitive would, or its failure.
-    let node = Node::pending(dtype, len, None, work);
-    let zeros = Work::new(Action::Copy, [Arg::Scalar(Scalar { dtype, parts: [0; 2] })]);
-    Ok(View::whole(
-        if node.is_pending() { defer_at(dtype, len, node.place, zeros) } else { Arc::new(node) },
-        shape,
-    ))
+    let first =
+        if is_empty { Arc::new(Node::pending(dtype, len, None, work)) } else { defer(dtype, len, work) };
+
+    let result = |(index, Tensor { dtype, layout }): (usize, &Tensor)| {
+        let node = match index.checked_sub(1) {
+            // The zeros still have the place that the primitive would, or its failure.
+            _ if is_empty && first.is_pending() => {
+                let zeros = Work::new(Action::Copy, [Arg::Scalar(Scalar { dtype: *dtype, parts: [0; 2] })]);
+                defer_at(*dtype, layout.len(), first.place.clone(), zeros)
+            }
+            None => first.clone(),
+            Some(later) => defer(
+                *dtype,
+                layout.len(),
+                Work::new(Action::Result(shared.clone(), later), [Arg::Array(first.clone(), None)]),
+            ),
+        };
+        View { node, layout: layout.clone() }
+    };
+    Ok(shared.call.results.iter().enumerate().map(result).collect())
 }

@@ -1,192 +1,137 @@
-//! Runs one kernel: claims its outputs, finds their memory, launches, and publishes the results.
+//! Runs a schedule: finds each step's memory, launches it, and publishes its results.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
 use crate::device::{Buffer, Device};
 use crate::error::Result;
-use crate::graph::{Holder, Node};
+use crate::graph::{Action, Graph, Node, NodeId};
 use crate::ir::FusedKernel;
-use crate::schedule::{NodeId, Plan, Producer};
+use crate::schedule::{BoundKernel, Scheduled, Step};
 
 /// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
 const LAUNCH_COST: usize = 1 << 16;
 
-/// The weight of work that one evaluation computes as often as its kernels need it.
-const MAX_REPEATED: usize = 8;
-
-/// Counts the elements computed from nodes without storing them. For light nodes the count waits for
-/// the end of the evaluation, since computing them again is cheaper than a pass to store them.
-///
-/// Its weak handles reach only that count, so they do not matter to a [`Claim`](crate::graph::Claim).
-#[derive(Default)]
-pub(super) struct Tally(Vec<(Weak<Node>, usize)>);
-
-impl Tally {
-    fn add(&mut self, node: &Arc<Node>, count: usize) {
-        if node.summary.weight <= MAX_REPEATED {
-            self.0.push((Arc::downgrade(node), count))
-        } else {
-            book(node, count)
+/// Runs the steps that have kernels. The first root goes to `target` if one is given, unless its kernel reads that.
+#[inline]
+pub(super) fn run(graph: &mut Graph, mut scheduled: Scheduled, target: Option<&Buffer>) -> Result<()> {
+    let schedule = &scheduled.schedule;
+    schedule.left_pending.iter().for_each(|&id| graph.unlock(id));
+    for (step, bound) in schedule.steps.iter().zip(&mut scheduled.kernels) {
+        let outputs = launch(graph, step, bound, target.filter(|_| step.outputs.last() == Some(&0)))?;
+        if !bound.device.is_host() {
+            pass_on_checks(graph, step, &outputs);
         }
+        step.recomputed.iter().for_each(|&id| count_use(graph.node(id), bound.kernel.len()));
+        for (&id, buffer) in step.outputs.iter().zip(outputs) {
+            _ = graph.node(id).result.set(Ok(buffer));
+            graph.finish(id);
+        }
+        step.releases.iter().for_each(|&id| graph.release(id));
     }
+    Ok(())
 }
 
-impl Drop for Tally {
-    fn drop(&mut self) {
-        self.0
-            .iter()
-            .for_each(|(node, count)| node.upgrade().into_iter().for_each(|node| book(&node, *count)));
-    }
+/// Notes that a kernel over so many `elements` has used a node without storing it.
+pub(super) fn count_use(node: &Node, elements: usize) {
+    _ = node
+        .computed
+        .fetch_update(Relaxed, Relaxed, |count| Some(count.saturating_add(elements.max(LAUNCH_COST))));
 }
 
-fn book(node: &Node, count: usize) {
-    _ = node.computed.fetch_update(Relaxed, Relaxed, |computed| Some(computed.saturating_add(count)));
+#[inline]
+pub(super) fn stored(graph: &Graph, id: NodeId) -> &Buffer {
+    let result = graph.node(id).result.get();
+    result.and_then(|result| result.as_ref().ok()).expect("a step's inputs are stored")
 }
 
-/// Tries to compute `roots` in one kernel, and otherwise gives the nodes to store first. If another
-/// thread got in the way, it may do neither. The last root goes to `target`, unless the kernel reads that.
-pub(super) fn attempt(
-    roots: &[Arc<Node>],
-    device: &Device,
-    tally: &mut Tally,
+#[inline]
+fn launch(
+    graph: &Graph,
+    step: &Step,
+    bound: &mut BoundKernel,
     target: Option<&Buffer>,
-) -> Result<Vec<Arc<Node>>> {
-    if roots[0].len == 0 {
-        for root in roots {
-            settle(root, Ok(Buffer::allocate(device, root.dtype, 0)?));
-        }
-        return Ok(Vec::new());
+) -> Result<SmallVec<[Buffer; 2]>> {
+    let BoundKernel { device, kernel, elements } = bound;
+    let action = |id| graph.work(id).map(|work| &work.action);
+    if let Some(Action::Result(work, index)) = action(step.outputs[0]) {
+        return Ok(work.waiting.lock()[*index].take().into_iter().collect());
     }
-    let mut plan = Plan::new(device, &[]);
-    plan.add_roots(roots)?;
-    if !plan.blockers.is_empty() || plan.outputs.is_empty() {
-        return Ok(std::mem::take(&mut plan.blockers));
-    }
-    plan.store_shared_reductions();
-    let mut kernel = plan.finish();
-    let Some(claim) = plan.claim() else { return Ok(Vec::new()) };
-    let holders = &claim.holders;
-
     if device.is_host() {
         // Generated indices may have been checked on a device that used them first.
-        plan.inputs
-            .iter()
-            .chain(plan.primitive_inputs())
-            .try_for_each(|&input| stored(plan.node(input)).verify())?;
+        step.sources.iter().flatten().try_for_each(|&source| stored(graph, source).verify())?;
     }
-    let mut outputs: SmallVec<[Buffer; 2]> = SmallVec::new();
-    // Storing a written value makes it let go of the base, which is cheaper than copying the base.
-    if let (Some(Holder::FusedWork), Some(value)) =
-        (plan.base.map(|base| holders[base]), plan.base.and_then(|_| plan.written_value()))
-    {
-        return Ok(vec![Arc::clone(plan.node(value))]);
+    for element in elements {
+        let scalar = stored(graph, element.node).element(graph.node(element.node).dtype, element.position)?;
+        kernel.code.scalars[element.scalar] = scalar.parts[element.part];
     }
-    for (index, &id) in plan.outputs.iter().enumerate() {
-        let (node, is_last) = (plan.node(id), index + 1 == plan.outputs.len());
-        let donor = match plan.base {
-            _ if !is_last => None,
-            Some(base) => donation(&plan, holders, base, id),
-            None if target.is_some() => target.filter(|target| {
-                !plan
-                    .inputs
-                    .iter()
-                    .chain(plan.primitive_inputs())
-                    .any(|&input| stored(plan.node(input)).may_overlap(target))
-            }),
-            None => find_donor(&plan, &kernel, holders, id),
-        };
-        outputs.push(match (donor, plan.base.filter(|_| is_last)) {
-            (Some(buffer), _) => buffer.for_overwriting(),
-            (None, Some(base)) => stored(plan.node(base)).copy_all_to(device, node.dtype)?,
-            (None, None) => Buffer::allocate(device, node.dtype, node.len)?,
-        });
-    }
+    let (&last, others) = step.outputs.split_last().expect("a step stores something");
+    let allocate = |id: NodeId| Buffer::allocate(device, graph.node(id).dtype, graph.node(id).len);
+    let mut outputs = others.iter().map(|&id| allocate(id)).collect::<Result<SmallVec<[Buffer; 2]>>>()?;
+    let is_apart =
+        |target: &&Buffer| !step.sources.iter().flatten().any(|&id| stored(graph, id).may_overlap(target));
+    let donor = || step.donors.iter().find_map(|&input| donation(graph, step, device, kernel, input));
+    outputs.push(match (target.filter(is_apart).or_else(donor), step.base) {
+        (Some(buffer), _) => buffer.for_overwriting(),
+        (None, Some(base)) => stored(graph, base).copy_for_writing(device, graph.node(last).dtype)?,
+        (None, None) => allocate(last)?,
+    });
 
     let buffers: SmallVec<[&Buffer; 8]> =
-        plan.inputs.iter().map(|&id| stored(&plan.nodes[id].node)).chain(&outputs).collect();
-    // SAFETY: maps are composed from layouts that lie inside their nodes, and each output is either
-    // new or held by nobody else.
-    unsafe {
-        match &plan.source {
-            None => device.run(&mut kernel, &buffers),
-            Some(Producer { call, inputs, .. }) => {
-                let inputs: SmallVec<[&Buffer; 8]> =
-                    inputs.iter().map(|&id| stored(&plan.nodes[id].node)).collect();
-                device.invoke(call, &inputs, &mut kernel, &buffers)
-            }
-        }
-    }?;
+        step.inputs.iter().map(|&id| stored(graph, id)).chain(&outputs).collect();
+    let Some((id, Some(Action::Primitive(work)))) = step.primitive.map(|id| (id, action(id))) else {
+        // SAFETY: maps are composed from layouts that lie inside their nodes, and each output is either
+        // new or held by nobody else.
+        unsafe { device.run(kernel, &buffers) }?;
+        drop(buffers);
+        return Ok(outputs);
+    };
+    let later = work.call.results[1..]
+        .iter()
+        .map(|result| Buffer::allocate(device, result.dtype, result.layout.len()));
+    let later = later.collect::<Result<Vec<_>>>()?;
+    let buffers: Vec<&Buffer> = buffers.into_iter().chain(&later).collect();
+    let inputs: SmallVec<[&Buffer; 8]> = graph.inputs(id).iter().map(|&input| stored(graph, input)).collect();
+    // SAFETY: as above; no input that the primitive reads is a donor.
+    unsafe { device.invoke(&work.call, &inputs, kernel, &buffers) }?;
     drop(buffers);
-    if !device.is_host() {
-        pass_on_checks(&plan, &outputs);
+    if !later.is_empty() {
+        *work.waiting.lock() = later.into_iter().map(Some).collect();
     }
+    Ok(outputs)
+}
 
-    for id in plan.fused().filter(|&id| holders[id] == Holder::Outsider && !plan.outputs.contains(&id)) {
-        tally.add(plan.node(id), kernel.len().max(LAUNCH_COST));
-    }
-    for (&id, buffer) in plan.outputs.iter().zip(outputs) {
-        _ = plan.node(id).result.set(Ok(buffer));
-    }
-    claim.finish();
-    Ok(Vec::new())
+/// The buffer of one of a step's donors, if it can become that of the last output.
+#[inline]
+fn donation<'g>(
+    graph: &'g Graph,
+    step: &Step,
+    device: &Device,
+    kernel: &FusedKernel,
+    input: NodeId,
+) -> Option<&'g Buffer> {
+    let (from, to, buffer) = (graph.node(input), graph.node(*step.outputs.last()?), stored(graph, input));
+    let (slot, target) =
+        (step.inputs.iter().position(|&id| id == input), &kernel.accesses[kernel.stores.last()?.access]);
+    // Each index may read only its own element. For a base, planning has seen to that.
+    let mut reads = kernel.accesses.iter().filter(|access| access.buffer == slot);
+    let is_safe = step.base.is_some()
+        || reads
+            .all(|read| !read.is_gathered && read.offset == target.offset && read.strides == target.strides);
+    let fits = from.len == to.len && from.dtype.size() == to.dtype.size() && buffer.is_on(device);
+    (is_safe && fits && buffer.is_writable_as(to.dtype)).then_some(buffer)
 }
 
 /// Gives each output the open checks of the inputs that it was computed from, and no others.
-fn pass_on_checks(plan: &Plan<'_>, outputs: &[Buffer]) {
+#[inline]
+fn pass_on_checks(graph: &Graph, step: &Step, outputs: &[Buffer]) {
     // Only the last output can have taken over an input's buffer, so the others see that as it was.
-    for (&id, output) in plan.outputs.iter().zip(outputs) {
-        let sources = || plan.leaves_under(id).map(|input| stored(plan.node(input)));
-        let was = |input: &Buffer| input.is_same(output);
-        if plan.inputs.iter().any(|&input| was(stored(plan.node(input)))) && !sources().any(was) {
+    for (sources, output) in step.sources.iter().zip(outputs) {
+        let was = |id: &NodeId| stored(graph, *id).is_same(output);
+        if step.inputs.iter().any(was) && !sources.iter().any(was) {
             output.forget_checks();
         }
-        sources().for_each(|input| output.inherit_checks(input));
+        sources.iter().for_each(|&source| output.inherit_checks(stored(graph, source)));
     }
-}
-
-/// Gives a node its result, unless it has one.
-pub(super) fn settle(node: &Node, result: Result<Buffer>) {
-    let mut work = node.work.lock();
-    _ = node.result.set(result.map_err(Box::new));
-    *work = None;
-}
-
-#[inline]
-fn stored(node: &Node) -> &Buffer {
-    node.result.get().and_then(|result| result.as_ref().ok()).expect("a plan's inputs are stored")
-}
-
-/// The buffer of `input`, if it can become that of `output`.
-#[inline]
-fn donation<'p>(plan: &'p Plan<'_>, holders: &[Holder], input: NodeId, output: NodeId) -> Option<&'p Buffer> {
-    let (from, to) = (plan.node(input), plan.node(output));
-    let is_free = !plan.primitive_inputs().contains(&input)
-        && holders[input] == Holder::Nobody
-        && from.len == to.len
-        && from.dtype.size() == to.dtype.size();
-    is_free
-        .then(|| stored(from))
-        .filter(|buffer| buffer.is_on(plan.device) && buffer.is_writable_as(to.dtype))
-}
-
-/// An input that the kernel's last store can overwrite, because each index reads only its own element.
-#[inline]
-fn find_donor<'p>(
-    plan: &'p Plan<'_>,
-    kernel: &FusedKernel,
-    holders: &[Holder],
-    output: NodeId,
-) -> Option<&'p Buffer> {
-    let target = &kernel.accesses[kernel.stores.last()?.access];
-    plan.inputs.iter().enumerate().find_map(|(slot, &input)| {
-        let mut reads = kernel.accesses.iter().filter(|access| access.buffer == Some(slot));
-        donation(plan, holders, input, output).filter(|_| {
-            reads.all(|read| {
-                !read.is_gathered && read.offset == target.offset && read.strides == target.strides
-            })
-        })
-    })
 }

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{defer, defer_at, evaluate};
+use super::defer::{defer, defer_at};
+use super::evaluate::{evaluate, try_early};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::{Action, Node, View, Work};
+use crate::graph::{Action, Arg, Node, View, Work, is_much_smaller};
 use crate::layout::Layout;
 use crate::op::Op;
+
+/// A part of a stored array with up to this many elements is a copy, so that keeping it does not keep the array.
+const MAX_PROBE: usize = 4;
 
 /// A pending copy of the view's elements, in row-major order.
 pub(crate) fn copy(view: &View) -> View {
@@ -21,6 +25,42 @@ pub(crate) fn copy(view: &View) -> View {
 /// The view, or a pending copy of it if its elements do not follow each other in row-major order.
 pub(crate) fn dense(view: &View) -> View {
     if view.layout.is_standard() { view.clone() } else { copy(view) }
+}
+
+/// A part of an array, as a node of its own if it is a small part. Pending work can be run early to let go of a large
+/// buffer, but a view would hold it for as long as it lives.
+#[inline]
+pub(crate) fn detached(view: View) -> View {
+    let (node, len) = (&view.node, view.layout.len());
+    let is_probe =
+        len > 0 && is_much_smaller(len.saturating_mul(node.dtype.size()), node) && view.layout.is_standard();
+    if !is_probe || (len > MAX_PROBE && !node.is_pending()) {
+        return view;
+    }
+    let on_host = node.buffer().ok().flatten().filter(|buffer| buffer.on_host().is_some());
+    let node = match on_host.map(|buffer| buffer.copy_to(&Device::host(), node.dtype, &view.layout)) {
+        Some(Ok(buffer)) => Arc::new(Node::stored(node.dtype, buffer)),
+        _ => copy(&view).node,
+    };
+    View { node, layout: Layout { offset: 0, ..view.layout } }
+}
+
+/// The view's elements, stored, but perhaps still where a [`detached`] part will copy them from.
+#[inline]
+pub(crate) fn readable(view: &View) -> Result<View> {
+    let work = (view.node.len <= MAX_PROBE && !view.node.device().is_host())
+        .then(|| view.node.pending_work())
+        .flatten();
+    if let Some(Work { action: Action::Copy, operands }) = &work
+        && let [Arg::Array(source, Some(part))] = &operands[..]
+        && part.is_standard()
+        && !source.is_pending()
+    {
+        let layout = Layout { offset: part.offset + view.layout.offset, ..view.layout.clone() };
+        return Ok(View { node: Arc::clone(source), layout });
+    }
+    drop(work);
+    ready(view)
 }
 
 /// The view's elements as `dtype`: a pending cast, unless they have that type already.
@@ -57,7 +97,11 @@ pub(crate) fn make_exclusive(view: &mut View) -> Result<()> {
         *view = ready(view)?;
     }
     if !is_exclusive(view) {
+        try_early(&view.node.small_readers(&view.node));
+    }
+    if !is_exclusive(view) {
         *view = ready(&copy(view))?;
+        view.node.device().counters().bytes_copied_on_write.add(view.node.bytes());
     }
     evaluate(&view.node).map(|buffer| drop(buffer.for_overwriting()))
 }
@@ -68,12 +112,15 @@ pub(crate) fn make_exclusive(view: &mut View) -> Result<()> {
 /// `target` must be on the view's device and as large as its elements, and nobody else may be using it.
 #[cfg(feature = "opencl")]
 pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> Result<()> {
-    let (root, device, tally) = ([copy(view).node], target.device(), &mut super::Tally::default());
-    while root[0].is_pending() {
-        let blockers = super::run::attempt(&root, &device, tally, Some(target))?;
-        super::clear(blockers, &root, &device, tally)?;
+    let (root, device) = (copy(view).node, target.device());
+    let mut graph = crate::graph::Graph::new([&root]);
+    super::evaluate::check_inputs(&graph)?;
+    if root.is_pending() && root.len > 0 {
+        let scheduled = crate::schedule::scheduled(&graph, crate::schedule::Goal::Roots);
+        super::run::run(&mut graph, scheduled, Some(target))?;
     }
-    let (result, flat) = (evaluate(&root[0])?, Layout::standard(&[root[0].len]));
+    drop(graph);
+    let (result, flat) = (evaluate(&root)?, Layout::standard(&[root.len]));
     result.verify()?;
     if flat.len() == 0 || result.may_overlap(target) {
         return Ok(());
@@ -86,7 +133,7 @@ pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {
     let node = &view.node;
     if node.buffer()?.is_none() && node.place.is_none() {
         // Generated elements are not moved, but generated there.
-        let work = node.pending_work().filter(|_| node.summary.trivial);
+        let work = node.pending_work().filter(|work| work.inputs().next().is_none());
         let work = work.unwrap_or_else(|| {
             Work::new(Action::Copy, [View::whole(Arc::clone(node), &[node.len]).operand()])
         });

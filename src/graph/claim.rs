@@ -1,22 +1,30 @@
-//! Decides which buffers a kernel may overwrite, from a state that no other thread can change.
+//! Takes hold of the pending work under some nodes, so that no other thread can change it.
 //!
-//! A kernel may overwrite an input if every handle to it belongs either to the kernel's own plan or to work
-//! that the kernel is about to finish. Handles are counted with `Arc::strong_count`, which means something
-//! only while the edges that it is compared with stay as they are. So the protocol is:
+//! A kernel may overwrite an input if every handle to it belongs to work that is finished by then. Handles are
+//! counted with `Arc::strong_count`, which means something only while the edges that it is compared with stay as
+//! they are. So the protocol is:
 //!
-//! 1. Lock the work of every node that the kernel computes. No other thread can then follow or drop its edges.
-//! 2. Give up if any of them has been stored since it was planned, because its edges are gone.
-//! 3. Count the edges in the locked work, and compare. A handle is only ever made from another handle, so a
-//!    node that has no others now cannot get any while the outputs stay locked.
-//! 4. Unlock all but the outputs, which stay locked until they are stored.
+//! 1. Lock the work of every pending node, newest first. No other thread can then follow or drop its edges, and
+//!    since a node is newer than its inputs, no two threads wait for each other.
+//! 2. Count the edges in the locked work, and compare. A node with more handles than that is *held*. Handles are
+//!    made from handles, so a node that is not held cannot become so while its readers stay locked.
+//! 3. Unlock a node only once it is stored, once its work has been dropped because nothing needs it any more, or
+//!    if nothing under it will be overwritten.
 //!
-//! It follows that no `Weak` handle may be used to reach a node's work or result.
+//! A weak handle is the exception to the second rule. So whoever upgrades one may only claim the node as a root,
+//! must expect to find neither work nor a result in it, and must not read its elements.
 //!
 //! The tests compile this file against loom's `Arc` and `Mutex`, so it names nothing else of the crate.
 
-use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::sync::{Arc, Mutex, MutexGuard, Ordering, fence};
+
+/// Up to this many nodes, a search is quicker than a hash table.
+const MAX_SEARCHED: usize = 24;
 
 /// A node of a graph whose edges are part of its pending work.
 pub(crate) trait Claimable: Sized + 'static {
@@ -25,90 +33,144 @@ pub(crate) trait Claimable: Sized + 'static {
     /// The work, until the node is stored.
     fn work(&self) -> &Mutex<Option<Self::Work>>;
     fn inputs(work: &Self::Work) -> impl Iterator<Item = &Arc<Self>>;
-    /// A number that no other live node has. Locking in its order means that no two threads wait for each other.
-    fn rank(&self) -> usize {
-        std::ptr::from_ref(self).addr()
-    }
+    /// If it may still be pending, a number that no other node has, and that is above those of its inputs.
+    fn serial(&self) -> Option<u64>;
 }
 
-/// What a kernel does with a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Read,
-    /// It computes the node without storing it.
-    Fused,
-    Output,
+/// A node's place in a [`Claim`]. The roots come first, and the others in the order in which they were met.
+pub(crate) type NodeId = usize;
+
+struct Member<N: Claimable> {
+    /// Borrows from `node`, so it is dropped first.
+    work: Option<MutexGuard<'static, Option<N::Work>>>,
+    node: Option<Arc<N>>,
+    /// Its part of [`Claim::edges`].
+    inputs: Range<u32>,
+    readers: u32,
+    is_held: bool,
 }
 
-/// Who can still use a node after the kernel has run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Holder {
-    /// Only the work of the kernel's outputs, which is dropped when they are stored.
-    Nobody,
-    /// A fused node that outlives the kernel.
-    FusedWork,
-    /// An array, another thread, or work outside the plan.
-    Outsider,
+/// Some roots and all that is under them, with one handle to each node and the lock of each pending one.
+pub(crate) struct Claim<N: Claimable> {
+    members: SmallVec<[Member<N>; 12]>,
+    edges: SmallVec<[NodeId; 16]>,
+    /// The nodes that were pending, newest first.
+    pub pending: SmallVec<[NodeId; 8]>,
+    pub roots: usize,
+    ids: FxHashMap<*const N, NodeId>,
 }
 
-/// The right to store a kernel's outputs. While it lasts, a node that nobody holds stays so.
-pub(crate) struct Claim<'a, N: Claimable> {
-    outputs: SmallVec<[MutexGuard<'a, Option<N::Work>>; 2]>,
-    /// Who holds each of the nodes, in the order in which they were given.
-    pub holders: SmallVec<[Holder; 16]>,
-}
-
-impl<'a, N: Claimable> Claim<'a, N> {
-    /// Claims a kernel's distinct nodes, each through the plan's only handle to it. Gives `None` if another
-    /// thread has stored one that the kernel would compute, so that the plan is out of date.
+impl<N: Claimable> Claim<N> {
+    /// Waits for any thread that is running the same work.
     #[inline]
-    pub fn new(nodes: &[(&'a Arc<N>, Role)]) -> Option<Claim<'a, N>> {
-        let rank = |index: &usize| nodes[*index].0.rank();
-        let mut order: SmallVec<[usize; 16]> = (0..nodes.len()).collect();
-        order.sort_unstable_by_key(rank);
+    pub fn new<'a>(roots: impl IntoIterator<Item = &'a Arc<N>>) -> Claim<N> {
+        let (members, edges, pending) = Default::default();
+        let mut claim = Claim { members, edges, pending, roots: 0, ids: FxHashMap::default() };
+        // Sorted, so that the newest is last.
+        let mut unlocked: SmallVec<[(u64, NodeId); 8]> = SmallVec::new();
+        roots.into_iter().for_each(|root| _ = claim.meet(root, &mut unlocked));
+        claim.roots = claim.members.len();
 
-        let mut locked: SmallVec<[_; 8]> = SmallVec::new();
-        let mut edges: SmallVec<[(usize, usize); 16]> = SmallVec::new();
-        let mut expected: SmallVec<[usize; 16]> = smallvec![1; nodes.len()];
-        for &user in order.iter().filter(|&&index| nodes[index].1 != Role::Read) {
-            let (node, role) = nodes[user];
-            let work = node.work().lock();
-            for input in N::inputs(work.as_ref()?) {
-                let Ok(place) = order.binary_search_by_key(&input.rank(), rank) else { continue };
-                expected[order[place]] += 1;
-                if role == Role::Fused {
-                    edges.push((user, order[place]));
-                }
+        while let Some((_, id)) = unlocked.pop() {
+            // SAFETY: the member keeps the node alive for as long as it has the guard.
+            let work = unsafe { &*std::ptr::from_ref::<N>(claim.node(id)) }.work().lock();
+            let Some(pending) = work.as_ref() else { continue };
+            let first = claim.edges.len() as u32;
+            for input in N::inputs(pending) {
+                let input = claim.meet(input, &mut unlocked);
+                claim.members[input].readers += 1;
+                claim.edges.push(input);
             }
-            locked.push((work, role));
+            claim.members[id].inputs = first..claim.edges.len() as u32;
+            claim.members[id].work = Some(work);
+            claim.pending.push(id);
         }
-
-        let holder = |((node, _), expected): (&(&Arc<N>, Role), usize)| match Arc::strong_count(node) {
-            count if count > expected => Holder::Outsider,
-            _ => Holder::Nobody,
-        };
-        let mut holders: SmallVec<[Holder; 16]> = nodes.iter().zip(expected).map(holder).collect();
-        // Whatever a thread did before it dropped its handle must come before what the kernel writes.
+        for member in &mut claim.members {
+            member.is_held = member.node.as_ref().map_or(0, Arc::strong_count) > 1 + member.readers as usize;
+        }
+        // Whatever a thread did before it dropped its handle must come before what a kernel writes.
         fence(Ordering::Acquire);
-
-        // Whoever holds a fused node can reach all that is under it.
-        let mut held: SmallVec<[usize; 16]> =
-            (0..nodes.len()).filter(|&index| holders[index] == Holder::Outsider).collect();
-        while let Some(user) = held.pop() {
-            for &(_, input) in edges.iter().filter(|edge| edge.0 == user) {
-                if holders[input] == Holder::Nobody {
-                    holders[input] = Holder::FusedWork;
-                    held.push(input);
-                }
-            }
-        }
-        let outputs = locked.into_iter().filter(|(_, role)| *role == Role::Output).map(|(work, _)| work);
-        Some(Claim { outputs: outputs.collect(), holders })
+        claim
     }
 
-    /// Drops the outputs' work, and with it their inputs. Their results must have been set.
     #[inline]
-    pub fn finish(mut self) {
-        self.outputs.iter_mut().for_each(|work| **work = None);
+    fn meet(&mut self, node: &Arc<N>, unlocked: &mut SmallVec<[(u64, NodeId); 8]>) -> NodeId {
+        let (address, next) = (Arc::as_ptr(node), self.members.len());
+        let is_it = |member: &Member<N>| member.node.as_ref().is_some_and(|known| Arc::ptr_eq(known, node));
+        let id = match self.members[..next.min(MAX_SEARCHED)].iter().position(is_it) {
+            Some(id) => id,
+            None if next < MAX_SEARCHED => next,
+            None => *self.ids.entry(address).or_insert(next),
+        };
+        if id == next {
+            let node = Arc::clone(node);
+            if let Some(serial) = node.serial() {
+                unlocked.insert(unlocked.partition_point(|other| other.0 < serial), (serial, id));
+            }
+            self.members.push(Member {
+                work: None,
+                node: Some(node),
+                inputs: 0..0,
+                readers: 0,
+                is_held: false,
+            });
+        }
+        id
+    }
+
+    /// How many nodes there are.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.members.len()
+    }
+
+    /// A node that has not been [released](Self::release).
+    #[inline]
+    pub fn node(&self, id: NodeId) -> &Arc<N> {
+        self.members[id].node.as_ref().expect("the node is still needed")
+    }
+
+    /// The nodes that have not been released.
+    pub fn remaining(&self) -> impl Iterator<Item = (NodeId, &Arc<N>)> {
+        self.members.iter().enumerate().filter_map(|(id, member)| Some((id, member.node.as_ref()?)))
+    }
+
+    /// A node's work, while it is pending and locked.
+    #[inline]
+    pub fn work(&self, id: NodeId) -> Option<&N::Work> {
+        self.members[id].work.as_ref()?.as_ref()
+    }
+
+    /// The nodes that its work reads, in the order of its operands.
+    #[inline]
+    pub fn inputs(&self, id: NodeId) -> &[NodeId] {
+        let Range { start, end } = self.members[id].inputs;
+        &self.edges[start as usize..end as usize]
+    }
+
+    /// Whether an array, another thread or work outside the claim has a handle to it.
+    #[inline]
+    pub fn is_held(&self, id: NodeId) -> bool {
+        self.members[id].is_held
+    }
+
+    /// Drops the work of a node that has been stored, or that nothing needs any more, and unlocks it.
+    #[inline]
+    pub fn finish(&mut self, id: NodeId) {
+        if let Some(mut work) = self.members[id].work.take() {
+            *work = None;
+        }
+    }
+
+    /// Lets other threads at a node that stays pending. Nothing under it may be overwritten.
+    pub fn unlock(&mut self, id: NodeId) {
+        self.members[id].work = None;
+    }
+
+    /// Lets go of a node that is stored, or that nothing needs any more.
+    #[inline]
+    pub fn release(&mut self, id: NodeId) {
+        self.finish(id);
+        self.members[id].node = None;
     }
 }

@@ -108,12 +108,17 @@ impl FusedKernel {
         self.code.instrs.iter().chain(combiners).any(|instr| instr.dtype.part() == DType::F64)
     }
 
-    /// Drops unused code, and rearranges the domain into the fewest axes that go through memory in order.
-    #[inline]
-    pub fn simplify(&mut self) {
+    /// Drops what the rewriting of operations and the inlining of functions have left unused.
+    pub fn remove_dead_code(&mut self) {
         if self.code.may_have_dead_code() {
             self.remove_unused();
         }
+    }
+
+    /// Drops unused code, and rearranges the domain into the fewest axes that go through memory in order.
+    #[inline]
+    pub fn simplify(&mut self) {
+        self.remove_dead_code();
         let output = self.stores[self.stores.len() - 1].access;
         if self.shape.len() == 1
             && self.reduced_rank == 0

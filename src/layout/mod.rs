@@ -123,6 +123,24 @@ impl Layout {
         })
     }
 
+    /// Whether two layouts that are not empty may share a position. It tells rows, columns and blocks apart.
+    pub fn may_meet(&self, other: &Layout) -> bool {
+        let ((low, high), (other_low, other_high)) = (self.span(), other.span());
+        // The first of a layout's positions within rows of `pitch`, and how far past that they reach.
+        let columns = |layout: &Layout, low: usize, pitch: usize| {
+            let within = layout.axes().filter(|axis| !axis.1.unsigned_abs().is_multiple_of(pitch));
+            (low % pitch, within.map(|(len, stride)| (len - 1) * stride.unsigned_abs()).sum::<usize>())
+        };
+        let are_apart = |pitch: usize| {
+            let ((first, reach), (other_first, other_reach)) =
+                (columns(self, low, pitch), columns(other, other_low, pitch));
+            let gap = (other_first + pitch - first) % pitch;
+            reach < gap && gap + other_reach < pitch
+        };
+        let pitches = self.strides.iter().chain(&other.strides).map(|stride| stride.unsigned_abs());
+        low <= other_high && other_low <= high && !pitches.filter(|&pitch| pitch > 1).any(are_apart)
+    }
+
     /// The same layout with each broadcast axis cut to length 1.
     pub fn without_repeats(&self) -> Layout {
         let axes = self.axes().map(|(len, stride)| (if stride == 0 { len.min(1) } else { len }, stride));

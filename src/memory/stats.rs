@@ -26,6 +26,8 @@ pub struct Stats {
     pub bytes_uploaded: u64,
     /// Bytes copied from this device to the host.
     pub bytes_downloaded: u64,
+    /// Bytes that writes had to copy, because another array still shared the elements.
+    pub bytes_copied_on_write: u64,
     /// Bytes that arrays hold now.
     pub bytes_live: u64,
     /// The most that `bytes_live` has been.
@@ -53,6 +55,7 @@ pub(crate) struct Counters {
     pub host_fallbacks: Counter,
     pub bytes_uploaded: Counter,
     pub bytes_downloaded: Counter,
+    pub bytes_copied_on_write: Counter,
     bytes_live: AtomicU64,
     bytes_peak: AtomicU64,
 }
@@ -69,6 +72,7 @@ impl Counters {
             host_fallbacks: zero(),
             bytes_uploaded: zero(),
             bytes_downloaded: zero(),
+            bytes_copied_on_write: zero(),
             bytes_live: AtomicU64::new(0),
             bytes_peak: AtomicU64::new(0),
         }
@@ -95,6 +99,7 @@ impl Counters {
             host_fallbacks: self.host_fallbacks.0.load(Relaxed),
             bytes_uploaded: self.bytes_uploaded.0.load(Relaxed),
             bytes_downloaded: self.bytes_downloaded.0.load(Relaxed),
+            bytes_copied_on_write: self.bytes_copied_on_write.0.load(Relaxed),
             bytes_live: self.bytes_live.load(Relaxed),
             bytes_peak: self.bytes_peak.load(Relaxed),
             bytes_pooled: bytes_pooled as u64,

@@ -15,15 +15,15 @@ pub(super) struct Map {
 }
 
 /// A map's place in its domain. Equal maps have equal ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct MapId(u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct MapId(pub usize);
 
 pub(super) struct Domain {
     /// No axis has length 1.
     pub shape: Dims,
     /// How many of the last axes form the row that reductions run along.
     pub reduced_rank: usize,
-    maps: SmallVec<[Map; 2]>,
+    maps: SmallVec<[Map; 8]>,
 }
 
 impl Domain {
@@ -48,7 +48,7 @@ impl Domain {
 
     #[inline]
     pub fn map(&self, id: MapId) -> &Map {
-        &self.maps[id.0 as usize]
+        &self.maps[id.0]
     }
 
     pub fn layout(&self, id: MapId) -> Layout {
@@ -63,7 +63,7 @@ impl Domain {
         MapId(self.maps.iter().position(|known| *known == map).unwrap_or_else(|| {
             self.maps.push(map);
             self.maps.len() - 1
-        }) as u32)
+        }))
     }
 
     /// The map that stays at position 0.
@@ -154,6 +154,18 @@ impl Domain {
     /// The map that takes `outer`'s position as a row-major index of `layout`, unless no splitting
     /// of axes makes that affine.
     pub fn compose(&mut self, outer: MapId, layout: &Layout) -> Option<MapId> {
+        // Nearly always the domain has been split to the layout's own shape by now.
+        if outer == Domain::FLAT && !self.is_reducing() {
+            let moving = || layout.axes().filter(|axis| axis.0 > 1);
+            if moving().map(|axis| axis.0).eq(self.shape.iter().copied()) {
+                return Some(
+                    self.intern(Map {
+                        offset: layout.offset,
+                        strides: moving().map(|axis| axis.1).collect(),
+                    }),
+                );
+            }
+        }
         let axes = collapse(layout.axes());
         let coordinates = |mut flat: usize| -> Strides {
             let mut digits: Strides = smallvec![0; axes.len()];

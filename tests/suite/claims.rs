@@ -4,6 +4,7 @@
 //! The protocol is the crate's own source. The graph round it is a model, whose nodes add one to their inputs' sum.
 
 #[path = "../../src/graph/claim.rs"]
+#[allow(dead_code)]
 mod claim;
 
 mod sync {
@@ -20,18 +21,18 @@ mod sync {
     }
 }
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use loom::cell::UnsafeCell;
 
-use self::claim::{Claim, Claimable, Holder, Role};
+use self::claim::{Claim, Claimable, NodeId};
 use self::sync::{Arc, Mutex};
 
 type Buffer = std::rc::Rc<UnsafeCell<i32>>;
 type Inputs = Vec<Arc<Node>>;
 
 struct Node {
-    serial: usize,
+    serial: Option<u64>,
     work: Mutex<Option<Inputs>>,
     /// Set while `work` is locked, and read only by those who have since found that empty.
     result: std::cell::OnceCell<Buffer>,
@@ -48,28 +49,27 @@ impl Claimable for Node {
         work.iter()
     }
 
-    /// Not the address, since loom replays runs and needs the same order in each.
-    fn rank(&self) -> usize {
+    fn serial(&self) -> Option<u64> {
         self.serial
     }
 }
 
-fn serial() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    NEXT.fetch_add(1, Relaxed)
-}
-
 fn stored(value: i32) -> Arc<Node> {
     Arc::new(Node {
-        serial: serial(),
+        serial: None,
         work: Mutex(None.into()),
         result: Buffer::new(UnsafeCell::new(value)).into(),
     })
 }
 
 fn pending(inputs: &[&Arc<Node>]) -> Arc<Node> {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
     let inputs = inputs.iter().map(|&input| input.clone()).collect();
-    Arc::new(Node { serial: serial(), work: Mutex(Some(inputs).into()), result: Default::default() })
+    Arc::new(Node {
+        serial: Some(NEXT.fetch_add(1, Relaxed)),
+        work: Mutex(Some(inputs).into()),
+        result: Default::default(),
+    })
 }
 
 fn read(node: &Node) -> i32 {
@@ -77,66 +77,52 @@ fn read(node: &Node) -> i32 {
     node.result.get().unwrap().with(|value| unsafe { *value })
 }
 
-/// Nodes with the places of their inputs, if they were pending when planning met them. The root is last.
-type Plan = Vec<(Arc<Node>, Option<Vec<usize>>)>;
-
-fn visit(plan: &mut Plan, node: Arc<Node>) -> usize {
-    plan.iter().position(|known| Arc::ptr_eq(&known.0, &node)).unwrap_or_else(|| {
-        let work = node.work.lock().clone();
-        let inputs = work.map(|inputs| inputs.into_iter().map(|input| visit(plan, input)).collect());
-        plan.push((node, inputs));
-        plan.len() - 1
-    })
-}
-
-fn value(plan: &Plan, id: usize) -> i32 {
-    match &plan[id] {
-        (_, Some(inputs)) => 1 + inputs.iter().map(|&input| value(plan, input)).sum::<i32>(),
-        (node, None) => read(node),
+/// The value of a node, from the edges that the claim found.
+fn value(claim: &Claim<Node>, id: NodeId) -> i32 {
+    match claim.inputs(id) {
+        [] => read(claim.node(id)),
+        inputs => 1 + inputs.iter().map(|&input| value(claim, input)).sum::<i32>(),
     }
 }
 
-/// Evaluates `root` in one kernel, in the buffer of an input that nobody holds if there is one. Unless it
-/// `claims_fused` nodes, it breaks the protocol: it trusts the edges that it saw while planning.
-fn evaluate(root: &Arc<Node>, claims_fused: bool, has_donated: &AtomicBool) -> i32 {
-    loop {
-        let mut plan = Plan::new();
-        let last = visit(&mut plan, root.clone());
-        let role = |id: usize| match plan[id].1 {
-            None => Role::Read,
-            Some(_) if id == last => Role::Output,
-            Some(_) if claims_fused => Role::Fused,
-            Some(_) => Role::Read,
+/// Evaluates `root` in one kernel, in the buffer of an input that nothing else needs if there is one. Unless it
+/// `obeys` the protocol, it unlocks the fused nodes first and counts their handles afterwards.
+fn evaluate(root: &Arc<Node>, obeys: bool, has_donated: &AtomicBool) -> i32 {
+    let mut claim = Claim::new([root]);
+    let Some((_, fused)) = claim.pending.split_first().map(|(root, fused)| (*root, fused.to_vec())) else {
+        return read(root);
+    };
+    let mut is_needed: Vec<bool> = (0..claim.count()).map(|id| claim.is_held(id)).collect();
+    if !obeys {
+        fused.iter().for_each(|&id| claim.unlock(id));
+        let reads = |id| {
+            claim.pending.iter().flat_map(|&reader| claim.inputs(reader)).filter(|&&to| to == id).count()
         };
-        if role(last) == Role::Read {
-            return read(root);
+        is_needed = (0..claim.count()).map(|id| Arc::strong_count(claim.node(id)) > 1 + reads(id)).collect();
+    }
+    for &id in &fused {
+        if is_needed[id] {
+            claim.inputs(id).iter().for_each(|&input| is_needed[input] = true);
+            claim.unlock(id);
         }
-        let nodes: Vec<_> = (0..=last).map(|id| (&plan[id].0, role(id))).collect();
-        let Some(claim) = Claim::new(&nodes) else { continue };
-        let edges_to =
-            |id: usize| plan.iter().flat_map(|node| node.1.iter().flatten()).filter(|&&to| to == id).count();
-        let is_free = |&id: &usize| match claims_fused {
-            true => claim.holders[id] == Holder::Nobody,
-            false => (id..last).all(|above| Arc::strong_count(&plan[above].0) <= 1 + edges_to(above)),
-        };
-        let donor = (0..last).filter(|&id| plan[id].1.is_none()).find(is_free);
-        has_donated.fetch_or(donor.is_some(), Relaxed);
-        let fresh = || Buffer::new(UnsafeCell::new(0));
-        let (buffer, result) =
-            (donor.map_or_else(fresh, |id| plan[id].0.result.get().unwrap().clone()), value(&plan, last));
-        // SAFETY: loom panics if another access could be under way.
-        buffer.with_mut(|value| unsafe { *value = result });
-        _ = root.result.set(buffer);
-        claim.finish();
-        return result;
     }
+    let donor = (1..claim.count()).find(|&id| claim.inputs(id).is_empty() && !is_needed[id]);
+    has_donated.fetch_or(donor.is_some(), Relaxed);
+    let fresh = || Buffer::new(UnsafeCell::new(0));
+    let (buffer, result) =
+        (donor.map_or_else(fresh, |id| claim.node(id).result.get().unwrap().clone()), value(&claim, 0));
+    // SAFETY: loom panics if another access could be under way.
+    buffer.with_mut(|value| unsafe { *value = result });
+    _ = root.result.set(buffer);
+    claim.finish(0);
+    result
 }
 
 /// The arrays that threads are given, with their values. The first is evaluated last, by a thread that only holds it.
 type Scene = fn() -> Vec<(Arc<Node>, i32)>;
 
 /// Explores a scene, and says whether any run wrote in place.
-fn explore(scene: Scene, claims_fused: bool) -> bool {
+fn explore(scene: Scene, obeys: bool) -> bool {
     let has_donated = std::sync::Arc::new(AtomicBool::new(false));
     let flag = has_donated.clone();
     let mut model = loom::model::Builder::new();
@@ -146,11 +132,11 @@ fn explore(scene: Scene, claims_fused: bool) -> bool {
         let (held, want) = arrays.remove(0);
         let spawn = |(array, want): (Arc<Node>, i32)| {
             let flag = flag.clone();
-            loom::thread::spawn(move || evaluate(&array, claims_fused, &flag) == want)
+            loom::thread::spawn(move || evaluate(&array, obeys, &flag) == want)
         };
         let threads: Vec<_> = arrays.into_iter().map(spawn).collect();
         let outcomes: Vec<bool> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
-        let is_right = evaluate(&held, claims_fused, &AtomicBool::new(false)) == want;
+        let is_right = evaluate(&held, obeys, &AtomicBool::new(false)) == want;
         drop(held);
         assert!(is_right && !outcomes.contains(&false), "an array was overwritten");
     });
@@ -170,7 +156,7 @@ fn an_input_that_is_held_is_never_written() {
 
 #[test]
 #[should_panic = "an array was overwritten"]
-fn the_model_catches_a_protocol_that_trusts_its_plan() {
+fn the_model_catches_a_protocol_that_counts_after_unlocking() {
     explore(held_input, false);
 }
 

@@ -47,6 +47,9 @@ impl<T: Number> NdArray<T> {
             [batch @ .., inner, n] if *inner == k => (batch, Some(*n)),
             _ => return Err(mismatch()),
         };
+        if rows.or(cols).is_none() && !T::DTYPE.is_half() {
+            return Ok((self * other).sum().view);
+        }
         let batch = common_shape("dot", left, right).map_err(|_| mismatch())?;
         let shape: Dims = batch.iter().copied().chain(rows).chain(cols).collect();
         check_shape("dot", &shape)?;

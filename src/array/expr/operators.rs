@@ -42,6 +42,7 @@ macro_rules! assign {
             #[track_caller]
             fn $method(&mut self, right: $right) {
                 self.update(stringify!($method), Op::$op, Operand::<$R>::argument(&right));
+                self.run_if_small(right);
             }
         }
     };

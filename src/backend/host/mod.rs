@@ -3,16 +3,14 @@
 //! A kernel is interpreted a block of elements at a time: each instruction is one vectorised loop
 //! over the block, temporaries stay in the first-level cache, and blocks are spread over rayon.
 
-mod dense_fold;
-mod immediate;
+mod direct;
 mod interp;
 mod memory;
 mod reduce;
 pub(crate) mod runtime;
 pub(crate) mod simd;
 
-pub(crate) use dense_fold::DenseFold;
-pub(crate) use immediate::{Elements, Immediate};
+pub(crate) use direct::{Direct, Elements};
 #[cfg(feature = "opencl")]
 pub(crate) use memory::buffer::prefault;
 pub(crate) use memory::buffer::{HostBuffer, release_cached_memory, stats};

@@ -96,7 +96,7 @@ impl<'a> Combiner<'a> {
         unsafe {
             let elements = self.elements(states, part, rows * cols, &mut spare);
             let output = std::slice::from_raw_parts_mut(to.cast(), rows * self.sizes[part]);
-            (native.reduction)(output, &DenseRows { elements, rows, cols, start, start_step: 0, ends: to });
+            (native.reduce)(output, &DenseRows { elements, rows, cols, start, start_step: 0, ends: to });
         }
     }
 

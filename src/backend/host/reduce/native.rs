@@ -22,7 +22,7 @@ pub(crate) struct DenseRows {
 #[derive(Clone, Copy)]
 pub(crate) struct Native {
     /// Writes one state per row; `start` must be the identity.
-    pub reduction: Compiled<DenseRows>,
+    pub reduce: Compiled<DenseRows>,
     pub columns: Compiled<Columns>,
     /// Writes the state through each element.
     pub scan: Option<Compiled<DenseRows>>,
@@ -246,7 +246,7 @@ impl Native {
                         $body
                     }
                 }
-                Some(Native { reduction: compiled::<ReduceRows<This>>(), columns: compiled::<ReduceColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
+                Some(Native { reduce: compiled::<ReduceRows<This>>(), columns: compiled::<ReduceColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
             }};
         }
         let (op, dtype) = combine.partwise()?;

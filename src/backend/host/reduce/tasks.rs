@@ -74,10 +74,12 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     let combiners: Vec<_> = staged.reductions.iter().map(|reduction| compile(&reduction.combine)).collect();
     // With no temporaries to keep in the cache, longer blocks only save overhead.
     let is_summed = !kernel.holds_rows() && kernel.axis_len() > 8 * BLOCK && ends_in_sum(&staged, &program);
+    // Such a row is taken whole, as `Direct` takes it, so that the two give the same bits.
+    let fits_one_block = !kernel.is_scan() && (BLOCK + 1..=NATIVE_BLOCK).contains(&kernel.axis_len());
     let block = if is_summed {
         8 * BLOCK
     } else if is_native(kernel)
-        && !staged.stages.iter().any(|stage| program.has_loops(stage.per_element.clone()))
+        && (fits_one_block || !staged.stages.iter().any(|stage| program.has_loops(stage.per_element.clone())))
     {
         NATIVE_BLOCK
     } else {

@@ -1,0 +1,85 @@
+//! Runs some of the work under a new node, when there is too much.
+//!
+//! This keeps a loop that never evaluates bounded in memory and in kernel size. It also bounds the
+//! depth of the graph, so planning and dropping can recurse.
+
+use std::sync::Arc;
+
+use super::evaluate::{check_inputs, readers_in_the_way, try_early};
+use super::run::run;
+use crate::error::Result;
+use crate::graph::{Graph, Node, Summary};
+use crate::schedule::{Goal, MAX_WEIGHT, scheduled};
+
+/// Buffers that only pending work keeps alive may take this many times the largest of them…
+const MAX_RETAINED_BUFFERS: usize = 3;
+/// …or this many bytes, whichever is more.
+const MAX_RETAINED_BYTES: usize = 16 << 20;
+
+/// The most bytes that pending work may keep alive, in buffers of up to `largest`.
+#[inline]
+pub(super) fn retention_limit(largest: usize) -> usize {
+    MAX_RETAINED_BYTES.max(largest.saturating_mul(MAX_RETAINED_BUFFERS))
+}
+
+#[inline]
+pub(super) fn is_too_much(summary: &Summary) -> bool {
+    summary.weight > MAX_WEIGHT || summary.retained > retention_limit(summary.largest)
+}
+
+/// The exact summary of what is left of a graph, and whether that is within the limits. Buffers that arrays hold
+/// anyway do not count against them.
+fn census(graph: &Graph) -> (Summary, bool) {
+    let (mut summary, mut retained_alone) = (Summary::default(), 0);
+    for (id, node) in graph.remaining() {
+        let bytes = if node.is_pending() { 0 } else { node.bytes() };
+        summary.weight += if node.is_pending() { node.weight as usize } else { 1 };
+        (summary.retained, summary.largest) = (summary.retained + bytes, summary.largest.max(bytes));
+        retained_alone += if graph.is_held(id) { 0 } else { bytes };
+    }
+    (summary, !is_too_much(&Summary { retained: retained_alone, ..summary }))
+}
+
+/// Runs work under a new node until it is within the limits, and corrects its summary. Nobody asked for that work,
+/// so an error waits in the node.
+#[cold]
+pub(super) fn flush(node: &mut Arc<Node>) {
+    match run_until_within_limits(node) {
+        Ok(summary) => Arc::get_mut(node).expect("the node is not shared yet").summary = summary,
+        Err(error) => *node = Arc::new(Node::failed(node.dtype, node.len, node.place.clone(), error)),
+    }
+}
+
+fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
+    if node.len == 0 {
+        return super::evaluate::evaluate(node).map(|_| Summary::default());
+    }
+    // What would be stored anyway comes first, so that a loop is cut at the same places every time round.
+    let (mut goal, mut may_run_readers) = (Goal::Prerequisites, true);
+    loop {
+        let mut graph = Graph::new([node]);
+        check_inputs(&graph)?;
+        let mut scheduled = scheduled(&graph, goal);
+        let steps = &scheduled.schedule.steps;
+        let (count, first_copy) = (steps.len(), steps.iter().position(|step| step.copies_base()));
+        // Whoever shares an array that is written to may let go of it yet, so a copy waits for as long as it can.
+        let mut end = first_copy.unwrap_or(count);
+        if end == 0 && count > 0 && !census(&graph).1 {
+            let readers = readers_in_the_way(&graph, &steps[..1]);
+            if std::mem::take(&mut may_run_readers) && !readers.is_empty() {
+                drop(graph);
+                try_early(&readers);
+                continue;
+            }
+            end = 1;
+        }
+        scheduled.kernels.truncate(end);
+        run(&mut graph, scheduled, None)?;
+        match (census(&graph), count) {
+            ((summary, true), _) => return Ok(summary),
+            ((summary, false), 0) if goal == Goal::Cut => return Ok(summary),
+            (_, 0) => goal = Goal::Cut,
+            _ => {}
+        }
+    }
+}

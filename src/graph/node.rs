@@ -1,0 +1,269 @@
+//! Nodes, and the work that they wait for.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::claim::Claimable;
+use crate::device::{Buffer, Device, Invocation};
+use crate::dtype::{DType, Scalar};
+use crate::error::{Error, Result};
+use crate::ir::{Function, Snippet};
+use crate::layout::Layout;
+use crate::op::Op;
+
+/// A flat sequence of elements: stored, still to be computed, or failed.
+pub(crate) struct Node {
+    pub dtype: DType,
+    pub len: usize,
+    /// Where it is computed; `None` for generated elements, which are computed where they are used.
+    pub place: Option<Device>,
+    /// Its place in the order in which pending nodes were made.
+    serial: u64,
+    pub summary: Summary,
+    /// The [weight](Work::weight) of its own work.
+    pub weight: u32,
+    /// How many elements earlier kernels computed from it without storing it.
+    pub computed: AtomicUsize,
+    /// Emptied once `result` is set. A thread holds this lock while it computes the node; see `claim`.
+    pub work: Mutex<Option<Work>>,
+    pub result: OnceLock<Result<Buffer, Box<Error>>>,
+    /// If it is large, the node of each operand that has read it; see `readers`.
+    pub(super) readers: Mutex<SmallVec<[Weak<Node>; 2]>>,
+}
+
+/// What the pending work under a node was like when the node was made. Work that several paths lead
+/// to may count several times, and some may have run since, so these are upper bounds.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Summary {
+    /// Operations and stored inputs.
+    pub weight: usize,
+    /// The bytes of the inputs that are stored or will have to be, and of the largest one.
+    pub retained: usize,
+    pub largest: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub action: Action,
+    pub operands: SmallVec<[Arg; 2]>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Action {
+    Copy,
+    Apply(Op),
+    /// One result of a function of the operands.
+    Call(Arc<Function>, usize),
+    /// One output of a user's OpenCL C.
+    Snippet(Arc<Snippet>, usize),
+    /// The elements of the first operand, a whole node of any length, at the positions that the second gives.
+    Gather,
+    /// The first result of an algorithm on the operands, which are whole nodes of any lengths.
+    Primitive(Arc<PrimitiveWork>),
+    /// One of the results after the first of the primitive that is its operand.
+    Result(Arc<PrimitiveWork>, usize),
+    /// The first operand, whole, with the elements in a region replaced by the second.
+    Update(Arc<Layout>),
+    /// One element for each row of the operands, whose index runs over all rows in turn. Their length is not 0.
+    Reduce(Arc<Monoid>, usize),
+    /// The running reduction of such rows, which the layout, whose last axis they are, takes to the node's positions.
+    Scan(Arc<Monoid>, Arc<Layout>),
+}
+
+impl Action {
+    /// Whether it decides its kernel's domain and where that stores, so that nothing can use it there.
+    pub fn needs_own_kernel(&self) -> bool {
+        matches!(self, Action::Primitive(_) | Action::Result(..) | Action::Update(_) | Action::Scan(..))
+    }
+}
+
+/// A primitive's invocation, which the nodes of all its results share.
+pub(crate) struct PrimitiveWork {
+    pub call: Invocation,
+    /// Each result after the first, from when it is computed until its node takes it.
+    pub waiting: Mutex<Vec<Option<Buffer>>>,
+}
+
+/// How to reduce rows, by way of a state of a few plain numbers.
+#[derive(Clone)]
+pub(crate) struct Monoid {
+    pub identity: Function,
+    /// From the operands to a state, from two states to one, and from a state to the result.
+    pub lift: Function,
+    pub combine: Arc<Function>,
+    pub finish: Function,
+    pub commutative: bool,
+    /// See [`Reduction::is_moments`](crate::ir::Reduction::is_moments).
+    pub is_moments: bool,
+}
+
+/// An input of a node. A layout takes the node's own flat index, as a row-major index of the
+/// layout's shape, to a position; no layout means the same position.
+#[derive(Clone)]
+pub(crate) enum Arg {
+    Scalar(Scalar),
+    /// The position itself, as an integer.
+    Position(DType, Option<Arc<Layout>>),
+    Array(Arc<Node>, Option<Arc<Layout>>),
+}
+
+impl Work {
+    #[inline]
+    pub fn new(action: Action, operands: impl IntoIterator<Item = Arg>) -> Work {
+        Work { action, operands: operands.into_iter().collect() }
+    }
+
+    #[inline]
+    pub fn inputs(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.operands.iter().filter_map(|operand| match operand {
+            Arg::Array(node, _) => Some(node),
+            _ => None,
+        })
+    }
+
+    /// Its share of [`Summary::weight`](super::Summary::weight): at least one for each input that it joins to another.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        let joins = self.operands.len().saturating_sub(1).max(1);
+        match &self.action {
+            Action::Call(function, _) => joins.max(function.code.instrs.len().min(64) / 2),
+            // Its state may take buffers of its own, in a kernel that is cut into segments.
+            Action::Reduce(monoid, _) | Action::Scan(monoid, _) => joins + monoid.combine.results.len(),
+            _ => joins,
+        }
+    }
+
+    #[inline]
+    pub fn is_costly(&self) -> bool {
+        match &self.action {
+            Action::Copy | Action::Gather => false,
+            Action::Apply(op) => op.is_costly(),
+            Action::Call(function, _) => function.is_costly(),
+            Action::Snippet(..)
+            | Action::Primitive(_)
+            | Action::Result(..)
+            | Action::Update(_)
+            | Action::Reduce(..)
+            | Action::Scan(..) => true,
+        }
+    }
+}
+
+impl Node {
+    #[inline]
+    fn new(dtype: DType, len: usize, place: Option<Device>) -> Node {
+        let (summary, computed, work, result, readers) = Default::default();
+        Node { dtype, len, place, serial: 0, summary, weight: 1, computed, work, result, readers }
+    }
+
+    pub fn stored(dtype: DType, buffer: Buffer) -> Node {
+        let node = Node::new(dtype, buffer.bytes() / dtype.size(), Some(buffer.device()));
+        Node { result: Ok(buffer).into(), ..node }
+    }
+
+    pub fn failed(dtype: DType, len: usize, place: Option<Device>, error: Error) -> Node {
+        Node { result: Err(Box::new(error)).into(), ..Node::new(dtype, len, place) }
+    }
+
+    /// A node for `work`, placed on the device among its inputs, or else at `place`. It has failed
+    /// already if an input has, or if the inputs are on two devices.
+    #[inline(always)]
+    pub fn pending(dtype: DType, len: usize, mut place: Option<Device>, work: Work) -> Node {
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+        let weight = work.weight();
+        let (mut summary, mut failure) = (Summary { weight, ..Summary::default() }, None);
+        for input in work.inputs() {
+            let below = match input.result.get() {
+                None => input.summary,
+                Some(Ok(_)) => Summary { weight: 1, retained: input.bytes(), largest: input.bytes() },
+                Some(Err(error)) => {
+                    failure.get_or_insert_with(|| (**error).clone());
+                    Summary::default()
+                }
+            };
+            summary.weight += below.weight;
+            summary.retained = summary.retained.saturating_add(below.retained);
+            summary.largest = summary.largest.max(below.largest);
+            match (&place, &input.place) {
+                (Some(left), Some(right)) if !left.is_host() && !right.is_host() && left != right => {
+                    failure = failure
+                        .or(Some(Error::DeviceMismatch { left: left.to_string(), right: right.to_string() }));
+                }
+                (Some(device), _) if !device.is_host() => {}
+                (_, Some(device)) => place = Some(device.clone()),
+                (_, None) => {}
+            }
+        }
+        if let Some(error) = failure {
+            return Node::failed(dtype, len, place, error);
+        }
+        if work.action.needs_own_kernel() {
+            let bytes = len.saturating_mul(dtype.size());
+            (summary.retained, summary.largest) = (summary.retained.max(bytes), summary.largest.max(bytes));
+        }
+        let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
+        let work = Mutex::new(Some(work));
+        Node { serial, summary, weight: weight as u32, work, ..Node::new(dtype, len, place) }
+    }
+
+    /// The bytes that its elements take, once they are stored.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.len.saturating_mul(self.dtype.size())
+    }
+
+    #[inline]
+    pub fn is_pending(&self) -> bool {
+        self.result.get().is_none()
+    }
+
+    /// The elements, or `None` while they are pending.
+    #[inline]
+    pub fn buffer(&self) -> Result<Option<&Buffer>> {
+        self.result.get().map(|result| result.as_ref().map_err(|error| (**error).clone())).transpose()
+    }
+
+    /// The elements, if they are stored and only this handle reaches them, so that they can be overwritten
+    /// with elements of type `dtype`. Nobody else may be able to clone the handle.
+    #[inline]
+    pub fn exclusive_buffer(self: &Arc<Node>, dtype: DType) -> Option<&Buffer> {
+        if Arc::strong_count(self) > 1 {
+            return None;
+        }
+        // The node comes first: until its last other holder has gone, that could still share the buffer.
+        fence(Ordering::Acquire);
+        self.result.get()?.as_ref().ok().filter(|buffer| buffer.is_writable_as(dtype))
+    }
+
+    /// A copy of the pending work. If another thread is running it, waits and gives `None`.
+    #[inline]
+    pub fn pending_work(&self) -> Option<Work> {
+        if self.is_pending() { self.work.lock().clone() } else { None }
+    }
+
+    pub fn device(&self) -> Device {
+        self.place.clone().unwrap_or(Device::host())
+    }
+}
+
+impl Claimable for Node {
+    type Work = Work;
+
+    #[inline]
+    fn work(&self) -> &Mutex<Option<Work>> {
+        &self.work
+    }
+
+    #[inline]
+    fn inputs(work: &Work) -> impl Iterator<Item = &Arc<Node>> {
+        work.inputs()
+    }
+
+    #[inline]
+    fn serial(&self) -> Option<u64> {
+        self.is_pending().then_some(self.serial)
+    }
+}

@@ -1,0 +1,65 @@
+//! Large nodes know the pending work that reads them, so that running it can free them.
+//!
+//! What is found here may be out of date at once. It decides only what runs early, never what is overwritten.
+
+use std::sync::Arc;
+
+use super::Node;
+
+/// A node of fewer bytes takes less to keep, or to copy, than to look after.
+pub(crate) const MIN_LARGE: usize = 8 << 10;
+/// More readers than this are not worth a search.
+const MAX_SEARCHED: usize = 64;
+
+/// Whether storing so many `bytes` is cheap next to keeping or copying `large`.
+#[inline]
+pub(crate) fn is_much_smaller(bytes: usize, large: &Node) -> bool {
+    large.bytes() >= MIN_LARGE && bytes <= large.bytes() / 8
+}
+
+impl Node {
+    /// Notes that an operand of `reader` reads this node.
+    #[inline]
+    pub fn add_reader(&self, reader: &Arc<Node>) {
+        let mut readers = self.readers.lock();
+        if readers.len() == readers.capacity() {
+            readers.retain(|reader| reader.upgrade().is_some_and(|reader| reader.is_pending()));
+            // At least as much room again, so that clearing out takes constant time for each reader.
+            let kept = readers.len();
+            readers.reserve(kept);
+        }
+        readers.push(Arc::downgrade(reader));
+    }
+
+    /// The pending readers, one for each operand, if nothing else holds the node but `handles` of the caller's.
+    fn sole_holders(self: &Arc<Node>, handles: usize) -> Option<Vec<Arc<Node>>> {
+        let wanted = Arc::strong_count(self).checked_sub(handles).filter(|&count| count <= MAX_SEARCHED)?;
+        let mut readers: Vec<_> = self.readers.lock().iter().filter_map(|reader| reader.upgrade()).collect();
+        readers.retain(|reader| reader.is_pending());
+        (readers.len() >= wanted).then_some(readers)
+    }
+
+    /// Whether no array holds it any more, but only pending work and the caller's one handle. With very many
+    /// readers, it is taken to be so.
+    pub fn is_abandoned(self: &Arc<Node>) -> bool {
+        Arc::strong_count(self) > MAX_SEARCHED || self.sole_holders(1).is_some()
+    }
+
+    /// Much smaller nodes that are computed from this one, and that are all that keeps it from being overwritten by
+    /// `writer`. There are none if an array holds it too, apart from the caller's one handle.
+    pub fn small_readers(self: &Arc<Node>, writer: &Arc<Node>) -> Vec<Arc<Node>> {
+        let mut found = self.sole_holders(1).unwrap_or_default();
+        let mut next = 0;
+        while next < found.len() && found.len() <= MAX_SEARCHED {
+            let reader = Arc::clone(&found[next]);
+            next += 1;
+            if !Arc::ptr_eq(&reader, writer) && !is_much_smaller(reader.bytes(), self) {
+                let readers =
+                    reader.readers.lock().iter().filter_map(|next| next.upgrade()).collect::<Vec<_>>();
+                found.extend(readers.into_iter().filter(|next| next.is_pending()));
+            }
+        }
+        found.retain(|reader| is_much_smaller(reader.bytes(), self));
+        found
+    }
+}

@@ -1,0 +1,160 @@
+//! Fuses pending work into one kernel.
+//!
+//! It starts at the nodes wanted and pushes an index map down through their pending inputs, writing code on the
+//! way back up. A node that cannot be fused is loaded instead, and so has to be stored first.
+
+mod elementwise;
+mod gather;
+mod primitives;
+mod reductions;
+mod writes;
+
+use rustc_hash::FxHashMap;
+
+use super::domain::{Domain, MapId};
+use super::guards::Oracle;
+use super::state::Structure;
+use super::step::{KernelTemplate, ScalarSource};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::graph::{Action, NodeId};
+use crate::ir::{Access, FusedKernel, Store, Value};
+
+/// A kernel, with the nodes that it reads, computes and stores.
+#[derive(Default)]
+pub(super) struct Draft {
+    /// The node of each of the kernel's buffers: first those read, then those stored.
+    pub inputs: Vec<NodeId>,
+    pub outputs: Vec<NodeId>,
+    /// The nodes whose work it does, inputs first.
+    pub fused: Vec<NodeId>,
+    /// The pending nodes that must be stored before it can run, inputs first.
+    pub prerequisites: Vec<NodeId>,
+    /// See the fields of [`Step`](super::Step).
+    pub primitive: Option<NodeId>,
+    pub base: Option<NodeId>,
+    /// Whether its domain was shaped for work that then could not be fused.
+    pub is_misshapen: bool,
+    /// The value of each node under each map that reached it.
+    values: FxHashMap<(NodeId, MapId), Value>,
+    /// The reductions that run along the domain's reduction axes, with where they would be stored.
+    reductions: Vec<(NodeId, MapId, Value)>,
+    template: KernelTemplate,
+}
+
+impl Draft {
+    fn access(&mut self, buffer: Option<usize>, dtype: DType, map: MapId) -> usize {
+        self.template.kernel.accesses.push(Access::new(buffer, dtype, map.0, Default::default()));
+        self.template.kernel.accesses.len() - 1
+    }
+
+    /// The bits that stand for a scalar until the kernel is bound.
+    fn placeholder(&mut self, source: ScalarSource) -> u64 {
+        self.template.scalars.push(source);
+        self.template.scalars.len() as u64 - 1
+    }
+
+    fn kernel(&mut self) -> &mut FusedKernel {
+        &mut self.template.kernel
+    }
+
+    pub fn has_reductions(&self) -> bool {
+        !self.template.kernel.code.reductions.is_empty()
+    }
+
+    /// Where a fused node could be stored too, with its value: a reduction that the kernel needs, or any node that
+    /// it computes at its own flat index.
+    pub fn extra_store(&self, id: NodeId) -> Option<(MapId, Value)> {
+        let kernel = &self.template.kernel;
+        let (map, value) = match self.reductions.iter().find(|reduction| reduction.0 == id) {
+            Some(&(_, map, value)) => (map, value),
+            None if self.base.is_some() || self.has_reductions() => return None,
+            None => (Domain::FLAT, *self.values.get(&(id, Domain::FLAT))?),
+        };
+        // What a closure ignores is not part of the kernel that was found to fit.
+        kernel.code.needed_by(kernel.stores.iter().map(|store| store.value))[value.index()]
+            .then_some((map, value))
+    }
+
+    /// Adds an output before the others, so that the one that may overwrite an input stays last.
+    pub fn store_first(&mut self, id: NodeId, dtype: DType, (map, value): (MapId, Value)) {
+        let access = self.access(None, dtype, map);
+        self.kernel().stores.insert(0, Store { access, value });
+        self.outputs.insert(0, id);
+    }
+
+    /// The finished kernel.
+    pub fn template(&self) -> KernelTemplate {
+        let mut template = self.template.clone();
+        for (slot, store) in (self.inputs.len()..).zip(&self.template.kernel.stores) {
+            template.kernel.accesses[store.access].buffer = Some(slot);
+        }
+        template.kernel.remove_dead_code();
+        template
+    }
+}
+
+/// A [`Draft`] that is being written.
+struct Fuser<'a, 'g> {
+    structure: &'a Structure<'g>,
+    oracle: &'a mut Oracle<'g>,
+    device: &'a Device,
+    draft: Draft,
+    /// The value of each node at each computed position.
+    gathered: FxHashMap<(NodeId, Value), Value>,
+    /// How many reductions along the domain's axes, unrolled ones, and later steps of unrolled ones it is now inside.
+    reducing: usize,
+    unrolling: usize,
+    repeating: usize,
+    /// Whether elements may be used again after a reduction, whether that was tried, and whether it failed.
+    may_hold_rows: bool,
+    tried_holding: bool,
+    holding_failed: bool,
+}
+
+/// One kernel for pending `roots` of one length. Gives `None` only if it `may_hold_rows` and should not have.
+pub(super) fn fuse<'g>(
+    structure: &Structure<'g>,
+    oracle: &mut Oracle<'g>,
+    device: &Device,
+    roots: &[NodeId],
+    may_hold_rows: bool,
+) -> Option<Draft> {
+    let mut fuser = Fuser {
+        structure,
+        oracle,
+        device,
+        draft: Draft::default(),
+        gathered: FxHashMap::default(),
+        reducing: 0,
+        unrolling: 0,
+        repeating: 0,
+        may_hold_rows,
+        tried_holding: false,
+        holding_failed: false,
+    };
+    let first = roots[0];
+    fuser.oracle.ask(move |domain, graph| *domain = Domain::new(graph.node(first).len));
+    roots.iter().for_each(|&root| fuser.root(root));
+    fuser.check_epilogue();
+    (!fuser.cannot_hold_rows()).then_some(fuser.draft)
+}
+
+impl Fuser<'_, '_> {
+    fn root(&mut self, id: NodeId) {
+        let work = self.structure.work(id).expect("a root is pending");
+        let (value, map) = match &work.action {
+            Action::Update(_) => self.update(id),
+            Action::Scan(monoid, _) => self.scan(id, monoid),
+            Action::Primitive(_) => (self.primitive(id), Domain::FLAT),
+            Action::Result(..) => (self.later_result(id), Domain::FLAT),
+            _ => match self.draft.values.get(&(id, Domain::FLAT)) {
+                Some(&value) => (value, Domain::FLAT),
+                None => (self.compute(id, work, Domain::FLAT), Domain::FLAT),
+            },
+        };
+        let access = self.draft.access(None, self.structure.dtype(id), map);
+        self.draft.kernel().stores.push(Store { access, value });
+        self.draft.outputs.push(id);
+    }
+}

@@ -1,0 +1,160 @@
+//! The structure of a graph: all that planning may look at without asking.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use crate::device::Device;
+use crate::graph::{Action, Arg, Graph, Node, Work};
+use crate::ir::Function;
+
+/// What a schedule is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Goal {
+    /// Storing the roots.
+    Roots,
+    /// Storing only what would have to be stored before the one root could be.
+    Prerequisites,
+    /// Storing the input of the one root that has the most work under it.
+    Cut,
+}
+
+/// A structure in full, so that no two are ever mistaken for each other.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct GraphKey {
+    hash: u64,
+    words: Vec<u32>,
+}
+
+impl Hash for GraphKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+/// Keeps what it is given instead of mixing it.
+struct Recorder(Vec<u32>);
+
+impl Hasher for Recorder {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.push(bytes.len() as u32);
+        self.0
+            .extend(bytes.chunks(4).map(|word| word.iter().fold(0, |all, &byte| all << 8 | u32::from(byte))));
+    }
+
+    #[inline]
+    fn write_u8(&mut self, number: u8) {
+        self.0.push(number.into());
+    }
+
+    #[inline]
+    fn write_u32(&mut self, number: u32) {
+        self.0.push(number);
+    }
+
+    /// These are counts of what is in memory, and the variants of enums.
+    #[inline]
+    fn write_usize(&mut self, number: usize) {
+        self.0.push(number as u32);
+    }
+
+    fn finish(&self) -> u64 {
+        FxBuildHasher.hash_one(&self.0)
+    }
+}
+
+/// Whether earlier kernels have computed as much from a node as storing it would have taken.
+#[inline]
+pub(crate) fn is_overused(node: &Node) -> bool {
+    node.computed.load(Relaxed) >= node.len
+}
+
+/// The traced functions of an action.
+#[inline]
+pub(super) fn functions(action: &Action) -> SmallVec<[&Function; 4]> {
+    match action {
+        Action::Call(function, _) => [&**function].into_iter().collect(),
+        Action::Reduce(monoid, _) | Action::Scan(monoid, _) => {
+            [&monoid.identity, &monoid.lift, &monoid.combine, &monoid.finish].into()
+        }
+        _ => SmallVec::new(),
+    }
+}
+
+/// The bits of the scalars in all of a graph's work: for each node those of its operands, and then of its functions.
+pub(super) type Scalars = SmallVec<[u64; 16]>;
+
+/// What a graph is reduced to in one pass.
+pub(super) struct Description {
+    pub key: GraphKey,
+    pub scalars: Scalars,
+    /// For each node, whether it [is overused](is_overused). That can change at any time, so it is read once.
+    pub overused: SmallVec<[bool; 32]>,
+}
+
+impl Description {
+    #[inline]
+    pub fn of(graph: &Graph, goal: Goal) -> Description {
+        let mut key = Recorder(Vec::with_capacity(8 * graph.count() + 64));
+        let (mut scalars, mut overused) = (Scalars::new(), SmallVec::new());
+        (goal, graph.roots, graph.count()).hash(&mut key);
+        for id in 0..graph.count() {
+            let (node, work) = (graph.node(id), graph.work(id));
+            overused.push(work.is_some() && is_overused(node));
+            let is_on_host =
+                work.is_none() && matches!(node.buffer(), Ok(Some(buffer)) if buffer.on_host().is_some());
+            let flags = [work.is_some(), graph.is_held(id), overused[id], is_on_host];
+            key.write_u32(
+                flags.into_iter().fold(node.dtype as u32, |word, flag| word << 1 | u32::from(flag)),
+            );
+            if let Some(work) = work {
+                key.write_u32(node.place.as_ref().map_or(0, |place| 1 + Device::number(place)));
+                record(work, &mut key, &mut scalars);
+                graph.inputs(id).iter().for_each(|&input| key.write_usize(input));
+            }
+        }
+        graph.pending.iter().for_each(|&id| key.write_usize(id));
+        Description { key: GraphKey { hash: key.finish(), words: key.0 }, scalars, overused }
+    }
+}
+
+#[inline]
+fn record(Work { action, operands }: &Work, key: &mut Recorder, scalars: &mut Scalars) {
+    (std::mem::discriminant(action), operands.len()).hash(key);
+    for operand in operands {
+        key.write_u32(match operand {
+            Arg::Array(_, layout) => layout.is_some().into(),
+            Arg::Position(dtype, layout) => (*dtype as u32) << 3 | 2 | u32::from(layout.is_some()),
+            Arg::Scalar(scalar) => {
+                scalars.extend_from_slice(&scalar.parts);
+                (scalar.dtype as u32) << 3 | 4
+            }
+        });
+    }
+    match action {
+        Action::Copy | Action::Gather | Action::Update(_) | Action::Result(..) => return,
+        Action::Apply(op) => return op.hash(key),
+        Action::Call(_, result) => result.hash(key),
+        Action::Snippet(snippet, part) => (snippet, part).hash(key),
+        Action::Reduce(monoid, _) | Action::Scan(monoid, _) => {
+            (monoid.commutative, monoid.is_moments).hash(key)
+        }
+        Action::Primitive(work) => {
+            let primitive = &work.call.primitive;
+            (primitive.adds_products(), primitive.overwrites(), work.call.results.len()).hash(key);
+        }
+    }
+    for function in functions(action) {
+        (function, function.code.scalars.len()).hash(key);
+        scalars.extend_from_slice(&function.code.scalars);
+    }
+}
+
+/// How many of the graph's scalars are this work's.
+pub(super) fn scalar_count(work: &Work) -> usize {
+    let in_functions: usize =
+        functions(&work.action).iter().map(|function| function.code.scalars.len()).sum();
+    2 * work.operands.iter().filter(|operand| matches!(operand, Arg::Scalar(_))).count() + in_functions
+}

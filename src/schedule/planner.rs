@@ -1,0 +1,275 @@
+//! Decides which nodes are stored, by which kernels, and in what order.
+
+use super::MAX_WEIGHT;
+use super::fusion::{Draft, fuse};
+use super::guards::{Guards, Oracle};
+use super::key::Goal;
+use super::state::{Liveness, Structure};
+use super::step::{Schedule, Step};
+use crate::device::Device;
+use crate::graph::{Action, Graph, NodeId};
+
+/// The most outputs that one kernel is asked for.
+const MAX_GROUP: usize = 8;
+/// The weight of work that is computed again by each kernel that needs it, as that is cheaper than storing it.
+const MAX_REPEATED: usize = 8;
+
+struct Planner<'a> {
+    graph: &'a Graph,
+    structure: Structure<'a>,
+    /// For the questions that are about no one kernel.
+    oracle: Oracle<'a>,
+    /// The questions of drafts that were not used.
+    abandoned: Vec<Guards>,
+    steps: Vec<Step>,
+    /// The nodes whose steps are waiting for others to be planned.
+    waiting: Vec<NodeId>,
+}
+
+/// `overused` says of each node whether it [is](super::key::is_overused).
+pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
+    let (structure, oracle) = (Structure::new(graph, overused), Oracle::new(graph));
+    let mut planner =
+        Planner { graph, structure, oracle, abandoned: Vec::new(), steps: Vec::new(), waiting: Vec::new() };
+    let place = planner.place(0, None);
+    match goal {
+        Goal::Roots => {
+            // In the order of the program, whatever reads an array comes before whatever overwrites it.
+            let roots = planner.structure.pending().rev().filter(|&id| id < graph.roots).collect();
+            planner.store_all(roots, None, |_, _| true);
+        }
+        Goal::Prerequisites => {
+            let (draft, oracle) = planner.draft(&[0], place);
+            planner.abandoned.push(oracle.guards);
+            planner.waiting.push(0);
+            planner.store_prerequisites(&draft, place);
+        }
+        Goal::Cut => {
+            let inputs = graph.inputs(0).iter().copied().filter(|&input| graph.work(input).is_some());
+            let heaviest = inputs.max_by_key(|&input| planner.structure.weight_under(&[input]));
+            planner.waiting.push(0);
+            planner.store(heaviest.into_iter().collect(), place);
+        }
+    }
+    let Planner { structure, oracle, mut abandoned, steps, .. } = planner;
+    // These come first, since drafts rely on their answers.
+    abandoned.insert(0, oracle.guards);
+    Schedule { steps, left_pending: structure.pending().collect(), guards: abandoned }
+}
+
+impl<'a> Planner<'a> {
+    /// The node whose place says where `id` is computed; generated elements are computed where `user` is.
+    fn place(&self, id: NodeId, user: Option<NodeId>) -> Option<NodeId> {
+        self.structure.place(id).map(|_| id).or(user)
+    }
+
+    fn device(&self, place: Option<NodeId>) -> Device {
+        place.and_then(|id| self.structure.place(id)).cloned().unwrap_or(Device::host())
+    }
+
+    /// Stores `nodes` in turn, sharing kernels among those that `may_share`.
+    fn store_all(
+        &mut self,
+        nodes: Vec<NodeId>,
+        user: Option<NodeId>,
+        may_share: impl Fn(&Structure<'_>, NodeId) -> bool,
+    ) {
+        let mut groups: Vec<(bool, Vec<NodeId>)> = Vec::new();
+        for id in nodes {
+            let Some(work) = self.structure.work(id) else { continue };
+            let shares = !work.action.needs_own_kernel() && may_share(&self.structure, id);
+            let fits = |(is_open, group): &&mut (bool, Vec<NodeId>)| {
+                let first = group[0];
+                shares
+                    && *is_open
+                    && group.len() < MAX_GROUP
+                    && self.structure.place(first) == self.structure.place(id)
+                    && self.oracle.ask(move |_, graph| graph.node(first).len == graph.node(id).len)
+                    && self.structure.weight_under(&[&group[..], &[id]].concat()) <= MAX_WEIGHT
+            };
+            match groups.iter_mut().find(fits) {
+                Some((_, group)) => group.push(id),
+                None => groups.push((shares, vec![id])),
+            }
+        }
+        groups.into_iter().for_each(|(_, group)| self.store(group, user));
+    }
+
+    fn draft(&mut self, group: &[NodeId], place: Option<NodeId>) -> (Draft, Oracle<'a>) {
+        let device = self.device(place);
+        let attempt = |may_hold_rows| {
+            let mut oracle = Oracle::new(self.graph);
+            let draft = fuse(&self.structure, &mut oracle, &device, group, may_hold_rows);
+            match draft {
+                Some(draft) => return Some((draft, oracle)),
+                None => self.abandoned.push(oracle.guards),
+            }
+            None
+        };
+        [true, false].into_iter().find_map(attempt).expect("a kernel that holds no rows always fits")
+    }
+
+    /// Reductions among them may share a pass over their input, unless that has just failed for all of them.
+    fn store_prerequisites(&mut self, draft: &Draft, place: Option<NodeId>) {
+        let is_stuck = draft.outputs.iter().all(|output| draft.prerequisites.contains(output));
+        let may_share = |structure: &Structure<'_>, id| structure.cost(id).has_reduction && !is_stuck;
+        self.store_all(draft.prerequisites.clone(), place, may_share);
+    }
+
+    /// Plans the steps that store nodes of one length and place. It recurses as deep as the graph is.
+    fn store(&mut self, mut group: Vec<NodeId>, user: Option<NodeId>) {
+        let depth = self.waiting.len();
+        self.waiting.extend(&group);
+        loop {
+            group.retain(|&id| self.structure.live.is_pending(id) && self.structure.live.is_needed(id));
+            let Some(&first) = group.first() else { break };
+            let place = self.place(first, user);
+            let (mut draft, mut oracle) = self.draft(&group, place);
+            self.store_prerequisites(&draft, place);
+            if self.is_current(&draft) {
+                let earlier = self.share_work(&mut draft, &mut oracle);
+                let earlier =
+                    if earlier.is_empty() { self.readers_in_the_way(&draft, &mut oracle) } else { earlier };
+                self.store_all(earlier, place, |_, _| true);
+            }
+            if self.is_current(&draft) {
+                self.commit(&draft, oracle.guards, place);
+            } else {
+                self.abandoned.push(oracle.guards);
+            }
+        }
+        self.waiting.truncate(depth);
+    }
+
+    /// Whether a draft is still the best kernel, which it is not if some of its work has been stored.
+    fn is_current(&self, draft: &Draft) -> bool {
+        !draft.is_misshapen
+            && draft.fused.iter().chain(&draft.outputs).all(|&id| self.structure.live.is_pending(id))
+    }
+
+    fn after(&self, draft: &Draft) -> (Liveness<'a>, Vec<NodeId>) {
+        let mut live = self.structure.live.clone();
+        // Inputs come first, so that none is taken for unneeded work.
+        let outputs = draft.fused.iter().filter(|id| draft.outputs.contains(id));
+        let released = outputs.flat_map(|&output| live.store(output)).collect();
+        (live, released)
+    }
+
+    /// Makes outputs of the fused nodes that are needed again and too costly to compute twice. If the kernel cannot
+    /// store one, gives that one, to be stored first.
+    fn share_work(&self, draft: &mut Draft, oracle: &mut Oracle<'a>) -> Vec<NodeId> {
+        let mut live = self.after(draft).0;
+        // Storing a node spares all that is under it, so the last come first.
+        for id in draft.fused.clone().into_iter().rev() {
+            if !live.is_pending(id) || !live.is_needed(id) {
+                continue;
+            }
+            let action = &self.structure.work(id).expect("it is pending").action;
+            let is_precious = matches!(action, Action::Reduce(..) | Action::Primitive(_));
+            // An array that only the user holds may never be read again.
+            let is_shared = self.structure.cost(id).weight > MAX_REPEATED
+                && self.structure.pending().any(|reader| {
+                    !draft.fused.contains(&reader) && self.structure.inputs(reader).contains(&id)
+                });
+            if !is_precious && !is_shared {
+                continue;
+            }
+            let (first, is_reduction) =
+                (draft.outputs[draft.outputs.len() - 1], matches!(action, Action::Reduce(..)));
+            let mut is_whole = || oracle.ask(move |_, graph| graph.node(id).len == graph.node(first).len);
+            match draft.extra_store(id).filter(|_| (is_reduction && draft.has_reductions()) || is_whole()) {
+                Some(store) => {
+                    draft.store_first(id, self.structure.dtype(id), store);
+                    live = self.after(draft).0;
+                }
+                None if is_shared || !is_reduction => return vec![id],
+                None => {}
+            }
+        }
+        Vec::new()
+    }
+
+    /// The nodes to store so that a write need not copy its base, if that takes less than the copy would.
+    fn readers_in_the_way(&self, draft: &Draft, oracle: &mut Oracle<'a>) -> Vec<NodeId> {
+        let (structure, live) = (&self.structure, self.after(draft).0);
+        let Some(base) = draft.base.filter(|&base| live.is_read(base) && !structure.is_held(base)) else {
+            return Vec::new();
+        };
+        let mut must_wait = vec![false; structure.count()];
+        for id in structure.pending().rev() {
+            must_wait[id] =
+                self.waiting.contains(&id) || structure.inputs(id).iter().any(|&input| must_wait[input]);
+        }
+        let readers = |id: NodeId| -> Vec<NodeId> {
+            let remains = |&reader: &NodeId| live.is_pending(reader) && live.is_needed(reader);
+            structure
+                .pending()
+                .filter(remains)
+                .filter(|&reader| structure.inputs(reader).contains(&id))
+                .collect()
+        };
+        let mut chosen = Vec::new();
+        for mut id in readers(base) {
+            if must_wait[id] {
+                return Vec::new();
+            }
+            // Going on to the end of an expression stores it in one kernel.
+            while let [next] = readers(id)[..]
+                && !structure.is_held(id)
+                && !must_wait[next]
+                && oracle.ask(move |_, graph| graph.node(next).len <= graph.node(id).len)
+            {
+                id = next;
+            }
+            chosen.extend((!chosen.contains(&id)).then_some(id));
+        }
+        let stored = chosen.clone();
+        let pays = oracle.ask(move |_, graph| {
+            stored.iter().map(|&id| graph.node(id).len).fold(0, usize::saturating_add) <= graph.node(base).len
+        });
+        if pays { chosen } else { Vec::new() }
+    }
+
+    fn commit(&mut self, draft: &Draft, guards: Guards, place: Option<NodeId>) {
+        let (structure, (live, releases)) = (&self.structure, self.after(draft));
+        // A primitive reads its inputs at any time, so only the one that it says it overwrites can be a donor.
+        let mut unordered = draft.primitive.map_or(Vec::new(), |id| structure.inputs(id).to_vec());
+        if let Some(at) = unordered.iter().position(|&input| Some(input) == draft.base) {
+            unordered.remove(at);
+        }
+        let candidates = draft.base.as_ref().map_or(&draft.inputs[..], std::slice::from_ref);
+        let donors =
+            candidates.iter().copied().filter(|input| !live.is_needed(*input) && !unordered.contains(input));
+        let sources = |&output: &NodeId| {
+            let mut under = vec![output];
+            for &id in draft.fused.iter().rev() {
+                if under.contains(&id) {
+                    under.extend(structure.inputs(id));
+                }
+            }
+            under.retain(|id| !draft.fused.contains(id));
+            under.sort_unstable();
+            under.dedup();
+            under
+        };
+        self.steps.push(Step {
+            place,
+            inputs: draft.inputs.clone(),
+            outputs: draft.outputs.clone(),
+            primitive: draft.primitive,
+            base: draft.base,
+            donors: donors.collect(),
+            sources: draft.outputs.iter().map(sources).collect(),
+            recomputed: draft
+                .fused
+                .iter()
+                .copied()
+                .filter(|&id| live.is_pending(id) && structure.is_held(id))
+                .collect(),
+            releases,
+            template: draft.template(),
+            guards,
+        });
+        self.structure.advance(live);
+    }
+}
