@@ -44,12 +44,15 @@
     }                                                                                                 \
 }
 
+// Their product is minus zero, which changes no sum.
+#define A_PADDING -(ACC)0
+#define B_PADDING (ACC)0
 #define STASH(X, x, TILE, start, buffer) EACH(p, LOADS(X, TILE)) {                                    \
     PLACE(X, TILE);                                                                                   \
     Four four;                                                                                        \
     EACH(w, X##_PACK) {                                                                               \
         const bool is_inside = EVEN || start + depth + (X##_ALONG_K ? w : 0) < K;                     \
-        four.each[w] = is_inside ? widen(x##_next[p].each[w]) : (ACC)0;                               \
+        four.each[w] = is_inside ? widen(x##_next[p].each[w]) : X##_PADDING;                          \
     }                                                                                                 \
     if (has_load && !X##_ALONG_K && X##_PACK == 4) {                                                  \
         x##_tile[buffer][depth][side / 4].all = four.all;                                             \

@@ -4,7 +4,7 @@
 //   part 0      | member 0 of team 0 | member 0 of team 1 | ..
 //   part 1      | member 1 of team 0 | member 1 of team 1 | ..
 
-#define TEAMS (GROUP / TEAM)
+#define TEAMS (GROUP / (uint)TEAM)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -20,12 +20,10 @@ void run(
         _Pragma("unroll 4") for (index_t part = member; part < PARTS; part += TEAM)
             results[0] += partials[part * LEN + position];
     }
-    if (TEAM > 1) {
-        totals[item] = results[0];
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
+    totals[item] = results[0];
+    barrier(CLK_LOCAL_MEM_FENCE);
     if (member == 0 && position < LEN) {
-        EACH(other, TEAM - 1) results[0] += totals[item + (other + 1) * TEAMS];
+        for (uint other = 1; other < TEAM; other++) results[0] += totals[item + other * TEAMS];
         EMIT(position)
     }
 }

@@ -78,7 +78,7 @@ impl Device {
                 let [inputs, buffers] = [&inputs, &local]
                     .map(|buffers| buffers.iter().filter_map(Buffer::on_opencl).collect::<Vec<_>>());
                 // SAFETY: the caller's promise.
-                self.with_room(|| unsafe {
+                let launches = || unsafe {
                     let outputs = Epilogue { kernel, buffers: &buffers };
                     call.primitive.run_on_opencl(OpenClCall {
                         context,
@@ -86,7 +86,8 @@ impl Device {
                         inputs: &inputs,
                         outputs,
                     })
-                })
+                };
+                self.with_room(|| context.in_one_build(launches))
             }
         }
     }

@@ -15,9 +15,9 @@ impl Device {
     #[inline]
     pub(crate) unsafe fn run(&self, kernel: &mut FusedKernel, buffers: &[&Buffer]) -> Result<()> {
         assert!(kernel.accesses.iter().all(|access| {
-            access.buffer.is_none_or(|buffer| {
-                kernel.layout(access).span().1 < buffers[buffer].bytes() / access.dtype.size()
-            })
+            access
+                .buffer
+                .is_none_or(|buffer| kernel.furthest(access) < buffers[buffer].bytes() / access.dtype.size())
         }));
         if !buffers.iter().all(|buffer| buffer.is_on(self)) {
             let local = self.fetch(kernel, buffers)?;
@@ -61,9 +61,31 @@ impl Device {
         }
     }
 
+    /// Builds all the programs that some kernels lack at once, which is quicker than one by one. Each comes with the
+    /// number of its buffers.
+    #[allow(unused_variables)]
+    pub(crate) fn prepare<'a>(&self, kernels: impl Iterator<Item = (&'a FusedKernel, usize)>) -> Result<()> {
+        #[cfg(feature = "opencl")]
+        if let Backend::OpenCl(context) = &self.0 {
+            let runs_here = kernels.filter(|(kernel, _)| context.limits.has_f64 || !kernel.uses_f64());
+            return context.prepare(
+                &runs_here.flat_map(|(kernel, buffers)| self.parts(kernel, buffers)).collect::<Vec<_>>(),
+            );
+        }
+        Ok(())
+    }
+
+    /// The kernels that are launched for one that has so many `buffers`.
+    pub(crate) fn parts(&self, kernel: &FusedKernel, buffers: usize) -> Vec<FusedKernel> {
+        let Some(Split { temporaries, kernels }) = self.split(kernel, buffers) else {
+            return vec![kernel.clone()];
+        };
+        kernels.iter().flat_map(|part| self.parts(part, buffers + temporaries.len())).collect()
+    }
+
     /// The kernels to run instead of one whose rows are too long to fill this device or to sum well.
     #[inline]
-    pub(crate) fn split(&self, kernel: &FusedKernel, buffers: usize) -> Option<Split> {
+    fn split(&self, kernel: &FusedKernel, buffers: usize) -> Option<Split> {
         let segment = match &self.0 {
             _ if kernel.reduced_rank == 0 || kernel.segment.is_some() => None,
             Backend::Host => host::segment(kernel),

@@ -28,22 +28,12 @@ pub(crate) fn explain(view: &View) -> String {
                 kernels.push(describe(&bound.kernel, &bound.device, Some(&work.call)))
             }
             _ => {
-                add_parts(&bound.kernel, &bound.device, step.inputs.len() + step.outputs.len(), &mut kernels)
+                let parts = bound.device.parts(&bound.kernel, step.buffers());
+                kernels.extend(parts.iter().map(|part| describe(part, &bound.device, None)));
             }
         }
     }
     (1..).zip(&kernels).map(|(number, text)| format!("kernel {number} of {} {text}", kernels.len())).collect()
-}
-
-/// Describes a kernel that has so many `buffers`, or those that its device cuts it into.
-fn add_parts(kernel: &FusedKernel, device: &Device, buffers: usize, texts: &mut Vec<String>) {
-    match device.split(kernel, buffers) {
-        Some(split) => split
-            .kernels
-            .iter()
-            .for_each(|part| add_parts(part, device, buffers + split.temporaries.len(), texts)),
-        None => texts.push(describe(kernel, device, None)),
-    }
 }
 
 fn describe(kernel: &FusedKernel, device: &Device, call: Option<&Invocation>) -> String {

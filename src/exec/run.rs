@@ -18,6 +18,10 @@ const LAUNCH_COST: usize = 1 << 16;
 pub(super) fn run(graph: &mut Graph, mut scheduled: Scheduled, target: Option<&Buffer>) -> Result<()> {
     let schedule = &scheduled.schedule;
     schedule.left_pending.iter().for_each(|&id| graph.unlock(id));
+    if !schedule.has_run.load(Relaxed) {
+        prepare(graph, &scheduled)?;
+        schedule.has_run.store(true, Relaxed);
+    }
     for (step, bound) in schedule.steps.iter().zip(&mut scheduled.kernels) {
         let outputs = launch(graph, step, bound, target.filter(|_| step.outputs.last() == Some(&0)))?;
         if !bound.device.is_host() {
@@ -31,6 +35,22 @@ pub(super) fn run(graph: &mut Graph, mut scheduled: Scheduled, target: Option<&B
         step.releases.iter().for_each(|&id| graph.release(id));
     }
     Ok(())
+}
+
+/// Has the fused kernels of a new schedule built together, on the device that it ends on.
+#[cold]
+fn prepare(graph: &Graph, Scheduled { schedule, kernels }: &Scheduled) -> Result<()> {
+    let Some(device) = kernels.last().map(|last| &last.device) else { return Ok(()) };
+    let is_later_result = |id| graph.work(id).is_some_and(|work| matches!(work.action, Action::Result(..)));
+    // A transfer may change how a kernel reads its input.
+    let is_local = |&id: &NodeId| graph.node(id).place.as_ref().is_none_or(|place| place == device);
+    let fused = schedule.steps.iter().zip(kernels).filter(|(step, bound)| {
+        step.primitive.is_none()
+            && !is_later_result(step.outputs[0])
+            && bound.device == *device
+            && step.inputs.iter().all(is_local)
+    });
+    device.prepare(fused.map(|(step, bound)| (&bound.kernel, step.buffers())))
 }
 
 /// Notes that a kernel over so many `elements` has used a node without storing it.

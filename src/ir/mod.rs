@@ -97,6 +97,13 @@ impl FusedKernel {
         Layout { shape: self.shape.clone(), strides: access.strides.clone(), offset: access.offset }
     }
 
+    /// The highest position that an access reaches.
+    #[inline]
+    pub fn furthest(&self, access: &Access) -> usize {
+        let reach = |(len, stride): (&usize, &isize)| (len - 1) * (*stride).max(0) as usize;
+        access.offset + self.shape.iter().zip(&access.strides).map(reach).sum::<usize>()
+    }
+
     pub fn is_stored(&self, access: usize) -> bool {
         self.stores.iter().any(|store| store.access == access)
     }

@@ -54,7 +54,7 @@ pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
     let Planner { structure, oracle, mut abandoned, steps, .. } = planner;
     // These come first, since drafts rely on their answers.
     abandoned.insert(0, oracle.guards);
-    Schedule { steps, left_pending: structure.pending().collect(), guards: abandoned }
+    Schedule { steps, left_pending: structure.pending().collect(), has_run: false.into(), guards: abandoned }
 }
 
 impl<'a> Planner<'a> {

@@ -1,6 +1,7 @@
 //! Schedules and their steps, which running, `explain` and compiling all read.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
 
@@ -15,6 +16,8 @@ pub(crate) struct Schedule {
     pub steps: Vec<Step>,
     /// The nodes that are still pending after the last step.
     pub left_pending: Vec<NodeId>,
+    /// Whether it has been run, so that its programs have been asked for.
+    pub has_run: AtomicBool,
     /// The questions that led to these steps, apart from their own.
     pub(super) guards: Vec<Guards>,
 }
@@ -43,6 +46,11 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    /// How many buffers its kernel has.
+    pub fn buffers(&self) -> usize {
+        self.inputs.len() + self.outputs.len()
+    }
+
     /// Whether its base has to be copied, because someone still needs that as it is.
     pub fn copies_base(&self) -> bool {
         self.base.is_some_and(|base| !self.donors.contains(&base))

@@ -1,13 +1,23 @@
 //! Queues generated kernels.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use ocl::core::{self as cl, ArgVal};
 
-use super::codegen::key::LaunchPlan;
+use super::codegen::key::{LaunchPlan, ROW, Tiling};
 use super::codegen::{source, tiling_reduce};
-use super::compile::memo;
+use super::compile::batch::Order;
+use super::compile::memo::{Chosen, Request};
+use super::runtime::limits::Variant;
 use super::{Context, DeviceBuffer};
 use crate::error::Result;
 use crate::ir::FusedKernel;
+
+thread_local! {
+    /// Inside [`Context::in_one_build`], the programs that its launches have lacked.
+    static LACKING: RefCell<Option<Vec<Order>>> = const { RefCell::new(None) };
+}
 
 impl Context {
     /// See [`tiling_reduce::segment`].
@@ -25,14 +35,76 @@ impl Context {
         source::source(&plan.key, Some(&plan.sizes), &self.limits)
     }
 
+    fn with_request<R>(
+        &self,
+        kernel: &FusedKernel,
+        padded: bool,
+        action: impl FnOnce(&Request<'_>) -> R,
+    ) -> R {
+        let tuned = LaunchPlan::new(kernel, &self.limits, padded);
+        let division = &tuned.key.division;
+        let is_generic_fast = match division.tiling {
+            Tiling::Tile { .. } => division.index_exprs.iter().all(|expr| expr.packs.along != ROW),
+            ref tiling => matches!(tiling, Tiling::Map { .. }),
+        };
+        action(&Request {
+            tuned: &tuned,
+            generic: &|| tuned.generic(kernel, &self.limits),
+            is_generic_fast,
+            work: kernel.len(),
+        })
+    }
+
+    /// Builds, as one program, all that these kernels would have to wait for.
+    pub fn prepare(self: &Arc<Self>, kernels: &[FusedKernel]) -> Result<()> {
+        let lacking = |kernel| self.with_request(kernel, true, |request| self.choose(request, false).err());
+        let orders: Vec<Order> = kernels.iter().filter_map(lacking).collect();
+        if orders.is_empty() { Ok(()) } else { self.build_now(&orders) }
+    }
+
+    /// Runs `launches`, which must be safe to start again from any point. From the first that lacks a program, they
+    /// only say what they need. All that is then built together, and they are run again.
+    pub fn in_one_build(&self, launches: impl Fn() -> Result<()>) -> Result<()> {
+        struct Rehearsal;
+        impl Drop for Rehearsal {
+            fn drop(&mut self) {
+                _ = LACKING.try_with(RefCell::take);
+            }
+        }
+        let rehearsal = LACKING.try_with(|lacking| lacking.replace(Some(Vec::new()))).map(|_| Rehearsal);
+        let (outcome, lacking) =
+            (launches(), LACKING.try_with(RefCell::take).ok().flatten().unwrap_or_default());
+        drop(rehearsal);
+        if lacking.is_empty() { outcome } else { self.build_now(&lacking).and_then(|()| launches()) }
+    }
+
+    /// The program for a launch, once it is ready, or `None` if the launch is only rehearsed.
+    fn program(self: &Arc<Self>, request: &Request<'_>) -> Result<Option<Chosen>> {
+        #[cfg(test)]
+        crate::faults::step("build a program")?;
+        loop {
+            let choice = self.choose(request, true);
+            let is_rehearsed = LACKING.try_with(|lacking| {
+                let mut lacking = lacking.borrow_mut();
+                lacking.iter_mut().for_each(|orders| orders.extend(choice.as_ref().err().cloned()));
+                lacking.as_ref().is_some_and(|orders| !orders.is_empty())
+            });
+            match choice {
+                _ if is_rehearsed == Ok(true) => return Ok(None),
+                Ok(chosen) => return Ok(Some(chosen)),
+                Err(order) => self.build_now(&[order])?,
+            }
+        }
+    }
+
     /// Queues `kernel`. On failure, nothing has been written.
     ///
     /// # Safety
     /// Every access must stay inside its buffer.
-    pub unsafe fn run(&self, kernel: &FusedKernel, buffers: &[&DeviceBuffer]) -> Result<()> {
-        let plan = LaunchPlan::new(kernel, &self.limits, buffers.iter().all(|buffer| buffer.is_padded()));
+    pub unsafe fn run(self: &Arc<Self>, kernel: &FusedKernel, buffers: &[&DeviceBuffer]) -> Result<()> {
+        let padded = buffers.iter().all(|buffer| buffer.is_padded());
         // SAFETY: the caller's promise.
-        unsafe { self.launch(&plan, kernel, buffers, &[]) }
+        self.with_request(kernel, padded, |request| unsafe { self.launch(request, kernel, buffers, &[]) })
     }
 
     /// Queues a planned kernel, with the buffers of its template if it has one.
@@ -40,16 +112,18 @@ impl Context {
     /// # Safety
     /// As for [`run`](Self::run).
     pub(super) unsafe fn launch(
-        &self,
-        plan: &LaunchPlan,
+        self: &Arc<Self>,
+        request: &Request<'_>,
         kernel: &FusedKernel,
         buffers: &[&DeviceBuffer],
         own: &[&DeviceBuffer],
     ) -> Result<()> {
-        let (handles, (program, specialised)) = (self.handles()?, memo::find(self, kernel, plan)?);
+        let handles = self.handles()?;
+        let Some(Chosen { program, variant, generic }) = self.program(request)? else { return Ok(()) };
         #[cfg(test)]
-        crate::faults::step("launch a kernel")?;
-        let words = plan.words(kernel, specialised);
+        crate::faults::step("launch a kernel").map(|()| super::LAST_VARIANT.set(Some(variant)))?;
+        let plan = generic.as_ref().unwrap_or(request.tuned);
+        let words = plan.words(kernel, variant == Variant::Specialised);
         let largest = buffers.iter().chain(own).map(|buffer| buffer.bytes()).max().unwrap_or(0);
         let failure = self.failure("launch a kernel", largest);
 

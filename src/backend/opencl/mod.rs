@@ -16,5 +16,13 @@ pub(crate) use runtime::context::Context;
 pub(crate) use runtime::discover::discovered;
 pub(crate) use runtime::entry::Program;
 pub(crate) use runtime::limits::Limits;
+#[cfg(test)]
+pub(crate) use runtime::limits::Variant;
 pub(crate) use runtime::limits::property;
 pub(crate) use template::{Epilogue, TemplateLaunch, sum_type};
+
+#[cfg(test)]
+thread_local! {
+    /// The variant of this thread's last launch.
+    pub(crate) static LAST_VARIANT: std::cell::Cell<Option<Variant>> = const { std::cell::Cell::new(None) };
+}

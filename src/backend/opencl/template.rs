@@ -8,6 +8,7 @@ use super::codegen::files::{Definition, KernelFile, Template};
 use super::codegen::indexing::{Indices, Packs, Size, SizeList};
 use super::codegen::key::{Choice, LaunchPlan, Tiling, needs_wide_indices, widest_pack};
 use super::codegen::scalar::c_type;
+use super::compile::memo::Request;
 use super::{Context, DeviceBuffer};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -21,6 +22,7 @@ pub(crate) struct Epilogue<'a> {
 }
 
 /// One launch, as it is put together.
+#[derive(Clone)]
 pub(crate) struct TemplateLaunch<'a> {
     template: Template,
     sizes: SizeList,
@@ -101,7 +103,7 @@ impl<'a> TemplateLaunch<'a> {
         texts.into_iter().fold(self, |launch, (name, text)| launch.define_text(name, text))
     }
 
-    /// Adds a length or a stride: a constant for an expression's first shapes, and then an argument.
+    /// Adds a length or a stride: a constant in a specialised program, and an argument in the others.
     pub fn size(mut self, name: &'static str, value: impl TryInto<i64>) -> Self {
         self.sizes.add(Size::Named(name), value);
         self
@@ -162,23 +164,50 @@ impl<'a> TemplateLaunch<'a> {
     /// # Safety
     /// The kernel must stay inside its buffers when run with these numbers.
     pub unsafe fn run(self, context: &Arc<Context>, groups: usize, group: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_or(context, [groups, group], &|| None) }
+    }
+
+    /// Like [`run`](Self::run), with a launch for all shapes that may stand in for this one, and its groups and their
+    /// size. It must take the same buffers, and give the same bits.
+    ///
+    /// # Safety
+    /// As for `run`, for both.
+    pub unsafe fn run_or(
+        self,
+        context: &Arc<Context>,
+        [groups, group]: [usize; 2],
+        generic: &dyn Fn() -> Option<(TemplateLaunch<'a>, [usize; 2])>,
+    ) -> Result<()> {
         let none = FusedKernel::default();
         let (Epilogue { kernel, buffers }, width) =
             self.epilogue.unwrap_or((Epilogue { kernel: &none, buffers: &[] }, 1));
+        let indices = || Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] };
         let choice = Choice {
             tiling: Tiling::Template(self.template),
             group,
             width,
-            indices: Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] },
+            indices: indices(),
             packs: smallvec![Packs::whole(0, width); kernel.accesses.len()],
             sizes: self.sizes,
             groups,
         };
-        let plan = LaunchPlan {
-            values: self.values,
-            ..LaunchPlan::of(choice, needs_wide_indices(self.reach), false)
+        let is_large = needs_wide_indices(self.reach);
+        let tuned = LaunchPlan { values: self.values, ..LaunchPlan::of(choice, is_large, false) };
+        let generic = || {
+            let (TemplateLaunch { template, sizes, values, .. }, groups) = generic()?;
+            Some(LaunchPlan {
+                values,
+                ..LaunchPlan::for_any_shape(indices(), Tiling::Template(template), sizes, groups, is_large)
+            })
+        };
+        let request = Request {
+            tuned: &tuned,
+            generic: &generic,
+            is_generic_fast: false,
+            work: self.reach.max(kernel.len()),
         };
         // SAFETY: the caller's promise.
-        unsafe { context.launch(&plan, kernel, buffers, &self.buffers) }
+        unsafe { context.launch(&request, kernel, buffers, &self.buffers) }
     }
 }

@@ -99,6 +99,11 @@ fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> Mat
     MatrixTiling { launch, tile: [tile[0], tile[1], depth], group, pack: (16 / dtype.size()).min(4), run: 4 }
 }
 
+/// The tiling for all shapes. However they are tiled, each sum takes its products in the same order.
+fn generic<'a>(dtype: DType, limits: &Limits) -> MatrixTiling<'a> {
+    MatrixTiling { pack: 1, ..portable(dtype, [1, 64, 64], limits) }
+}
+
 fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> Option<MatrixTiling<'a>> {
     // Only generation 9 is known to take more than 48 KiB of local memory.
     let (tile, warp, stages, step, pad) = match (limits.nvidia_generation, dtype) {
@@ -141,8 +146,8 @@ pub(super) unsafe fn run(
     let ([batch, m, n], k) = ([0, 1, 2].map(|axis| call.shape()[axis]), operands[0].layout.shape[2]);
     let tensor = on_tensor_cores(dtype, [m, n, k], limits);
     let must_align = tensor.is_some();
-    let MatrixTiling { launch, tile, group, pack, run } =
-        tensor.unwrap_or_else(|| portable(dtype, [batch, m, n], limits));
+    let tiling = tensor.unwrap_or_else(|| portable(dtype, [batch, m, n], limits));
+    let MatrixTiling { tile, group, pack, run, .. } = tiling;
     for (operand, reuse) in operands.iter_mut().zip([n, m]) {
         if must_align || (reuse >= MIN_REUSE && k >= MIN_REUSE) {
             operand.align(context, pack)?;
@@ -156,37 +161,43 @@ pub(super) unsafe fn run(
         k.div_ceil((resident / (batch * down * across)).max(1)).max(MIN_SHARE).next_multiple_of(tile[2]);
     let parts = k.div_ceil(share);
 
-    let mut launch = launch
-        .arithmetic(dtype)
-        .define("TILE_M", tile[0])
-        .define("TILE_N", tile[1])
-        .define("DEPTH", tile[2])
-        .define("EVEN", k.is_multiple_of(tile[2]))
-        .size("M", m)
-        .size("N", n)
-        .size("K", k)
-        .size("SHARE", share)
-        .divisor("BATCH", batch)
-        .divisor("TILES_DOWN", down)
-        .divisor("TILES_ACROSS", across);
-    let names = [
-        ["a", "a_offset", "A_PACK", "A_RAW", "A_ALONG_K", "A_BATCH_STEP", "A_SIDE_STEP", "A_K_STEP"],
-        ["b", "b_offset", "B_PACK", "B_RAW", "B_ALONG_K", "B_BATCH_STEP", "B_SIDE_STEP", "B_K_STEP"],
-    ];
-    for (operand, [name, offset, width, raw, along_k, steps @ ..]) in operands.iter().zip(names) {
-        let pack = if operand.has_packs(pack) { pack } else { 1 };
-        launch = (steps.into_iter().zip(&operand.layout.strides))
-            .fold(launch, |launch, (name, &stride)| launch.size(name, stride))
-            .input(name, dtype, operand.buffer())
-            .value(offset, operand.layout.offset)
-            .define(width, pack)
-            .define_text(raw, raw_type(pack * dtype.size()))
-            .define(along_k, operand.is_along_k());
-    }
-    let groups = parts * batch * down * across;
+    let sized = |MatrixTiling { launch, tile, group, pack, .. }, is_even: bool| {
+        let (down, across) = (m.div_ceil(tile[0]), n.div_ceil(tile[1]));
+        let mut launch = launch
+            .arithmetic(dtype)
+            .define("TILE_M", tile[0])
+            .define("TILE_N", tile[1])
+            .define("DEPTH", tile[2])
+            .define("EVEN", is_even)
+            .size("M", m)
+            .size("N", n)
+            .size("K", k)
+            .size("SHARE", share)
+            .divisor("BATCH", batch)
+            .divisor("TILES_DOWN", down)
+            .divisor("TILES_ACROSS", across);
+        let names = [
+            ["a", "a_offset", "A_PACK", "A_RAW", "A_ALONG_K", "A_BATCH_STEP", "A_SIDE_STEP", "A_K_STEP"],
+            ["b", "b_offset", "B_PACK", "B_RAW", "B_ALONG_K", "B_BATCH_STEP", "B_SIDE_STEP", "B_K_STEP"],
+        ];
+        for (operand, [name, offset, width, raw, along_k, steps @ ..]) in operands.iter().zip(names) {
+            let pack = if operand.has_packs(pack) { pack } else { 1 };
+            launch = (steps.into_iter().zip(&operand.layout.strides))
+                .fold(launch, |launch, (name, &stride)| launch.size(name, stride))
+                .input(name, dtype, operand.buffer())
+                .value(offset, operand.layout.offset)
+                .define(width, pack)
+                .define_text(raw, raw_type(pack * dtype.size()))
+                .define(along_k, operand.is_along_k());
+        }
+        (launch, [parts * batch * down * across, group])
+    };
+    let (launch, groups) = sized(tiling, k.is_multiple_of(tile[2]));
+    // A complex sum that is minus zero would not survive the padding that only some tilings add.
+    let any_shape = || (!must_align && !dtype.is_complex()).then(|| sized(generic(dtype, limits), false));
     if parts == 1 {
         // SAFETY: the caller's promise.
-        return unsafe { launch.emitting(epilogue, n | run).run(context, groups, group) };
+        return unsafe { launch.emitting(epilogue, n | run).run_or(context, groups, &any_shape) };
     }
 
     let (sums, len) = (sum_type(dtype), call.len());
@@ -196,13 +207,14 @@ pub(super) unsafe fn run(
     let team = (1 << (parts / 4).max(1).ilog2()).min(adders.div_ceil(16));
     let add_up = TemplateLaunch::new(kernel_file!("matmul_partials"))
         .define_type("ACC", sums)
-        .define("TEAM", team)
+        .size("TEAM", team)
         .size("PARTS", parts)
         .size("LEN", len)
         .input("partials", sums, &partials);
     // SAFETY: the caller's promise; there is room for every part.
     unsafe {
-        launch.emitting(keep, n | run).run(context, groups, group)?;
-        add_up.emitting(epilogue, 1).run(context, len.div_ceil(adders / team), adders)
+        launch.emitting(keep, n | run).run_or(context, groups, &any_shape)?;
+        let groups = [len.div_ceil(adders / team), adders];
+        add_up.clone().emitting(epilogue, 1).run_or(context, groups, &|| Some((add_up.clone(), groups)))
     }
 }

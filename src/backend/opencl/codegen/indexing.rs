@@ -43,7 +43,7 @@ impl Size {
 }
 
 /// Sizes with their names, as a schedule collects them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SizeList {
     pub names: Vec<Size>,
     pub values: Sizes,
@@ -52,9 +52,14 @@ pub(crate) struct SizeList {
 impl SizeList {
     pub fn add(&mut self, name: Size, value: impl TryInto<i64>) {
         if !self.names.contains(&name) {
-            self.names.push(name);
-            self.values.push(value.try_into().unwrap_or(i64::MAX));
+            self.push(name, value);
         }
+    }
+
+    /// Adds a size that is known to be new.
+    fn push(&mut self, name: Size, value: impl TryInto<i64>) {
+        self.names.push(name);
+        self.values.push(value.try_into().unwrap_or(i64::MAX));
     }
 }
 
@@ -204,6 +209,34 @@ impl Indices<'_> {
         } else {
             Packing::Strided
         }
+    }
+
+    /// Like [`index_expr`](Self::index_expr), for single elements, and the same for all lengths and strides. The
+    /// first flat index is given at least `min_rank` axes.
+    pub fn generic_expr(&self, number: usize, min_rank: usize, sizes: &mut SizeList) -> IndexExpr {
+        let (access, mut terms) = (&self.kernel.accesses[number], SmallVec::new());
+        let mut add = |index: usize, divided: bool, inside: usize, factor: isize| {
+            // Every access has the same terms, so their places can stand for axes.
+            let axis = terms.len();
+            if divided {
+                sizes.add(Size::Inside { axis }, inside);
+            }
+            sizes.push(Size::Factor { access: number, axis }, factor);
+            terms.push(IndexTerm { index, axis, divided, factor: Factor::Size });
+        };
+        for (index, axes) in self.axes.iter().enumerate() {
+            let factors = self.factors(access, index).chain(std::iter::repeat((0, 1, 0)));
+            for (place, (_, inside, factor)) in
+                factors.take(axes.len().max(if index == 0 { min_rank } else { 1 })).enumerate()
+            {
+                add(index, place > 0, inside, factor);
+            }
+        }
+        if self.kernel.reduced_rank > 0 {
+            add(SEGMENT, false, 1, access.segment_stride);
+        }
+        let (packs, packing) = (Packs::whole(0, 1), Packing::Strided);
+        IndexExpr { buffer: access.buffer, dtype: access.dtype, terms, packs, packing, may_wrap: false }
     }
 
     /// The index expression of access number `number`, whose sizes are added to `sizes`.

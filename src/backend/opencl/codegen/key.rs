@@ -12,7 +12,7 @@ use crate::ir::{Access, Call, FusedKernel, Instr, Reduction, Store, Timing};
 
 /// The flat indices of a tiled kernel.
 pub(crate) const BATCH: usize = 0;
-pub(super) const ROW: usize = 1;
+pub(crate) const ROW: usize = 1;
 pub(super) const COL: usize = 2;
 
 /// Below this many elements the launch is all that takes time, and the plainest program does.
@@ -48,6 +48,8 @@ pub(crate) enum Tiling {
     Tile { rows: usize, cols: usize, height: usize },
     /// See `reduce.cl`.
     Reduce(Teams),
+    /// See `reduce_generic.cl`. It has the timing of each value, and whether each access is per element.
+    GenericReduce { scratch_bytes: usize, timings: Vec<Timing>, per_element: Vec<bool> },
     /// A kernel written by hand, which emits its results to the code.
     Template(Template),
 }
@@ -126,12 +128,15 @@ impl LaunchPlan {
             .enumerate()
             .map(|(access, &packs)| indices.index_expr(access, packs, padded, &mut sizes))
             .collect();
-        let furthest = kernel.accesses.iter().map(|access| kernel.layout(access).span().1).max().unwrap_or(0);
-        let is_large = is_large || needs_wide_indices(furthest.max(kernel.len()));
+        let is_large = is_large || self::is_large(kernel);
         // A stencil is short of instructions, and only 64-bit offsets fold into its loads.
         let wide = is_large
             || (matches!(tiling, Tiling::Tile { .. }) && packs.iter().all(|packs| packs.along != ROW));
         let division = Division { tiling, group, width, wide, index_exprs, sizes: sizes.names };
+        LaunchPlan::with(kernel, division, sizes.values, groups)
+    }
+
+    pub(super) fn with(kernel: &FusedKernel, division: Division, sizes: Sizes, groups: usize) -> LaunchPlan {
         let (instrs, stores) = (kernel.code.instrs.to_vec(), kernel.stores.clone());
         let key = Arc::new(ProgramKey {
             instrs,
@@ -140,7 +145,7 @@ impl LaunchPlan {
             calls: kernel.code.calls.clone(),
             division,
         });
-        LaunchPlan { key, sizes: sizes.values, groups, values: Vec::new() }
+        LaunchPlan { key, sizes, groups, values: Vec::new() }
     }
 
     /// The program's arguments other than buffers: offsets, scalars, and sizes if it is generic.
@@ -164,6 +169,13 @@ impl LaunchPlan {
         words.extend_from_slice(&self.values);
         words
     }
+}
+
+/// Whether a kernel's indices or positions need 64 bits.
+pub(super) fn is_large(kernel: &FusedKernel) -> bool {
+    needs_wide_indices(
+        kernel.accesses.iter().map(|access| kernel.furthest(access)).fold(kernel.len(), usize::max),
+    )
 }
 
 /// The margin leaves room for work-items past the end.

@@ -1,9 +1,11 @@
 //! Divides a kernel among work-items, and writes it as OpenCL C.
 
 pub(crate) mod files;
+mod generic;
 pub(crate) mod indexing;
 pub(crate) mod key;
 pub(crate) mod render;
+mod render_generic;
 pub(crate) mod render_reduce;
 pub(crate) mod scalar;
 pub(crate) mod snippet;

@@ -154,7 +154,7 @@ impl Writer<'_> {
     }
 
     /// Defines a reduction's `StateType`, and `JOIN`, which combines two.
-    fn combiner(&mut self, number: usize, reduction: &Reduction) {
+    pub(super) fn combiner(&mut self, number: usize, reduction: &Reduction) {
         let (function, parts) = (&reduction.combine, reduction.inputs.len());
         let instrs = &function.code.instrs;
         let state = StateType::of(reduction, &self.key.instrs);
@@ -217,7 +217,7 @@ fn indented(open: String, body: &[String], close: &str) -> Vec<String> {
     }
 }
 
-fn block(head: &str, body: Vec<String>) -> Vec<String> {
+pub(super) fn block(head: &str, body: Vec<String>) -> Vec<String> {
     indented(format!("{head} {{"), &body, "}")
 }
 

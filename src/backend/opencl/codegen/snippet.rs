@@ -3,6 +3,8 @@
 //! The text comes before all generated names, so those cannot hide its own. What it declares for the
 //! whole file is renamed, so that it can hide neither generated names nor another snippet's.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 
 use super::scalar::c_type;
@@ -58,6 +60,20 @@ pub(crate) fn relocated(log: &str, source: &str) -> String {
         Some(format!("{}:{line}:{rest}", name.trim_matches('"')))
     };
     log.lines().map(|message| place(message).unwrap_or_else(|| message.to_owned()) + "\n").collect()
+}
+
+/// A program's source as one of several in a file. What it declares gets `suffix`, unless it is called `kept`, and
+/// its macros end with it.
+pub(crate) fn isolated(source: &str, kept: &str, suffix: usize) -> String {
+    let pieces = pieces(source);
+    let macros: BTreeSet<&str> = macro_names(&pieces).collect();
+    let renamed: BTreeSet<&str> = file_scope_names(&pieces)
+        .into_iter()
+        .filter(|name| *name != kept && !macros.contains(name))
+        .collect();
+    let defines = renamed.iter().map(|name| format!("#define {name} {name}_part{suffix}\n"));
+    let undefines = renamed.iter().chain(&macros).map(|name| format!("#undef {name}\n"));
+    defines.chain([source.to_owned()]).chain(undefines).collect()
 }
 
 fn is_in_word(c: char) -> bool {

@@ -12,6 +12,7 @@ const BARRIERS: &str = include_str!("../../../../kernels/barriers.cl");
 const MAP: &str = include_str!("../../../../kernels/map.cl");
 const TILE: &str = include_str!("../../../../kernels/tile.cl");
 const REDUCE: &str = include_str!("../../../../kernels/reduce.cl");
+const GENERIC_REDUCE: &str = include_str!("../../../../kernels/reduce_generic.cl");
 
 /// The program's source: specialised if `sizes` are given, else taking them as arguments.
 pub(crate) fn source(key: &ProgramKey, sizes: Option<&Sizes>, limits: &Limits) -> String {
@@ -20,6 +21,7 @@ pub(crate) fn source(key: &ProgramKey, sizes: Option<&Sizes>, limits: &Limits) -
         Tiling::Tile { .. } => (&["batch", "row", "col"], TILE),
         Tiling::Template(ref template) => (&["i"], template.file.source),
         Tiling::Reduce(_) => (&["row", "position", "segment"], REDUCE),
+        Tiling::GenericReduce { .. } => (&["row", "position", "segment"], GENERIC_REDUCE),
     };
     let mut writer = Writer {
         key,
@@ -34,6 +36,9 @@ pub(crate) fn source(key: &ProgramKey, sizes: Option<&Sizes>, limits: &Limits) -
         Tiling::Tile { rows, cols, height } => writer.tile(rows, cols, height),
         Tiling::Template(ref template) => writer.template(template),
         Tiling::Reduce(ref teams) => writer.reduce(teams),
+        Tiling::GenericReduce { scratch_bytes, ref timings, ref per_element } => {
+            writer.generic_reduce(scratch_bytes, timings, per_element)
+        }
     });
     let extension = extensions(limits);
     let barriers = if template.contains("barrier(") { BARRIERS } else { "" };

@@ -1,11 +1,12 @@
 //! Hands source to the driver's compiler, unless the disk cache has the result.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
 
 use ocl::core::{self as cl, ProgramBuildInfo, ProgramBuildInfoResult, ProgramInfo, ProgramInfoResult};
 use ocl::ffi;
+use twox_hash::XxHash3_128;
 
 use super::disk_cache::DiskCache;
 use crate::backend::opencl::Context;
@@ -14,59 +15,67 @@ use crate::backend::opencl::runtime::limits::text;
 use crate::error::{Error, Result};
 
 const COMPILER_STACK: usize = 256 << 20;
+const MAX_LOADED: usize = 8;
 
 impl Context {
+    fn options(&self) -> &'static CStr {
+        if self.limits.exact_division { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" }
+    }
+
+    fn link(&self, program: &cl::Program) -> i32 {
+        let (device, options) = (self.device.as_raw(), self.options().as_ptr());
+        // SAFETY: the handles are valid, and without a callback the call returns when it is done.
+        // ocl's wrapper reports success when a build fails with an empty log.
+        unsafe { ffi::clBuildProgram(program.as_ptr(), 1, &device, options, None, std::ptr::null_mut()) }
+    }
+
+    /// A hash of all that the binary of `source` depends on.
+    pub(super) fn cache_key(&self, source: &str) -> u128 {
+        let versions =
+            [ffi::CL_DEVICE_VERSION, ffi::CL_DRIVER_VERSION].map(|request| text(self.device, request));
+        DiskCache::key(&[source, &self.options().to_string_lossy(), &self.name, &versions[0], &versions[1]])
+    }
+
     /// Compiles `source`, or loads it from the disk cache.
     pub fn compile(&self, source: &str) -> Result<cl::Program> {
-        let (started, device, handles) = (Instant::now(), self.device, self.handles()?);
-        let options =
-            if self.limits.exact_division { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
-        let link = |program: &cl::Program| {
-            // SAFETY: the handles are valid, and without a callback the call returns when it is done.
-            // ocl's wrapper reports success when a build fails with an empty log.
-            unsafe {
-                ffi::clBuildProgram(
-                    program.as_ptr(),
-                    1,
-                    &device.as_raw(),
-                    options.as_ptr(),
-                    None,
-                    std::ptr::null_mut(),
-                )
-            }
-        };
+        let key = self.cache_key(source);
+        self.load(key).map_or_else(|| self.build(source, &[key]), Ok)
+    }
 
-        let cache = DiskCache::global().map(|cache| {
-            let versions =
-                [ffi::CL_DEVICE_VERSION, ffi::CL_DRIVER_VERSION].map(|request| text(device, request));
-            (
-                cache,
-                DiskCache::key(&[source, &options.to_string_lossy(), &self.name, &versions[0], &versions[1]]),
-            )
-        });
-        if let Some(binary) = cache.and_then(|(cache, key)| cache.load(key))
-            && let Ok(program) = cl::create_program_with_binary(&handles.context, &[device], &[&binary])
-            && link(&program) == ffi::CL_SUCCESS
-        {
-            self.counters.programs_loaded.add(1);
-            log::debug!(
-                "loaded a program for {} from the disk cache in {:.1?}",
-                self.name,
-                started.elapsed()
-            );
-            return Ok(program);
+    /// The program that the disk cache has under `key`.
+    pub(super) fn load(&self, key: u128) -> Option<cl::Program> {
+        let (started, binary) = (Instant::now(), DiskCache::global()?.load(key)?);
+        let hash = XxHash3_128::oneshot(&binary) as u64;
+        if let Some((_, program)) = self.programs.loaded.lock().iter().find(|loaded| loaded.0 == hash) {
+            return Some(program.clone());
         }
+        let program =
+            cl::create_program_with_binary(&self.handles().ok()?.context, &[self.device], &[&binary]);
+        let program = program.ok().filter(|program| self.link(program) == ffi::CL_SUCCESS)?;
+        self.counters.programs_loaded.add(1);
+        log::debug!("loaded a program for {} from the disk cache in {:.1?}", self.name, started.elapsed());
+        let mut loaded = self.programs.loaded.lock();
+        if loaded.len() == MAX_LOADED {
+            loaded.remove(0);
+        }
+        loaded.push((hash, program.clone()));
+        Some(program)
+    }
 
+    /// Compiles `source`, and puts the result in the disk cache under each of `keys`.
+    pub(super) fn build(&self, source: &str, keys: &[u128]) -> Result<cl::Program> {
+        let (started, device, handles, cache) =
+            (Instant::now(), self.device, self.handles()?, DiskCache::global());
         let failed = |log: String| Error::Build { device: self.name.clone(), log };
         // PoCL shares one folder between programs that are equal after preprocessing. Asked for the binary of
         // one, it aborts if another is running, and packs up files that another process has half written.
-        let unique = |(_, key)| format!("\nenum {{ ndfuse_{:x} }};\n", RandomState::new().hash_one(key));
+        let unique = |_| format!("\nenum {{ ndfuse_{:x} }};\n", RandomState::new().hash_one(keys));
         let mark = cache.map(unique).unwrap_or_default();
         let text = CString::new([source, &mark].concat())
             .map_err(|_| failed("the source contains a NUL character".into()))?;
         let program = cl::create_program_with_source(&handles.context, &[text])
             .map_err(self.failure("create a program", 0))?;
-        let status = on_large_stack(|| link(&program));
+        let status = on_large_stack(|| self.link(&program));
         if status != ffi::CL_SUCCESS {
             return Err(failed(
                 match cl::get_program_build_info(&program, device, ProgramBuildInfo::BuildLog) {
@@ -80,12 +89,12 @@ impl Context {
         self.counters.programs_built.add(1);
         log::debug!("built a program for {} in {:.1?}", self.name, started.elapsed());
         log::trace!("{source}");
-        if let Some((cache, key)) = cache
+        if let Some(cache) = cache
             && let Ok(ProgramInfoResult::Binaries(binaries)) =
                 on_large_stack(|| cl::get_program_info(&program, ProgramInfo::Binaries))
             && let [binary] = &binaries[..]
         {
-            cache.store(key, binary);
+            keys.iter().for_each(|&key| cache.store(key, binary));
         }
         Ok(program)
     }

@@ -1,23 +1,38 @@
-//! Built programs, memoized for the whole process.
+//! Chooses among a kernel's programs, which are memoized for the whole process.
+//!
+//! A launch takes the most specialised [`Variant`] that is ready, and waits only if none is. Each launch also earns
+//! its better variants credit, and with enough of that they are built in the background.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use memoize::memoize;
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHasher};
+use rustc_hash::FxBuildHasher;
 
+use super::batch::Order;
 use crate::backend::opencl::Context;
 use crate::backend::opencl::codegen::indexing::Sizes;
 use crate::backend::opencl::codegen::key::{LaunchPlan, ProgramKey};
-use crate::backend::opencl::codegen::snippet::definition;
-use crate::backend::opencl::codegen::{render, source};
 use crate::backend::opencl::runtime::entry::{Program, Slot};
-use crate::error::Result;
-use crate::ir::{FusedKernel, Snippet};
+use crate::backend::opencl::runtime::limits::Variant;
 
-/// An expression gets a program of its own for this many shapes; later ones share a generic program.
-const SPECIALISED_SHAPES: usize = 8;
+/// Work is counted in elements, and the smallest launch counts for this many.
+const MIN_WORK: usize = 1 << 14;
+/// From this much work on, a generic program that is far from memory speed is not the one to wait for.
+const LARGE: usize = 1 << 18;
+/// From this much on, even a few launches repay a build.
+const HUGE: usize = 1 << 24;
+/// The work that repays leaving a generic program, and that repays leaving a tuned one, which is nearly as fast as
+/// a specialised one. A CPU's compiler is slower, and shares its cores with the work, so it asks for more.
+const LEAVING_GENERIC: usize = 1 << 21;
+const LEAVING_TUNED: usize = 1 << 26;
+const CPU_FACTOR: usize = 32;
+/// Nothing is built in the background for fewer launches.
+const MIN_LAUNCHES: usize = 8;
+/// How many shapes one tuned program keeps count of.
+const MAX_SHAPES: usize = 16;
 
 /// Everything that a program's source depends on.
 #[derive(PartialEq, Eq)]
@@ -28,99 +43,158 @@ struct MemoKey {
     sizes: Option<Sizes>,
 }
 
-impl MemoKey {
-    fn new(context: &Context, key: &Arc<ProgramKey>, sizes: Option<&Sizes>) -> MemoKey {
-        let hash = FxBuildHasher.hash_one((context.id, key, sizes));
-        MemoKey { hash, context: context.id, key: Arc::clone(key), sizes: sizes.cloned() }
-    }
-}
-
 impl Hash for MemoKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(self.hash);
     }
 }
 
-/// `memoize` would cache errors, and let simultaneous misses all build. So it only hands out an empty
-/// slot, under [`MEMO`], and the first thread to lock the slot fills it.
-#[memoize(SharedCache, Capacity: 1024)]
-fn slot(_key: Arc<MemoKey>) -> Arc<Slot> {
-    Arc::default()
+#[derive(Default)]
+struct Credit {
+    launches: usize,
+    work: usize,
 }
 
-/// The hashes of the keys that an expression has been specialised for.
-#[memoize(SharedCache, Capacity: 4096)]
-fn specialisations(_expression: u64) -> Arc<Mutex<Vec<u64>>> {
-    Arc::default()
-}
-
-static MEMO: Mutex<()> = Mutex::new(());
-
-/// Hashes a kernel's code and the directions of its accesses, but no lengths.
-fn expression_hash(context: &Context, kernel: &FusedKernel) -> u64 {
-    let mut hasher = FxHasher::default();
-    (context.id, &kernel.code.instrs, &kernel.code.reductions, &kernel.code.calls, &kernel.stores)
-        .hash(&mut hasher);
-    for access in &kernel.accesses {
-        access.strides.iter().for_each(|&stride| stride.clamp(-2, 2).hash(&mut hasher));
+impl Credit {
+    /// Counts a launch, and says whether they have come to `price`.
+    fn earn(&mut self, work: usize, price: usize) -> bool {
+        (self.launches, self.work) = (self.launches + 1, self.work.saturating_add(work.max(MIN_WORK)));
+        self.launches >= MIN_LAUNCHES && self.work >= price
     }
-    hasher.finish()
 }
 
-/// The program for `plan`, and whether it is specialised on the plan's sizes.
-pub(crate) fn find(
-    context: &Context,
-    kernel: &FusedKernel,
-    plan: &LaunchPlan,
-) -> Result<(Arc<Program>, bool)> {
-    #[cfg(test)]
-    crate::faults::step("build a program")?;
-    let special = MemoKey::new(context, &plan.key, Some(&plan.sizes));
-    let expression = expression_hash(context, kernel) ^ FxBuildHasher.hash_one(plan.key.template());
-    let (slot, specialised) = {
-        let _memo = MEMO.lock();
-        let known = specialisations(expression);
-        let mut known = known.lock();
-        if known.len() < SPECIALISED_SHAPES && !known.contains(&special.hash) {
-            known.push(special.hash);
-        }
-        let specialised = known.contains(&special.hash);
-        (
-            slot(Arc::new(if specialised { special } else { MemoKey::new(context, &plan.key, None) })),
-            specialised,
-        )
-    };
-    let mut filled = slot.lock();
-    let program = match &*filled {
-        Some(program) => program,
-        None => {
-            let source = source::source(&plan.key, specialised.then_some(&plan.sizes), &context.limits);
-            let program = Program::new(&context.limits, &context.compile(&source)?, "run");
-            let mut slots = context.programs.slots.lock();
-            slots.retain(|slot| slot.strong_count() > 0);
-            slots.push(Arc::downgrade(&slot));
-            filled.insert(Arc::new(program.map_err(context.failure("create a kernel", 0))?))
-        }
-    };
-    Ok((Arc::clone(program), specialised))
+/// How a program that takes its sizes as arguments has been wanted: in all, and for each recent shape, the latest last.
+#[derive(Default)]
+struct Demand {
+    credit: Credit,
+    shapes: Vec<(Sizes, Credit, Option<Arc<Slot>>)>,
+}
+
+#[derive(Default)]
+struct Memo {
+    slot: Arc<Slot>,
+    demand: Mutex<Demand>,
+}
+
+/// `memoize` would cache errors, and let simultaneous misses all build. So it only hands out an empty slot.
+#[memoize(SharedCache, Capacity: 1024)]
+fn remembered(_key: Arc<MemoKey>) -> Arc<Memo> {
+    Arc::default()
+}
+
+fn memo(context: &Context, key: &Arc<ProgramKey>, sizes: Option<&Sizes>) -> Arc<Memo> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let hash = FxBuildHasher.hash_one((context.id, key, sizes));
+    let key = Arc::new(MemoKey { hash, context: context.id, key: Arc::clone(key), sizes: sizes.cloned() });
+    let _turn = ONE_AT_A_TIME.lock();
+    remembered(key)
+}
+
+/// A launch that needs a program.
+pub(crate) struct Request<'a> {
+    pub tuned: &'a LaunchPlan,
+    /// A plan for all shapes that gives the same bits, if there is one.
+    pub generic: &'a dyn Fn() -> Option<LaunchPlan>,
+    /// Whether that comes near the tuned one's speed.
+    pub is_generic_fast: bool,
+    pub work: usize,
+}
+
+/// The program for a launch.
+pub(crate) struct Chosen {
+    pub program: Arc<Program>,
+    pub variant: Variant,
+    /// The plan to launch by, if it is not the tuned one.
+    pub generic: Option<LaunchPlan>,
 }
 
 impl Context {
-    /// Compiles a snippet on its own, unless that has succeeded lately.
-    pub fn check(&self, snippet: &Snippet) -> Result<()> {
-        let (hash, checked) = (FxBuildHasher.hash_one(snippet), &self.programs.checked);
-        if !checked.lock().contains(&hash) {
-            self.compile(&format!(
-                "{}{}kernel void run() {{}}",
-                render::extensions(&self.limits),
-                definition(snippet, 0)
-            ))?;
-            let mut checked = checked.lock();
-            if checked.len() >= 4096 {
-                checked.clear();
+    /// The best program that is ready, or else the one to wait for. Only a launch that `counts` earns credit.
+    pub(crate) fn choose(self: &Arc<Self>, request: &Request<'_>, counts: bool) -> Result<Chosen, Order> {
+        let (&Request { tuned: LaunchPlan { key, sizes, .. }, work, .. }, only) =
+            (request, self.limits.only_variant);
+        let tuned = memo(self, key, None);
+        let order = |slot: &Arc<Slot>, sizes: Option<&Sizes>| Order {
+            slot: slot.clone(),
+            key: key.clone(),
+            sizes: sizes.cloned(),
+        };
+        let ready =
+            |slot: &Slot, variant| slot.get().map(|program| Chosen { program, variant, generic: None });
+
+        let mut demand = tuned.demand.lock();
+        let Demand { credit, shapes } = &mut *demand;
+        let is_first_special = shapes.iter().all(|shape| shape.2.is_none());
+        match shapes.iter().rposition(|shape| shape.0 == *sizes) {
+            Some(at) => shapes[at..].rotate_left(1),
+            None => {
+                shapes.drain(..usize::from(shapes.len() == MAX_SHAPES));
+                shapes.push((sizes.clone(), Credit::default(), None));
             }
-            checked.insert(hash);
         }
-        Ok(())
+        let (_, shape_credit, special) = shapes.last_mut().expect("just added");
+        if let Some(chosen) = special.as_ref().and_then(|slot| ready(slot, Variant::Specialised)) {
+            return Ok(chosen);
+        }
+        let as_tuned = ready(&tuned.slot, Variant::Tuned);
+        let is_awaited = special.as_ref().is_some_and(|slot| !slot.is_queued.load(Relaxed));
+        let is_hurried =
+            only.is_none() && work >= HUGE && as_tuned.is_none() && (is_first_special || is_awaited);
+        let mut special_order =
+            || order(special.get_or_insert_with(|| memo(self, key, Some(sizes)).slot.clone()), Some(sizes));
+        if only == Some(Variant::Specialised) || is_hurried {
+            let order = special_order();
+            return ready(&order.slot, Variant::Specialised).ok_or(order);
+        }
+
+        let factor = if self.limits.is_gpu { 1 } else { CPU_FACTOR };
+        let (price, counts) = (
+            factor * if as_tuned.is_some() { LEAVING_TUNED } else { LEAVING_GENERIC },
+            counts && only.is_none(),
+        );
+        if counts && shape_credit.earn(work, price) {
+            self.build_later(special_order(), true);
+            if as_tuned.is_none() {
+                // The shape's own program will do, so these launches need not count towards the tuned one.
+                *credit = Credit::default();
+            }
+        }
+        let is_due = counts && credit.earn(work, 2 * factor * LEAVING_GENERIC);
+        let is_newly_hot = counts && credit.launches == factor * MIN_LAUNCHES;
+        drop(demand);
+
+        let generic = || {
+            (request.generic)().map(|plan| {
+                (
+                    Order {
+                        slot: memo(self, &plan.key, None).slot.clone(),
+                        key: plan.key.clone(),
+                        sizes: None,
+                    },
+                    plan,
+                )
+            })
+        };
+        if let Some(chosen) = as_tuned.filter(|_| only != Some(Variant::Generic)) {
+            // With that at hand, a shape of another kind will not have to wait.
+            is_newly_hot
+                .then(generic)
+                .flatten()
+                .into_iter()
+                .for_each(|(order, _)| self.build_later(order, false));
+            return Ok(chosen);
+        }
+        let may_be_generic = only.map_or(work < HUGE, |only| only == Variant::Generic);
+        let Some((generic_order, plan)) = may_be_generic.then(generic).flatten() else {
+            return ready(&tuned.slot, Variant::Tuned).ok_or_else(|| order(&tuned.slot, None));
+        };
+        let Some(program) = generic_order.slot.get() else {
+            let waits_for_generic = work < LARGE || request.is_generic_fast || only.is_some();
+            return Err(if waits_for_generic { generic_order } else { order(&tuned.slot, None) });
+        };
+        if is_due {
+            self.build_later(order(&tuned.slot, None), true);
+        }
+        Ok(Chosen { program, variant: Variant::Generic, generic: Some(plan) })
     }
 }

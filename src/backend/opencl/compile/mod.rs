@@ -1,5 +1,7 @@
 //! Builds programs, and keeps them in memory and on disk.
 
-pub(crate) mod build;
+mod background;
+pub(crate) mod batch;
+mod build;
 pub(crate) mod disk_cache;
 pub(crate) mod memo;

@@ -1,5 +1,6 @@
 //! Built programs, ready to launch.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use ocl::core::{self as cl, ArgVal, CommandQueue, Event};
@@ -75,18 +76,35 @@ impl Program {
     }
 }
 
-pub(crate) type Slot = Mutex<Option<Arc<Program>>>;
+/// The place of one program, which is filled once it has been built.
+#[derive(Default)]
+pub(crate) struct Slot {
+    pub program: Mutex<Option<Arc<Program>>>,
+    /// Held by whoever is building it, so that nobody else does.
+    pub building: Mutex<()>,
+    /// Whether the background thread has been asked for it.
+    pub is_queued: AtomicBool,
+}
+
+impl Slot {
+    #[inline]
+    pub fn get(&self) -> Option<Arc<Program>> {
+        self.program.lock().clone()
+    }
+}
 
 /// What a context has built. Its programs go with it, since they would keep the driver's context alive.
 #[derive(Default)]
 pub(crate) struct Owned {
     pub slots: Mutex<Vec<Weak<Slot>>>,
+    /// The binaries that were loaded last, by their hashes, since one may hold the kernels of many slots.
+    pub loaded: Mutex<Vec<(u64, cl::Program)>>,
     /// The hashes of snippets that are known to compile.
     pub checked: Mutex<FxHashSet<u64>>,
 }
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        self.slots.get_mut().iter().filter_map(Weak::upgrade).for_each(|slot| *slot.lock() = None);
+        self.slots.get_mut().iter().filter_map(Weak::upgrade).for_each(|slot| *slot.program.lock() = None);
     }
 }

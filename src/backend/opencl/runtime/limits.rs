@@ -26,6 +26,19 @@ pub(crate) struct Limits {
     pub largest_buffer: usize,
     /// The major compute capability if the compiler is NVIDIA's, which takes inline PTX; else 0.
     pub nvidia_generation: usize,
+    /// The one variant of each program to use, if `NDFUSE_PROGRAMS` names one.
+    pub only_variant: Option<Variant>,
+}
+
+/// How closely a program is fitted to a launch. All variants give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variant {
+    /// For all shapes and alignments.
+    Generic,
+    /// With the vector widths and tiles that suit a kind of shape, and the shape itself as arguments.
+    Tuned,
+    /// For one shape.
+    Specialised,
 }
 
 impl Limits {
@@ -43,7 +56,12 @@ impl Limits {
             number(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(number(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
         let (is_nvidia, memory_bytes) =
             (has("cl_nv_device_attribute_query"), number(ffi::CL_DEVICE_GLOBAL_MEM_SIZE));
+        let wanted = std::env::var("NDFUSE_PROGRAMS").unwrap_or_default();
+        let variants = [Variant::Generic, Variant::Tuned, Variant::Specialised];
         Limits {
+            only_variant: variants
+                .into_iter()
+                .find(|variant| format!("{variant:?}").eq_ignore_ascii_case(&wanted)),
             is_gpu: number(ffi::CL_DEVICE_TYPE) as u64 & (ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_CPU)
                 == ffi::CL_DEVICE_TYPE_GPU,
             shares_memory: number(ffi::CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,

@@ -1,0 +1,120 @@
+//! Builds the programs that would be better to have, on a thread of their own, while others do the work.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::batch::Order;
+use crate::backend::opencl::Context;
+use crate::error::Result;
+
+/// Drivers build one program at a time, so this thread holds back for this long after a build that was waited for.
+/// Another is likely to follow.
+const QUIET: Duration = Duration::from_millis(30);
+/// An ending process waits for the build that is under way, so these keep it short.
+const MAX_BATCH: usize = 4;
+const MAX_CODE: usize = 256;
+const MAX_QUEUED: usize = 256;
+
+struct BuildQueue {
+    orders: VecDeque<(Weak<Context>, Order)>,
+    has_thread: bool,
+    /// How many threads are waiting for a build, and when the last one that needed the compiler ended.
+    waiting: usize,
+    last_wait: Option<Instant>,
+}
+
+static QUEUE: Mutex<BuildQueue> =
+    Mutex::new(BuildQueue { orders: VecDeque::new(), has_thread: false, waiting: 0, last_wait: None });
+
+/// Whether the process is ending. It is locked while the thread is in the driver.
+static IS_ENDING: Mutex<bool> = Mutex::new(false);
+
+/// Drivers crash if their statics are destroyed under a build. So this lets the build end, and starts no other.
+extern "C" fn stop() {
+    QUEUE.lock().orders.clear();
+    *IS_ENDING.lock() = true;
+}
+
+/// Calls [`stop`] when the main thread ends, which is before any exit handler runs.
+struct StopGuard;
+
+impl Drop for StopGuard {
+    fn drop(&mut self) {
+        stop();
+    }
+}
+
+thread_local! {
+    static STOP_GUARD: StopGuard = const { StopGuard };
+}
+
+/// Has [`stop`] called at exit, whichever thread exits. Handlers run last first, and a compiler adds its own during
+/// its first builds, so this is done again for each of those.
+fn stop_at_exit() {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    static REGISTERED: AtomicUsize = AtomicUsize::new(0);
+    if REGISTERED.fetch_add(1, Relaxed) < 16 {
+        atexit(stop);
+    }
+}
+
+impl Context {
+    /// Builds programs that a launch is waiting for.
+    pub(crate) fn build_now(&self, orders: &[Order]) -> Result<()> {
+        QUEUE.lock().waiting += 1;
+        let compiled = self.fulfil(orders);
+        let mut queue = QUEUE.lock();
+        queue.waiting -= 1;
+        if compiled? {
+            queue.last_wait = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Asks for a program to be built later, unless that has been done. One that `is_urgent` goes before the others.
+    pub(super) fn build_later(self: &Arc<Self>, order: Order, is_urgent: bool) {
+        let mut queue = QUEUE.lock();
+        let is_short = order.key.instrs.len() <= MAX_CODE && order.key.calls.is_empty();
+        if queue.orders.len() == MAX_QUEUED || order.slot.is_queued.swap(true, Relaxed) || !is_short {
+            return;
+        }
+        if std::thread::current().name() == Some("main") {
+            _ = STOP_GUARD.try_with(|_| ());
+        }
+        let at = if is_urgent { 0 } else { queue.orders.len() };
+        queue.orders.insert(at, (Arc::downgrade(self), order));
+        // Without a thread, the programs that there are go on doing the work.
+        queue.has_thread = queue.has_thread
+            || std::thread::Builder::new().name("ndfuse-specialise".into()).spawn(work).is_ok();
+    }
+}
+
+fn work() {
+    loop {
+        let mut queue = QUEUE.lock();
+        let Some((owner, _)) = queue.orders.front().cloned() else { return queue.has_thread = false };
+        if queue.waiting > 0 || queue.last_wait.is_some_and(|end| end.elapsed() < QUIET) {
+            drop(queue);
+            std::thread::sleep(QUIET / 4);
+            continue;
+        }
+        let count = queue.orders.iter().take(MAX_BATCH).take_while(|(other, _)| other.ptr_eq(&owner)).count();
+        let orders: Vec<Order> = queue.orders.drain(..count).map(|(_, order)| order).collect();
+        drop(queue);
+
+        stop_at_exit();
+        let is_ending = IS_ENDING.lock();
+        if let Some(context) = owner.upgrade().filter(|_| !*is_ending)
+            && let Err(error) = context.fulfil(&orders)
+        {
+            log::warn!("a program could not be specialised, so a slower one stays in use: {error}");
+        }
+        parking_lot::MutexGuard::unlock_fair(is_ending);
+    }
+}
