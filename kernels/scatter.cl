@@ -1,8 +1,12 @@
-// Copies `base`, of shape [outer, LANE, INNER], and replaces or adds to its rows by those of `values`, of
-// shape [outer, COUNT, INNER].
+// Changes some rows of `out`, of shape [outer, LANE, INNER], by those of `values`, of shape [outer, COUNT, INNER].
+// A work-item takes one element of one of SLOTS rows, and no two write to the same place.
 //
-// `targets` holds the COUNT indices in rising order, and `sources` where each was. So a work-item finds
-// all that is meant for its one element, in the order given, and no two write to the same place.
+// If ADDS, `targets` holds the COUNT indices in rising order, and `sources` where each was. So a work-item finds all
+// that is meant for its element, in the order given. A slot is a row of `out` if there are fewer of those, and
+// otherwise an index, of which only the first of equal ones does anything.
+//
+// Otherwise a slot is an index, and the last of equal ones wins. That takes three launches: phase 0 clears the
+// `winners` of the rows that are meant, phase 1 finds them, and phase 2 writes.
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -11,8 +15,12 @@ void run(
     $arguments
     const index_t position = (index_t)get_group_id(0) * GROUP + get_local_id(0);
     if (position >= LEN) return;
-    const index_t line = BY_INNER(position), inner = position - line * INNER, outer = BY_LANE(line), row = line - outer * LANE;
-
+    const index_t line = BY_INNER(position), inner = position - line * INNER, outer = BY_SLOTS(line), slot = line - outer * SLOTS;
+    const index_t first = values_offset + outer * VALUES_STEP0 + inner * VALUES_STEP2;
+#if ADDS
+    const bool is_by_row = SLOTS < COUNT;
+    const index_t row = is_by_row ? slot : targets[slot];
+    if (row >= LANE || (!is_by_row && slot > 0 && targets[slot - 1] == row)) return;
     index_t bounds[2];
     EACH(side, 2) {
         index_t low = side ? bounds[0] : 0;
@@ -23,13 +31,16 @@ void run(
         }
         bounds[side] = low;
     }
-    const index_t first = values_offset + outer * VALUES_STEP0 + inner * VALUES_STEP2;
-    T element = base[base_offset + position];
-    if (ADDS) {
-        _Pragma("unroll 8") for (index_t next = bounds[0]; next < bounds[1]; next++)
-            element += values[first + (index_t)sources[next] * VALUES_STEP1];
-    } else if (bounds[0] < bounds[1]) {
-        element = values[first + (index_t)sources[bounds[1] - 1] * VALUES_STEP1];
-    }
-    out[position] = element;
+    const index_t at = (outer * LANE + row) * INNER + inner;
+    T element = out[at];
+    _Pragma("unroll 8") for (index_t next = bounds[0]; next < bounds[1]; next++)
+        element += values[first + (index_t)sources[next] * VALUES_STEP1];
+    out[at] = element;
+#else
+    const index_t index = phase < 2 ? position : slot, row = targets[targets_offset + index];
+    if (row >= LANE) return;
+    if (phase == 0) atomic_xchg(winners + row, 0);
+    else if (phase == 1) atomic_max(winners + row, (uint)index);
+    else if (winners[row] == index) out[(outer * LANE + row) * INNER + inner] = values[first + index * VALUES_STEP1];
+#endif
 }

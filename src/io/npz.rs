@@ -1,5 +1,6 @@
 //! Reading and writing .npz archives, which are ZIP files of .npy files.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, Read, Seek, Write};
 
@@ -42,6 +43,8 @@ pub struct NpzReader<R> {
     archive: ZipArchive<R>,
     /// The members' whole names, in the archive's order.
     members: Vec<String>,
+    /// The place of the first member of each name.
+    places: HashMap<String, usize>,
 }
 
 impl<R: Read + Seek> NpzReader<R> {
@@ -59,8 +62,9 @@ impl<R: Read + Seek> NpzReader<R> {
         let members = archive
             .file_names()
             .map(|name| name.map(String::from).map_err(from_zip))
-            .collect::<Result<_>>()?;
-        Ok(NpzReader { archive, members })
+            .collect::<Result<Vec<_>>>()?;
+        let places = members.iter().cloned().zip(0..members.len()).rev().collect();
+        Ok(NpzReader { archive, members, places })
     }
 
     /// The arrays' names, without `.npy`, in the order that they were saved. See the [example](NpzReader).
@@ -78,7 +82,7 @@ impl<R: Read + Seek> NpzReader<R> {
     /// # Errors
     /// If there is no such array, or its header is damaged or does not match its size.
     pub fn by_name(&mut self, name: &str) -> Result<NpyReader<impl Read + use<'_, R>>> {
-        let find = |wanted: &str| self.members.iter().position(|member| member == wanted);
+        let find = |wanted: &str| self.places.get(wanted).copied();
         let Some(index) = find(&format!("{name}.npy")).or_else(|| find(name)) else {
             return Err(Error::argument(
                 "by_name",

@@ -141,6 +141,22 @@ pub fn mul_add<T: Binary, const FMA: bool>(x: T, y: T, z: T) -> T {
     if FMA { x.mul_add(y, z) } else { x * y + z }
 }
 
+/// `sqrt(x² + y²)`. Very large and very small arguments are first scaled by a power of two, which is exact.
+#[inline(always)]
+pub fn hypot<T: Binary, const FMA: bool>(x: T, y: T) -> T {
+    let power = |exponent: i32| T::two_to(T::of(exponent.into()) + shift::<T>());
+    let (x, y, edge, step) = (x.abs(), y.abs(), T::BIAS / 3, 3 * T::BIAS / 4);
+    let (large, small) = if x > y { (x, y) } else { (y, x) };
+    let (scale, back) = match () {
+        _ if large > power(edge) => (power(-step), power(step)),
+        _ if large < power(-edge) => (power(step), power(-step)),
+        _ => (T::one(), T::one()),
+    };
+    let (large, small) = (large * scale, small * scale);
+    let length = mul_add::<T, FMA>(large, large, small * small).sqrt() * back;
+    if (x == T::infinity()) | (y == T::infinity()) { T::infinity() } else { length }
+}
+
 #[inline(always)]
 fn polynomial<T: Binary, const FMA: bool>(x: T, coefficients: &[f64]) -> T {
     let mut k = coefficients.len() - 1;

@@ -342,7 +342,7 @@ macro_rules! operation_table {
         Cbrt = cbrt(x: T) -> T [Float: -8.0 => "-2.00000"] { float: Libm::<T>::cbrt(x), "cbrt(x)"; }
         /// `sqrt(self² + other²)`, without overflow on the way.
         Hypot = hypot(x: T, other: T) -> T [Float: 3.0, 4.0 => "5.00000"] {
-            float: x.hypot(other), "hypot(x, other)";
+            float: math::hypot::<T, FMA>(x, other), "hypot(x, other)";
         }
         /// `e` to the power `self`.
         Exp = exp(x: T) -> T [Inexact: 1.0 => "2.71828"] { float: math::exp::<T, FMA>(x), "exp(x)"; }

@@ -1,12 +1,12 @@
 //! Keeping the elements that a mask picks.
 
-use super::gather::{by_reach, selected};
+use super::gather::selected;
 use crate::array::views::reshaped;
 use crate::array::{Element, NdArray};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::exec::invoke;
-use crate::primitives::compact::Compact;
+use crate::primitives::compact::{Compact, Count, block_len};
 
 impl<T: Element> NdArray<T> {
     /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask over only the first
@@ -58,10 +58,11 @@ impl<T: Element> NdArray<T> {
 impl NdArray<bool> {
     /// The row-major positions of the true elements.
     pub(super) fn true_positions(&self) -> Result<NdArray<i64>> {
-        by_reach!(self.len(), P => {
-            let counts = self.flatten().cast::<P>().cumsum(0).to_device(&self.device())?.eval()?;
-            let total = if self.is_empty() { 0 } else { counts.get(self.len() - 1)? as usize };
-            invoke("nonzero", Compact, &[&counts.view], DType::I64, &[total]).map(NdArray::new)
-        })
+        let mask = self.flatten().as_standard_layout().to_device(&self.device())?.view;
+        let counts =
+            invoke("nonzero", Count, &[&mask], DType::U64, &[self.len().div_ceil(block_len(self.len()))])?;
+        let total =
+            NdArray::<u64>::new(counts.clone()).with_elements(|counts| Ok(counts.iter().sum::<u64>()))?;
+        invoke("nonzero", Compact, &[&mask, &counts], DType::I64, &[total as usize]).map(NdArray::new)
     }
 }

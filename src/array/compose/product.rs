@@ -4,7 +4,7 @@ use crate::array::operand::{OperandRef, combine, combine_or_raise};
 use crate::array::views::reshaped;
 use crate::array::{NdArray, Number, composite};
 use crate::error::{Error, Result};
-use crate::exec::invoke;
+use crate::exec::{dense, invoke};
 use crate::graph::{Action, View};
 use crate::layout::{Dims, IntoAxes, check_shape, common_shape};
 use crate::op::Op;
@@ -12,6 +12,10 @@ use crate::primitives::matmul::Matmul;
 
 /// On a device, matrices with results this small would leave most of a tile idle.
 const MAX_TINY: usize = 64;
+
+fn is_repeated(view: &View, axis: usize) -> bool {
+    view.shape()[axis] > 1 && view.layout.strides[axis] == 0
+}
 
 impl<T: Number> NdArray<T> {
     /// The matrix product, by the rules of NumPy's `matmul`.
@@ -55,12 +59,23 @@ impl<T: Number> NdArray<T> {
         check_shape("dot", &shape)?;
 
         let (count, m, n) = (batch.iter().product::<usize>(), rows.unwrap_or(1), cols.unwrap_or(1));
-        let stack = |array: &NdArray<T>, own: &[usize], sides: [usize; 2]| -> Result<View> {
+        let spread = |array: &NdArray<T>, own: &[usize], sides: [usize; 2]| -> Result<View> {
             let matrices = reshaped(&array.view, &[own, &sides].concat());
-            let all = matrices.with(matrices.layout.broadcast("dot", &[&batch[..], &sides].concat())?);
-            Ok(reshaped(&all, &[count, sides[0], sides[1]]))
+            Ok(matrices.with(matrices.layout.broadcast("dot", &[&batch[..], &sides].concat())?))
         };
-        let (mut a, mut b) = (stack(self, left, [m, k])?, stack(other, right, [k, n])?);
+        let (a, b) = (spread(self, left, [m, k])?, spread(other, right, [k, n])?);
+        // Putting all matrices along one axis would copy such an operand once for each repeat.
+        let is_unstackable = |view: &View, sides: [usize; 2]| {
+            (0..batch.len()).any(|axis| is_repeated(view, axis))
+                && view.layout.reshape(&[count, sides[0], sides[1]]).is_none()
+        };
+        if (is_unstackable(&a, [m, k]) || is_unstackable(&b, [k, n]))
+            && m.min(n).min(k).min(count) > 0
+            && m * n > MAX_TINY
+        {
+            return Ok(reshaped(&dense(&Self::regrouped_product(&a, &b)?), &shape));
+        }
+        let (mut a, mut b) = (reshaped(&a, &[count, m, k]), reshaped(&b, &[count, k, n]));
         // Matrices that follow each other, all times the same one, are one tall matrix.
         if count > 1
             && b.layout.strides[0] == 0
@@ -79,6 +94,31 @@ impl<T: Number> NdArray<T> {
             invoke("dot", Matmul, &[&a, &b], T::DTYPE, &[count, m, n])?
         };
         Ok(reshaped(&product, &shape))
+    }
+
+    /// The product of stacks with the same batch axes. Those along which `b` repeats become more rows of `a`, and those
+    /// along which only `a` does more columns of `b`, so that neither is copied for each repeat.
+    fn regrouped_product(a: &View, b: &View) -> Result<View> {
+        let rank = a.layout.rank() - 2;
+        let axes =
+            |is_wanted: &dyn Fn(usize) -> bool| (0..rank).filter(|&axis| is_wanted(axis)).collect::<Dims>();
+        let of_rows = axes(&|axis| is_repeated(b, axis));
+        let of_cols = axes(&|axis| is_repeated(a, axis) && !is_repeated(b, axis));
+        let shared = axes(&|axis| !is_repeated(a, axis) && !is_repeated(b, axis));
+        let grouped = |view: &View, groups: [&[usize]; 3]| {
+            let shape = groups.map(|axes| axes.iter().map(|&axis| view.shape()[axis]).product::<usize>());
+            Self::new(reshaped(&view.with(view.layout.pick(groups.concat())), &shape))
+        };
+        let (rows, cols) = ([&of_rows[..], &[rank]].concat(), [&of_cols[..], &[rank + 1]].concat());
+        let product =
+            grouped(a, [&shared, &rows, &[rank + 1]]).product_with(&grouped(b, [&shared, &[rank], &cols]))?;
+
+        let order = [&shared[..], &rows, &cols].concat();
+        let shape: Dims =
+            order.iter().map(|&axis| if axis == rank + 1 { b } else { a }.shape()[axis]).collect();
+        let product = reshaped(&product, &shape);
+        let places = (0..rank + 2).filter_map(|axis| order.iter().position(|&other| other == axis));
+        Ok(product.with(product.layout.pick(places)))
     }
 
     /// A product that is bound by memory is a reduction like any other, and fuses like one.

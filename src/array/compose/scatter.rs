@@ -5,7 +5,7 @@ use crate::array::operand::OperandRef;
 use crate::array::views::reshaped;
 use crate::array::{Element, NdArray, Number, Operand};
 use crate::error::{Error, Result};
-use crate::exec::{converted, dense, invoke};
+use crate::exec::{converted, copy, invoke};
 use crate::graph::View;
 use crate::layout::IntoAxis;
 use crate::primitives::scatter::Scatter;
@@ -42,7 +42,8 @@ fn scattered(
     let (dtype, [outer, inner]) =
         (base.node.dtype, [&shape[..axis], &shape[axis + 1..]].map(|lens| lens.iter().product()));
     let (working, whole) = (if adds { dtype.widened() } else { dtype }, [outer, shape[axis], inner]);
-    let base = dense(&reshaped(&converted(base, working), &whole));
+    let base = reshaped(&converted(base, working), &whole);
+    let base = if base.is_whole() { base } else { copy(&base) };
     let values = reshaped(&converted(&values, working), &[outer, indices.len(), inner]);
     let result = invoke(operation, Scatter { adds }, &[&base, &targets, &values], working, &whole)?;
     Ok(converted(&reshaped(&result, shape), dtype))
@@ -50,7 +51,8 @@ fn scattered(
 
 impl<T: Element> NdArray<T> {
     /// A copy in which the slices that [`select`](Self::select) would take are `values`, which broadcast to
-    /// its shape. Of equal indices, the last one wins. They are checked as in `select`.
+    /// its shape. Of equal indices, the last one wins. They are checked as in `select`. If nothing else holds this
+    /// array when the work runs, as in `a = a.scatter(..)`, it costs only the slices.
     ///
     /// # Panics
     /// If the axis does not exist, the values do not broadcast, or there are 2³² indices or more.

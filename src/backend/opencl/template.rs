@@ -156,7 +156,13 @@ impl<'a> TemplateLaunch<'a> {
     pub unsafe fn run_for_each(self, context: &Arc<Context>, len: usize) -> Result<()> {
         let group = context.limits.group.min(256);
         // SAFETY: the caller's promise.
-        unsafe { self.value("LEN", len).run(context, len.div_ceil(group), group) }
+        unsafe {
+            TemplateLaunch { reach: self.reach.max(len), ..self }.value("LEN", len).run(
+                context,
+                len.div_ceil(group),
+                group,
+            )
+        }
     }
 
     /// Queues `groups` groups of `group` work-items.

@@ -1,4 +1,4 @@
-//! Compactions.
+//! Finds the true elements of a mask: first how many there are, which sizes the result, and then where.
 
 mod host;
 #[cfg(feature = "opencl")]
@@ -7,11 +7,36 @@ mod opencl;
 #[cfg(feature = "opencl")]
 use crate::device::OpenClCall;
 use crate::device::{HostCall, Primitive};
-use crate::dtype::by_dtype;
 use crate::error::Result;
 
-/// The positions of some elements, from a whole, unsigned running count of them.
+/// The length of the blocks that a mask of `len` elements is cut into. There are at most 1,024.
+pub(crate) fn block_len(len: usize) -> usize {
+    len.div_ceil(1024).next_multiple_of(2048).max(2048)
+}
+
+/// How many elements are true in each block of a dense mask, as `u64`.
+pub(crate) struct Count;
+
+/// The positions of the true elements of a dense mask. The second input is its [`Count`].
 pub(crate) struct Compact;
+
+impl Primitive for Count {
+    fn name(&self) -> &'static str {
+        "count"
+    }
+
+    unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { host::count(call, inputs, outputs[0].cast()) };
+        Ok(())
+    }
+
+    #[cfg(feature = "opencl")]
+    unsafe fn run_on_opencl(&self, call: OpenClCall<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { opencl::run(call) }
+    }
+}
 
 impl Primitive for Compact {
     fn name(&self) -> &'static str {
@@ -20,18 +45,13 @@ impl Primitive for Compact {
 
     unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe {
-            by_dtype!(call.inputs[0].dtype, P => host::run::<P>(call, inputs[0].cast(), outputs[0].cast()); [U32 u32, U64 u64])
-        };
+        unsafe { host::compact(call, inputs, outputs[0].cast()) };
         Ok(())
     }
 
     #[cfg(feature = "opencl")]
-    unsafe fn run_on_opencl(
-        &self,
-        OpenClCall { context, call, inputs, outputs }: OpenClCall<'_>,
-    ) -> Result<()> {
+    unsafe fn run_on_opencl(&self, call: OpenClCall<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { opencl::run(context, call, inputs[0], outputs.buffers[0]) }
+        unsafe { opencl::run(call) }
     }
 }

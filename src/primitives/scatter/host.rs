@@ -18,7 +18,7 @@ pub(super) unsafe fn run<T: Ring, P: AsPrimitive<usize>>(
     inputs: &[*mut u8],
     output: *mut T,
 ) {
-    let [base, values] = [0, 2].map(|index| Strided::<T>::new(&call.inputs[index], inputs[index]));
+    let values = Strided::<T>::new(&call.inputs[2], inputs[2]);
     let (indices, output) = (Strided::<P>::new(&call.inputs[1], inputs[1]), Shared(output));
     let ([outer, axis_len, inner], count) = ([0, 1, 2].map(|axis| call.shape()[axis]), indices.shape[0]);
     // Each task takes every index in turn, for some of the matrices or for some of their rows.
@@ -26,11 +26,22 @@ pub(super) unsafe fn run<T: Ring, P: AsPrimitive<usize>>(
     let (per_task, band) = ((TASK / (count * inner)).max(1), axis_len.div_ceil(bands));
     // SAFETY: the caller's promise; the indices are in range, and tasks are apart.
     unsafe {
-        parallel::copy(base.at([]).cast(), output.at(0).cast(), call.len() * size_of::<T>());
         parallel::share(outer.div_ceil(per_task) * bands, &|tasks| {
             for task in tasks {
                 let rows = piece(task % bands, band, axis_len);
                 for matrix in piece(task / bands, per_task, outer) {
+                    // Single elements are the usual case, and the loop over a row would double their time.
+                    if inner == 1 {
+                        let (from, step, to) =
+                            (values.at([matrix]), values.strides[1], output.at(matrix * axis_len));
+                        for (source, row) in
+                            std::slice::from_raw_parts(indices.at([]), count).iter().enumerate()
+                        {
+                            let (value, to) = (from.offset(source as isize * step).read(), to.add(row.as_()));
+                            to.write(if adds { to.read().plus(value) } else { value });
+                        }
+                        continue;
+                    }
                     for source in 0..count {
                         let row: usize = indices.at([source]).read().as_();
                         let (from, to) =

@@ -11,7 +11,7 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::{DType, by_dtype};
 use crate::error::Result;
 
-/// Puts values `[outer, indices, inner]` into a dense `[outer, len, inner]`. The inputs are that array, unsigned
+/// Puts values `[outer, indices, inner]` into a whole `[outer, len, inner]`. The inputs are that array, unsigned
 /// indices below `len`, and the values.
 pub(crate) struct Scatter {
     /// Whether values are added to the elements instead of replacing them.
@@ -21,6 +21,10 @@ pub(crate) struct Scatter {
 impl Primitive for Scatter {
     fn name(&self) -> &'static str {
         "scatter"
+    }
+
+    fn overwrites(&self) -> Option<usize> {
+        Some(0)
     }
 
     unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {

@@ -18,36 +18,52 @@ pub(super) unsafe fn run(
     inputs: &[&DeviceBuffer],
     out: &DeviceBuffer,
 ) -> Result<()> {
-    let [base, indices, values] = [0, 1, 2].map(|index| &call.inputs[index].layout);
+    let ([indices, values], &[outer, len, inner]) =
+        ([1, 2].map(|index| &call.inputs[index].layout), call.shape())
+    else {
+        unreachable!("the array has three axes")
+    };
     let (count, index_type) = (indices.len(), call.inputs[1].dtype);
+    let slots = if adds { count.min(len) } else { count };
+    // Unsigned sums wrap, and what is only moved needs no type but its size.
+    let is_bits = call.dtype().is_integer() || !(adds || call.dtype().is_complex());
+    let dtype = if is_bits { call.dtype().unsigned() } else { call.dtype() };
+    let launch = TemplateLaunch::new(kernel_file!("scatter"))
+        .define_type("T", dtype)
+        .define("ADDS", adds)
+        .input("values", dtype, inputs[2])
+        .output("out", dtype, out)
+        .value("values_offset", values.offset)
+        .value("COUNT", count)
+        .size("LANE", len)
+        .divisor("SLOTS", slots)
+        .divisor("INNER", inner)
+        .size("VALUES_STEP0", values.strides[0])
+        .size("VALUES_STEP1", values.strides[1])
+        .size("VALUES_STEP2", values.strides[2]);
+    let elements = outer * slots * inner;
+    if !adds {
+        let winners = DeviceBuffer::allocate(context, len, size_of::<u32>())?;
+        let launch = launch
+            .input("targets", index_type, inputs[1])
+            .output("winners", DType::U32, &winners)
+            .value("targets_offset", indices.offset);
+        // SAFETY: the caller's promise; there is a winner for each row.
+        let run =
+            |(phase, items)| unsafe { launch.clone().value("phase", phase).run_for_each(context, items) };
+        return [count, count, elements].into_iter().enumerate().try_for_each(run);
+    }
     let targets = DeviceBuffer::allocate(context, count, index_type.size())?;
     let sources = DeviceBuffer::allocate(context, count, size_of::<i64>())?;
     let sort = RadixSort {
         dtype: index_type,
         input: (inputs[1], indices.offset),
         shape: [1, count],
-        bytes: (call.shape()[1] - 1).max(1).ilog2() as usize / 8 + 1,
+        bytes: (len - 1).max(1).ilog2() as usize / 8 + 1,
         elements: Some(&targets),
         indices: Some(&sources),
     };
-    // Unsigned sums wrap.
-    let dtype = if call.dtype().is_integer() { call.dtype().unsigned() } else { call.dtype() };
-    let launch = TemplateLaunch::new(kernel_file!("scatter"))
-        .define_type("T", dtype)
-        .define("ADDS", adds)
-        .input("base", dtype, inputs[0])
-        .input("targets", index_type, &targets)
-        .input("sources", DType::I64, &sources)
-        .input("values", dtype, inputs[2])
-        .output("out", dtype, out)
-        .value("base_offset", base.offset)
-        .value("values_offset", values.offset)
-        .value("COUNT", count)
-        .divisor("LANE", call.shape()[1])
-        .divisor("INNER", call.shape()[2])
-        .size("VALUES_STEP0", values.strides[0])
-        .size("VALUES_STEP1", values.strides[1])
-        .size("VALUES_STEP2", values.strides[2]);
+    let launch = launch.input("targets", index_type, &targets).input("sources", DType::I64, &sources);
     // SAFETY: the caller's promise; the other buffers have just been sized.
-    unsafe { sort.run(context).and_then(|()| launch.run_for_each(context, call.len())) }
+    unsafe { sort.run(context).and_then(|()| launch.run_for_each(context, elements)) }
 }

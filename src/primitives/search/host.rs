@@ -3,15 +3,24 @@
 use std::slice::from_raw_parts;
 
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
+use crate::backend::host::try_collect;
 use crate::device::Invocation;
+use crate::error::Result;
 use crate::primitives::order::{Bits, Keys};
 
 /// Values per task.
 const TASK: usize = 1 << 12;
+/// Each step of a search waits for the last, so this many take turns.
+const ABREAST: usize = 8;
 
 /// # Safety
 /// As for [`Primitive::run_on_host`](crate::device::Primitive::run_on_host).
-pub(super) unsafe fn run<K: Bits>(call: &Invocation, right: bool, inputs: &[*mut u8], output: *mut i64) {
+pub(super) unsafe fn run<K: Bits>(
+    call: &Invocation,
+    right: bool,
+    inputs: &[*mut u8],
+    output: *mut i64,
+) -> Result<()> {
     let (keys, output) = (Keys::<K>::new(call.inputs[0].dtype), Shared(output));
     // SAFETY: the caller's promise; tasks are apart.
     unsafe {
@@ -21,13 +30,42 @@ pub(super) unsafe fn run<K: Bits>(call: &Invocation, right: bool, inputs: &[*mut
                 call.inputs[k].layout.len(),
             )
         });
+        // A table of keys pays if it is no larger than the values.
+        let table = try_collect(sorted.iter().filter(|_| sorted.len() <= values.len()).map(|&x| keys.of(x)))?;
         parallel::share(values.len().div_ceil(TASK), &|tasks| {
-            for index in tasks.flat_map(|task| piece(task, TASK, values.len())) {
-                let wanted = keys.of(values[index]);
-                let place =
-                    sorted.partition_point(|&x| keys.of(x) < wanted || (right && keys.of(x) == wanted));
-                output.at(index).write(place as i64);
+            for first in tasks.flat_map(|task| piece(task, TASK, values.len()).step_by(ABREAST)) {
+                let wanted: [K; ABREAST] =
+                    std::array::from_fn(|k| keys.of(values[(first + k).min(values.len() - 1)]));
+                let places = match (&table[..], right) {
+                    ([], _) => {
+                        places(sorted, wanted, |x, key| keys.of(x) < key || (right && keys.of(x) == key))
+                    }
+                    (table, true) => places(table, wanted, |x, key| x <= key),
+                    (table, false) => places(table, wanted, |x, key| x < key),
+                };
+                (first..values.len())
+                    .zip(places)
+                    .for_each(|(index, place)| output.at(index).write(place as i64));
             }
         });
     }
+    Ok(())
+}
+
+/// For each of `wanted`, how many elements of `sorted`, which is not empty, go before it.
+#[inline(always)]
+fn places<K: Copy>(
+    sorted: &[K],
+    wanted: [K; ABREAST],
+    goes_before: impl Fn(K, K) -> bool,
+) -> [usize; ABREAST] {
+    let (mut lows, mut len) = ([0; ABREAST], sorted.len());
+    while len > 1 {
+        let half = len / 2;
+        for (low, &key) in lows.iter_mut().zip(&wanted) {
+            *low = std::hint::select_unpredictable(goes_before(sorted[*low + half], key), *low + half, *low);
+        }
+        len -= half;
+    }
+    std::array::from_fn(|k| lows[k] + usize::from(goes_before(sorted[lows[k]], wanted[k])))
 }

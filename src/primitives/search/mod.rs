@@ -29,8 +29,7 @@ impl Primitive for Search {
         // SAFETY: the caller's promise.
         unsafe {
             by_dtype!(call.inputs[0].dtype, K => host::run::<K>(call, self.right, inputs, outputs[0].cast()); bits)
-        };
-        Ok(())
+        }
     }
 
     #[cfg(feature = "opencl")]

@@ -46,8 +46,10 @@ impl RadixSort<'_> {
         let item_bytes = ITEMS * (raw.size() + 2 * usize::from(self.indices.is_some())) + 44;
         let most =
             limits.group.min(256).min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
+        // Smaller groups are other programs, which only many lanes repay.
+        let least = if lanes > limits.compute_units { 16 } else { most };
         let (group, is_whole) =
-            (lane.div_ceil(ITEMS).next_power_of_two().max(16).min(most), lane <= most * ITEMS);
+            (lane.div_ceil(ITEMS).next_power_of_two().max(least).min(most), lane <= most * ITEMS);
         let strip = lane.div_ceil((2 * limits.compute_units / lanes).max(1)).next_multiple_of(group * ITEMS);
         let (strips, passes) = (lane.div_ceil(strip), if is_whole { 1 } else { self.bytes });
         let counts = DeviceBuffer::allocate(context, if is_whole { 0 } else { lanes * strips * 256 }, 4)?;
