@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use super::checks::Checks;
-use super::mirror::Mirrors;
+use super::storage::{Buffer, Checks, Memory, Mirrors, Storage};
 use super::{Backend, Device};
 use crate::backend::host::runtime::parallel;
 use crate::backend::host::{self, HostBuffer};
@@ -14,22 +13,6 @@ use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::FusedKernel;
 use crate::layout::Layout;
-
-/// Elements in memory. They are written only before the buffer is shared, or when it no longer is.
-#[derive(Clone)]
-pub(crate) struct Buffer(Arc<Storage>);
-
-struct Storage {
-    memory: Memory,
-    mirrors: Mirrors,
-    checks: Checks,
-}
-
-pub(crate) enum Memory {
-    Host(HostBuffer),
-    #[cfg(feature = "opencl")]
-    OpenCl(DeviceBuffer),
-}
 
 impl From<Memory> for Buffer {
     #[inline]

@@ -3,24 +3,16 @@
 //! A check is attached to a buffer, and passes on to every buffer computed from that one. Whatever reads
 //! such a buffer looks at the verdict first.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Buffer;
+use super::storage::{Bounds, Buffer, CheckState, DeferredCheck};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 
 /// With more open checks than this on one buffer, the host waits for them.
 const MAX_OPEN: usize = 32;
-
-/// The axis that indices were meant for.
-#[derive(Clone, Debug)]
-pub(crate) struct Bounds {
-    pub operation: &'static str,
-    pub shape: Vec<usize>,
-    pub axis: usize,
-}
 
 impl Bounds {
     /// The outcome of a check whose status is zero, or the bits of an index that is out of range.
@@ -29,14 +21,6 @@ impl Bounds {
         if status == 0 { Ok(()) } else { Err(Error::IndexOutOfRange { operation, index, axis, shape }) }
     }
 }
-
-enum CheckState {
-    /// One `u64`: zero, or the bits of an index that is out of range.
-    Open(Buffer, Bounds),
-    Closed(Result<()>),
-}
-
-pub(super) struct DeferredCheck(Mutex<CheckState>);
 
 impl DeferredCheck {
     fn verdict(&self) -> Result<()> {
@@ -53,9 +37,6 @@ impl DeferredCheck {
         verdict
     }
 }
-
-#[derive(Default)]
-pub(super) struct Checks(OnceLock<Box<Mutex<Vec<Arc<DeferredCheck>>>>>);
 
 impl Buffer {
     pub(super) fn add_check(&self, status: &Buffer, bounds: &Bounds) {

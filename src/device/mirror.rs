@@ -1,21 +1,17 @@
 //! Copies that a buffer keeps on other devices, so that an operand reused there moves only once.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::{Buffer, Device};
+use super::Device;
+use super::storage::{Buffer, List, Mirrors};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::Layout;
 
 /// The most copies one buffer keeps: of itself or of views of it, on all devices together.
 const MAX_MIRRORS: usize = 16;
-
-type List = Mutex<Vec<(Layout, Buffer)>>;
-
-#[derive(Default)]
-pub(super) struct Mirrors(OnceLock<Arc<List>>);
 
 /// Every buffer's list, so that a device that runs short can have its memory back.
 static LISTS: Mutex<Vec<Weak<List>>> = Mutex::new(Vec::new());

@@ -8,14 +8,14 @@ mod launch;
 mod mirror;
 mod primitive;
 mod select;
+mod storage;
 
 use std::fmt;
 #[cfg(feature = "opencl")]
 use std::sync::Arc;
 
-pub(crate) use buffer::{Buffer, Memory};
+pub(crate) use storage::{Bounds, Buffer, Memory};
 
-pub(crate) use checks::Bounds;
 #[cfg(feature = "opencl")]
 pub(crate) use primitive::OpenClCall;
 pub(crate) use primitive::{HostCall, Invocation, Primitive, Tensor};

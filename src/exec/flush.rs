@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::evaluate::{check_inputs, readers_in_the_way, try_early};
 use super::run::run;
 use crate::error::Result;
-use crate::graph::{Graph, Node, Summary};
+use crate::graph::{Action, Graph, Node, Summary, Work};
 use crate::schedule::{Goal, MAX_WEIGHT, scheduled};
 
 /// Buffers that only pending work keeps alive may take this many times the largest of them…
@@ -32,10 +32,15 @@ pub(super) fn is_too_much(summary: &Summary) -> bool {
 fn census(graph: &Graph) -> (Summary, bool) {
     let (mut summary, mut retained_alone) = (Summary::default(), 0);
     for (id, node) in graph.remaining() {
-        let bytes = if node.is_pending() { 0 } else { node.bytes() };
+        // A write takes over the buffer of its base.
+        let will_be_stored =
+            |work: &Work| work.action.needs_own_kernel() && !matches!(work.action, Action::Update(_));
+        let has_buffer = !node.is_pending() || graph.work(id).is_some_and(will_be_stored);
+        let bytes = if has_buffer { node.bytes() } else { 0 };
         summary.weight += if node.is_pending() { node.weight as usize } else { 1 };
-        (summary.retained, summary.largest) = (summary.retained + bytes, summary.largest.max(bytes));
-        retained_alone += if graph.is_held(id) { 0 } else { bytes };
+        (summary.retained, summary.largest) =
+            (summary.retained.saturating_add(bytes), summary.largest.max(bytes));
+        retained_alone = bytes.saturating_mul((!graph.is_held(id)).into()).saturating_add(retained_alone);
     }
     (summary, !is_too_much(&Summary { retained: retained_alone, ..summary }))
 }
@@ -59,6 +64,12 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
     loop {
         let mut graph = Graph::new([node]);
         check_inputs(&graph)?;
+        // A long expression is worth starting on even if its weight was overestimated, but a few buffers are not.
+        if node.summary.weight <= MAX_WEIGHT
+            && let (summary, true) = census(&graph)
+        {
+            return Ok(summary);
+        }
         let mut scheduled = scheduled(&graph, goal);
         let steps = &scheduled.schedule.steps;
         let (count, first_copy) = (steps.len(), steps.iter().position(|step| step.copies_base()));

@@ -144,7 +144,8 @@ pub(super) fn try_run(graph: &mut Graph) -> Result<bool> {
 
     // A held node that stayed pending would keep reading the buffers under it.
     let held = || graph.pending[1..].iter().copied().filter(|&id| graph.is_held(id));
-    let is_kept = |&id: &NodeId| region.is_some() || is_overused(graph.node(id));
+    let is_reduction = |id| matches!(graph.work(id), Some(Work { action: Action::Reduce(..), .. }));
+    let is_kept = |&id: &NodeId| region.is_some() || is_reduction(id) || is_overused(graph.node(id));
     let mut results: SmallVec<[(NodeId, Buffer); 2]> = SmallVec::new();
     for id in held().filter(is_kept) {
         results.push((id, Buffer::allocate(&Device::host(), graph.node(id).dtype, graph.node(id).len)?));

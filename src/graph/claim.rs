@@ -40,7 +40,7 @@ pub(crate) trait Claimable: Sized + 'static {
 /// A node's place in a [`Claim`]. The roots come first, and the others in the order in which they were met.
 pub(crate) type NodeId = usize;
 
-struct Member<N: Claimable> {
+struct Claimed<N: Claimable> {
     /// Borrows from `node`, so it is dropped first.
     work: Option<MutexGuard<'static, Option<N::Work>>>,
     node: Option<Arc<N>>,
@@ -52,7 +52,7 @@ struct Member<N: Claimable> {
 
 /// Some roots and all that is under them, with one handle to each node and the lock of each pending one.
 pub(crate) struct Claim<N: Claimable> {
-    members: SmallVec<[Member<N>; 12]>,
+    members: SmallVec<[Claimed<N>; 12]>,
     edges: SmallVec<[NodeId; 16]>,
     /// The nodes that were pending, newest first.
     pub pending: SmallVec<[NodeId; 8]>,
@@ -96,7 +96,7 @@ impl<N: Claimable> Claim<N> {
     #[inline]
     fn meet(&mut self, node: &Arc<N>, unlocked: &mut SmallVec<[(u64, NodeId); 8]>) -> NodeId {
         let (address, next) = (Arc::as_ptr(node), self.members.len());
-        let is_it = |member: &Member<N>| member.node.as_ref().is_some_and(|known| Arc::ptr_eq(known, node));
+        let is_it = |member: &Claimed<N>| member.node.as_ref().is_some_and(|known| Arc::ptr_eq(known, node));
         let id = match self.members[..next.min(MAX_SEARCHED)].iter().position(is_it) {
             Some(id) => id,
             None if next < MAX_SEARCHED => next,
@@ -107,7 +107,7 @@ impl<N: Claimable> Claim<N> {
             if let Some(serial) = node.serial() {
                 unlocked.insert(unlocked.partition_point(|other| other.0 < serial), (serial, id));
             }
-            self.members.push(Member {
+            self.members.push(Claimed {
                 work: None,
                 node: Some(node),
                 inputs: 0..0,

@@ -4,12 +4,14 @@ mod code;
 mod complex;
 mod pairs;
 mod reduction;
+mod rewrite;
 
 use smallvec::SmallVec;
 
-pub(crate) use code::{Call, Code, Function, Instr, Kind, Snippet, Value};
-
-pub(crate) use reduction::{MAX_PARTS, Parts, Reduction, ReductionMode, SHORT_AXIS, Split, Timing};
+pub(crate) use code::{
+    Call, Code, Function, Instr, Kind, MAX_PARTS, Parts, Reduction, ReductionMode, Snippet, Value,
+};
+pub(crate) use reduction::{SHORT_AXIS, Split, Timing};
 
 use crate::dtype::DType;
 use crate::layout::{Dims, Layout, Strides};

@@ -4,49 +4,13 @@
 //! is either per element or, if it is the same along a row, per row. A reduction takes the first kind to the
 //! second, and what is computed from its result belongs to the next *stage*.
 
-use std::sync::Arc;
-
-use smallvec::SmallVec;
-
-use super::{Access, Function, FusedKernel, Kind, Store, Value};
+use super::{Access, FusedKernel, Kind, Parts, Reduction, ReductionMode, Store, Value};
 use crate::dtype::DType;
 use crate::layout::Layout;
 
 /// Rows up to this long are always reduced to a total one element after the other, so that every way of running
 /// them, unrolled ones too, gives the same bits.
 pub(crate) const SHORT_AXIS: usize = 16;
-
-/// The most numbers in a reduction's state.
-pub(crate) const MAX_PARTS: usize = 4;
-
-pub(crate) type Parts = SmallVec<[Value; MAX_PARTS]>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum ReductionMode {
-    /// One state per row.
-    Total,
-    /// For each element, the state up to and including it.
-    Inclusive,
-    /// For each element, the state before it.
-    Exclusive,
-}
-
-/// Combines a state of a few plain numbers along each row.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Reduction {
-    pub mode: ReductionMode,
-    /// Each element as a state.
-    pub inputs: Parts,
-    pub identity: Parts,
-    /// The state that a scan begins from.
-    pub start: Parts,
-    /// From the parts of two states to those of one. It is associative.
-    pub combine: Arc<Function>,
-    pub commutative: bool,
-    /// Whether the state is a count, an origin, the mean gap to it and the sum of squared deviations,
-    /// and each input one element, in the second part. The host has a quicker way to add those.
-    pub is_moments: bool,
-}
 
 /// The stage by which all of `values` have been computed.
 fn latest_stage(values: &[Value], timings: &[Timing]) -> usize {
@@ -57,10 +21,6 @@ impl Reduction {
     /// The stage at whose end it runs.
     pub fn stage(&self, timings: &[Timing]) -> usize {
         latest_stage(&self.inputs, timings)
-    }
-
-    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.inputs.iter_mut().chain(&mut self.identity).chain(&mut self.start)
     }
 }
 

@@ -7,13 +7,13 @@ use crate::backend::opencl::{KernelFile, TemplateLaunch};
 use crate::dtype::DType;
 
 /// What it takes to order elements by their bits.
-struct Order {
+struct KeyMasks {
     sign: u64,
     infinite: u64,
 }
 
-impl Order {
-    fn of(dtype: DType) -> Order {
+impl KeyMasks {
+    fn of(dtype: DType) -> KeyMasks {
         let infinite = match dtype {
             DType::F16 => 0x7C00,
             DType::BF16 => 0x7F80,
@@ -21,7 +21,7 @@ impl Order {
             DType::F64 => f64::INFINITY.to_bits(),
             _ => 0,
         };
-        Order { sign: u64::from(dtype.is_signed() || infinite > 0) << (8 * dtype.size() - 1), infinite }
+        KeyMasks { sign: u64::from(dtype.is_signed() || infinite > 0) << (8 * dtype.size() - 1), infinite }
     }
 }
 
@@ -38,7 +38,7 @@ pub(super) struct Keys<K> {
 
 impl<K: Bits> Keys<K> {
     pub fn new(dtype: DType) -> Self {
-        let Order { sign, infinite } = Order::of(dtype);
+        let KeyMasks { sign, infinite } = KeyMasks::of(dtype);
         let [sign, infinite] = [sign, infinite].map(|bits| K::from(bits).expect("bits of this type"));
         Keys { sign, infinite }
     }
@@ -70,7 +70,7 @@ impl<K: Bits> Keys<K> {
 /// A launch of a file that starts with `order.cl`.
 #[cfg(feature = "opencl")]
 pub(super) fn ordering<'a>(file: KernelFile, dtype: DType) -> TemplateLaunch<'a> {
-    let Order { sign, infinite } = Order::of(dtype);
+    let KeyMasks { sign, infinite } = KeyMasks::of(dtype);
     TemplateLaunch::new(file)
         .define_type("T", dtype.unsigned())
         .define_bits("SIGN", sign)

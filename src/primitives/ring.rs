@@ -8,19 +8,14 @@ use crate::backend::host::simd::level::{Output, Routine, compiled};
 use crate::op::math::{Binary, mul_add};
 
 pub(super) trait Ring: Copy + Default + Sync + 'static {
-    /// One, if the gemm crate takes this type.
-    const GEMM_ONE: Option<Self>;
-
     fn is_finite(self) -> bool;
     fn plus(self, other: Self) -> Self;
     fn add_product<const FMA: bool>(self, a: Self, b: Self) -> Self;
 }
 
 macro_rules! rings {
-    ($($ty:ty),+: $one:expr, |$sum:ident, $a:ident, $b:ident| $plus:expr, $add_product:expr) => {$(
+    ($($ty:ty),+: |$sum:ident, $a:ident, $b:ident| $plus:expr, $add_product:expr) => {$(
         impl Ring for $ty {
-            const GEMM_ONE: Option<Self> = $one;
-
             fn is_finite(self) -> bool {
                 // Only an infinity or a NaN times zero is not zero.
                 let zero = Self::default();
@@ -42,9 +37,9 @@ macro_rules! rings {
     )+};
 }
 
-rings!(u8, u16, u32, u64: None, |sum, a, b| sum.wrapping_add(a), sum.wrapping_add(a.wrapping_mul(b)));
-rings!(f32, f64: Some(1.0), |sum, a, b| sum + a, mul_add::<_, FMA>(a, b, sum));
-rings!(Complex<f32>, Complex<f64>: Some(Complex::new(1.0, 0.0)), |sum, a, b| sum + a, add_complex::<_, FMA>(sum, a, b));
+rings!(u8, u16, u32, u64: |sum, a, b| sum.wrapping_add(a), sum.wrapping_add(a.wrapping_mul(b)));
+rings!(f32, f64: |sum, a, b| sum + a, mul_add::<_, FMA>(a, b, sum));
+rings!(Complex<f32>, Complex<f64>: |sum, a, b| sum + a, add_complex::<_, FMA>(sum, a, b));
 
 #[inline(always)]
 fn add_complex<T: Binary, const FMA: bool>(sum: Complex<T>, a: Complex<T>, b: Complex<T>) -> Complex<T> {

@@ -16,7 +16,7 @@ pub(crate) use cache::scheduled;
 pub(crate) use key::{Goal, is_overused};
 pub(crate) use step::{BoundKernel, Scheduled, Step};
 
-#[cfg(test)]
+#[cfg(all(test, feature = "opencl"))]
 pub(crate) use cache::PLANNED;
 
 /// The most operations and inputs in one kernel, whose buffers then fit the 1,024 bytes of arguments that every

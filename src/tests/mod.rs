@@ -3,6 +3,9 @@
 #[path = "../../examples/selftest/families.rs"]
 mod families;
 mod faults;
+mod primitives;
+mod schedules;
+mod variants;
 
 use crate::backend::opencl::{Limits, discovered};
 use crate::device::Backend;

@@ -35,6 +35,7 @@ mod races;
 mod random;
 mod ranges;
 mod reductions;
+mod retention;
 mod shortage;
 mod small;
 mod soak;

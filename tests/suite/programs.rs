@@ -6,7 +6,7 @@ use ndfuse::prelude::*;
 use crate::support::*;
 
 #[test]
-fn one_program_for_each_expression_dtype_and_shape() {
+fn one_program_for_each_expression_and_dtype_at_first() {
     fn programs<T: Number>(device: &Device, cols: usize) -> [u64; 4] {
         let x = on(device, NdArray::from_shape_fn((6, cols), |(i, j)| T::lit((i + j) as f64)));
         [x.slice(s![1..4, ..;2]), x.flip(1), x.row(0).broadcast((3, cols)).unwrap(), x.mapv(|v| v * v)].map(
@@ -19,10 +19,11 @@ fn one_program_for_each_expression_dtype_and_shape() {
     }
     isolated(|| {
         for device in opencl_devices() {
-            assert_eq!(programs::<f32>(&device, 7), [1; 4]);
+            // The views are all copies, whose strides are arguments.
+            assert_eq!(programs::<f32>(&device, 7), [1, 0, 0, 1]);
             assert_eq!(programs::<f32>(&device, 7), [0; 4]);
-            assert_eq!(programs::<i32>(&device, 7), [1; 4]);
-            assert_eq!(programs::<f32>(&device, 9), [1; 4]);
+            assert_eq!(programs::<i32>(&device, 7), [1, 0, 0, 1]);
+            assert_eq!(programs::<f32>(&device, 9), [0; 4]);
         }
     });
 }
@@ -57,7 +58,7 @@ fn scalars_and_offsets_are_arguments() {
                     assert_eq!((x.slice(s![k..k + 2]) * k).to_vec().unwrap(), [k * k, k * k + k])
                 })
             });
-            assert_eq!(cost.programs, 1);
+            assert!(cost.programs <= 2, "one generic and one specialised: {cost:?}");
         }
     });
 }
@@ -71,7 +72,7 @@ fn a_thousand_lengths_build_a_few_programs() {
                     assert_eq!((vector(&device, &vec![3; len]) * 2).to_vec().unwrap(), vec![6; len]);
                 }
             });
-            assert!(cost.programs <= 16, "{cost:?}");
+            assert!(cost.programs <= 4, "{cost:?}");
         }
     });
 }
@@ -170,6 +171,24 @@ fn exiting_with_work_queued_is_clean() {
             assert_eq!(queued.device(), device);
         }
     });
+}
+
+#[test]
+fn exiting_during_a_background_build_is_clean() {
+    if !is_child() {
+        return ["0", "40", "100", "250"]
+            .into_iter()
+            .for_each(|ms| drop(passed(spawn_self(&[("NDFUSE_TEST_PAUSE", ms)]))));
+    }
+    for device in opencl_devices() {
+        let x = vector(&device, &vec![0.5f32; 1 << 23]);
+        // Just enough work to have the program specialised.
+        (0..8).for_each(|_| drop((&x + 0.123).eval().unwrap()));
+        device.finish().unwrap();
+    }
+    std::thread::sleep(std::time::Duration::from_millis(
+        std::env::var("NDFUSE_TEST_PAUSE").unwrap().parse().unwrap(),
+    ));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Threads that share pending work, while the allocator pauses one of them in the middle of its own.
 //!
-//! `NDFUSE_TEST_SCALE=100` makes the fuzzer try 100,000 graphs.
+//! `NDFUSE_TEST_SCALE=100` makes the fuzzer try 50,000 graphs, each twice.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::mpsc::{Receiver, channel};
@@ -17,7 +17,8 @@ type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// A paused thread may hold a lock that the others need, so it waits no longer than this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(5);
-const LEN: usize = 48;
+/// Lengths that take the short way on the host, that have their readers tracked, and that take a schedule.
+const LENS: [usize; 4] = [48, 3000, 8200, 8333];
 
 /// Runs `first`, and each of `others` on a thread that starts when `first` is paused at its `count`th call to
 /// the allocator, or ends before that. Says whether it was paused.
@@ -86,8 +87,10 @@ fn a_held_array_survives_a_pause_at_every_point() {
             [copy, shared]
         }),
     ];
-    let elements: Vec<i32> = (1..=LEN as i32).collect();
-    for device in devices() {
+    for (device, len) in
+        devices().into_iter().flat_map(|device| [LENS[0], LENS[2]].map(|len| (device.clone(), len)))
+    {
+        let elements: Vec<i32> = (1..=len as i32).collect();
         for (name, form) in forms {
             let [want, other_want] = form(&vector(&device, &elements)).map(|array| array.to_vec().unwrap());
             let pauses = (0..).take_while(|&count| {
@@ -116,16 +119,23 @@ impl Known {
     /// A pending array made from this one, and perhaps from `other`.
     fn derived(&self, other: &Known, rng: &mut Rng) -> Known {
         let (Known(a, u), Known(b, v), k) = (self, other, rng.i32(1..9));
-        let each = |f: &dyn Fn(usize) -> i32| (0..LEN).map(f).collect();
+        let (len, k) = (u.len(), k + u.len() as i32 % 7);
+        let each = |f: &dyn Fn(usize) -> i32| (0..len).map(f).collect();
         let sum = |of: &[i32]| of.iter().fold(0, |sum: i32, &x| sum.wrapping_add(x));
         match rng.u8(..10) {
             0 | 1 => Known(a + k, each(&|i| u[i].wrapping_add(k))),
             2 | 3 => Known(traced(a) ^ k, each(&|i| u[i] ^ k)),
             4 => Known(a * b, each(&|i| u[i].wrapping_mul(v[i]))),
-            5 => Known(a - b.flip(0), each(&|i| u[i].wrapping_sub(v[LEN - 1 - i]))),
-            6 => Known(a + b.sum(), each(&|i| u[i].wrapping_add(sum(v)))),
-            7 => Known(a.cumsum(0), each(&|i| sum(&u[..=i]))),
-            8 => Known(a.roll(0, 1), each(&|i| u[(i + LEN - 1) % LEN])),
+            5 => Known(a - b.flip(0), each(&|i| u[i].wrapping_sub(v[len - 1 - i]))),
+            6 => Known(a + b.sum(), {
+                let total = sum(v);
+                each(&|i| u[i].wrapping_add(total))
+            }),
+            7 => Known(
+                a.cumsum(0),
+                u.iter().scan(0, |total, &x| Some((*total = x.wrapping_add(*total), *total).1)).collect(),
+            ),
+            8 => Known(a.roll(0, 1), each(&|i| u[(i + len - 1) % len])),
             _ => {
                 let mut copy = self.clone();
                 copy.assign(other);
@@ -135,8 +145,10 @@ impl Known {
     }
 
     fn assign(&mut self, other: &Known) {
-        self.0.slice_mut(s![..8]).assign(traced(&other.0.slice(s![8..16])));
-        self.1[..8].copy_from_slice(&other.1[8..16]);
+        let from = 8 + self.1.len() % 5;
+        let value = other.0.slice(s![from..from + 8]);
+        self.0.slice_mut(s![..8]).assign(if other.1[0] % 2 == 0 { traced(&value) } else { value + 0 });
+        self.1[..8].copy_from_slice(&other.1[from..from + 8]);
     }
 }
 
@@ -164,10 +176,12 @@ fn use_up(mut own: Vec<Known>, mut rng: Rng) {
     }
 }
 
-fn share_a_graph(seed: u64, device: &Device) {
+/// The graph is the same for any `len`, but its offsets and scalars are not, nor with `lets_go` who holds its arrays.
+fn share_a_graph(seed: u64, device: &Device, len: usize, lets_go: bool) {
     let mut rng = Rng::with_seed(seed);
     let source = |rng: &mut Rng| {
-        let elements: Vec<i32> = (0..LEN).map(|_| rng.i32(-99..99)).collect();
+        let mut rng = rng.fork();
+        let elements: Vec<i32> = (0..len).map(|_| rng.i32(-99..99)).collect();
         Known(vector(device, &elements), elements)
     };
     let mut graph: Vec<Known> = (0..rng.usize(1..3)).map(|_| source(&mut rng)).collect();
@@ -180,6 +194,7 @@ fn share_a_graph(seed: u64, device: &Device) {
         [(); 4].map(|()| graph.iter().filter(|_| rng.u8(..3) == 0).cloned().collect::<Vec<_>>());
     let last = graph.pop().unwrap();
     drop(graph);
+    let held = if lets_go { Vec::new() } else { held };
 
     let others =
         [second, third].map(|own| (own, rng.fork())).map(|(own, rng)| Box::new(|| use_up(own, rng)) as Task);
@@ -192,9 +207,12 @@ fn share_a_graph(seed: u64, device: &Device) {
 fn threads_that_share_a_random_graph_keep_every_value() {
     for device in devices() {
         let fails = |&seed: &u64| {
-            std::panic::catch_unwind(AssertUnwindSafe(|| share_a_graph(seed, &device))).is_err()
+            let runs = [(LENS[seed as usize % 3], false), (LENS[seed as usize % 3 + 1], seed % 2 == 1)];
+            let run =
+                || runs.into_iter().for_each(|(len, lets_go)| share_a_graph(seed, &device, len, lets_go));
+            std::panic::catch_unwind(AssertUnwindSafe(run)).is_err()
         };
-        let failed: Vec<u64> = seeds(if device.is_host() { 1000 } else { 3 }).filter(fails).collect();
+        let failed: Vec<u64> = seeds(if device.is_host() { 500 } else { 3 }).filter(fails).collect();
         assert!(failed.is_empty(), "{} seeds failed on {device}: {failed:?}", failed.len());
     }
 }

@@ -64,6 +64,7 @@ pub struct Cost {
     pub programs: u64,
     pub uploaded: u64,
     pub downloaded: u64,
+    pub copied: u64,
     /// How far the peak lies above what was live before. Earlier peaks count, so order tests by size.
     pub extra_peak: u64,
 }
@@ -77,6 +78,7 @@ pub fn cost<R>(device: &Device, work: impl FnOnce() -> R) -> Cost {
         programs: after.programs_built - before.programs_built,
         uploaded: after.bytes_uploaded - before.bytes_uploaded,
         downloaded: after.bytes_downloaded - before.bytes_downloaded,
+        copied: after.bytes_copied_on_write - before.bytes_copied_on_write,
         extra_peak: after.bytes_peak - before.bytes_live,
     }
 }

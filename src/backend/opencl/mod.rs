@@ -23,6 +23,8 @@ pub(crate) use template::{Epilogue, TemplateLaunch, sum_type};
 
 #[cfg(test)]
 thread_local! {
+    /// How often this thread has waited for programs.
+    pub(crate) static WAITS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
     /// The variant of this thread's last launch.
     pub(crate) static LAST_VARIANT: std::cell::Cell<Option<Variant>> = const { std::cell::Cell::new(None) };
 }

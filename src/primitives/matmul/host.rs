@@ -1,5 +1,6 @@
 //! Matrix products, in blocks that depend on the layout alone, each on one thread.
 
+use super::block::{Block, FEW_ROWS, Matrix, STRIP};
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::backend::host::{HostBuffer, reserve};
 use crate::device::Invocation;
@@ -13,101 +14,6 @@ const MIN_TASK: usize = 1 << 20;
 const TASKS: usize = 32;
 /// Below this many multiplications, the gemm crate takes longer to start than a plain loop to finish.
 const MIN_GEMM: usize = 512;
-/// With up to this many rows, the gemm crate reads `b` in place, a few columns at a time, which is slow
-/// if its rows are far apart. So we copy strips of it first, each of this many rows.
-const FEW_ROWS: usize = 48;
-const STRIP: usize = 48;
-
-#[derive(Clone, Copy)]
-struct Matrix<T> {
-    start: *const T,
-    row_step: isize,
-    col_step: isize,
-}
-
-impl<T: Copy + Default> Matrix<T> {
-    fn at(&self, row: usize, col: usize) -> *const T {
-        self.start.wrapping_offset(row as isize * self.row_step + col as isize * self.col_step)
-    }
-
-    /// Its first rows and columns in `copy`, as dense rows that do not compete for cache sets.
-    ///
-    /// # Safety
-    /// It must have that many.
-    unsafe fn copied(&self, [rows, cols]: [usize; 2], copy: &mut Vec<T>) -> Result<Matrix<T>> {
-        let pitch = cols + if cols < 64 { 0 } else { 64 / size_of::<T>() };
-        copy.clear();
-        reserve(copy, rows * pitch)?;
-        for row in 0..rows {
-            // SAFETY: the caller's promise.
-            unsafe {
-                match self.col_step {
-                    1 => copy.extend_from_slice(std::slice::from_raw_parts(self.at(row, 0), cols)),
-                    _ => copy.extend((0..cols).map(|col| self.at(row, col).read())),
-                }
-            }
-            copy.resize((row + 1) * pitch, T::default());
-        }
-        Ok(Matrix { start: copy.as_ptr(), row_step: pitch as isize, col_step: 1 })
-    }
-}
-
-/// The product of `a` and `b`, for rows at `to` that are `pitch` apart.
-#[derive(Clone, Copy)]
-struct Block<T> {
-    /// Rows, columns and depth; none is 0.
-    shape: [usize; 3],
-    a: Matrix<T>,
-    b: Matrix<T>,
-    to: *mut T,
-    pitch: usize,
-}
-
-/// Multiplies by the gemm crate, for which `one` is one.
-///
-/// # Safety
-/// The block's matrices must be readable, and its rows writable.
-#[cfg(feature = "gemm")]
-unsafe fn by_gemm<T: Ring>(block: &Block<T>, one: T, by_strips: bool, copy: &mut Vec<T>) -> Result<()> {
-    let Block { shape: [m, n, k], a, b, to, pitch } = *block;
-    let strip = if by_strips { STRIP } else { k };
-    for first in (0..k).step_by(strip) {
-        let (depth, b) = (strip.min(k - first), Matrix { start: b.at(first, 0), ..b });
-        // SAFETY: the caller's promise; the strip is part of the block.
-        unsafe {
-            let b = if by_strips { b.copied([depth, n], copy)? } else { b };
-            #[rustfmt::skip]
-            gemm::gemm(
-                m, n, depth,
-                to, 1, pitch as isize, first > 0,
-                a.at(0, first), a.col_step, a.row_step,
-                b.start, b.col_step, b.row_step,
-                one, one, false, false, false, gemm::Parallelism::None,
-            );
-        }
-    }
-    Ok(())
-}
-
-/// Checks that this thread can have the memory that the gemm crate takes for a block of this shape.
-#[cfg(feature = "gemm")]
-fn ensure_gemm_room<T>([m, n, k]: [usize; 3]) -> Result<()> {
-    use crate::backend::host::ensure_room;
-
-    /// The most depth and rows that it packs at a time, and more than it rounds a side up by.
-    const PANEL: usize = 1024;
-    const ROUNDING: usize = 64;
-    thread_local! {
-        static HAS_SLAB: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-    }
-    // Each thread keeps a slab as large as the second-level cache.
-    if !HAS_SLAB.get() {
-        ensure_room::<u8>(gemm_common::cache::CACHE_INFO[1].cache_bytes)?;
-        gemm_common::gemm::L2_SLAB.with(|_| HAS_SLAB.set(true));
-    }
-    ensure_room::<T>(k.min(PANEL) * (m.min(PANEL) + n + 2 * ROUNDING))
-}
-
 /// Adds up rows of `b`. `terms` is only room to work in.
 ///
 /// # Safety
@@ -156,8 +62,14 @@ fn block_shape(batch: usize, whole: [usize; 3], is_gemm: bool, by_strips: bool) 
 pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output: *mut T) -> Result<()> {
     let [a, b] = [0, 1].map(|index| Strided::<T>::new(&call.inputs[index], inputs[index]));
     let (batch, whole @ [m, n, k]) = (a.shape[0], [a.shape[1], b.shape[2], a.shape[2]]);
-    let is_gemm = cfg!(feature = "gemm") && T::GEMM_ONE.is_some() && (m * n).saturating_mul(k) >= MIN_GEMM;
-    let by_strips = is_gemm && m <= FEW_ROWS && n >= 512 && k >= 8 * STRIP && b.strides[2] == 1;
+    let is_gemm =
+        cfg!(feature = "gemm") && !call.dtype().is_integer() && (m * n).saturating_mul(k) >= MIN_GEMM;
+    let by_strips = is_gemm
+        && !call.dtype().is_complex()
+        && m <= FEW_ROWS
+        && n >= 512
+        && k >= 8 * STRIP
+        && b.strides[2] == 1;
     let block = block_shape(batch, whole, is_gemm, by_strips);
     let [down, across, parts] = [0, 1, 2].map(|axis| whole[axis].div_ceil(block[axis]));
     // The first part of K goes to the output, and the others are added to it.
@@ -169,7 +81,11 @@ pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output:
     parallel::try_share(count.div_ceil(per_task), &|tasks| {
         #[cfg(feature = "gemm")]
         if is_gemm {
-            ensure_gemm_room::<T>([block[0], block[1], if by_strips { STRIP } else { block[2] }])?;
+            super::gemm::ensure_gemm_room::<T>([
+                block[0],
+                block[1],
+                if by_strips { STRIP } else { block[2] },
+            ])?;
         }
         let (mut terms, mut copy) = (Vec::new(), Vec::new());
         for unit in tasks.flat_map(|task| piece(task, per_task, count)) {
@@ -187,9 +103,9 @@ pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output:
             let block = Block { shape: [rows.len(), cols.len(), depths.len()], a, b, to, pitch: n };
             // SAFETY: the caller's promise; blocks lie inside the matrices, and apart from each other.
             unsafe {
-                match T::GEMM_ONE {
+                match is_gemm {
                     #[cfg(feature = "gemm")]
-                    Some(one) if is_gemm => by_gemm(&block, one, by_strips, &mut copy)?,
+                    true => super::gemm::multiply(block, call.dtype(), by_strips, &mut copy)?,
                     _ => by_rows(&block, &mut copy, &mut terms)?,
                 }
             }

@@ -1,5 +1,8 @@
 //! Matrix products.
 
+mod block;
+#[cfg(feature = "gemm")]
+mod gemm;
 mod host;
 #[cfg(feature = "opencl")]
 mod opencl;

@@ -6,21 +6,28 @@
 mod any;
 mod elementwise;
 mod plain;
+mod program;
 mod steps;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ndfuse::Device;
 
-use self::steps::Program;
+use self::program::Program;
 use crate::support::*;
 
-/// What goes wrong with the program on `device`, if anything.
+/// What goes wrong with the program on `device`, if anything. Fused, it then runs again with other numbers, for which
+/// it may or may not be given the schedules of the first time.
 fn fault(seeds: &[u64], device: &Device, fused: bool) -> Option<String> {
-    let program = Program::new(seeds);
-    let outcome =
-        catch_unwind(AssertUnwindSafe(|| program.run(device, fused))).unwrap_or(Err("it panics".into()));
-    outcome.err().map(|fault| format!("{fault}\non {device}, fused: {fused}, in:\n{program}"))
+    let again = fused.then(|| [1, 2, 3, 4, 14, 30][seeds.first().map_or(0, |seed| *seed as usize % 6)]);
+    [0].into_iter().chain(again).find_map(|shift| {
+        let program = Program::new(seeds, shift);
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| program.run(device, fused))).unwrap_or(Err("it panics".into()));
+        outcome
+            .err()
+            .map(|fault| format!("{fault}\non {device}, fused: {fused}, shift: {shift}, in:\n{program}"))
+    })
 }
 
 fn shrunk(mut seeds: Vec<u64>, device: &Device, fused: bool) -> String {

@@ -1,7 +1,5 @@
 //! The steps of random programs, each written twice: for the reference, and for ndfuse.
 
-use std::fmt;
-
 use fastrand::Rng;
 use ndarray::{ArrayD, ArrayViewD, Axis as Ax, Dimension, Slice};
 use ndfuse::{Complex, DType, Device, Mode, NdArray, SliceElem, broadcast_shapes, concatenate};
@@ -13,122 +11,14 @@ use super::plain::{Class, Plain, class};
 
 /// Lengths around those of packs, chunks, tiles and work-groups.
 const LENS: [usize; 20] = [0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 16, 17, 31, 64, 65, 100, 256, 300, 1025, 9000];
-/// Shapes that are large enough for packs and tiles on a device, which few random ones are.
-const LARGE: [&[usize]; 8] = [
-    &[32_768],
-    &[33_001],
-    &[128, 256],
-    &[181, 211],
-    &[32, 1040],
-    &[11_008, 3],
-    &[16, 48, 64],
-    &[4, 9, 31, 32],
-];
-const MAX_LEN: usize = 70_000;
+pub const MAX_LEN: usize = 70_000;
 
 /// Makes a variable from one, which it may write to, and another.
-type Action = Box<dyn Fn(Any, Any, &Device) -> Any>;
+pub type Action = Box<dyn Fn(Any, Any, &Device) -> Any>;
 
-struct Step {
-    text: String,
-    inputs: [usize; 2],
-    /// Whether the first input is let go, which lets its memory be reused.
-    consumes: bool,
-    action: Action,
-}
+pub type Made = (String, Plain, Action);
 
-#[derive(Default)]
-pub struct Program {
-    steps: Vec<Step>,
-    /// What each step's variable should be, unless it has been let go.
-    expected: Vec<Option<Plain>>,
-}
-
-impl Program {
-    pub fn new(seeds: &[u64]) -> Program {
-        let mut program = Program::default();
-        for rng in &mut seeds.iter().map(|&seed| Rng::with_seed(seed)).collect::<Vec<_>>() {
-            let live: Vec<usize> =
-                (0..program.expected.len()).filter(|&index| program.expected[index].is_some()).collect();
-            let plain = |index: usize| program.expected[index].as_ref().unwrap();
-            let Some(&first) = live.iter().rev().nth([0, 0, 0, 1, 2][rng.usize(..5)]).or(live.last()) else {
-                let shape = if rng.u8(..5) == 0 {
-                    LARGE[rng.usize(..LARGE.len())].to_vec()
-                } else {
-                    random_shape(rng)
-                };
-                program.push([0; 2], false, source(rng, shape));
-                continue;
-            };
-            let shape = plain(first).values.shape();
-            let fits = |&&other: &&usize| {
-                broadcast_shapes(shape, plain(other).values.shape())
-                    .is_ok_and(|both| both.iter().product::<usize>() <= MAX_LEN)
-            };
-            let second = *rng.choice(live.iter().filter(fits).collect::<Vec<_>>()).unwrap_or(&first);
-            let made = (0..20)
-                .filter_map(|_| step(rng, plain(first), plain(second)))
-                .find(|made| made.1.values.len() <= MAX_LEN);
-            made.into_iter().for_each(|made| program.push([first, second], rng.bool(), made));
-        }
-        program
-    }
-
-    fn push(&mut self, inputs: [usize; 2], consumes: bool, (text, plain, action): Made) {
-        self.expected.push(Some(plain));
-        self.expected[inputs[0]].take_if(|_| consumes);
-        self.steps.push(Step { text, inputs, consumes, action });
-    }
-
-    pub fn run(&self, device: &Device, fused: bool) -> Result<(), String> {
-        let mut variables: Vec<Option<Any>> = Vec::new();
-        for Step { inputs, consumes, action, .. } in &self.steps {
-            let [a, b] = inputs
-                .map(|index| variables.get(index).cloned().flatten().unwrap_or(NdArray::scalar(0).into()));
-            variables
-                .iter_mut()
-                .skip(inputs[0])
-                .take(usize::from(*consumes))
-                .for_each(|variable| *variable = None);
-            let made = action(a, b, device);
-            variables.push(Some(if fused {
-                made
-            } else {
-                with!(any a = made => a.eval().map_err(|error| error.to_string())?.into())
-            }));
-        }
-        // The newest first, while earlier ones are still pending; each is let go once it has been read.
-        for (number, (variable, plain)) in variables.into_iter().zip(&self.expected).enumerate().rev().take(4)
-        {
-            let (Some(variable), Some(Plain { values, .. })) = (variable, plain) else { continue };
-            let (shape, got) = variable.values().map_err(|error| error.to_string())?;
-            let wrong = got.iter().zip(values).enumerate().find(|(_, (got, want))| !got.is(**want));
-            if shape != values.shape() || wrong.is_some() {
-                return Err(format!(
-                    "v{number} of shape {shape:?}, not {:?}, has (position, (got, want)) {wrong:?}",
-                    values.shape()
-                ));
-            }
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps.iter().enumerate().try_for_each(|(number, Step { text, inputs: [a, b], consumes, .. })| {
-            writeln!(
-                f,
-                "v{number} = {text}, with a = v{a}{}, b = v{b}",
-                if *consumes { " (let go)" } else { "" }
-            )
-        })
-    }
-}
-
-type Made = (String, Plain, Action);
-
-fn random_shape(rng: &mut Rng) -> Vec<usize> {
+pub fn random_shape(rng: &mut Rng) -> Vec<usize> {
     let shape =
         |rng: &mut Rng| (0..rng.usize(..5)).map(|_| LENS[rng.usize(..LENS.len())]).collect::<Vec<_>>();
     std::iter::repeat_with(|| shape(rng))
@@ -148,7 +38,7 @@ fn random_plain(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Plain {
 }
 
 /// An array stored on the device, one left on the host, or a generated one.
-fn source(rng: &mut Rng, shape: Vec<usize>) -> Made {
+pub fn source(rng: &mut Rng, shape: Vec<usize>) -> Made {
     let (dtype, kind, len) = (random_dtype(rng), rng.u8(..6), shape.iter().product::<usize>());
     let text = format!("source {kind} of {dtype}, {shape:?}");
     if kind == 0 {
@@ -176,7 +66,8 @@ fn build(shape: &[usize], mut element: impl FnMut(&mut [usize]) -> Value) -> Arr
     ArrayD::from_shape_fn(shape, |mut index| element(index.slice_mut()))
 }
 
-fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
+/// `shift` changes its offsets and scalars, and nothing else.
+pub fn step(rng: &mut Rng, a: &Plain, b: &Plain, shift: usize) -> Option<Made> {
     let (x, dtype, shape) = (&a.values, a.dtype, a.values.shape().to_vec());
     let (is_number, is_real) = (dtype != DType::Bool, matches!(class(dtype), Class::Integer | Class::Float));
     let made = |text: String, dtype, values: ArrayViewD<'_, Value>, action: Action| {
@@ -228,6 +119,7 @@ fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
     let len = shape[axis];
     let resized = |len: usize| [&shape[..axis], &[len], &shape[axis + 1..]].concat();
     let start = if rng.bool() { rng.usize(..=len.min(3)) } else { rng.usize(..=len) };
+    let start = (start + shift) % (len + 1);
     let (end, stride) = (len - rng.usize(..=(len - start).min(2)), [1, 1, -1, 2, -3][rng.usize(..5)]);
     // Only a whole flip keeps packs aligned.
     let (start, end, stride) = if rng.u8(..3) == 0 { (0, len, -1) } else { (start, end, stride) };
@@ -339,7 +231,7 @@ fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
             values
                 .slice_axis_mut(Ax(axis), range)
                 .zip_mut_with(&x.slice_axis(Ax(axis), from), |to, &from| {
-                    *to = if is_fill { zero } else { from }
+                    *to = if is_fill { Whole(shift as i128) } else { from }
                 });
             made(
                 along(&format!("write {range:?}, fill: {is_fill}")),
@@ -348,7 +240,7 @@ fn step(rng: &mut Rng, a: &Plain, b: &Plain) -> Option<Made> {
                 Box::new(move |a, b, _| {
                     drop(b);
                     with!(any a = a => {
-                        let (value, mut a) = (if is_fill { NdArray::scalar(false).cast() } else { a.slice(&source) }, a);
+                        let (value, mut a) = (if is_fill { NdArray::scalar(shift as u8).cast() } else { a.slice(&source) }, a);
                         a.slice_mut(&slice).assign(value);
                         a.into()
                     })

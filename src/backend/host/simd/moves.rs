@@ -209,9 +209,9 @@ pub(crate) unsafe fn pick(
 #[repr(C, packed)]
 struct Bytes<E>(E);
 
-struct Count<E>(PhantomData<E>);
+struct Counting<E>(PhantomData<E>);
 
-impl<E: Copy + 'static> Routine for Count<E>
+impl<E: Copy + 'static> Routine for Counting<E>
 where
     usize: num_traits::AsPrimitive<E>,
 {
@@ -241,6 +241,6 @@ pub(crate) unsafe fn count(rect: &Rect, size: usize, to: *mut u8) {
     // SAFETY: the caller's promise.
     unsafe {
         let output = std::slice::from_raw_parts_mut(to.cast(), rect.rows * rect.cols * size);
-        by_size!(size, E => compiled::<Count<E>>(); 4 u32, 8 u64)(output, rect);
+        by_size!(size, E => compiled::<Counting<E>>(); 4 u32, 8 u64)(output, rect);
     }
 }

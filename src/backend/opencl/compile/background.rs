@@ -67,6 +67,8 @@ fn stop_at_exit() {
 impl Context {
     /// Builds programs that a launch is waiting for.
     pub(crate) fn build_now(&self, orders: &[Order]) -> Result<()> {
+        #[cfg(test)]
+        crate::backend::opencl::WAITS.with(|waits| waits.update(|count| count + 1));
         QUEUE.lock().waiting += 1;
         let compiled = self.fulfil(orders);
         let mut queue = QUEUE.lock();
