@@ -3,6 +3,8 @@
 use parking_lot::Mutex;
 
 const MAX_BUFFERS: usize = 256;
+/// Larger requests get only buffers of their own size, so that they waste no memory.
+const MAX_OVERSIZED: usize = 32 << 20;
 
 /// Rounds a size up, by at most a sixteenth, so that arrays of similar sizes share buffers.
 pub(crate) fn size_class(bytes: usize) -> Option<usize> {
@@ -22,10 +24,15 @@ impl<B> Pool<B> {
         Pool { free: Mutex::new(Vec::new()), limit }
     }
 
-    pub fn take(&self, size: usize) -> Option<B> {
-        let mut free = self.free.lock();
-        let index = free.iter().rposition(|entry| entry.0 == size)?;
-        Some(free.remove(index).1)
+    /// The smallest buffer that suits `size`, and its own size. A modest one may be up to twice as large, so that
+    /// arrays that shrink or grow at each step still reuse memory.
+    pub fn take(&self, size: usize) -> Option<(usize, B)> {
+        let (mut free, most) = (self.free.lock(), if size <= MAX_OVERSIZED { 2 * size } else { size });
+        let suitable = || free.iter().enumerate().rev().filter(|(_, entry)| (size..=most).contains(&entry.0));
+        let (index, _) = suitable()
+            .find(|(_, entry)| entry.0 == size)
+            .or_else(|| suitable().min_by_key(|(_, entry)| entry.0))?;
+        Some(free.remove(index))
     }
 
     pub fn put(&self, size: usize, buffer: B) {
@@ -68,6 +75,9 @@ mod tests {
             .into_iter()
             .for_each(|(size, name)| pool.put(size, name));
         assert_eq!(pool.bytes(), 70);
-        assert_eq!([pool.take(40), pool.take(40), pool.take(30)], [Some('b'), None, Some('c')]);
+        assert_eq!(
+            [pool.take(14), pool.take(20), pool.take(40), pool.take(40)],
+            [None, Some((30, 'c')), Some((40, 'b')), None]
+        );
     }
 }

@@ -153,8 +153,14 @@ pub fn hypot<T: Binary, const FMA: bool>(x: T, y: T) -> T {
         _ => (T::one(), T::one()),
     };
     let (large, small) = (large * scale, small * scale);
-    let length = mul_add::<T, FMA>(large, large, small * small).sqrt() * back;
-    if (x == T::infinity()) | (y == T::infinity()) { T::infinity() } else { length }
+    let rough = mul_add::<T, FMA>(large, large, small * small).sqrt();
+    // With the exact error of its square, one step of Newton's method rounds it correctly.
+    let (square, large_square) = (rough * rough, large * large);
+    let error = mul_add::<T, FMA>(-small, small, square - large_square)
+        + mul_add::<T, FMA>(rough, rough, -square)
+        - mul_add::<T, FMA>(large, large, -large_square);
+    let length = if FMA & (rough > T::zero()) { rough - error / (rough + rough) } else { rough };
+    if (x == T::infinity()) | (y == T::infinity()) { T::infinity() } else { length * back }
 }
 
 #[inline(always)]

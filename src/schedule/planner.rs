@@ -171,7 +171,7 @@ impl<'a> Planner<'a> {
                 && self.structure.pending().any(|reader| {
                     !draft.fused.contains(&reader) && self.structure.inputs(reader).contains(&id)
                 });
-            if !is_precious && !is_shared {
+            if !is_precious && !is_shared && !self.frees_buffers(draft, id, oracle) {
                 continue;
             }
             let (first, is_reduction) =
@@ -182,11 +182,37 @@ impl<'a> Planner<'a> {
                     draft.store_first(id, self.structure.dtype(id), store);
                     live = self.after(draft).0;
                 }
-                None if is_shared || !is_reduction => return vec![id],
+                None if is_shared || (is_precious && !is_reduction) => return vec![id],
                 None => {}
             }
         }
         Vec::new()
+    }
+
+    /// The stored nodes that a fused one is computed from, or on the way to those the one that it `stops_at`.
+    fn sources(&self, draft: &Draft, id: NodeId, stops_at: Option<NodeId>) -> Vec<NodeId> {
+        let is_inner = |id: &NodeId| draft.fused.contains(id) && Some(*id) != stops_at;
+        let mut under = vec![id];
+        for id in draft.fused.iter().rev().filter(|id| is_inner(id)) {
+            if under.contains(id) {
+                under.extend(self.structure.inputs(*id));
+            }
+        }
+        under.retain(|id| !is_inner(id));
+        under.sort_unstable();
+        under.dedup();
+        under
+    }
+
+    /// Whether storing a node would replace several buffers of its size that no array holds, as it does for the state
+    /// of an iteration. Otherwise it would be computed again from those, by a kernel of its own.
+    fn frees_buffers(&self, draft: &Draft, id: NodeId, oracle: &mut Oracle<'a>) -> bool {
+        let mut sources = self.sources(draft, id, draft.primitive);
+        sources.retain(|&source| !self.structure.is_held(source));
+        sources.len() > 1
+            && oracle.ask(move |_, graph| {
+                sources.iter().filter(|&&source| graph.node(source).len == graph.node(id).len).count() > 1
+            })
     }
 
     /// The nodes to store so that a write need not copy its base, if that takes less than the copy would.
@@ -240,18 +266,6 @@ impl<'a> Planner<'a> {
         let candidates = draft.base.as_ref().map_or(&draft.inputs[..], std::slice::from_ref);
         let donors =
             candidates.iter().copied().filter(|input| !live.is_needed(*input) && !unordered.contains(input));
-        let sources = |&output: &NodeId| {
-            let mut under = vec![output];
-            for &id in draft.fused.iter().rev() {
-                if under.contains(&id) {
-                    under.extend(structure.inputs(id));
-                }
-            }
-            under.retain(|id| !draft.fused.contains(id));
-            under.sort_unstable();
-            under.dedup();
-            under
-        };
         self.steps.push(Step {
             place,
             inputs: draft.inputs.clone(),
@@ -259,7 +273,7 @@ impl<'a> Planner<'a> {
             primitive: draft.primitive,
             base: draft.base,
             donors: donors.collect(),
-            sources: draft.outputs.iter().map(sources).collect(),
+            sources: draft.outputs.iter().map(|&output| self.sources(draft, output, None)).collect(),
             recomputed: draft
                 .fused
                 .iter()

@@ -23,7 +23,7 @@ pub(crate) struct Walk {
     start: *mut u8,
     /// Bytes per element.
     size: usize,
-    has_buffer: bool,
+    pub has_buffer: bool,
     /// The innermost axis, which for most walks is the only one.
     run: (usize, isize),
     outer: Axes,

@@ -122,7 +122,10 @@ impl HostBuffer {
             bytes if bytes < MIN_POOLED => Some((Allocation::new(bytes)?, Origin::Allocator)),
             bytes => {
                 let class = size_class(bytes)?;
-                Some((POOL.take(class).or_else(|| Allocation::new(class))?, Origin::Pool))
+                Some((
+                    POOL.take(class).map(|pooled| pooled.1).or_else(|| Allocation::new(class))?,
+                    Origin::Pool,
+                ))
             }
         })?;
         COUNTERS.allocated(len * size);

@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use crate::backend::host::simd::chunks::{CHUNK, Source, for_class};
 use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
 use crate::dtype::DType;
-use crate::ir::MAX_PARTS;
+use crate::ir::{Function, MAX_PARTS};
+use crate::op::Op;
 use crate::op::math::{Binary, mul_add};
 
 /// How many bytes ahead in each row to prefetch.
@@ -19,6 +20,8 @@ pub(crate) trait Operation {
 pub(crate) struct Columns {
     /// The elements, a row after the other. The output has `part_bytes` for each part of the state.
     pub rows: *const [Source],
+    /// For a weighted sum, where each row's weight is.
+    pub weights: *const [*const u8],
     pub chunks: usize,
     pub part_bytes: usize,
     /// The states to go on from.
@@ -63,6 +66,36 @@ impl<O: Operation> Routine for ReduceColumns<O> {
             }
         }
     }
+}
+
+/// Adds up the rows, each times its weight, as a vector times a matrix does.
+struct WeightedSum<T>(PhantomData<T>);
+
+impl<T: Binary> Routine for WeightedSum<T> {
+    type Input = Columns;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, input: &Columns) {
+        for piece in 0..input.chunks * CHUNK / WIDTH {
+            // SAFETY: the caller provides the rows, their weights, the states and room for the new ones.
+            unsafe {
+                let mut totals = read::<T>(input.states[0], piece);
+                for (&row, weight) in (*input.rows).iter().zip(&*input.weights) {
+                    let (elements, weight) = (read::<T>(row, piece), weight.cast::<T>().read());
+                    (0..WIDTH).for_each(|k| totals[k] = totals[k] + elements[k] * weight);
+                }
+                output.as_mut_ptr().cast::<[T; WIDTH]>().add(piece).write_unaligned(totals);
+            }
+        }
+    }
+}
+
+/// The loop for weighted sums by `combine`, if that adds floats.
+pub(super) fn weighted_sum(combine: &Function) -> Option<Compiled<Columns>> {
+    if let (Some((Op::Add, dtype)), 1) = (combine.partwise(), combine.results.len()) {
+        for_class!(float, dtype, Some(compiled::<WeightedSum<T>>()));
+    }
+    None
 }
 
 /// See [`Reduction::is_moments`](crate::ir::Fold::is_moments). Over a short run, plain sums of the gaps to

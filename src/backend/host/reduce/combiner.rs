@@ -23,6 +23,7 @@ pub(super) struct Combiner<'a> {
     machine: Machine<'a>,
     pub native: Option<Native>,
     pub moments: Option<Compiled<Columns>>,
+    pub weighted_sum: Option<Compiled<Columns>>,
     steps: usize,
     /// Each parameter that the function uses, and its number.
     parameters: SmallVec<[(Value, usize); 2 * MAX_PARTS]>,
@@ -49,6 +50,7 @@ impl<'a> Combiner<'a> {
             machine: Machine::new(program, capacity + CHUNK)?,
             native: Native::of(function),
             moments: None,
+            weighted_sum: super::columns::weighted_sum(function),
             steps: function.code.instrs.len(),
             parameters: (0..).zip(&function.code.instrs).filter_map(parameter).collect(),
             results: &function.results,
@@ -387,7 +389,7 @@ impl<'a> Combiner<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             if self.moments.is_some() {
-                return self.reduce_columns(runs, &[elements.parts[1]], len, false);
+                return self.reduce_columns(runs, (&[elements.parts[1]], &[]), len, false);
             }
             lookahead.pass_to(&mut self.machine.lookahead);
             let extended = self.join(runs.unwrap_or(&self.identity.skip(0)), elements, len);
@@ -400,7 +402,7 @@ impl<'a> Combiner<'a> {
     pub unsafe fn close(&mut self, runs: States<'a>, len: usize) -> States<'a> {
         // SAFETY: the caller's promise.
         if self.moments.is_some() {
-            unsafe { self.reduce_columns(Some(&runs), &[], len, true) }
+            unsafe { self.reduce_columns(Some(&runs), (&[], &[]), len, true) }
         } else {
             runs
         }
@@ -415,18 +417,26 @@ impl<'a> Combiner<'a> {
     pub unsafe fn reduce_columns(
         &self,
         runs: Option<&States<'_>>,
-        rows: &[Source],
+        (rows, weights): (&[Source], &[*const u8]),
         len: usize,
         closes: bool,
     ) -> States<'a> {
+        let plain = self.moments.or(self.native.map(|native| native.columns));
         let routine =
-            self.moments.or(self.native.map(|native| native.columns)).expect("the caller's promise");
+            if weights.is_empty() { plain } else { self.weighted_sum }.expect("the caller's promise");
         let is_count = |part| part == 0 && self.moments.is_some();
         let reduced = self
             .make(|part, size, start| Source { start, step: if is_count(part) { 0 } else { CHUNK * size } });
         let (part_bytes, states) = (self.banks.part_bytes, runs.unwrap_or(&self.identity).parts);
-        let input =
-            Columns { rows, chunks: len.div_ceil(CHUNK), part_bytes, states, opens: runs.is_none(), closes };
+        let input = Columns {
+            rows,
+            weights,
+            chunks: len.div_ceil(CHUNK),
+            part_bytes,
+            states,
+            opens: runs.is_none(),
+            closes,
+        };
         let bank = reduced.parts[0].start.cast_mut().cast();
         // SAFETY: the caller's promise; the bank is new.
         unsafe { routine(std::slice::from_raw_parts_mut(bank, self.sizes.len() * part_bytes), &input) };

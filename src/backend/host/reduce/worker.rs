@@ -8,12 +8,13 @@ use super::combiner::Combiner;
 use super::stages::{Stage, Staged};
 use super::states::States;
 use crate::backend::host::interp::machine::Machine;
-use crate::backend::host::interp::walk::Walks;
+use crate::backend::host::interp::walk::{Walk, Walks};
 use crate::backend::host::memory::scratch::Scratch;
 use crate::backend::host::simd::chain::RING;
 use crate::backend::host::simd::chunks::{CHUNK, Source};
 use crate::backend::host::simd::moves::{self, Rect};
-use crate::ir::{Kind, Reduction, ReductionMode, SHORT_AXIS, Store};
+use crate::ir::{Kind, Reduction, ReductionMode, SHORT_AXIS, Store, Value};
+use crate::op::Op;
 
 /// Elements per block, and blocks or rows that are combined one after the other.
 pub(crate) const BLOCK: usize = 1024;
@@ -244,19 +245,45 @@ impl<'a> Worker<'a> {
         position * self.rows + unit.rows.start..position * self.rows + unit.rows.end
     }
 
-    /// Each reduction's states for a run of positions in one loop, if all take their elements as they lie.
+    /// The walk through memory that a value is loaded from, if it is.
+    fn walk_of(&self, value: Value) -> Option<&Walk> {
+        let Kind::Load(access) = self.staged.code.instrs[value.index()].kind else { return None };
+        Some(&self.walks[access as usize]).filter(|walk| walk.has_buffer)
+    }
+
+    /// Each reduction's states for a run of positions in one loop, if all take their elements as they lie,
+    /// or times a weight for each position.
     unsafe fn run_in_place(&self, unit: &Unit, positions: Range<usize>) -> Option<SmallVec<[States<'a>; 2]>> {
         let in_place = |(reduction, combiner): (&Reduction, &Combiner<'a>)| {
-            let element = self.staged.code.instrs[reduction.inputs[combiner.column_input()?].index()];
-            let Kind::Load(access) = element.kind else { return None };
-            let row = |position| self.walks[access as usize].in_place(&self.at_position(unit, position));
-            positions.clone().map(row).collect::<Option<SmallVec<[Source; RUN]>>>()
+            let (element, load) =
+                (reduction.inputs[combiner.column_input()?], |value: Value| self.walk_of(value));
+            let (elements, weights) = match self.staged.code.instrs[element.index()].kind {
+                Kind::Apply(Op::Mul, [a, b, _]) if combiner.weighted_sum.is_some() => {
+                    match (load(a)?, load(b)?) {
+                        (weights, elements) | (elements, weights) if weights.run().1 == 0 => {
+                            (elements, Some(weights))
+                        }
+                        _ => return None,
+                    }
+                }
+                _ => (load(element)?, None),
+            };
+            let ranges = positions.clone().map(|position| self.at_position(unit, position));
+            let rows: SmallVec<[Source; RUN]> =
+                ranges.clone().map(|range| elements.in_place(&range)).collect::<Option<_>>()?;
+            let weight = |range: Range<usize>| {
+                let (start, cols_left, _) = weights?.locate(range.start);
+                (cols_left >= range.len()).then_some(start.cast_const())
+            };
+            let weights: SmallVec<[_; RUN]> =
+                ranges.filter(|_| weights.is_some()).map(weight).collect::<Option<_>>()?;
+            Some((rows, weights))
         };
         let rows: SmallVec<[_; 2]> =
             self.staged.reductions.iter().zip(&self.combiners).map(in_place).collect::<Option<_>>()?;
         // SAFETY: the caller's promise.
-        let reduction = |(rows, combiner): (&SmallVec<_>, &Combiner<'a>)| unsafe {
-            combiner.reduce_columns(None, rows, unit.rows.len(), true)
+        let reduction = |((rows, weights), combiner): (&(SmallVec<_>, SmallVec<_>), &Combiner<'a>)| unsafe {
+            combiner.reduce_columns(None, (rows, weights), unit.rows.len(), true)
         };
         Some(rows.iter().zip(&self.combiners).map(reduction).collect())
     }

@@ -37,8 +37,8 @@ impl DeviceBuffer {
         } else {
             capacity
         };
-        let mem = match context.pool.take(capacity) {
-            Some(mem) => mem,
+        let (capacity, mem) = match context.pool.take(capacity) {
+            Some(pooled) => pooled,
             None => {
                 // Drivers that use host memory may abort if a deferred allocation fails.
                 let eager =
@@ -53,7 +53,7 @@ impl DeviceBuffer {
                     )
                 };
                 context.backlog.lock().fresh_bytes += bytes;
-                mem.map_err(context.failure("allocate a buffer", bytes))?
+                (capacity, mem.map_err(context.failure("allocate a buffer", bytes))?)
             }
         };
         context.counters.allocated(bytes);
