@@ -96,21 +96,20 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
     });
 }
 
-/// The same work through the shape-generic programs, which an expression gets after eight shapes.
-/// This must run last, as it uses those shapes up.
+/// The same work through programs that take the shape as arguments.
 pub fn run_generic(bench: &mut Bench, Inputs { side, x, .. }: &Inputs) {
     type Case<'a> = (&'a str, fn(&NdArray<f32>) -> NdArray<f32>, &'a dyn Fn(&[usize]) -> f64);
-    let rows = side - 64;
+    let rows = side - 4;
     let cases: [Case<'_>; 3] = [
         ("map_generic", |x| (1.0 - x * x).sqrt(), &|i| (1.0 - x.at(i[0], i[1]).powi(2)).sqrt()),
         ("flip_generic", |x| x.flip(1), &|i| x.at(i[0], side - 1 - i[1])),
         ("transpose_generic", |x| x.t(), &|i| x.at(i[1], i[0])),
     ];
     for (name, work, reference) in cases {
-        let others = LazyCell::new(|| {
-            (2..10).for_each(|rows| drop(work(&x.array().slice(s![..rows])).eval().unwrap()))
-        });
-        bench.time(name, || (*others, work(&x.array().slice(s![..rows]))).1, reference);
+        // No shape comes often enough to be specialised on.
+        let turn = std::cell::Cell::new(0);
+        let part = || x.array().slice(s![..rows - 4 * (turn.replace(turn.get() + 1) % 32)]);
+        bench.time(name, || work(&part()), reference);
     }
 }
 

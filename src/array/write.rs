@@ -1,7 +1,7 @@
 //! Writes. None of them changes another array or an earlier expression.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use super::operand::OperandRef;
 use super::{Element, NdArray, Operand};
@@ -42,6 +42,17 @@ fn wants_own_storage(view: &View) -> bool {
     view.layout.may_overlap()
         || (view.layout.len() < view.node.len
             && (Arc::strong_count(&view.node) > 1 || view.node.is_pending()))
+}
+
+/// Points out, once, what may be a write to a temporary view. Nothing tells that from a write to a view that is kept.
+#[inline]
+fn warn_if_part_of_another(view: &View) {
+    static WARNING: Once = Once::new();
+    if view.layout.len() < view.node.len && Arc::strong_count(&view.node) > 1 {
+        WARNING.call_once(|| {
+            log::warn!("a write to a view does not change the array that it is a part of; `set_slice` and `slice_mut` on that array do")
+        });
+    }
 }
 
 /// `op` of `current` and `right`, with the shape of `current`.
@@ -194,6 +205,7 @@ impl<T: Element> NdArray<T> {
     #[track_caller]
     fn region(&mut self, select: impl FnOnce(&Layout) -> Result<Layout>) -> SliceMut<'_, T> {
         self.host_copy.take();
+        warn_if_part_of_another(&self.view);
         if wants_own_storage(&self.view) {
             let is_shared = !self.view.node.is_pending() && Arc::strong_count(&self.view.node) > 1;
             self.view = copy(&self.view);
@@ -246,6 +258,8 @@ impl<T: Element> NdArray<T> {
     /// Sets one element, now. It takes constant time once the storage is this array's alone; on a
     /// device it also waits for queued work, so prefer [`slice_mut`](Self::slice_mut) there.
     ///
+    /// Call it on the array that should change. A view is an array of its own, so `a.row(0).set(0, 3.0)` leaves `a` as it is.
+    ///
     /// # Errors
     /// If the index is out of range, or pending work or a needed copy fails. The array is then unchanged.
     ///
@@ -264,6 +278,7 @@ impl<T: Element> NdArray<T> {
 fn set(view: &mut View, index: &[usize], bytes: &[u8]) -> Result<()> {
     view.node.buffer()?;
     view.layout.position("set", index)?;
+    warn_if_part_of_another(view);
     engine::make_exclusive(view)?;
     let position = view.layout.position("set", index)?;
     // SAFETY: nothing else holds the node or its buffer.

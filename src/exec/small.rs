@@ -18,7 +18,7 @@ use crate::op::Op;
 use crate::schedule::is_overused;
 
 /// With more elements or nodes, their registers would not stay in the cache.
-const MAX_LEN: usize = 8192;
+const MAX_LEN: usize = 16_384;
 const MAX_NODES: usize = 48;
 /// With more elements, a view whose neighbours lie apart is better read in tiles.
 const MAX_STRIDED_LEN: usize = 2048;
