@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::flush::{flush, is_too_much};
 use super::retention;
 use crate::device::Device;
@@ -32,12 +30,12 @@ pub(crate) fn defer_at(dtype: DType, len: usize, place: Option<Device>, work: Wo
 
 /// Tells a new node's large inputs of their reader.
 fn announce(node: &Arc<Node>) {
-    let mut shrunk: SmallVec<[_; 1]> = SmallVec::new();
+    let mut is_small = false;
     for input in node.work.lock().iter().flat_map(Work::inputs).filter(|input| input.bytes() >= MIN_LARGE) {
         input.add_reader(node);
-        shrunk.extend(is_much_smaller(node.bytes(), input).then(|| (Arc::as_ptr(input), input.bytes())));
+        is_small |= is_much_smaller(node.bytes(), input);
     }
-    if let Some(&(input, bytes)) = shrunk.iter().max_by_key(|input| input.1) {
-        retention::watch(node, input, bytes);
+    if is_small {
+        retention::watch(node);
     }
 }

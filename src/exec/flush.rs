@@ -28,9 +28,9 @@ pub(super) fn is_too_much(summary: &Summary) -> bool {
 }
 
 /// The exact summary of what is left of a graph, and whether that is within the limits. Buffers that arrays hold
-/// anyway do not count against them.
+/// anyway are left out. If those arrays go, the next census finds that out.
 fn census(graph: &Graph) -> (Summary, bool) {
-    let (mut summary, mut retained_alone) = (Summary::default(), 0);
+    let mut summary = Summary::default();
     for (id, node) in graph.remaining() {
         // A write takes over the buffer of its base.
         let will_be_stored =
@@ -38,11 +38,12 @@ fn census(graph: &Graph) -> (Summary, bool) {
         let has_buffer = !node.is_pending() || graph.work(id).is_some_and(will_be_stored);
         let bytes = if has_buffer { node.bytes() } else { 0 };
         summary.weight += if node.is_pending() { node.weight as usize } else { 1 };
-        (summary.retained, summary.largest) =
-            (summary.retained.saturating_add(bytes), summary.largest.max(bytes));
-        retained_alone = bytes.saturating_mul((!graph.is_held(id)).into()).saturating_add(retained_alone);
+        summary.largest = summary.largest.max(bytes);
+        if !graph.is_held(id) {
+            summary.retained = summary.retained.saturating_add(bytes);
+        }
     }
-    (summary, !is_too_much(&Summary { retained: retained_alone, ..summary }))
+    (summary, !is_too_much(&summary))
 }
 
 /// Runs work under a new node until it is within the limits, and corrects its summary. Nobody asked for that work,

@@ -1,75 +1,68 @@
 //! Keeps small results that are pending from holding on to large buffers.
 //!
 //! A loop that keeps `u.sum()` of each step would otherwise keep each `u`. So each thread remembers such results, and
-//! computes the oldest once the buffers under them add up to too much, if no array holds those any more.
+//! whenever it has allocated a few more buffers, computes those whose inputs no array holds any more. A loop that works
+//! in place allocates nothing, and so is left alone.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::mem::{replace, take};
 use std::sync::{Arc, Weak};
 
 use super::evaluate::try_early;
 use super::flush::retention_limit;
 use crate::graph::{Graph, Node, is_much_smaller};
+use crate::memory::Allocated;
 
-/// With more results than this, the oldest are looked at even if they all read one buffer.
-const MAX_WATCHED: usize = 4096;
+/// How many of the results that were harmless when last looked at get another look in each sweep.
+const REVISITED: usize = 64;
 
-struct Watched {
-    result: Weak<Node>,
-    /// The large input, which is only compared, and its bytes unless the entry before has the same one.
-    input: *const Node,
-    bytes: usize,
-}
-
+/// Results by age. Most of those made since the last sweep are parts of an expression that is still being written.
 #[derive(Default)]
 struct Watchlist {
-    entries: VecDeque<Watched>,
-    bytes: usize,
+    new: Vec<Weak<Node>>,
+    due: Vec<Weak<Node>>,
+    old: VecDeque<Weak<Node>>,
 }
 
 thread_local! {
     static WATCHLIST: RefCell<Watchlist> = RefCell::default();
 }
 
-impl Watchlist {
-    fn push(&mut self, result: Weak<Node>, input: *const Node, bytes: usize) {
-        // Most are parts of an expression that has run by the time the next is made.
-        while let Some(gone) = self.entries.pop_back_if(|last| last.result.strong_count() == 0) {
-            self.bytes -= gone.bytes;
-        }
-        let is_counted = self.entries.back().is_some_and(|last| last.input == input);
-        // The limit on one entry keeps the sum in range, however large a generated array is.
-        let bytes = if is_counted { 0 } else { bytes.min(usize::MAX / (4 * MAX_WATCHED)) };
-        self.entries.push_back(Watched { result, input, bytes });
-        self.bytes += bytes;
-    }
-
-    fn pop_if_over(&mut self, limit: usize) -> Option<Watched> {
-        let is_over = self.bytes > limit || self.entries.len() > MAX_WATCHED;
-        self.entries.pop_front_if(|_| is_over).inspect(|oldest| self.bytes -= oldest.bytes)
-    }
-}
-
-/// Remembers a new node that is much smaller than its `input`, of so many `bytes`.
-pub(super) fn watch(result: &Arc<Node>, input: *const Node, bytes: usize) {
+/// Remembers a new node that is much smaller than one of its inputs.
+pub(super) fn watch(result: &Arc<Node>) {
     // A thread that is ending has no list any more.
     _ = WATCHLIST.try_with(|list| {
-        list.borrow_mut().push(Arc::downgrade(result), input, bytes);
-        let mut second_chances = 1;
-        while let Some(oldest) = { list.borrow_mut().pop_if_over(retention_limit(bytes)) } {
-            let Some(node) = oldest.result.upgrade().filter(|node| node.is_pending()) else { continue };
-            if keeps_buffers_alive(&node) {
-                try_early(&[node]);
-            } else if second_chances > 0 {
-                // The arrays that hold its inputs may go yet.
-                list.borrow_mut().push(oldest.result, oldest.input, oldest.bytes);
-                second_chances -= 1;
-            } else if list.borrow().entries.len() < MAX_WATCHED {
-                list.borrow_mut().push(oldest.result, oldest.input, oldest.bytes);
-                break;
-            }
+        let Allocated { bytes, largest } = Allocated::by_this_thread();
+        // A result is looked at in its second sweep, so that comes in time if each takes half of the limit.
+        if bytes > retention_limit(largest) / 2 {
+            Allocated::forget();
+            sweep(list);
         }
+        let new = &mut list.borrow_mut().new;
+        while new.pop_if(|last| last.strong_count() == 0).is_some() {}
+        if new.len() == new.capacity() {
+            new.retain(|result| result.upgrade().is_some_and(|result| result.is_pending()));
+            // At least as much room again, so that clearing out takes constant time for each result.
+            new.reserve(new.len());
+        }
+        new.push(Arc::downgrade(result));
     });
+}
+
+#[cold]
+fn sweep(list: &RefCell<Watchlist>) {
+    let results: Vec<_> = {
+        let Watchlist { new, due, old } = &mut *list.borrow_mut();
+        old.drain(..old.len().min(REVISITED)).chain(replace(due, take(new))).collect()
+    };
+    for result in results {
+        match result.upgrade().filter(|node| node.is_pending()) {
+            Some(node) if keeps_buffers_alive(&node) => try_early(&[node]),
+            Some(_) => list.borrow_mut().old.push_back(result),
+            None => {}
+        }
+    }
 }
 
 fn keeps_buffers_alive(result: &Arc<Node>) -> bool {

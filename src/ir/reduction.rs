@@ -4,6 +4,8 @@
 //! is either per element or, if it is the same along a row, per row. A reduction takes the first kind to the
 //! second, and what is computed from its result belongs to the next *stage*.
 
+use smallvec::SmallVec;
+
 use super::{Access, FusedKernel, Kind, Parts, Reduction, ReductionMode, Store, Value};
 use crate::dtype::DType;
 use crate::layout::Layout;
@@ -76,8 +78,8 @@ impl FusedKernel {
             .all(|reduction| reduction.commutative && reduction.mode == ReductionMode::Total)
     }
 
-    pub fn timings(&self) -> Vec<Timing> {
-        let mut timings: Vec<Timing> = Vec::with_capacity(self.code.instrs.len());
+    pub fn timings(&self) -> SmallVec<[Timing; 32]> {
+        let mut timings = SmallVec::<[Timing; 32]>::with_capacity(self.code.instrs.len());
         for instr in &self.code.instrs {
             timings.push(match instr.kind {
                 Kind::Load(access) => {
@@ -108,7 +110,9 @@ impl FusedKernel {
             self.stores.iter().any(|store| self.is_per_element(&self.accesses[store.access]));
         !self.is_scan()
             && !self.code.reductions.is_empty()
-            && (stores_elements || self.code.instrs.iter().zip(self.timings()).any(is_reduced_late))
+            && (stores_elements
+                || (self.code.reductions.len() > 1
+                    && self.code.instrs.iter().zip(self.timings()).any(is_reduced_late)))
     }
 
     /// The access in memory that reaches the most distinct elements, of those per element.

@@ -1,5 +1,6 @@
 //! Counts of what a device has done.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What a device has done since the process started, over all threads.
@@ -46,6 +47,31 @@ impl Counter {
     }
 }
 
+/// The buffers that a thread has allocated on any device, whether or not they have been freed since.
+#[derive(Clone, Copy)]
+pub(crate) struct Allocated {
+    pub bytes: usize,
+    pub largest: usize,
+}
+
+thread_local! {
+    static ALLOCATED: Cell<Allocated> = const { Cell::new(Allocated::NOTHING) };
+}
+
+impl Allocated {
+    const NOTHING: Allocated = Allocated { bytes: 0, largest: 0 };
+
+    #[inline]
+    pub fn by_this_thread() -> Allocated {
+        ALLOCATED.get()
+    }
+
+    /// Starts this thread's count again.
+    pub fn forget() {
+        ALLOCATED.set(Allocated::NOTHING);
+    }
+}
+
 /// The live form of [`Stats`].
 #[derive(Debug)]
 pub(crate) struct Counters {
@@ -80,6 +106,8 @@ impl Counters {
 
     #[inline]
     pub fn allocated(&self, bytes: usize) {
+        let before = ALLOCATED.get();
+        ALLOCATED.set(Allocated { bytes: before.bytes.saturating_add(bytes), largest: before.largest.max(bytes) });
         let live = self.bytes_live.fetch_add(bytes as u64, Relaxed) + bytes as u64;
         if live > self.bytes_peak.load(Relaxed) {
             self.bytes_peak.fetch_max(live, Relaxed);

@@ -24,13 +24,15 @@ struct Planner<'a> {
     steps: Vec<Step>,
     /// The nodes whose steps are waiting for others to be planned.
     waiting: Vec<NodeId>,
+    /// The reductions of the drafts that are waiting for their prerequisites.
+    promised: Vec<NodeId>,
 }
 
 /// `overused` says of each node whether it [is](super::key::is_overused).
 pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
     let (structure, oracle) = (Structure::new(graph, overused), Oracle::new(graph));
-    let mut planner =
-        Planner { graph, structure, oracle, abandoned: Vec::new(), steps: Vec::new(), waiting: Vec::new() };
+    let (abandoned, steps, waiting, promised) = Default::default();
+    let mut planner = Planner { graph, structure, oracle, abandoned, steps, waiting, promised };
     let place = planner.place(0, None);
     match goal {
         Goal::Roots => {
@@ -39,10 +41,15 @@ pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
             planner.store_all(roots, None, |_, _| true);
         }
         Goal::Prerequisites => {
-            let (draft, oracle) = planner.draft(&[0], place);
-            planner.abandoned.push(oracle.guards);
             planner.waiting.push(0);
-            planner.store_prerequisites(&draft, place);
+            loop {
+                let (draft, oracle) = planner.draft(&[0], place);
+                planner.abandoned.push(oracle.guards);
+                planner.store_prerequisites(&draft, place);
+                if !draft.prerequisites.iter().any(|&id| planner.is_wanted(id)) {
+                    break;
+                }
+            }
         }
         Goal::Cut => {
             let inputs = graph.inputs(0).iter().copied().filter(|&input| graph.work(input).is_some());
@@ -113,15 +120,28 @@ impl<'a> Planner<'a> {
     fn store_prerequisites(&mut self, draft: &Draft, place: Option<NodeId>) {
         let is_stuck = draft.outputs.iter().all(|output| draft.prerequisites.contains(output));
         let may_share = |structure: &Structure<'_>, id| structure.cost(id).has_reduction && !is_stuck;
+        let depth = self.promised.len();
+        self.promised.extend(draft.reductions());
         self.store_all(draft.prerequisites.clone(), place, may_share);
+        self.promised.truncate(depth);
+    }
+
+    /// Whether a reduction that a waiting draft gave its axes to has been stored. That draft must then be made again
+    /// before anything else is stored for it, since it may now fuse the reductions that it had to ask for.
+    fn is_overtaken(&self) -> bool {
+        self.promised.iter().any(|&id| !self.structure.live.is_pending(id))
+    }
+
+    fn is_wanted(&self, id: NodeId) -> bool {
+        self.structure.live.is_pending(id) && self.structure.live.is_needed(id)
     }
 
     /// Plans the steps that store nodes of one length and place. It recurses as deep as the graph is.
     fn store(&mut self, mut group: Vec<NodeId>, user: Option<NodeId>) {
         let depth = self.waiting.len();
         self.waiting.extend(&group);
-        loop {
-            group.retain(|&id| self.structure.live.is_pending(id) && self.structure.live.is_needed(id));
+        while !self.is_overtaken() {
+            group.retain(|&id| self.is_wanted(id));
             let Some(&first) = group.first() else { break };
             let place = self.place(first, user);
             let (mut draft, mut oracle) = self.draft(&group, place);
@@ -144,6 +164,7 @@ impl<'a> Planner<'a> {
     /// Whether a draft is still the best kernel, which it is not if some of its work has been stored.
     fn is_current(&self, draft: &Draft) -> bool {
         !draft.is_misshapen
+            && !self.is_overtaken()
             && draft.fused.iter().chain(&draft.outputs).all(|&id| self.structure.live.is_pending(id))
     }
 

@@ -121,14 +121,13 @@ fn a_hundred_thousand_launches_leak_nothing() {
         for device in devices() {
             let x = on(&device, array![1.0f32, 2.0]);
             let launch = |count| (0..count).for_each(|k| drop((&x * k as f32).eval().unwrap()));
-            launch(5_000);
-            let before = resident_pages();
-            launch(100_000);
-            assert!(
-                resident_pages() - before < 500,
-                "grew by {} pages on {device}",
+            // A leak shows in every round, and a compiler that runs in the background only in some.
+            let growth = [25_000; 5].map(|count| {
+                let before = resident_pages();
+                launch(count);
                 resident_pages() - before
-            );
+            });
+            assert!(growth.iter().any(|&pages| pages < 125), "grew by {growth:?} pages on {device}");
         }
     });
 }

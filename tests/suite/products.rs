@@ -117,11 +117,11 @@ fn elementwise_work_joins_the_kernel() {
             assert!(y.explain().starts_with("kernel 1 of 1") && y.explain().contains("matrix product"));
             assert_eq!(cost(&device, || assert_eq!(y.to_vec().unwrap(), want)).launches, 1);
 
-            // One that is still held is stored, and so computed only once.
+            // One that is still held is stored by the same kernel, and so computed only once.
             let product = there.dot(&there.t());
             assert_eq!(
                 cost(&device, || ((&product + 1.0).eval().unwrap(), product.eval().unwrap())).launches,
-                2
+                1
             );
         }
     });

@@ -58,6 +58,11 @@ impl Draft {
         &mut self.template.kernel
     }
 
+    /// The nodes that it reduces along its domain's axes.
+    pub fn reductions(&self) -> impl Iterator<Item = NodeId> {
+        self.reductions.iter().map(|reduction| reduction.0)
+    }
+
     pub fn has_reductions(&self) -> bool {
         !self.template.kernel.code.reductions.is_empty()
     }

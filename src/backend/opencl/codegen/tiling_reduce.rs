@@ -26,6 +26,10 @@ const MIN_RAGGED: usize = 64;
 const MAX_ROUNDS: usize = 64;
 /// So few rounds are quicker than a second launch.
 const FEW_ROUNDS: usize = 8;
+/// Up to this many elements take about as long to read as a kernel takes to launch.
+const SMALL: usize = 1 << 22;
+/// So many neighbouring packs still use all of each cache line that they fetch.
+const MIN_TEAMS_ACROSS: usize = 4;
 
 /// The sizes of a schedule.
 struct Shape {
@@ -86,6 +90,11 @@ impl Shape {
                     && axis_len <= MAX_ROUNDS * packs
                     && !kernel.is_scan();
                 team = if has_rows_enough { 1 } else { team.min((group / row_packs.min(32)).max(1)) };
+                // Larger teams leave a group fewer neighbours to read, but may save a second launch.
+                let for_one_launch = axis_packs / (packs * FEW_ROUNDS);
+                if kernel.len() <= SMALL && !kernel.is_scan() && for_one_launch <= group / MIN_TEAMS_ACROSS {
+                    team = team.max(for_one_launch);
+                }
             }
             if holds {
                 let most = longest_held_row(limits) / MAX_HELD;
@@ -206,7 +215,7 @@ pub(crate) fn reduce<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Choice<'a>
         team: shape.team,
         packs: shape.packs,
         scratch_bytes: shape.scratch_bytes(kernel),
-        timings: kernel.timings(),
+        timings: kernel.timings().into_vec(),
         per_element: kernel.accesses.iter().map(|access| kernel.is_per_element(access)).collect(),
     };
     let axes = smallvec![(0..kernel.row_rank()).collect(), (kernel.row_rank()..kernel.shape.len()).collect()];
