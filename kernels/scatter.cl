@@ -3,24 +3,33 @@
 //
 // If ADDS, `targets` holds the COUNT indices in rising order, and `sources` where each was. So a work-item finds all
 // that is meant for its element, in the order given. A slot is a row of `out` if there are fewer of those, and
-// otherwise an index, of which only the first of equal ones does anything.
+// otherwise an index, of which only the first of equal ones does anything. If STAGED is not 0, each element has
+// so many values that a whole group takes it: all fetch STAGED of them at a time, and one adds those in turn.
 //
 // Otherwise a slot is an index, and the last of equal ones wins. That takes three launches: phase 0 clears the
 // `winners` of the rows that are meant, phase 1 finds them, and phase 2 writes.
+
+// Values that are all the same have no `sources`.
+#define VALUE(next) values[first + (VALUES_STEP1 ? (index_t)sources[next] * VALUES_STEP1 : 0)]
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
     $parameters
 ) {
     $arguments
+#if STAGED
+    local T staged[STAGED];
+    const index_t position = get_group_id(0);
+#else
     const index_t position = (index_t)get_group_id(0) * GROUP + get_local_id(0);
     if (position >= LEN) return;
+#endif
     const index_t line = BY_INNER(position), inner = position - line * INNER, outer = BY_SLOTS(line), slot = line - outer * SLOTS;
     const index_t first = values_offset + outer * VALUES_STEP0 + inner * VALUES_STEP2;
 #if ADDS
     const bool is_by_row = SLOTS < COUNT;
     const index_t row = is_by_row ? slot : targets[slot];
-    if (row >= LANE || (!is_by_row && slot > 0 && targets[slot - 1] == row)) return;
+    if (!STAGED && (row >= LANE || (!is_by_row && slot > 0 && targets[slot - 1] == row))) return;
     index_t bounds[2];
     EACH(side, 2) {
         index_t low = side ? bounds[0] : 0;
@@ -32,10 +41,22 @@ void run(
         bounds[side] = low;
     }
     const index_t at = (outer * LANE + row) * INNER + inner;
+#if STAGED
+    const uint item = get_local_id(0);
+    T element = item == 0 ? out[at] : (T)0;
+    for (index_t start = bounds[0]; start < bounds[1]; start += STAGED) {
+        const uint count = min((index_t)(bounds[1] - start), (index_t)STAGED);
+        EACH(k, STAGED / GROUP) staged[k * GROUP + item] = VALUE(start + min(k * GROUP + item, count - 1));
+        barrier(CLK_LOCAL_MEM_FENCE);
+        _Pragma("unroll 8") for (uint next = 0; next < (item == 0 ? count : 0); next++) element += staged[next];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    if (item == 0) out[at] = element;
+#else
     T element = out[at];
-    _Pragma("unroll 8") for (index_t next = bounds[0]; next < bounds[1]; next++)
-        element += values[first + (index_t)sources[next] * VALUES_STEP1];
+    _Pragma("unroll 8") for (index_t next = bounds[0]; next < bounds[1]; next++) element += VALUE(next);
     out[at] = element;
+#endif
 #else
     const index_t index = phase < 2 ? position : slot, row = targets[targets_offset + index];
     if (row >= LANE) return;

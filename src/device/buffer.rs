@@ -223,7 +223,7 @@ impl Buffer {
                 _ if len == 0 => {}
                 (_, Some(to)) => self.read(dtype, layout, to.as_ptr())?,
                 _ if self.is_on(device) => {
-                    device.run(&mut FusedKernel::copy(dtype, layout, &dense), &[self, &copy])?
+                    device.run(&FusedKernel::copy(dtype, layout, &dense).into(), &[self, &copy])?
                 }
                 (Some(from), _) if layout.is_standard() => {
                     let start = from.as_ptr().add(layout.offset * dtype.size());

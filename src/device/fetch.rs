@@ -10,7 +10,12 @@ use crate::layout::Layout;
 impl Device {
     /// Replaces inputs that are elsewhere by copies of the elements that `kernel` reads from them.
     #[cold]
-    pub(super) fn fetch(&self, kernel: &mut FusedKernel, buffers: &[&Buffer]) -> Result<Vec<Buffer>> {
+    pub(super) fn fetch<'a>(
+        &self,
+        kernel: &'a FusedKernel,
+        buffers: &[&Buffer],
+    ) -> Result<(Cow<'a, FusedKernel>, Vec<Buffer>)> {
+        let mut kernel = Cow::Borrowed(kernel);
         let mut local: Vec<Buffer> = buffers.iter().map(|&buffer| buffer.clone()).collect();
         for (slot, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_on(self)) {
             let accesses =
@@ -32,7 +37,8 @@ impl Device {
                 continue;
             }
             for (count, (index, layout)) in reads.iter().enumerate() {
-                let (copy, access) = (buffer.mirror(self, dtype, layout)?, &mut kernel.accesses[*index]);
+                let (copy, access) =
+                    (buffer.mirror(self, dtype, layout)?, &mut kernel.to_mut().accesses[*index]);
                 let dense = Layout::standard(&layout.shape);
                 access.strides =
                     dense.axes().map(|(len, stride)| if len == 1 { 0 } else { stride }).collect();
@@ -45,7 +51,7 @@ impl Device {
                 }
             }
         }
-        Ok(local)
+        Ok((kernel, local))
     }
 
     /// Replaces inputs that are elsewhere by copies of the elements that `call` reads from them.

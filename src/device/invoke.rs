@@ -40,7 +40,7 @@ impl Device {
         &self,
         call: &Invocation,
         inputs: &[&Buffer],
-        kernel: &mut FusedKernel,
+        kernel: &FusedKernel,
         buffers: &[&Buffer],
     ) -> Result<()> {
         let is_inside = |(input, buffer): (&Tensor, &&Buffer)| {
@@ -74,12 +74,12 @@ impl Device {
             }
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => {
-                let local = self.fetch(kernel, buffers)?;
+                let (kernel, local) = self.fetch(kernel, buffers)?;
                 let [inputs, buffers] = [&inputs, &local]
                     .map(|buffers| buffers.iter().filter_map(Buffer::on_opencl).collect::<Vec<_>>());
                 // SAFETY: the caller's promise.
                 let launches = || unsafe {
-                    let outputs = Epilogue { kernel, buffers: &buffers };
+                    let outputs = Epilogue { kernel: &kernel, buffers: &buffers };
                     call.primitive.run_on_opencl(OpenClCall {
                         context,
                         call: &call,
@@ -102,7 +102,7 @@ unsafe fn run_on_host(call: &Invocation, inputs: &[*mut u8], outputs: &[*mut u8]
             return run_widened(call, inputs, outputs[0]);
         }
         host::COUNTERS.launches.add(call.primitive.checks().is_none().into());
-        call.primitive.run_on_host(HostCall { call: call, inputs, outputs })
+        call.primitive.run_on_host(HostCall { call, inputs, outputs })
     }
 }
 

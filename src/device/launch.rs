@@ -1,37 +1,73 @@
 //! Runs a kernel on a device, wherever its inputs are.
 
+use std::sync::OnceLock;
+
 use smallvec::SmallVec;
 
 use super::{Backend, Buffer, Device};
 use crate::backend::host;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::{FusedKernel, Snippet, Split};
 
+/// A kernel for one device, which keeps what that works out about it for the next time.
+pub(crate) struct Launch {
+    pub kernel: FusedKernel,
+    parts: OnceLock<Option<Parts>>,
+    #[cfg(feature = "opencl")]
+    plan: OnceLock<crate::backend::opencl::LaunchPlan>,
+}
+
+/// A [`Split`], ready to run.
+struct Parts {
+    temporaries: Vec<(DType, usize)>,
+    launches: Vec<Launch>,
+}
+
+impl From<FusedKernel> for Launch {
+    #[inline]
+    fn from(kernel: FusedKernel) -> Launch {
+        Launch {
+            kernel,
+            parts: OnceLock::new(),
+            #[cfg(feature = "opencl")]
+            plan: OnceLock::new(),
+        }
+    }
+}
+
 impl Device {
-    /// Runs `kernel`, whose outputs must be on this device. On failure, nothing has been written.
+    /// Runs a kernel, whose outputs must be on this device. On failure, nothing has been written.
     ///
     /// # Safety
     /// Every access must stay inside its buffer, and nobody else may be using the outputs.
     #[inline]
-    pub(crate) unsafe fn run(&self, kernel: &mut FusedKernel, buffers: &[&Buffer]) -> Result<()> {
+    pub(crate) unsafe fn run(&self, launch: &Launch, buffers: &[&Buffer]) -> Result<()> {
+        let kernel = &launch.kernel;
         assert!(kernel.accesses.iter().all(|access| {
             access
                 .buffer
                 .is_none_or(|buffer| kernel.furthest(access) < buffers[buffer].bytes() / access.dtype.size())
         }));
         if !buffers.iter().all(|buffer| buffer.is_on(self)) {
-            let local = self.fetch(kernel, buffers)?;
+            let (kernel, local) = self.fetch(kernel, buffers)?;
             // SAFETY: the accesses were rewritten to match the copies.
-            return unsafe { self.run(kernel, &local.iter().collect::<Vec<_>>()) };
+            return unsafe { self.run(&kernel.into_owned().into(), &local.iter().collect::<Vec<_>>()) };
         }
-        if let Some(Split { temporaries, mut kernels }) = self.split(kernel, buffers.len()) {
+        let split = || {
+            let Split { temporaries, kernels } = self.split(kernel, buffers.len())?;
+            Some(Parts { temporaries, launches: kernels.into_iter().map(Launch::from).collect() })
+        };
+        if kernel.reduced_rank > 0
+            && let Some(Parts { temporaries, launches }) = launch.parts.get_or_init(split)
+        {
             let temporaries = temporaries
                 .iter()
                 .map(|&(dtype, len)| Buffer::allocate(self, dtype, len))
                 .collect::<Result<Vec<_>>>()?;
             let buffers: Vec<&Buffer> = buffers.iter().copied().chain(&temporaries).collect();
             // SAFETY: the temporaries have the lengths asked for, and only the last kernel writes outputs.
-            return kernels.iter_mut().try_for_each(|kernel| unsafe { self.run(kernel, &buffers) });
+            return launches.iter().try_for_each(|part| unsafe { self.run(part, &buffers) });
         }
         match &self.0 {
             Backend::Host => {
@@ -56,7 +92,7 @@ impl Device {
                 let memory: SmallVec<[_; 8]> =
                     buffers.iter().filter_map(|buffer| buffer.on_opencl()).collect();
                 // SAFETY: the caller's promise.
-                self.with_room(|| unsafe { context.run(kernel, &memory) })
+                self.with_room(|| unsafe { context.run(kernel, &launch.plan, &memory) })
             }
         }
     }
@@ -134,15 +170,13 @@ impl Device {
 /// # Safety
 /// As for [`Device::run`].
 #[cfg(feature = "opencl")]
-unsafe fn run_on_host_instead(kernel: &mut FusedKernel, buffers: &[&Buffer]) -> Result<()> {
+unsafe fn run_on_host_instead(kernel: &FusedKernel, buffers: &[&Buffer]) -> Result<()> {
     let host = Device::host();
-    let copies = buffers
-        .iter()
-        .map(|buffer| buffer.copy_all_to(&host, crate::dtype::DType::U8))
-        .collect::<Result<Vec<_>>>()?;
+    let copies =
+        buffers.iter().map(|buffer| buffer.copy_all_to(&host, DType::U8)).collect::<Result<Vec<_>>>()?;
     // SAFETY: the copies are as large as the buffers, and the caller may write the outputs.
     unsafe {
-        host.run(kernel, &copies.iter().collect::<Vec<_>>())?;
+        host.run(&kernel.clone().into(), &copies.iter().collect::<Vec<_>>())?;
         for slot in kernel.stores.iter().filter_map(|store| kernel.accesses[store.access].buffer) {
             buffers[slot].write_all(&copies[slot])?;
         }

@@ -14,6 +14,7 @@ use std::fmt;
 #[cfg(feature = "opencl")]
 use std::sync::Arc;
 
+pub(crate) use launch::Launch;
 pub(crate) use storage::{Bounds, Buffer, Memory};
 
 #[cfg(feature = "opencl")]

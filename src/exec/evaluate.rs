@@ -69,7 +69,7 @@ fn store(roots: &[Arc<Node>], may_run_readers: bool) -> Result<()> {
     let readers =
         if may_run_readers { readers_in_the_way(&graph, &scheduled.schedule.steps) } else { Vec::new() };
     if readers.is_empty() {
-        return run(&mut graph, scheduled, None);
+        return run(&mut graph, &scheduled, usize::MAX, None);
     }
     drop(graph);
     try_early(&readers);

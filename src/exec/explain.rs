@@ -22,14 +22,13 @@ pub(crate) fn explain(view: &View) -> String {
     }
     let (scheduled, mut kernels) = (scheduled(&graph, Goal::Roots), Vec::new());
     for (step, bound) in scheduled.schedule.steps.iter().zip(&scheduled.kernels) {
+        let (kernel, device) = (&bound.launch.kernel, &step.device(&graph));
         match graph.work(step.primitive.unwrap_or(step.outputs[0])).map(|work| &work.action) {
             Some(Action::Result(..)) => {}
-            Some(Action::Primitive(work)) => {
-                kernels.push(describe(&bound.kernel, &bound.device, Some(&work.call)))
-            }
+            Some(Action::Primitive(work)) => kernels.push(describe(kernel, device, Some(&work.call))),
             _ => {
-                let parts = bound.device.parts(&bound.kernel, step.buffers());
-                kernels.extend(parts.iter().map(|part| describe(part, &bound.device, None)));
+                let parts = device.parts(kernel, step.buffers());
+                kernels.extend(parts.iter().map(|part| describe(part, device, None)));
             }
         }
     }

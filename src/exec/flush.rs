@@ -71,7 +71,7 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
         {
             return Ok(summary);
         }
-        let mut scheduled = scheduled(&graph, goal);
+        let scheduled = scheduled(&graph, goal);
         let steps = &scheduled.schedule.steps;
         let (count, first_copy) = (steps.len(), steps.iter().position(|step| step.copies_base()));
         // Whoever shares an array that is written to may let go of it yet, so a copy waits for as long as it can.
@@ -85,8 +85,7 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
             }
             end = 1;
         }
-        scheduled.kernels.truncate(end);
-        run(&mut graph, scheduled, None)?;
+        run(&mut graph, &scheduled, end, None)?;
         match (census(&graph), count) {
             ((summary, true), _) => return Ok(summary),
             ((summary, false), 0) if goal == Goal::Cut => return Ok(summary),

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use crate::device::{Buffer, Device};
+use crate::device::{Buffer, Device, Launch};
 use crate::error::Result;
 use crate::graph::{Action, Graph, Node, NodeId};
 use crate::ir::FusedKernel;
@@ -13,21 +13,29 @@ use crate::schedule::{BoundKernel, Scheduled, Step};
 /// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
 const LAUNCH_COST: usize = 1 << 16;
 
-/// Runs the steps that have kernels. The first root goes to `target` if one is given, unless its kernel reads that.
+/// Runs the first `count` steps. The first root goes to `target` if one is given, unless its kernel reads that.
 #[inline]
-pub(super) fn run(graph: &mut Graph, mut scheduled: Scheduled, target: Option<&Buffer>) -> Result<()> {
+pub(super) fn run(
+    graph: &mut Graph,
+    scheduled: &Scheduled,
+    count: usize,
+    target: Option<&Buffer>,
+) -> Result<()> {
     let schedule = &scheduled.schedule;
     schedule.left_pending.iter().for_each(|&id| graph.unlock(id));
     if !schedule.has_run.load(Relaxed) {
-        prepare(graph, &scheduled)?;
+        prepare(graph, scheduled)?;
         schedule.has_run.store(true, Relaxed);
     }
-    for (step, bound) in schedule.steps.iter().zip(&mut scheduled.kernels) {
-        let outputs = launch(graph, step, bound, target.filter(|_| step.outputs.last() == Some(&0)))?;
-        if !bound.device.is_host() {
+    // A step may let go of the node that says where a later one runs.
+    let devices: SmallVec<[Device; 4]> =
+        schedule.steps.iter().take(count).map(|step| step.device(graph)).collect();
+    for ((step, bound), device) in schedule.steps.iter().zip(&scheduled.kernels).zip(&devices) {
+        let outputs = launch(graph, step, device, bound, target.filter(|_| step.outputs.last() == Some(&0)))?;
+        if !device.is_host() {
             pass_on_checks(graph, step, &outputs);
         }
-        step.recomputed.iter().for_each(|&id| count_use(graph.node(id), bound.kernel.len()));
+        step.recomputed.iter().for_each(|&id| count_use(graph.node(id), bound.launch.kernel.len()));
         for (&id, buffer) in step.outputs.iter().zip(outputs) {
             _ = graph.node(id).result.set(Ok(buffer));
             graph.finish(id);
@@ -40,17 +48,17 @@ pub(super) fn run(graph: &mut Graph, mut scheduled: Scheduled, target: Option<&B
 /// Has the fused kernels of a new schedule built together, on the device that it ends on.
 #[cold]
 fn prepare(graph: &Graph, Scheduled { schedule, kernels }: &Scheduled) -> Result<()> {
-    let Some(device) = kernels.last().map(|last| &last.device) else { return Ok(()) };
+    let Some(device) = &schedule.steps.last().map(|last| last.device(graph)) else { return Ok(()) };
     let is_later_result = |id| graph.work(id).is_some_and(|work| matches!(work.action, Action::Result(..)));
     // A transfer may change how a kernel reads its input.
     let is_local = |&id: &NodeId| graph.node(id).place.as_ref().is_none_or(|place| place == device);
-    let fused = schedule.steps.iter().zip(kernels).filter(|(step, bound)| {
+    let fused = schedule.steps.iter().zip(kernels).filter(|(step, _)| {
         step.primitive.is_none()
             && !is_later_result(step.outputs[0])
-            && bound.device == *device
+            && step.device(graph) == *device
             && step.inputs.iter().all(is_local)
     });
-    device.prepare(fused.map(|(step, bound)| (&bound.kernel, step.buffers())))
+    device.prepare(fused.map(|(step, bound)| (&bound.launch.kernel, step.buffers())))
 }
 
 /// Notes that a kernel over so many `elements` has used a node without storing it.
@@ -70,10 +78,10 @@ pub(super) fn stored(graph: &Graph, id: NodeId) -> &Buffer {
 fn launch(
     graph: &Graph,
     step: &Step,
-    bound: &mut BoundKernel,
+    device: &Device,
+    bound: &BoundKernel,
     target: Option<&Buffer>,
 ) -> Result<SmallVec<[Buffer; 2]>> {
-    let BoundKernel { device, kernel, elements } = bound;
     let action = |id| graph.work(id).map(|work| &work.action);
     if let Some(Action::Result(work, index)) = action(step.outputs[0]) {
         return Ok(work.waiting.lock()[*index].take().into_iter().collect());
@@ -82,10 +90,8 @@ fn launch(
         // Generated indices may have been checked on a device that used them first.
         step.sources.iter().flatten().try_for_each(|&source| stored(graph, source).verify())?;
     }
-    for element in elements {
-        let scalar = stored(graph, element.node).element(graph.node(element.node).dtype, element.position)?;
-        kernel.code.scalars[element.scalar] = scalar.parts[element.part];
-    }
+    let launch = if bound.elements.is_empty() { &bound.launch } else { &with_host_elements(graph, bound)? };
+    let kernel = &launch.kernel;
     let (&last, others) = step.outputs.split_last().expect("a step stores something");
     let allocate = |id: NodeId| Buffer::allocate(device, graph.node(id).dtype, graph.node(id).len);
     let mut outputs = others.iter().map(|&id| allocate(id)).collect::<Result<SmallVec<[Buffer; 2]>>>()?;
@@ -103,7 +109,7 @@ fn launch(
     let Some((id, Some(Action::Primitive(work)))) = step.primitive.map(|id| (id, action(id))) else {
         // SAFETY: maps are composed from layouts that lie inside their nodes, and each output is either
         // new or held by nobody else.
-        unsafe { device.run(kernel, &buffers) }?;
+        unsafe { device.run(launch, &buffers) }?;
         drop(buffers);
         return Ok(outputs);
     };
@@ -120,6 +126,15 @@ fn launch(
         *work.waiting.lock() = later.into_iter().map(Some).collect();
     }
     Ok(outputs)
+}
+
+fn with_host_elements(graph: &Graph, bound: &BoundKernel) -> Result<Launch> {
+    let mut kernel = bound.launch.kernel.clone();
+    for element in &bound.elements {
+        let scalar = stored(graph, element.node).element(graph.node(element.node).dtype, element.position)?;
+        kernel.code.scalars[element.scalar] = scalar.parts[element.part];
+    }
+    Ok(kernel.into())
 }
 
 /// The buffer of one of a step's donors, if it can become that of the last output.

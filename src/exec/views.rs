@@ -117,7 +117,7 @@ pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> 
     super::evaluate::check_inputs(&graph)?;
     if root.is_pending() && root.len > 0 {
         let scheduled = crate::schedule::scheduled(&graph, crate::schedule::Goal::Roots);
-        super::run::run(&mut graph, scheduled, Some(target))?;
+        super::run::run(&mut graph, &scheduled, usize::MAX, Some(target))?;
     }
     drop(graph);
     let (result, flat) = (evaluate(&root)?, Layout::standard(&[root.len]));
@@ -126,7 +126,9 @@ pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> 
         return Ok(());
     }
     // SAFETY: the caller's promise.
-    unsafe { device.run(&mut crate::ir::FusedKernel::copy(view.node.dtype, &flat, &flat), &[result, target]) }
+    unsafe {
+        device.run(&crate::ir::FusedKernel::copy(view.node.dtype, &flat, &flat).into(), &[result, target])
+    }
 }
 
 pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {

@@ -45,6 +45,19 @@ fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
     SmallVec::from_buf_and_len([item(0), item(1), item(2), item(3)], items.len())
 }
 
+/// See [`Layout::may_overlap`]. Each axis is a length and a stride.
+#[inline]
+pub(crate) fn may_overlap(axes: impl Iterator<Item = (usize, isize)>) -> bool {
+    let mut axes: Axes = axes.filter(|&(len, _)| len > 1).collect();
+    axes.sort_unstable_by_key(|&(_, stride)| stride.unsigned_abs());
+    let mut reach = 0;
+    axes.iter().any(|&(len, stride)| {
+        let overlaps = stride.unsigned_abs() <= reach;
+        reach += (len - 1) * stride.unsigned_abs();
+        overlaps
+    })
+}
+
 impl Layout {
     /// The row-major layout of a shape that has passed [`check_shape`].
     #[inline]
@@ -105,14 +118,7 @@ impl Layout {
 
     /// Whether two indices may share a position, as in broadcasts and windows.
     pub fn may_overlap(&self) -> bool {
-        let mut axes: Axes = self.axes().filter(|&(len, _)| len > 1).collect();
-        axes.sort_unstable_by_key(|&(_, stride)| stride.unsigned_abs());
-        let mut reach = 0;
-        axes.iter().any(|&(len, stride)| {
-            let overlaps = stride.unsigned_abs() <= reach;
-            reach += (len - 1) * stride.unsigned_abs();
-            overlaps
-        })
+        may_overlap(self.axes())
     }
 
     /// The lowest and highest positions of a layout that is not empty.

@@ -4,5 +4,5 @@ mod pool;
 mod stats;
 
 pub(crate) use pool::{Pool, size_class};
-pub(crate) use stats::{Allocated, Counters};
 pub use stats::Stats;
+pub(crate) use stats::{Allocated, Counters};

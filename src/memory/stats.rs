@@ -107,7 +107,8 @@ impl Counters {
     #[inline]
     pub fn allocated(&self, bytes: usize) {
         let before = ALLOCATED.get();
-        ALLOCATED.set(Allocated { bytes: before.bytes.saturating_add(bytes), largest: before.largest.max(bytes) });
+        ALLOCATED
+            .set(Allocated { bytes: before.bytes.saturating_add(bytes), largest: before.largest.max(bytes) });
         let live = self.bytes_live.fetch_add(bytes as u64, Relaxed) + bytes as u64;
         if live > self.bytes_peak.load(Relaxed) {
             self.bytes_peak.fetch_max(live, Relaxed);

@@ -1,17 +1,20 @@
 //! The schedules of the graphs that were met last.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use memoize::memoize;
 use parking_lot::RwLock;
 
-use super::key::{Description, Goal, GraphKey};
+use super::key::{Description, Goal, GraphKey, Numbers};
 use super::planner::plan;
 use super::step::{Schedule, Scheduled};
 use crate::graph::Graph;
 
 /// How many schedules one structure may have, for lengths that are planned differently.
 const MAX_VARIANTS: usize = 12;
+/// For how many sets of numbers it keeps the kernels.
+const MAX_BOUND: usize = 4;
 
 #[cfg(test)]
 thread_local! {
@@ -19,29 +22,45 @@ thread_local! {
     pub(crate) static PLANNED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
-/// A structure's schedules, the newest last.
+/// What is remembered of one structure, the newest last.
+#[derive(Default)]
+struct Variants {
+    schedules: VecDeque<Arc<Schedule>>,
+    /// Many loops repeat even their numbers, and then have nothing left to bind.
+    bound: VecDeque<(Numbers, Arc<Scheduled>)>,
+}
+
 #[memoize(SharedCache, Capacity: 1024)]
-fn variants(_key: GraphKey) -> Arc<RwLock<Vec<Arc<Schedule>>>> {
+fn variants(_key: GraphKey) -> Arc<RwLock<Variants>> {
     Arc::default()
 }
 
 /// The schedule that reaches `goal`, bound to the graph's numbers. No node of the graph may be empty or have failed.
 #[inline]
-pub(crate) fn scheduled(graph: &Graph, goal: Goal) -> Scheduled {
-    let Description { key, scalars, overused } = Description::of(graph, goal);
+pub(crate) fn scheduled(graph: &Graph, goal: Goal) -> Arc<Scheduled> {
+    let Description { key, numbers, overused } = Description::of(graph, goal);
     let variants = variants(key);
-    if let Some(bound) = variants.read().iter().rev().find_map(|schedule| schedule.bind(graph, &scalars)) {
-        return bound;
+    let known = variants.read();
+    if let Some((_, scheduled)) = known.bound.iter().rfind(|bound| bound.0 == numbers) {
+        return Arc::clone(scheduled);
     }
-    #[cfg(test)]
-    PLANNED.set(PLANNED.get() + 1);
-    let schedule = Arc::new(plan(graph, goal, &overused));
-    log::trace!("planned {} steps for {} nodes", schedule.steps.len(), graph.count());
-    let bound = schedule.bind(graph, &scalars).expect("a schedule suits the graph that it was planned for");
-    let mut variants = variants.write();
-    if variants.len() == MAX_VARIANTS {
-        variants.remove(0);
+    let scheduled = known.schedules.iter().rev().find_map(|schedule| schedule.bind(graph, &numbers.scalars));
+    drop(known);
+    let scheduled = Arc::new(scheduled.unwrap_or_else(|| {
+        #[cfg(test)]
+        PLANNED.set(PLANNED.get() + 1);
+        let schedule = Arc::new(plan(graph, goal, &overused));
+        log::trace!("planned {} steps for {} nodes", schedule.steps.len(), graph.count());
+        remember(&mut variants.write().schedules, Arc::clone(&schedule), MAX_VARIANTS);
+        schedule.bind(graph, &numbers.scalars).expect("a schedule suits the graph that it was planned for")
+    }));
+    remember(&mut variants.write().bound, (numbers, Arc::clone(&scheduled)), MAX_BOUND);
+    scheduled
+}
+
+fn remember<T>(newest: &mut VecDeque<T>, item: T, most: usize) {
+    if newest.len() == most {
+        newest.pop_front();
     }
-    variants.push(schedule);
-    bound
+    newest.push_back(item);
 }

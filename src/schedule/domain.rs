@@ -5,7 +5,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::layout::{Dims, Layout, Strides, collapse};
+use crate::layout::{Dims, Layout, Strides, collapse, may_overlap};
 
 /// Takes an index of the domain to a position.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,16 +99,15 @@ impl Domain {
 
     /// Whether code under a map is run more than once for some position.
     pub fn repeats(&self, id: MapId) -> bool {
-        if self.is_per_row(id) { self.row_layout(id) } else { self.layout(id) }.may_overlap()
+        let rank = if self.is_per_row(id) { self.row_rank() } else { self.shape.len() };
+        may_overlap(self.shape[..rank].iter().copied().zip(self.map(id).strides.iter().copied()))
     }
 
     /// Whether a map takes the rows to each of `len` positions once.
     pub fn covers_by_rows(&self, id: MapId, len: usize) -> bool {
-        self.is_per_row(id) && self.row_layout(id).len() == len && !self.repeats(id)
-    }
-
-    fn row_layout(&self, id: MapId) -> Layout {
-        self.layout(id).pick(0..self.row_rank())
+        self.is_per_row(id)
+            && self.shape[..self.row_rank()].iter().product::<usize>() == len
+            && !self.repeats(id)
     }
 
     /// Makes the last `axes` axes the row.

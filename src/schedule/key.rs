@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use crate::device::Device;
 use crate::graph::{Action, Arg, Graph, Node, Work};
 use crate::ir::Function;
+use crate::layout::Layout;
 
 /// What a schedule is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,10 +87,26 @@ pub(super) fn functions(action: &Action) -> SmallVec<[&Function; 4]> {
 /// The bits of the scalars in all of a graph's work: for each node those of its operands, and then of its functions.
 pub(super) type Scalars = SmallVec<[u64; 16]>;
 
+/// All that a graph's kernels depend on besides its structure.
+#[derive(PartialEq)]
+pub(super) struct Numbers {
+    pub scalars: Scalars,
+    /// The lengths of nodes and of reductions, and all of each layout.
+    sizes: Vec<usize>,
+}
+
+impl Numbers {
+    #[inline]
+    fn add_layout(&mut self, layout: &Layout) {
+        self.sizes.extend([layout.offset, layout.rank()]);
+        layout.axes().for_each(|(len, stride)| self.sizes.extend([len, stride as usize]));
+    }
+}
+
 /// What a graph is reduced to in one pass.
 pub(super) struct Description {
     pub key: GraphKey,
-    pub scalars: Scalars,
+    pub numbers: Numbers,
     /// For each node, whether it [is overused](is_overused). That can change at any time, so it is read once.
     pub overused: SmallVec<[bool; 32]>,
 }
@@ -98,10 +115,12 @@ impl Description {
     #[inline]
     pub fn of(graph: &Graph, goal: Goal) -> Description {
         let mut key = Recorder(Vec::with_capacity(8 * graph.count() + 64));
-        let (mut scalars, mut overused) = (Scalars::new(), SmallVec::new());
+        let mut numbers = Numbers { scalars: Scalars::new(), sizes: Vec::with_capacity(8 * graph.count()) };
+        let mut overused = SmallVec::new();
         (goal, graph.roots, graph.count()).hash(&mut key);
         for id in 0..graph.count() {
             let (node, work) = (graph.node(id), graph.work(id));
+            numbers.sizes.push(node.len);
             overused.push(work.is_some() && is_overused(node));
             let is_on_host =
                 work.is_none() && matches!(node.buffer(), Ok(Some(buffer)) if buffer.on_host().is_some());
@@ -111,27 +130,35 @@ impl Description {
             );
             if let Some(work) = work {
                 key.write_u32(node.place.as_ref().map_or(0, |place| 1 + Device::number(place)));
-                record(work, &mut key, &mut scalars);
+                record(work, &mut key, &mut numbers);
                 graph.inputs(id).iter().for_each(|&input| key.write_usize(input));
             }
         }
         graph.pending.iter().for_each(|&id| key.write_usize(id));
-        Description { key: GraphKey { hash: key.finish(), words: key.0 }, scalars, overused }
+        Description { key: GraphKey { hash: key.finish(), words: key.0 }, numbers, overused }
     }
 }
 
 #[inline]
-fn record(Work { action, operands }: &Work, key: &mut Recorder, scalars: &mut Scalars) {
+fn record(Work { action, operands }: &Work, key: &mut Recorder, numbers: &mut Numbers) {
     (std::mem::discriminant(action), operands.len()).hash(key);
     for operand in operands {
+        if let Arg::Array(_, Some(layout)) | Arg::Position(_, Some(layout)) = operand {
+            numbers.add_layout(layout);
+        }
         key.write_u32(match operand {
             Arg::Array(_, layout) => layout.is_some().into(),
             Arg::Position(dtype, layout) => (*dtype as u32) << 3 | 2 | u32::from(layout.is_some()),
             Arg::Scalar(scalar) => {
-                scalars.extend_from_slice(&scalar.parts);
+                numbers.scalars.extend_from_slice(&scalar.parts);
                 (scalar.dtype as u32) << 3 | 4
             }
         });
+    }
+    match action {
+        Action::Update(layout) | Action::Scan(_, layout) => numbers.add_layout(layout),
+        Action::Reduce(_, len) => numbers.sizes.push(*len),
+        _ => {}
     }
     match action {
         Action::Copy | Action::Gather | Action::Update(_) | Action::Result(..) => return,
@@ -148,7 +175,7 @@ fn record(Work { action, operands }: &Work, key: &mut Recorder, scalars: &mut Sc
     }
     for function in functions(action) {
         (function, function.code.scalars.len()).hash(key);
-        scalars.extend_from_slice(&function.code.scalars);
+        numbers.scalars.extend_from_slice(&function.code.scalars);
     }
 }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::domain::{Domain, MapId};
 use super::guards::{Guards, operand_layout};
-use crate::device::Device;
+use crate::device::{Device, Launch};
 use crate::graph::{Graph, NodeId};
 use crate::ir::FusedKernel;
 
@@ -46,6 +46,11 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    #[inline]
+    pub fn device(&self, graph: &Graph) -> Device {
+        self.place.map_or(Device::host(), |id| graph.node(id).device())
+    }
+
     /// How many buffers its kernel has.
     pub fn buffers(&self) -> usize {
         self.inputs.len() + self.outputs.len()
@@ -89,12 +94,11 @@ pub(crate) struct HostElement {
 
 /// A step's kernel for one graph.
 pub(crate) struct BoundKernel {
-    pub device: Device,
-    pub kernel: FusedKernel,
+    pub launch: Launch,
     pub elements: Vec<HostElement>,
 }
 
-/// A schedule, with each step's kernel for one graph.
+/// A schedule, with each step's kernel for one graph's numbers.
 pub(crate) struct Scheduled {
     pub schedule: Arc<Schedule>,
     pub kernels: Vec<BoundKernel>,
@@ -143,8 +147,7 @@ impl Step {
         for reduction in kernel.code.reductions.iter_mut().filter(|it| !it.combine.code.scalars.is_empty()) {
             bind(&mut Arc::make_mut(&mut reduction.combine).code.scalars);
         }
-        let device = self.place.map_or(Device::host(), |id| graph.node(id).device());
-        Some(BoundKernel { device, kernel, elements })
+        Some(BoundKernel { launch: kernel.into(), elements })
     }
 }
 

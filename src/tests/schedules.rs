@@ -66,5 +66,8 @@ fn small_host_work_plans_nothing_and_gives_the_bits_of_a_kernel() {
         plans(|| (1..200).for_each(|i| y.set_slice(s![i], y.slice(s![..i]).dot(&x.slice(s![..i]))))),
         0
     );
-    assert!(y.explain().starts_with("kernel 1 of 1"), "only the last write, whose value held a view, is left");
+    assert!(
+        y.explain().starts_with("kernel 1 of 1"),
+        "only the last write, whose value held a view, is left"
+    );
 }

@@ -128,9 +128,9 @@ fn indices_outlive_a_fold_that_is_unrolled_over_them() {
 fn scatters_keep_the_order_of_their_indices() {
     let mut rng = fastrand::Rng::with_seed(1);
     for device in devices() {
-        for (bins, count, width) in [(300, 20_000, 1), (70_000, 9000, 1), (7, 9000, 33)]
+        for (bins, count, width) in [(7, 9000, 3), (300, 20_000, 1), (70_000, 9000, 1), (7, 9000, 33)]
             .into_iter()
-            .take(if is_quick(&device) { 3 } else { 0 })
+            .take(if is_quick(&device) { 4 } else { 1 })
         {
             let indices: Vec<i64> = (0..count).map(|_| rng.i64(0..bins as i64)).collect();
             let values: Vec<f32> = (0..count * width).map(|_| rng.f32()).collect();
@@ -139,10 +139,13 @@ fn scatters_keep_the_order_of_their_indices() {
                 let place = indices[at / width] as usize * width + at % width;
                 (last[place], sums[place]) = (value, sums[place] + value);
             }
+            let mut tenths = vec![0.0f32; bins];
+            indices.iter().for_each(|&index| tenths[index as usize] += 0.1);
             let (base, indices) = (NdArray::from_elem((bins, width), 0.5), vector(&device, &indices));
             let values = NdArray::from_shape_vec((count, width), values).unwrap();
             assert!(base.scatter(0, &indices, &values).to_vec().unwrap() == last);
             assert!(base.scatter_add(0, &indices, &values).to_vec().unwrap() == sums);
+            assert!(NdArray::zeros(bins).scatter_add(0, &indices, 0.1).to_vec().unwrap() == tenths);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Queues generated kernels.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ocl::core::{self as cl, ArgVal};
 
@@ -38,17 +38,16 @@ impl Context {
     fn with_request<R>(
         &self,
         kernel: &FusedKernel,
-        padded: bool,
+        tuned: &LaunchPlan,
         action: impl FnOnce(&Request<'_>) -> R,
     ) -> R {
-        let tuned = LaunchPlan::new(kernel, &self.limits, padded);
         let division = &tuned.key.division;
         let is_generic_fast = match division.tiling {
             Tiling::Tile { .. } => division.index_exprs.iter().all(|expr| expr.packs.along != ROW),
             ref tiling => matches!(tiling, Tiling::Map { .. }),
         };
         action(&Request {
-            tuned: &tuned,
+            tuned,
             generic: &|| tuned.generic(kernel, &self.limits),
             is_generic_fast,
             work: kernel.len(),
@@ -57,7 +56,10 @@ impl Context {
 
     /// Builds, as one program, all that these kernels would have to wait for.
     pub fn prepare(self: &Arc<Self>, kernels: &[FusedKernel]) -> Result<()> {
-        let lacking = |kernel| self.with_request(kernel, true, |request| self.choose(request, false).err());
+        let lacking = |kernel| {
+            let plan = LaunchPlan::new(kernel, &self.limits, true);
+            self.with_request(kernel, &plan, |request| self.choose(request, false).err())
+        };
         let orders: Vec<Order> = kernels.iter().filter_map(lacking).collect();
         if orders.is_empty() { Ok(()) } else { self.build_now(&orders) }
     }
@@ -97,14 +99,23 @@ impl Context {
         }
     }
 
-    /// Queues `kernel`. On failure, nothing has been written.
+    /// Queues `kernel`, whose plan is `kept` for the next time. On failure, nothing has been written.
     ///
     /// # Safety
     /// Every access must stay inside its buffer.
-    pub unsafe fn run(self: &Arc<Self>, kernel: &FusedKernel, buffers: &[&DeviceBuffer]) -> Result<()> {
-        let padded = buffers.iter().all(|buffer| buffer.is_padded());
+    pub unsafe fn run(
+        self: &Arc<Self>,
+        kernel: &FusedKernel,
+        kept: &OnceLock<LaunchPlan>,
+        buffers: &[&DeviceBuffer],
+    ) -> Result<()> {
+        let plan = if buffers.iter().all(|buffer| buffer.is_padded()) {
+            kept.get_or_init(|| LaunchPlan::new(kernel, &self.limits, true))
+        } else {
+            &LaunchPlan::new(kernel, &self.limits, false)
+        };
         // SAFETY: the caller's promise.
-        self.with_request(kernel, padded, |request| unsafe { self.launch(request, kernel, buffers, &[]) })
+        self.with_request(kernel, plan, |request| unsafe { self.launch(request, kernel, buffers, &[]) })
     }
 
     /// Queues a planned kernel, with the buffers of its template if it has one.

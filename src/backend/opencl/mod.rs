@@ -10,6 +10,7 @@ mod runtime;
 mod template;
 
 pub(crate) use codegen::files::{KernelFile, kernel_file};
+pub(crate) use codegen::key::LaunchPlan;
 pub(crate) use codegen::scalar::raw_type;
 pub(crate) use runtime::buffer::DeviceBuffer;
 pub(crate) use runtime::context::Context;

@@ -57,7 +57,13 @@ impl MatrixOperand<'_> {
         let to = Layout { shape: from.shape.clone(), ..Layout::standard(&padded).pick(order) };
         let copy = DeviceBuffer::allocate(context, padded.iter().product(), self.dtype.size())?;
         // SAFETY: both layouts lie inside their buffers, and the copy is new.
-        unsafe { context.run(&FusedKernel::copy(self.dtype, &from, &to), &[self.buffer, &copy]) }?;
+        unsafe {
+            context.run(
+                &FusedKernel::copy(self.dtype, &from, &to),
+                &Default::default(),
+                &[self.buffer, &copy],
+            )
+        }?;
         (self.layout, self.copy) = (to.broadcast("dot", &self.layout.shape)?, Some(copy));
         Ok(())
     }

@@ -135,7 +135,10 @@ impl Context {
 
     pub fn finish(&self) -> Result<()> {
         match self.handles.get() {
-            Some(Ok(handles)) => cl::finish(&handles.queue).map_err(self.failure("finish queued work", 0)),
+            // Mesa 22 does not wait in `clFinish` for work that has been flushed already.
+            Some(Ok(handles)) => cl::finish(&handles.queue)
+                .and_then(|()| cl::wait_for_event(&self.marker()?))
+                .map_err(self.failure("finish queued work", 0)),
             _ => Ok(()),
         }
     }

@@ -24,7 +24,10 @@ impl Staging {
         unsafe {
             let mem = cl::create_buffer::<_, u8>(context, flags, bytes, None)?;
             let access = cl::MAP_READ | cl::MAP_WRITE;
-            let map = cl::enqueue_map_buffer(queue, &mem, true, access, 0, bytes, NO_EVENTS, NO_EVENT)?;
+            let mut mapped = cl::Event::null();
+            let map =
+                cl::enqueue_map_buffer(queue, &mem, true, access, 0, bytes, NO_EVENTS, Some(&mut mapped))?;
+            cl::wait_for_event(&mapped)?;
             Ok(Staging { queue: queue.clone(), mem, map, lanes })
         }
     }

@@ -87,8 +87,10 @@ impl DeviceBuffer {
             }
         }
         if bytes > 0 {
-            // SAFETY: the caller's promise; without an event the call blocks until it is done.
-            unsafe { self.enqueue(direction, offset, host, bytes, null_mut()) }?;
+            // Mesa 22 does not block if another thread has just flushed the queue, so the event is waited for too.
+            // SAFETY: the caller's promise.
+            let transfer = unsafe { self.enqueue(direction, offset, host, bytes, true) }?;
+            transfer.wait().map_err(context.failure("copy a buffer", self.bytes()))?;
         }
         Ok(())
     }
@@ -135,9 +137,9 @@ impl DeviceBuffer {
                         if direction == Direction::Upload {
                             slot.copy_from_nonoverlapping(host.at(range.start), range.len());
                         }
-                        let mut event = null_mut();
-                        self.enqueue(direction, offset + range.start, slot, range.len(), &mut event)?;
-                        queued[turn] = Some((Queued(Event::from_raw_create_ptr(event)), range));
+                        let transfer =
+                            self.enqueue(direction, offset + range.start, slot, range.len(), false)?;
+                        queued[turn] = Some((transfer, range));
                         _ = cl::flush(queue);
                     }
                 }
@@ -155,29 +157,41 @@ impl DeviceBuffer {
     /// Calls the driver directly, since ocl wants slices and a download's target is uninitialised.
     ///
     /// # Safety
-    /// As for [`transfer`](Self::transfer), until `event` completes if one is asked for.
+    /// As for [`transfer`](Self::transfer), until the result has been waited for or dropped.
     unsafe fn enqueue(
         &self,
         direction: Direction,
         offset: usize,
         host: *mut u8,
         bytes: usize,
-        event: *mut ffi::cl_event,
-    ) -> Result<()> {
+        blocks: bool,
+    ) -> Result<Queued> {
         let (queue, mem) = (self.context().handles()?.queue.as_ptr(), self.mem().as_ptr());
-        let (blocking, host) = (event.is_null().into(), host.cast::<c_void>());
+        let (blocking, host, mut event) = (blocks.into(), host.cast::<c_void>(), null_mut());
         // SAFETY: the caller's promise.
         let status = unsafe {
             match direction {
-                Direction::Upload => {
-                    ffi::clEnqueueWriteBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event)
-                }
+                Direction::Upload => ffi::clEnqueueWriteBuffer(
+                    queue,
+                    mem,
+                    blocking,
+                    offset,
+                    bytes,
+                    host,
+                    0,
+                    null(),
+                    &mut event,
+                ),
                 Direction::Download => {
-                    ffi::clEnqueueReadBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), event)
+                    ffi::clEnqueueReadBuffer(queue, mem, blocking, offset, bytes, host, 0, null(), &mut event)
                 }
             }
         };
-        if status == ffi::CL_SUCCESS { Ok(()) } else { Err(self.transfer_error(status)) }
+        if status != ffi::CL_SUCCESS {
+            return Err(self.transfer_error(status));
+        }
+        // SAFETY: the driver has just made the event, and this is its only handle.
+        Ok(Queued(unsafe { Event::from_raw_create_ptr(event) }))
     }
 
     fn transfer_error(&self, status: i32) -> Error {
