@@ -41,7 +41,6 @@ impl Device {
     ///
     /// # Safety
     /// Every access must stay inside its buffer, and nobody else may be using the outputs.
-    #[inline]
     pub(crate) unsafe fn run(&self, launch: &Launch, buffers: &[&Buffer]) -> Result<()> {
         let kernel = &launch.kernel;
         assert!(kernel.accesses.iter().all(|access| {

@@ -53,7 +53,6 @@ pub(super) fn readers_in_the_way(graph: &Graph, steps: &[Step]) -> Vec<Arc<Node>
     readers
 }
 
-#[inline]
 fn store(roots: &[Arc<Node>], may_run_readers: bool) -> Result<()> {
     // Nothing that has elements reads a node without any, so only a root can be one.
     for root in roots.iter().filter(|root| root.len == 0) {

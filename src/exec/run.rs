@@ -14,7 +14,6 @@ use crate::schedule::{BoundKernel, Scheduled, Step};
 const LAUNCH_COST: usize = 1 << 16;
 
 /// Runs the first `count` steps. The first root goes to `target` if one is given, unless its kernel reads that.
-#[inline]
 pub(super) fn run(
     graph: &mut Graph,
     scheduled: &Scheduled,

@@ -129,7 +129,6 @@ fn longest(graph: &Graph) -> Option<usize> {
 }
 
 /// Stores the graph's one root if its work is small and simple, and says whether it did.
-#[inline]
 pub(super) fn try_run(graph: &mut Graph) -> Result<bool> {
     let fits = graph.roots == 1 && graph.pending.len() <= MAX_NODES;
     let Some(longest) = fits.then(|| longest(graph)).flatten() else { return Ok(false) };

@@ -62,7 +62,6 @@ pub(crate) struct Claim<N: Claimable> {
 
 impl<N: Claimable> Claim<N> {
     /// Waits for any thread that is running the same work.
-    #[inline]
     pub fn new<'a>(roots: impl IntoIterator<Item = &'a Arc<N>>) -> Claim<N> {
         let (members, edges, pending) = Default::default();
         let mut claim = Claim { members, edges, pending, roots: 0, ids: FxHashMap::default() };

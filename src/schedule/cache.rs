@@ -36,7 +36,6 @@ fn variants(_key: GraphKey) -> Arc<RwLock<Variants>> {
 }
 
 /// The schedule that reaches `goal`, bound to the graph's numbers. No node of the graph may be empty or have failed.
-#[inline]
 pub(crate) fn scheduled(graph: &Graph, goal: Goal) -> Arc<Scheduled> {
     let Description { key, numbers, overused } = Description::of(graph, goal);
     let variants = variants(key);
