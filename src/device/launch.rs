@@ -11,25 +11,25 @@ use crate::error::Result;
 use crate::ir::{FusedKernel, Snippet, Split};
 
 /// A kernel for one device, which keeps what that works out about it for the next time.
-pub(crate) struct Launch {
+pub(crate) struct PlannedKernel {
     pub kernel: FusedKernel,
-    parts: OnceLock<Option<Parts>>,
+    split: OnceLock<Option<PlannedSplit>>,
     #[cfg(feature = "opencl")]
     plan: OnceLock<crate::backend::opencl::LaunchPlan>,
 }
 
 /// A [`Split`], ready to run.
-struct Parts {
+struct PlannedSplit {
     temporaries: Vec<(DType, usize)>,
-    launches: Vec<Launch>,
+    parts: Vec<PlannedKernel>,
 }
 
-impl From<FusedKernel> for Launch {
+impl From<FusedKernel> for PlannedKernel {
     #[inline]
-    fn from(kernel: FusedKernel) -> Launch {
-        Launch {
+    fn from(kernel: FusedKernel) -> PlannedKernel {
+        PlannedKernel {
             kernel,
-            parts: OnceLock::new(),
+            split: OnceLock::new(),
             #[cfg(feature = "opencl")]
             plan: OnceLock::new(),
         }
@@ -41,8 +41,8 @@ impl Device {
     ///
     /// # Safety
     /// Every access must stay inside its buffer, and nobody else may be using the outputs.
-    pub(crate) unsafe fn run(&self, launch: &Launch, buffers: &[&Buffer]) -> Result<()> {
-        let kernel = &launch.kernel;
+    pub(crate) unsafe fn run(&self, planned: &PlannedKernel, buffers: &[&Buffer]) -> Result<()> {
+        let kernel = &planned.kernel;
         assert!(kernel.accesses.iter().all(|access| {
             access
                 .buffer
@@ -55,10 +55,10 @@ impl Device {
         }
         let split = || {
             let Split { temporaries, kernels } = self.split(kernel, buffers.len())?;
-            Some(Parts { temporaries, launches: kernels.into_iter().map(Launch::from).collect() })
+            Some(PlannedSplit { temporaries, parts: kernels.into_iter().map(PlannedKernel::from).collect() })
         };
         if kernel.reduced_rank > 0
-            && let Some(Parts { temporaries, launches }) = launch.parts.get_or_init(split)
+            && let Some(PlannedSplit { temporaries, parts }) = planned.split.get_or_init(split)
         {
             let temporaries = temporaries
                 .iter()
@@ -66,7 +66,7 @@ impl Device {
                 .collect::<Result<Vec<_>>>()?;
             let buffers: Vec<&Buffer> = buffers.iter().copied().chain(&temporaries).collect();
             // SAFETY: the temporaries have the lengths asked for, and only the last kernel writes outputs.
-            return launches.iter().try_for_each(|part| unsafe { self.run(part, &buffers) });
+            return parts.iter().try_for_each(|part| unsafe { self.run(part, &buffers) });
         }
         match &self.0 {
             Backend::Host => {
@@ -91,7 +91,7 @@ impl Device {
                 let memory: SmallVec<[_; 8]> =
                     buffers.iter().filter_map(|buffer| buffer.on_opencl()).collect();
                 // SAFETY: the caller's promise.
-                self.with_room(|| unsafe { context.run(kernel, &launch.plan, &memory) })
+                self.with_room(|| unsafe { context.run(kernel, &planned.plan, &memory) })
             }
         }
     }

@@ -14,7 +14,7 @@ use std::fmt;
 #[cfg(feature = "opencl")]
 use std::sync::Arc;
 
-pub(crate) use launch::Launch;
+pub(crate) use launch::PlannedKernel;
 pub(crate) use storage::{Bounds, Buffer, Memory};
 
 #[cfg(feature = "opencl")]

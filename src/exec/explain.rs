@@ -22,7 +22,7 @@ pub(crate) fn explain(view: &View) -> String {
     }
     let (scheduled, mut kernels) = (scheduled(&graph, Goal::Roots), Vec::new());
     for (step, bound) in scheduled.schedule.steps.iter().zip(&scheduled.kernels) {
-        let (kernel, device) = (&bound.launch.kernel, &step.device(&graph));
+        let (kernel, device) = (&bound.planned.kernel, &step.device(&graph));
         match graph.work(step.primitive.unwrap_or(step.outputs[0])).map(|work| &work.action) {
             Some(Action::Result(..)) => {}
             Some(Action::Primitive(work)) => kernels.push(describe(kernel, device, Some(&work.call))),

@@ -9,7 +9,7 @@ use super::evaluate::{check_inputs, readers_in_the_way, try_early};
 use super::run::run;
 use crate::error::Result;
 use crate::graph::{Action, Graph, Node, Summary, Work};
-use crate::schedule::{Goal, MAX_WEIGHT, scheduled};
+use crate::schedule::{Goal, MAX_WEIGHT, Step, scheduled};
 
 /// Buffers that only pending work keeps alive may take this many times the largest of them…
 const MAX_RETAINED_BUFFERS: usize = 3;
@@ -46,6 +46,20 @@ fn census(graph: &Graph) -> (Summary, bool) {
     (summary, !is_too_much(&summary))
 }
 
+/// How many of the steps may run before the results that are held, and so stay, come to too much. Small results that
+/// hold them then get their turn; see `retention`.
+fn affordable(graph: &Graph, steps: &[Step]) -> usize {
+    let mut kept = Summary::default();
+    let is_over = |step: &Step| {
+        for &id in step.outputs.iter().filter(|&&id| step.base.is_none() && graph.is_held(id)) {
+            let bytes = graph.node(id).bytes();
+            (kept.retained, kept.largest) = (kept.retained.saturating_add(bytes), kept.largest.max(bytes));
+        }
+        is_too_much(&kept)
+    };
+    steps.iter().position(is_over).map_or(steps.len(), |last| last + 1)
+}
+
 /// Runs work under a new node until it is within the limits, and corrects its summary. Nobody asked for that work,
 /// so an error waits in the node.
 #[cold]
@@ -75,7 +89,7 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
         let steps = &scheduled.schedule.steps;
         let (count, first_copy) = (steps.len(), steps.iter().position(|step| step.copies_base()));
         // Whoever shares an array that is written to may let go of it yet, so a copy waits for as long as it can.
-        let mut end = first_copy.unwrap_or(count);
+        let mut end = first_copy.unwrap_or(count).min(affordable(&graph, steps));
         if end == 0 && count > 0 && !census(&graph).1 {
             let readers = readers_in_the_way(&graph, &steps[..1]);
             if std::mem::take(&mut may_run_readers) && !readers.is_empty() {

@@ -35,9 +35,10 @@ pub(super) fn watch(result: &Arc<Node>) {
     _ = WATCHLIST.try_with(|list| {
         let Allocated { bytes, largest } = Allocated::by_this_thread();
         // A result is looked at in its second sweep, so that comes in time if each takes half of the limit.
-        if bytes > retention_limit(largest) / 2 {
+        let sweeps = (bytes / (retention_limit(largest) / 2)).min(2);
+        if sweeps > 0 {
             Allocated::forget();
-            sweep(list);
+            (0..sweeps).for_each(|_| sweep(list));
         }
         let new = &mut list.borrow_mut().new;
         while new.pop_if(|last| last.strong_count() == 0).is_some() {}

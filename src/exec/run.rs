@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use crate::device::{Buffer, Device, Launch};
+use crate::device::{Buffer, Device, PlannedKernel};
 use crate::error::Result;
 use crate::graph::{Action, Graph, Node, NodeId};
 use crate::ir::FusedKernel;
@@ -34,7 +34,7 @@ pub(super) fn run(
         if !device.is_host() {
             pass_on_checks(graph, step, &outputs);
         }
-        step.recomputed.iter().for_each(|&id| count_use(graph.node(id), bound.launch.kernel.len()));
+        step.recomputed.iter().for_each(|&id| count_use(graph.node(id), bound.planned.kernel.len()));
         for (&id, buffer) in step.outputs.iter().zip(outputs) {
             _ = graph.node(id).result.set(Ok(buffer));
             graph.finish(id);
@@ -57,7 +57,7 @@ fn prepare(graph: &Graph, Scheduled { schedule, kernels }: &Scheduled) -> Result
             && step.device(graph) == *device
             && step.inputs.iter().all(is_local)
     });
-    device.prepare(fused.map(|(step, bound)| (&bound.launch.kernel, step.buffers())))
+    device.prepare(fused.map(|(step, bound)| (&bound.planned.kernel, step.buffers())))
 }
 
 /// Notes that a kernel over so many `elements` has used a node without storing it.
@@ -89,8 +89,8 @@ fn launch(
         // Generated indices may have been checked on a device that used them first.
         step.sources.iter().flatten().try_for_each(|&source| stored(graph, source).verify())?;
     }
-    let launch = if bound.elements.is_empty() { &bound.launch } else { &with_host_elements(graph, bound)? };
-    let kernel = &launch.kernel;
+    let planned = if bound.elements.is_empty() { &bound.planned } else { &with_host_elements(graph, bound)? };
+    let kernel = &planned.kernel;
     let (&last, others) = step.outputs.split_last().expect("a step stores something");
     let allocate = |id: NodeId| Buffer::allocate(device, graph.node(id).dtype, graph.node(id).len);
     let mut outputs = others.iter().map(|&id| allocate(id)).collect::<Result<SmallVec<[Buffer; 2]>>>()?;
@@ -108,7 +108,7 @@ fn launch(
     let Some((id, Some(Action::Primitive(work)))) = step.primitive.map(|id| (id, action(id))) else {
         // SAFETY: maps are composed from layouts that lie inside their nodes, and each output is either
         // new or held by nobody else.
-        unsafe { device.run(launch, &buffers) }?;
+        unsafe { device.run(planned, &buffers) }?;
         drop(buffers);
         return Ok(outputs);
     };
@@ -127,8 +127,8 @@ fn launch(
     Ok(outputs)
 }
 
-fn with_host_elements(graph: &Graph, bound: &BoundKernel) -> Result<Launch> {
-    let mut kernel = bound.launch.kernel.clone();
+fn with_host_elements(graph: &Graph, bound: &BoundKernel) -> Result<PlannedKernel> {
+    let mut kernel = bound.planned.kernel.clone();
     for element in &bound.elements {
         let scalar = stored(graph, element.node).element(graph.node(element.node).dtype, element.position)?;
         kernel.code.scalars[element.scalar] = scalar.parts[element.part];

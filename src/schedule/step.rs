@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::domain::{Domain, MapId};
 use super::guards::{Guards, operand_layout};
-use crate::device::{Device, Launch};
+use crate::device::{Device, PlannedKernel};
 use crate::graph::{Graph, NodeId};
 use crate::ir::FusedKernel;
 
@@ -94,7 +94,7 @@ pub(crate) struct HostElement {
 
 /// A step's kernel for one graph.
 pub(crate) struct BoundKernel {
-    pub launch: Launch,
+    pub planned: PlannedKernel,
     pub elements: Vec<HostElement>,
 }
 
@@ -147,7 +147,7 @@ impl Step {
         for reduction in kernel.code.reductions.iter_mut().filter(|it| !it.combine.code.scalars.is_empty()) {
             bind(&mut Arc::make_mut(&mut reduction.combine).code.scalars);
         }
-        Some(BoundKernel { launch: kernel.into(), elements })
+        Some(BoundKernel { planned: kernel.into(), elements })
     }
 }
 

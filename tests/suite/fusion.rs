@@ -127,3 +127,17 @@ fn a_total_feeds_further_work_without_leaving_the_device() {
         }
     });
 }
+
+#[test]
+fn a_softmax_of_dot_products_takes_one_kernel_for_each() {
+    isolated(|| {
+        for device in devices() {
+            let (keys, query) = (small_numbers::<f32>(&[4, 50, 32], 1), small_numbers::<f32>(&[32], 2));
+            let weights =
+                |device: &Device| (upload(device, &keys).dot(&upload(device, &query)) * 0.01).softmax(-1);
+            let (got, want) = (weights(&device), weights(&Device::host()).to_vec().unwrap());
+            assert_eq!(cost(&device, || got.eval().unwrap()).launches, 2, "{device}");
+            assert!(got.to_vec().unwrap().iter().zip(&want).all(|(got, want)| (got - want).abs() < 1e-6));
+        }
+    });
+}
