@@ -95,6 +95,7 @@ impl<T: Float> Gpt<T> {
     }
 
     /// The logits that follow the last of `tokens`.
+    #[allow(clippy::assign_op_pattern, reason = "it is written as a model's code usually is")]
     pub fn forward(&self, tokens: &[i64], cache: &mut Cache<T>) -> Result<NdArray<T>> {
         let (n, past) = (tokens.len(), cache.len);
         let end = past + n;

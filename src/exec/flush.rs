@@ -57,7 +57,7 @@ fn affordable(graph: &Graph, steps: &[Step]) -> usize {
         }
         is_too_much(&kept)
     };
-    steps.iter().position(is_over).map_or(steps.len(), |last| last + 1)
+    steps.iter().position(is_over).map_or(steps.len(), |over| over.max(1))
 }
 
 /// Runs work under a new node until it is within the limits, and corrects its summary. Nobody asked for that work,

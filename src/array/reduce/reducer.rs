@@ -149,7 +149,7 @@ impl Reducer {
         self
     }
 
-    /// See [`Reduction::is_moments`](crate::ir::Fold::is_moments).
+    /// See [`Reduction::is_moments`](crate::ir::Reduction::is_moments).
     pub fn of_moments(mut self) -> Reducer {
         Arc::make_mut(&mut self.monoid).is_moments = true;
         self

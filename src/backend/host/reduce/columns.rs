@@ -98,7 +98,7 @@ pub(super) fn weighted_sum(combine: &Function) -> Option<Compiled<Columns>> {
     None
 }
 
-/// See [`Reduction::is_moments`](crate::ir::Fold::is_moments). Over a short run, plain sums of the gaps to
+/// See [`Reduction::is_moments`](crate::ir::Reduction::is_moments). Over a short run, plain sums of the gaps to
 /// its first element lose next to nothing. So until it closes, a state holds those and their squares.
 struct Moments<T>(PhantomData<T>);
 

@@ -400,15 +400,15 @@ impl<'a> Combiner<'a> {
 
     /// The states that runs have come to.
     pub unsafe fn close(&mut self, runs: States<'a>, len: usize) -> States<'a> {
-        // SAFETY: the caller's promise.
         if self.moments.is_some() {
+            // SAFETY: the caller's promise.
             unsafe { self.reduce_columns(Some(&runs), (&[], &[]), len, true) }
         } else {
             runs
         }
     }
 
-    /// Which of its inputs is the element, if [`reduce_columns`](Self::fold_columns) can be used.
+    /// Which of its inputs is the element, if [`reduce_columns`](Self::reduce_columns) can be used.
     pub fn column_input(&self) -> Option<usize> {
         self.moments.map(|_| 1).or(self.native.filter(|_| self.sizes.len() == 1).map(|_| 0))
     }
