@@ -12,9 +12,11 @@ static LARGEST: AtomicUsize = AtomicUsize::new(usize::MAX);
 static LIVE: AtomicIsize = AtomicIsize::new(0);
 static MOST_LIVE: AtomicIsize = AtomicIsize::new(isize::MAX);
 
+/// How many more calls a thread makes before it pauses, and what it does then.
+type Pause = (usize, *const dyn Fn());
+
 thread_local! {
-    /// How many more calls this thread makes before it pauses, and what it does then.
-    static PAUSE: Cell<Option<(usize, *const dyn Fn())>> = const { Cell::new(None) };
+    static PAUSE: Cell<Option<Pause>> = const { Cell::new(None) };
 }
 
 /// Runs `work`, and calls `pause` in place before it allocates or frees for the `count`th time, from 0.
