@@ -4,24 +4,6 @@
 // blocks before it, taking a tile at a time in which each work-item has ITEMS neighbours. There is room for `total`.
 
 #define ITEMS 8
-#define SYNC barrier(CLK_LOCAL_MEM_FENCE);
-
-// Sets `before` to the sum of `own` over the work-items before this one, and `all` to that over the group.
-#define SCAN_GROUP(own, before, all) {                                                   \
-    index_t sum = own;                                                                   \
-    uint side = 0;                                                                       \
-    sums[0][item] = sum;                                                                 \
-    SYNC                                                                                 \
-    UNROLLED for (uint step = 1; step < GROUP; step *= 4) {                              \
-        EACH(k, 3) if (item >= (k + 1) * step) sum += sums[side][item - (k + 1) * step]; \
-        side ^= 1;                                                                       \
-        sums[side][item] = sum;                                                          \
-        SYNC                                                                             \
-    }                                                                                    \
-    before = sum - own;                                                                  \
-    all = sums[side][GROUP - 1];                                                         \
-    SYNC                                                                                 \
-}
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -34,18 +16,21 @@ void run(
     index_t own = 0, before, done;
 #if COUNTS
     _Pragma("unroll 8") for (index_t at = begin + item; at < end; at += GROUP) own += mask[mask_offset + at] != 0;
-    SCAN_GROUP(own, before, done)
+    SCAN_GROUP(index_t, own, before, done)
+    SYNC
     if (item == 0) out[block] = done;
 #else
     for (index_t earlier = item; earlier < block; earlier += GROUP) own += counts[earlier];
-    SCAN_GROUP(own, before, done)
+    SCAN_GROUP(index_t, own, before, done)
+    SYNC
     for (index_t tile = begin; tile < end; tile += GROUP * ITEMS) {
         const index_t first = tile + item * ITEMS;
         uint bits = 0;
         EACH(k, ITEMS) bits |= (uint)(first + k < end && mask[mask_offset + first + k] != 0) << k;
         index_t in_tile;
         own = popcount(bits);
-        SCAN_GROUP(own, before, in_tile)
+        SCAN_GROUP(index_t, own, before, in_tile)
+        SYNC
         before += done;
         EACH(k, ITEMS) if (bits >> k & 1 && before < total) out[before++] = first + k;
         done += in_tile;

@@ -13,24 +13,8 @@
 // ITEMS        odd, so that a work-item's neighbouring elements lie in other banks, and below 16
 
 #define TILE (GROUP * ITEMS)
-#define SYNC barrier(CLK_LOCAL_MEM_FENCE);
 // Eight counters at a time are added up, so every ninth word is left out.
 #define COUNTER(n) counters[(n) + (n) / 8]
-
-// Sets `before` to the sum of `own` over the work-items before this one, and `all` to that over the group.
-#define SCAN_GROUP(own, before, all) {                                       \
-    uint sum = own, side = 0;                                                \
-    sums[0][item] = sum;                                                     \
-    SYNC                                                                     \
-    UNROLLED for (uint step = 1; step < GROUP; step *= 4) {                  \
-        EACH(k, 3) if (item >= (k + 1) * step) sum += sums[side][item - (k + 1) * step]; \
-        side ^= 1;                                                           \
-        sums[side][item] = sum;                                              \
-        SYNC                                                                 \
-    }                                                                        \
-    before = sum - own;                                                      \
-    all = sums[side][GROUP - 1];                                             \
-}
 
 // Sorts the tile by the four bits at `low`. Each work-item counts its digits in the nibbles of one number.
 // Digits d and d + 8 then share a word, so that one scan of eight words per work-item places them all.
@@ -49,7 +33,7 @@
     EACH(d, 8) COUNTER(d * GROUP + item) = ((uint)tally >> 4 * d & 15) | ((uint)(tally >> 32) >> 4 * d & 15) << 16; \
     SYNC                                                                     \
     EACH(w, 8) total += words[w] = counters[9 * item + w];                   \
-    SCAN_GROUP(total, before, all)                                           \
+    SCAN_GROUP(uint, total, before, all)                                     \
     before += all << 16;                                                     \
     EACH(w, 8) {                                                             \
         counters[9 * item + w] = before;                                     \
@@ -96,7 +80,7 @@ void run(
         own_total += totals[d];
         starts[item * DIGITS + d] = stops[item * DIGITS + d] = 0;
     }
-    SCAN_GROUP(own_total, earlier, lane_total)
+    SCAN_GROUP(uint, own_total, earlier, lane_total)
     EACH_DIGIT {
         next[d] += earlier;
         earlier += totals[d];

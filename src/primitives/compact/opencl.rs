@@ -12,7 +12,7 @@ use crate::error::Result;
 /// As for [`Primitive::run_on_opencl`](crate::device::Primitive::run_on_opencl).
 pub(super) unsafe fn run(OpenClCall { context, call, inputs, outputs }: OpenClCall<'_>) -> Result<()> {
     let (mask, counts) = (&call.inputs[0].layout, inputs.get(1));
-    let launch = TemplateLaunch::new(kernel_file!("compact"))
+    let launch = TemplateLaunch::new(kernel_file!("group_scan", "compact"))
         .define("COUNTS", counts.is_none())
         .input("mask", DType::Bool, inputs[0])
         .output("out", call.dtype(), outputs.buffers[0])

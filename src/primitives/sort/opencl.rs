@@ -73,7 +73,7 @@ impl RadixSort<'_> {
                 |file| sized(file).input("x", raw, x).value("x_offset", offset).value("shift", 8 * pass);
             let (out, out_indices) =
                 (next_keys.as_ref().or(self.elements), next_indices.as_ref().or(self.indices));
-            let mut launch = reading(kernel_file!("order", "sort_radix"))
+            let mut launch = reading(kernel_file!("order", "group_scan", "sort_radix"))
                 .input("counts", DType::U32, &counts)
                 .define("WHOLE", is_whole)
                 .define("INDICES", self.indices.is_some())
