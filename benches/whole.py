@@ -44,13 +44,15 @@ def rows(command: list[str], cold: bool) -> dict[str, Row]:
 
 def compare(ours: list[str], peers: list[list[str]], names: list[str], cold: bool, runs: int) -> None:
     """The first peer's cold start is the yardstick, and the fastest peer's warm run."""
-    def median(command: list[str], names: list[str]) -> dict[str, Row]:
-        tables = [rows(command + names, cold) for _ in range(runs)]
-        return {name: sorted((table[name] for table in tables), key=lambda row: row.warm)[runs // 2] for name in names}
+    def median(tables: tuple[dict[str, Row], ...]) -> dict[str, Row]:
+        return {name: sorted((table[name] for table in tables), key=lambda row: row.warm)[runs // 2] for name in tables[0]}
 
     # A lazy training loop is held to the same peer as the other.
     twins = [name.removesuffix("_lazy") for name in names]
-    own, theirs = median(ours, names), [median(peer, list(dict.fromkeys(twins))) for peer in peers]
+    commands = [ours + names] + [peer + list(dict.fromkeys(twins)) for peer in peers]
+    # They take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [[rows(command, cold) for command in commands] for _ in range(runs)]
+    own, *theirs = map(median, zip(*rounds))
     print("\n| Program | ms | Peer, ms | Ratio | Launches | First run, s | Peer, s | Notes |\n" + "|---" * 8 + "|")
     ratios = []
     for name, twin in zip(names, twins):
