@@ -22,7 +22,7 @@
 
 // For the result at `i` along an axis: whether the mask reaches outside the input, and the taps that do not.
 #define REACHES_OUT(i, axis) (i < BEFORE##axis || i + MASK##axis > X##axis + BEFORE##axis)
-#define EACH_TAP(i, axis) _Pragma("unroll 1") for (index_t j##axis = i < BEFORE##axis ? BEFORE##axis - i : 0; \
+#define EACH_TAP(i, axis) _Pragma("unroll 1") for (index_t j##axis = max((index_t)BEFORE##axis, (index_t)i) - i; \
     j##axis < MASK##axis && i + j##axis < X##axis + BEFORE##axis; j##axis++)
 
 #if KIND == COMPLEX

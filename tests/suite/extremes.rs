@@ -3,6 +3,7 @@
 use ndfuse::prelude::*;
 use ndfuse::{Error, Mode, Rng, SliceElem, broadcast_arrays, checked, concatenate, einsum, meshgrid, stack};
 
+use crate::allocator::{Shortage, short_of};
 use crate::support::*;
 
 type Array = NdArray<f32>;
@@ -100,6 +101,11 @@ fn operation(error: &Error) -> Option<&str> {
 
 #[test]
 fn no_argument_panics() {
+    // Work that piles up is run, and some of these arrays would then fill the machine.
+    isolated(|| short_of(Shortage::Each(1 << 24), try_arguments));
+}
+
+fn try_arguments() {
     for seed in seeds(30_000) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut a, mut b) = (array![[1.0, 0.0], [0.0, 1.0]], array![0.0, 1.0]);
