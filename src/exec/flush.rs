@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::evaluate::{check_inputs, readers_in_the_way, try_early};
 use super::run::run;
 use crate::error::Result;
@@ -46,12 +48,14 @@ fn census(graph: &Graph) -> (Summary, bool) {
     (summary, !is_too_much(&summary))
 }
 
-/// How many of the steps may run before the results that are held, and so stay, come to too much. Small results that
-/// hold them then get their turn; see `retention`.
+/// How many of the steps may run before the results that stay come to too much. Small results that keep those
+/// alive then get their turn; see `retention`.
 fn affordable(graph: &Graph, steps: &[Step]) -> usize {
+    let mut stays: SmallVec<[bool; 128]> = smallvec![true; graph.count()];
+    steps.iter().flat_map(|step| &step.releases).for_each(|&id| stays[id] = graph.is_held(id));
     let mut kept = Summary::default();
     let is_over = |step: &Step| {
-        for &id in step.outputs.iter().filter(|&&id| step.base.is_none() && graph.is_held(id)) {
+        for &id in step.outputs.iter().filter(|&&id| step.base.is_none() && stays[id]) {
             let bytes = graph.node(id).bytes();
             (kept.retained, kept.largest) = (kept.retained.saturating_add(bytes), kept.largest.max(bytes));
         }

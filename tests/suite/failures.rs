@@ -181,12 +181,15 @@ fn misuse_in_a_host_closure_panics_on_every_thread() {
 fn an_error_names_the_operation_that_was_called() {
     let (a, b, z) = (array![1, 2], array![1, 2, 3], array![ndfuse::Complex::new(1f32, 0.0)]);
     let long = NdArray::<i32>::zeros(1usize << 40);
+    fn ignore<T>(_: T) -> ndfuse::Result<()> {
+        Ok(())
+    }
     let cases: [(&dyn Fn() -> ndfuse::Result<()>, &str); 8] = [
-        (&|| Ok(a.clamp(&b, 9)).map(drop), "clamp: shapes [2] and [3]"),
-        (&|| Ok(a.clamp(0, &b)).map(drop), "clamp: shapes [2] and [3]"),
-        (&|| Ok(a.wrapping_mul(&b)).map(drop), "wrapping_mul: shapes [2] and [3]"),
-        (&|| Ok(z.repeat(0, 2).powc(z.repeat(0, 3))).map(drop), "powc: shapes [2] and [3]"),
-        (&|| Ok(a.isin(&long)).map(drop), "isin: "),
+        (&|| ignore(a.clamp(&b, 9)), "clamp: shapes [2] and [3]"),
+        (&|| ignore(a.clamp(0, &b)), "clamp: shapes [2] and [3]"),
+        (&|| ignore(a.wrapping_mul(&b)), "wrapping_mul: shapes [2] and [3]"),
+        (&|| ignore(z.repeat(0, 2).powc(z.repeat(0, 3))), "powc: shapes [2] and [3]"),
+        (&|| ignore(a.isin(&long)), "isin: "),
         (&|| long.unique_counts().map(drop), "unique_counts: "),
         (&|| ndfuse::einsum("i,j", &[&long, &long]).map(drop), "einsum: "),
         (&|| ndfuse::meshgrid(&[&long, &long]).map(drop), "meshgrid: "),

@@ -39,11 +39,11 @@ fn memory_stays_flat() {
                 });
                 (device.stats().bytes_live, resident_pages())
             };
-            let (before, after) = (run(200), run(seeds(if is_quick(&device) { 2500 } else { 600 }).end));
-            assert!(
-                after.0 == before.0 && after.1 - before.1 < 2500,
-                "from {before:?} to {after:?} on {device}"
-            );
+            // A leak shows in every round, and a compiler that runs in the background only in some.
+            let count = seeds(if is_quick(&device) { 625 } else { 150 }).end;
+            let rounds = [200, count, count, count, count].map(run);
+            assert!(rounds.iter().all(|round| round.0 == rounds[0].0), "{rounds:?} on {device}");
+            assert!(rounds.windows(2).any(|pair| pair[1].1 - pair[0].1 < 625), "{rounds:?} on {device}");
         }
     });
 }

@@ -23,12 +23,12 @@ fn threads_find_one_device_list_and_build_a_program_once() {
         assert!(lists.iter().all(|list| *list == lists[0]));
         for device in devices() {
             let ones = vector(&device, &[1; 100]);
-            let cost = cost(&device, || {
-                race(|t| {
-                    (0..200).for_each(|_| assert_eq!((&ones * t as i32).to_vec().unwrap(), [t as i32; 100]))
-                })
-            });
-            assert_eq!((cost.programs, cost.launches), (u64::from(!device.is_host()), 1600));
+            let multiply = |count| {
+                let check = |t| assert_eq!((&ones * t).to_vec().unwrap(), [t; 100]);
+                cost(&device, || race(|t| (0..count).for_each(|_| check(t as i32))))
+            };
+            assert_eq!(multiply(1).programs, u64::from(!device.is_host()));
+            assert_eq!(multiply(200).launches, 1600);
         }
     });
 }
