@@ -24,7 +24,7 @@ fn threads_find_one_device_list_and_build_a_program_once() {
         for device in devices() {
             let ones = vector(&device, &[1; 100]);
             let multiply = |count| {
-                let check = |t| assert_eq!((&ones * t).to_vec().unwrap(), [t; 100]);
+                let check = |t: i32| assert_eq!((&ones * t).to_vec().unwrap(), [t; 100]);
                 cost(&device, || race(|t| (0..count).for_each(|_| check(t as i32))))
             };
             assert_eq!(multiply(1).programs, u64::from(!device.is_host()));
