@@ -8,6 +8,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::evaluate::{check_inputs, readers_in_the_way, try_early};
+use super::retention;
 use super::run::run;
 use crate::error::Result;
 use crate::graph::{Action, Graph, Node, Summary, Work};
@@ -48,8 +49,7 @@ fn census(graph: &Graph) -> (Summary, bool) {
     (summary, !is_too_much(&summary))
 }
 
-/// How many of the steps may run before the results that stay come to too much. Small results that keep those
-/// alive then get their turn; see `retention`.
+/// How many of the steps may run before the results that stay come to too much.
 fn affordable(graph: &Graph, steps: &[Step]) -> usize {
     let mut stays: SmallVec<[bool; 128]> = smallvec![true; graph.count()];
     steps.iter().flat_map(|step| &step.releases).for_each(|&id| stays[id] = graph.is_held(id));
@@ -79,7 +79,7 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
         return super::evaluate::evaluate(node).map(|_| Summary::default());
     }
     // What would be stored anyway comes first, so that a loop is cut at the same places every time round.
-    let (mut goal, mut may_run_readers) = (Goal::Prerequisites, true);
+    let (mut goal, mut may_run_readers, mut may_sweep) = (Goal::Prerequisites, true, true);
     loop {
         let mut graph = Graph::new([node]);
         check_inputs(&graph)?;
@@ -92,8 +92,15 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
         let scheduled = scheduled(&graph, goal);
         let steps = &scheduled.schedule.steps;
         let (count, first_copy) = (steps.len(), steps.iter().position(|step| step.copies_base()));
+        let affordable = affordable(&graph, steps);
+        if affordable < count && std::mem::take(&mut may_sweep) {
+            // Run in turn, small results let go of each buffer before the next is made.
+            drop(graph);
+            retention::sweep_all();
+            continue;
+        }
         // Whoever shares an array that is written to may let go of it yet, so a copy waits for as long as it can.
-        let mut end = first_copy.unwrap_or(count).min(affordable(&graph, steps));
+        let mut end = first_copy.unwrap_or(count).min(affordable);
         if end == 0 && count > 0 && !census(&graph).1 {
             let readers = readers_in_the_way(&graph, &steps[..1]);
             if std::mem::take(&mut may_run_readers) && !readers.is_empty() {

@@ -51,6 +51,12 @@ pub(super) fn watch(result: &Arc<Node>) {
     });
 }
 
+/// Looks at the newest results too.
+#[cold]
+pub(super) fn sweep_all() {
+    _ = WATCHLIST.try_with(|list| (0..2).for_each(|_| sweep(list)));
+}
+
 #[cold]
 fn sweep(list: &RefCell<Watchlist>) {
     let results: Vec<_> = {
