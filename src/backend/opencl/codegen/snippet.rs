@@ -47,10 +47,11 @@ pub(crate) fn definition(snippet: &Snippet, number: usize) -> String {
     )
 }
 
-/// The log with its lines counted as the source's `#line` directives ask, which NVIDIA's compiler ignores.
+/// The log with its lines counted as the source's `#line` directives ask, which NVIDIA and Mesa 26 ignore.
 pub(crate) fn relocated(log: &str, source: &str) -> String {
     let place = |message: &str| {
-        let (number, rest) = message.strip_prefix("<kernel>:")?.split_once(':')?;
+        let located = ["<kernel>:", "input.cl:"].iter().find_map(|file| message.strip_prefix(file))?;
+        let (number, rest) = located.split_once(':')?;
         let earlier: Vec<&str> = source.lines().take(number.parse().ok()?).collect();
         let (line, name) = earlier
             .iter()
