@@ -8,22 +8,11 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::evaluate::{check_inputs, readers_in_the_way, try_early};
-use super::retention;
+use super::retention::{self, retention_limit};
 use super::run::run;
 use crate::error::Result;
 use crate::graph::{Action, Graph, Node, Summary, Work};
 use crate::schedule::{Goal, MAX_WEIGHT, Step, scheduled};
-
-/// Buffers that only pending work keeps alive may take this many times the largest of them…
-const MAX_RETAINED_BUFFERS: usize = 3;
-/// …or this many bytes, whichever is more.
-const MAX_RETAINED_BYTES: usize = 16 << 20;
-
-/// The most bytes that pending work may keep alive, in buffers of up to `largest`.
-#[inline]
-pub(super) fn retention_limit(largest: usize) -> usize {
-    MAX_RETAINED_BYTES.max(largest.saturating_mul(MAX_RETAINED_BUFFERS))
-}
 
 #[inline]
 pub(super) fn is_too_much(summary: &Summary) -> bool {

@@ -10,12 +10,22 @@ use std::mem::{replace, take};
 use std::sync::{Arc, Weak};
 
 use super::evaluate::try_early;
-use super::flush::retention_limit;
 use crate::graph::{Graph, Node, is_much_smaller};
 use crate::memory::Allocated;
 
 /// How many of the results that were harmless when last looked at get another look in each sweep.
 const REVISITED: usize = 64;
+
+/// Buffers that only pending work keeps alive may take this many times the largest of them…
+const MAX_RETAINED_BUFFERS: usize = 3;
+/// …or this many bytes, whichever is more.
+const MAX_RETAINED_BYTES: usize = 16 << 20;
+
+/// The most bytes that pending work may keep alive, in buffers of up to `largest`.
+#[inline]
+pub(super) fn retention_limit(largest: usize) -> usize {
+    MAX_RETAINED_BYTES.max(largest.saturating_mul(MAX_RETAINED_BUFFERS))
+}
 
 /// Results by age. Most of those made since the last sweep are parts of an expression that is still being written.
 #[derive(Default)]

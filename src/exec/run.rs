@@ -64,7 +64,7 @@ fn prepare(graph: &Graph, Scheduled { schedule, kernels }: &Scheduled) -> Result
 pub(super) fn count_use(node: &Node, elements: usize) {
     _ = node
         .computed
-        .fetch_update(Relaxed, Relaxed, |count| Some(count.saturating_add(elements.max(LAUNCH_COST))));
+        .try_update(Relaxed, Relaxed, |count| Some(count.saturating_add(elements.max(LAUNCH_COST))));
 }
 
 #[inline]
