@@ -13,9 +13,9 @@ const MIN_BYTES: usize = 32 << 20;
 /// processors about a fifth of a copy's time. Some of Intel's have a cache that would hold such an output.
 pub(crate) fn pays(bytes: usize) -> bool {
     static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
         return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(any(not(target_arch = "x86_64"), miri))]
         false
     });
     bytes >= MIN_BYTES && *IS_AMD
@@ -49,13 +49,13 @@ pub(crate) unsafe fn scatter(from: *const u8, size: usize, rect: &Rect) {
 /// As for [`scatter`], and `to` must start a line.
 #[inline(always)]
 unsafe fn write_line(from: *const u8, to: *mut u8) {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
     for at in [0, 16, 32, 48] {
         use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
         // SAFETY: the caller's promise; SSE2 is part of x86-64.
         unsafe { _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast())) }
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(any(not(target_arch = "x86_64"), miri))]
     // SAFETY: the caller's promise.
     unsafe {
         to.copy_from(from, LINE)
@@ -64,7 +64,7 @@ unsafe fn write_line(from: *const u8, to: *mut u8) {
 
 /// Puts this thread's writes that bypassed the cache before all its later ones.
 pub(crate) fn finish() {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: SSE is part of x86-64.
     unsafe {
         std::arch::x86_64::_mm_sfence()
