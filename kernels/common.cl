@@ -51,5 +51,5 @@
 // i / d for i < 2^31, where the host has turned d into a multiplier and a shift.
 #define DIVIDE(i, magic) ((mul_hi((uint)(i), (uint)(magic)) + (uint)(i)) >> (uint)((magic) >> 32))
 
-// `fmod`. Where a tiny y divides x, Intel's CPU runtime may give y instead of zero.
-#define REMAINDER(x, y) (fabs(fmod(x, y)) == fabs(y) ? copysign(y - y, x) : fmod(x, y))
+// Sets r to `fmod(x, y)`. Where a tiny y divides x, Intel's CPU runtime may give y instead of zero.
+#define REMAINDER(r, x, y) (r = fmod(x, y), r = fabs(r) == fabs(y) ? copysign(y - y, x) : r)

@@ -10,7 +10,7 @@ use std::mem::{replace, take};
 use std::sync::{Arc, Weak};
 
 use super::evaluate::try_early;
-use crate::graph::{Graph, Node, is_much_smaller};
+use crate::graph::{Graph, Node, WeakNodes, is_much_smaller};
 use crate::memory::Allocated;
 
 /// How many of the results that were harmless when last looked at get another look in each sweep.
@@ -30,8 +30,8 @@ pub(super) fn retention_limit(largest: usize) -> usize {
 /// Results by age. Most of those made since the last sweep are parts of an expression that is still being written.
 #[derive(Default)]
 struct Watchlist {
-    new: Vec<Weak<Node>>,
-    due: Vec<Weak<Node>>,
+    new: WeakNodes,
+    due: WeakNodes,
     old: VecDeque<Weak<Node>>,
 }
 
@@ -50,14 +50,7 @@ pub(super) fn watch(result: &Arc<Node>) {
             Allocated::forget();
             (0..sweeps).for_each(|_| sweep(list));
         }
-        let new = &mut list.borrow_mut().new;
-        while new.pop_if(|last| last.strong_count() == 0).is_some() {}
-        if new.len() == new.capacity() {
-            new.retain(|result| result.upgrade().is_some_and(|result| result.is_pending()));
-            // At least as much room again, so that clearing out takes constant time for each result.
-            new.reserve(new.len());
-        }
-        new.push(Arc::downgrade(result));
+        list.borrow_mut().new.push(result);
     });
 }
 
@@ -71,7 +64,7 @@ pub(super) fn sweep_all() {
 fn sweep(list: &RefCell<Watchlist>) {
     let results: Vec<_> = {
         let Watchlist { new, due, old } = &mut *list.borrow_mut();
-        old.drain(..old.len().min(REVISITED)).chain(replace(due, take(new))).collect()
+        old.drain(..old.len().min(REVISITED)).chain(replace(due, take(new)).into_handles()).collect()
     };
     for result in results {
         match result.upgrade().filter(|node| node.is_pending()) {

@@ -1,12 +1,13 @@
 //! Nodes, and the work that they wait for.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::claim::Claimable;
+use super::weak::WeakNodes;
 use crate::device::{Buffer, Device, Invocation};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
@@ -31,7 +32,7 @@ pub(crate) struct Node {
     pub work: Mutex<Option<Work>>,
     pub result: OnceLock<Result<Buffer, Box<Error>>>,
     /// If it is large, the node of each operand that has read it; see `readers`.
-    pub(super) readers: Mutex<SmallVec<[Weak<Node>; 2]>>,
+    pub(super) readers: Mutex<WeakNodes>,
 }
 
 /// What the pending work under a node was like when the node was made. Work that several paths lead

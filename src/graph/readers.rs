@@ -21,21 +21,13 @@ impl Node {
     /// Notes that an operand of `reader` reads this node.
     #[inline]
     pub fn add_reader(&self, reader: &Arc<Node>) {
-        let mut readers = self.readers.lock();
-        if readers.len() == readers.capacity() {
-            readers.retain(|reader| reader.upgrade().is_some_and(|reader| reader.is_pending()));
-            // At least as much room again, so that clearing out takes constant time for each reader.
-            let kept = readers.len();
-            readers.reserve(kept);
-        }
-        readers.push(Arc::downgrade(reader));
+        self.readers.lock().push(reader);
     }
 
     /// The pending readers, one for each operand, if nothing else holds the node but `handles` of the caller's.
     fn sole_holders(self: &Arc<Node>, handles: usize) -> Option<Vec<Arc<Node>>> {
         let wanted = Arc::strong_count(self).checked_sub(handles).filter(|&count| count <= MAX_SEARCHED)?;
-        let mut readers: Vec<_> = self.readers.lock().iter().filter_map(|reader| reader.upgrade()).collect();
-        readers.retain(|reader| reader.is_pending());
+        let readers = self.readers.lock().pending();
         (readers.len() >= wanted).then_some(readers)
     }
 
@@ -54,9 +46,7 @@ impl Node {
             let reader = Arc::clone(&found[next]);
             next += 1;
             if !Arc::ptr_eq(&reader, writer) && !is_much_smaller(reader.bytes(), self) {
-                let readers =
-                    reader.readers.lock().iter().filter_map(|next| next.upgrade()).collect::<Vec<_>>();
-                found.extend(readers.into_iter().filter(|next| next.is_pending()));
+                found.extend(reader.readers.lock().pending());
             }
         }
         found.retain(|reader| is_much_smaller(reader.bytes(), self));

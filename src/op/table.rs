@@ -43,7 +43,7 @@ macro_rules! operation_table {
             unsigned: x.checked_div(y).unwrap_or(0), "y == 0 ? 0 : x / y";
         }
         Rem = rem(x: T, y: T) -> T {
-            float: x % y, "REMAINDER(x, y)";
+            float: x % y, "T r; REMAINDER(r, x, y); return r;";
             signed: x.checked_rem(y).unwrap_or(0), "y == 0 || y == -1 ? 0 : x % y";
             unsigned: x.checked_rem(y).unwrap_or(0), "y == 0 ? 0 : x % y";
         }
@@ -127,7 +127,7 @@ macro_rules! operation_table {
         FloorDiv = floor_div(x: T, divisor: T) -> T [Real: -9, 4 => "-3"] {
             float: math::floor_div(x, divisor),
                 "if (divisor == 0) return x / divisor;
-                 T r = REMAINDER(x, divisor), q = (x - r) / divisor;
+                 T r; REMAINDER(r, x, divisor); T q = (x - r) / divisor;
                  if (r != 0 && (r < 0) != (divisor < 0)) q -= 1;
                  if (q == 0) return copysign((T)0, x / divisor);
                  return q - floor(q) > 0.5f ? floor(q) + 1 : floor(q);";
@@ -143,7 +143,7 @@ macro_rules! operation_table {
         /// The remainder with the divisor's sign: NumPy's `%`. An integer modulo 0 gives 0.
         FloorMod = floor_mod(x: T, divisor: T) -> T [Real: -9, 4 => "3"] {
             float: math::floor_mod(x, divisor),
-                "T r = REMAINDER(x, divisor);
+                "T r; REMAINDER(r, x, divisor);
                  return r == 0 ? copysign((T)0, divisor) : (r < 0) != (divisor < 0) ? r + divisor : r;";
             signed: x.checked_rem(divisor).map_or(0, |r| if r != 0 && (r < 0) != (divisor < 0) { r + divisor } else { r }),
                 "T r = divisor == 0 || divisor == -1 ? 0 : x % divisor;
@@ -154,7 +154,8 @@ macro_rules! operation_table {
         DivEuclid = div_euclid(x: T, divisor: T) -> T [Real: -9, -4 => "3"] {
             float: x.div_euclid(divisor),
                 "T q = trunc(x / divisor);
-                 return REMAINDER(x, divisor) < 0 ? (divisor > 0 ? q - 1 : q + 1) : q;";
+                 T r; REMAINDER(r, x, divisor);
+                 return r < 0 ? (divisor > 0 ? q - 1 : q + 1) : q;";
             signed: if divisor == 0 { 0 } else { x.wrapping_div_euclid(divisor) },
                 "if (divisor == 0 || divisor == -1) return (W)x * (W)divisor;
                  return x / divisor - (x % divisor < 0 ? (divisor > 0 ? 1 : -1) : 0);";
@@ -162,7 +163,7 @@ macro_rules! operation_table {
         }
         /// The least remainder that is at least 0. An integer modulo 0 gives 0.
         RemEuclid = rem_euclid(x: T, divisor: T) -> T [Real: -9, -4 => "3"] {
-            float: x.rem_euclid(divisor), "T r = REMAINDER(x, divisor); return r < 0 ? r + fabs(divisor) : r;";
+            float: x.rem_euclid(divisor), "T r; REMAINDER(r, x, divisor); return r < 0 ? r + fabs(divisor) : r;";
             signed: x.checked_rem_euclid(divisor).unwrap_or(0),
                 "T r = divisor == 0 || divisor == -1 ? 0 : x % divisor;
                  return r >= 0 ? (W)r : divisor < 0 ? (W)r - (W)divisor : (W)r + (W)divisor;";

@@ -34,7 +34,7 @@ pub use ocl;
 use ocl::core::{self as cl, CommandQueue, DeviceId, Event, Mem};
 use ocl::ffi::{self, cl_command_queue, cl_context, cl_device_id, cl_event, cl_mem};
 
-use crate::backend::opencl::{Context, DeviceBuffer, property};
+use crate::backend::opencl::{Context, DeviceBuffer, marker, property};
 use crate::device::{Backend, Buffer, Device, Memory};
 use crate::error::{Error, Result};
 use crate::graph::{Node, View};
@@ -209,5 +209,5 @@ pub unsafe fn wait_for_events(device: &Device, events: &[cl_event]) -> Result<()
 /// If the device is the host, or the driver fails.
 pub unsafe fn event(device: &Device) -> Result<Event> {
     let context = context_of("event", device)?;
-    context.marker().map_err(context.failure("queue a marker", 0))
+    marker(&context.handles()?.queue).map_err(context.failure("queue a marker", 0))
 }

@@ -16,6 +16,7 @@ pub(crate) use runtime::buffer::DeviceBuffer;
 pub(crate) use runtime::context::Context;
 pub(crate) use runtime::discover::discovered;
 pub(crate) use runtime::entry::Program;
+pub(crate) use runtime::events::marker;
 pub(crate) use runtime::limits::Limits;
 #[cfg(test)]
 pub(crate) use runtime::limits::Variant;

@@ -9,7 +9,8 @@ use ocl::core::{self as cl, CommandQueue, DeviceId, Event, Mem, Status};
 use ocl::ffi;
 use parking_lot::Mutex;
 
-use super::entry::{NO_EVENTS, Owned};
+use super::entry::Owned;
+use super::events::{finish, marker};
 use super::limits::{Limits, text};
 use super::staging::Staging;
 use crate::error::{Error, Result};
@@ -135,10 +136,7 @@ impl Context {
 
     pub fn finish(&self) -> Result<()> {
         match self.handles.get() {
-            // Mesa 22 does not wait in `clFinish` for work that has been flushed already.
-            Some(Ok(handles)) => cl::finish(&handles.queue)
-                .and_then(|()| cl::wait_for_event(&self.marker()?))
-                .map_err(self.failure("finish queued work", 0)),
+            Some(Ok(handles)) => finish(&handles.queue).map_err(self.failure("finish queued work", 0)),
             _ => Ok(()),
         }
     }
@@ -152,13 +150,6 @@ impl Context {
         *self.staging.lock() = None;
     }
 
-    /// An event for all that has been queued on an open device.
-    pub fn marker(&self) -> cl::Result<Event> {
-        let (queue, mut marker) = (&self.handles().map_err(|error| error.to_string())?.queue, Event::null());
-        cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()))?;
-        cl::flush(queue).map(|()| marker)
-    }
-
     /// Keeps the device busy and the queue short. Errors here show up when the results are read.
     pub fn after_launch(&self, elements: usize) {
         self.counters.launches.add(1);
@@ -170,7 +161,7 @@ impl Context {
         let mut earlier = None;
         if is_full {
             earlier = std::mem::take(&mut *backlog).marker;
-            backlog.marker = self.marker().ok();
+            backlog.marker = marker(queue).ok();
         }
         drop(backlog);
         if !is_full && elements >= 1 << 20 {

@@ -3,17 +3,13 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
-use ocl::core::{self as cl, ArgVal, CommandQueue, Event};
+use ocl::core::{self as cl, ArgVal, CommandQueue};
 use ocl::ffi;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
+use super::events::{NO_EVENT, NO_EVENTS, finish};
 use super::limits::{Limits, property};
-
-/// For calls with no events to wait for.
-pub(super) const NO_EVENTS: Option<&Event> = None;
-/// For calls whose event is not wanted.
-pub(super) const NO_EVENT: Option<&mut Event> = None;
 
 pub(crate) struct Program {
     /// Arguments are state of the kernel object, so the lock spans setting them and launching.
@@ -70,7 +66,7 @@ impl Program {
             )
         }?;
         if std::mem::take(&mut entry.compiles_at_launch) {
-            _ = cl::finish(queue);
+            _ = finish(queue);
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ pub(crate) mod buffer;
 pub(crate) mod context;
 pub(crate) mod discover;
 pub(crate) mod entry;
+pub(crate) mod events;
 pub(crate) mod foreign;
 pub(crate) mod limits;
 pub(crate) mod staging;

@@ -2,7 +2,7 @@
 
 use ocl::core::{self as cl, CommandQueue, Mem, MemMap};
 
-use super::entry::{NO_EVENT, NO_EVENTS};
+use super::events::{NO_EVENT, NO_EVENTS};
 use crate::backend::host::runtime::parallel;
 
 const MAX_LANES: usize = 16;

@@ -28,17 +28,17 @@ enum Direction {
 }
 
 /// A transfer that has been queued. Dropping it waits, so the host memory is never used too early.
-struct Queued(Event);
+struct Queued(Option<Event>);
 
 impl Queued {
-    fn wait(self) -> cl::Result<()> {
-        cl::wait_for_event(&self.0)
+    fn wait(&mut self) -> cl::Result<()> {
+        self.0.take().map_or(Ok(()), |event| cl::wait_for_event(&event))
     }
 }
 
 impl Drop for Queued {
     fn drop(&mut self) {
-        _ = cl::wait_for_event(&self.0);
+        _ = self.wait();
     }
 }
 
@@ -89,7 +89,7 @@ impl DeviceBuffer {
         if bytes > 0 {
             // Mesa 22 does not block if another thread has just flushed the queue, so the event is waited for too.
             // SAFETY: the caller's promise.
-            let transfer = unsafe { self.enqueue(direction, offset, host, bytes, true) }?;
+            let mut transfer = unsafe { self.enqueue(direction, offset, host, bytes, true) }?;
             transfer.wait().map_err(context.failure("copy a buffer", self.bytes()))?;
         }
         Ok(())
@@ -124,7 +124,7 @@ impl DeviceBuffer {
                 // SAFETY: the slot is this thread's, and idle once its last transfer has been waited for;
                 // the ranges are disjoint parts of the caller's memory.
                 unsafe {
-                    if let Some((transfer, range)) = queued[turn].take() {
+                    if let Some((mut transfer, range)) = queued[turn].take() {
                         if direction == Direction::Download {
                             prefault(host.at(range.start), range.len());
                         }
@@ -191,7 +191,7 @@ impl DeviceBuffer {
             return Err(self.transfer_error(status));
         }
         // SAFETY: the driver has just made the event, and this is its only handle.
-        Ok(Queued(unsafe { Event::from_raw_create_ptr(event) }))
+        Ok(Queued(Some(unsafe { Event::from_raw_create_ptr(event) })))
     }
 
     fn transfer_error(&self, status: i32) -> Error {
