@@ -10,7 +10,7 @@ use std::mem::{replace, take};
 use std::sync::{Arc, Weak};
 
 use super::evaluate::try_early;
-use crate::graph::{Graph, Node, WeakNodes, is_much_smaller};
+use crate::graph::{Graph, Node, WeakList, is_much_smaller};
 use crate::memory::Allocated;
 
 /// How many of the results that were harmless when last looked at get another look in each sweep.
@@ -30,8 +30,8 @@ pub(super) fn retention_limit(largest: usize) -> usize {
 /// Results by age. Most of those made since the last sweep are parts of an expression that is still being written.
 #[derive(Default)]
 struct Watchlist {
-    new: WeakNodes,
-    due: WeakNodes,
+    new: WeakList<Node>,
+    due: WeakList<Node>,
     old: VecDeque<Weak<Node>>,
 }
 

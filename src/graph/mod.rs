@@ -18,7 +18,7 @@ pub(crate) use claim::NodeId;
 pub(crate) use node::{Action, Arg, Monoid, Node, PrimitiveWork, Summary, Work};
 pub(crate) use readers::{MIN_LARGE, is_much_smaller};
 pub(crate) use view::View;
-pub(crate) use weak::WeakNodes;
+pub(crate) use weak::WeakList;
 
 /// The pending work under some nodes, which no other thread can change.
 pub(crate) type Graph = claim::Claim<Node>;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::claim::Claimable;
-use super::weak::WeakNodes;
+use super::weak::WeakList;
 use crate::device::{Buffer, Device, Invocation};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
@@ -32,7 +32,7 @@ pub(crate) struct Node {
     pub work: Mutex<Option<Work>>,
     pub result: OnceLock<Result<Buffer, Box<Error>>>,
     /// If it is large, the node of each operand that has read it; see `readers`.
-    pub(super) readers: Mutex<WeakNodes>,
+    pub(super) readers: Mutex<WeakList<Node>>,
 }
 
 /// What the pending work under a node was like when the node was made. Work that several paths lead
