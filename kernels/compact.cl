@@ -3,7 +3,17 @@
 // If COUNTS, a group stores how many are true in its block. Otherwise it lists their positions, after those of the
 // blocks before it, taking a tile at a time in which each work-item has ITEMS neighbours. There is room for `total`.
 
-#define ITEMS 8
+#define ITEMS 16
+
+// A bit for each of the ITEMS elements from `first` on that is true and comes before `end`.
+uint true_bits(global const uchar *mask, index_t first, index_t end) {
+    uchar each[ITEMS];
+    if (first % ITEMS == 0 && first + ITEMS <= end) LOAD_PACK(uchar, uint4, ITEMS, each, mask + first)
+    else EACH(k, ITEMS) each[k] = first + k < end ? mask[first + k] : 0;
+    uint bits = 0;
+    EACH(k, ITEMS) bits |= (uint)(each[k] != 0) << k;
+    return bits;
+}
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -15,26 +25,26 @@ void run(
     const index_t block = get_group_id(0), begin = block * BLOCK, end = min((index_t)(begin + BLOCK), LEN);
     index_t own = 0, before, done;
 #if COUNTS
-    _Pragma("unroll 8") for (index_t at = begin + item; at < end; at += GROUP) own += mask[mask_offset + at] != 0;
+    _Pragma("unroll 4") for (index_t first = begin + item * ITEMS; first < end; first += GROUP * ITEMS)
+        own += popcount(true_bits(mask, mask_offset + first, mask_offset + end));
     SCAN_GROUP(index_t, own, before, done)
     SYNC
     if (item == 0) out[block] = done;
 #else
+    // A tile's positions are put in order here, so that neighbouring work-items store neighbours.
+    local ushort listed[GROUP * ITEMS];
     for (index_t earlier = item; earlier < block; earlier += GROUP) own += counts[earlier];
     SCAN_GROUP(index_t, own, before, done)
     SYNC
     for (index_t tile = begin; tile < end; tile += GROUP * ITEMS) {
-        const index_t first = tile + item * ITEMS;
-        uint bits = 0;
-        EACH(k, ITEMS) bits |= (uint)(first + k < end && mask[mask_offset + first + k] != 0) << k;
+        const uint bits = true_bits(mask, mask_offset + tile + item * ITEMS, mask_offset + end);
         index_t in_tile;
         own = popcount(bits);
         SCAN_GROUP(index_t, own, before, in_tile)
+        EACH(k, ITEMS) if (bits >> k & 1) listed[before++ % (GROUP * ITEMS)] = item * ITEMS + k;
         SYNC
-        before += done;
-        EACH(k, ITEMS) if (bits >> k & 1 && before < total) out[before++] = first + k;
+        for (index_t at = item; at < in_tile && done + at < total; at += GROUP) out[done + at] = tile + listed[at];
         done += in_tile;
-        // PoCL 3.1 needs a barrier after a branch that ends a loop with barriers.
         SYNC
     }
 #endif

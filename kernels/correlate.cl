@@ -13,6 +13,7 @@
 // X, MASK, OUT  the lengths of the input, the mask and the result
 // BEFORE        how far before a result's position its first input lies
 // PADDED        whether the mask reaches outside the input anywhere
+// ESTIMATED     whether there is an `estimate`, which a tile takes instead if all of it there is finite
 
 #define ITEMS_ACROSS (TILE_COLS / 4)
 #define TILE_ROWS (GROUP / ITEMS_ACROSS * ITEM_ROWS)
@@ -45,7 +46,22 @@ void run(
     ACC sums[ITEM_ROWS][4];
     EACH(r, ITEM_ROWS) EACH(c, 4) sums[r][c] = 0;
 
-    for (index_t piece = 0; piece < MASK0 * PIECES_DOWN * PIECES_ACROSS; piece++) {
+    index_t pieces = MASK0 * PIECES_DOWN * PIECES_ACROSS;
+#if ESTIMATED
+    local uint is_spoilt;
+    if (item == 0) is_spoilt = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH(r, ITEM_ROWS) EACH(c, 4) {
+        const index_t row = min((index_t)(top + down + r), OUT1 - 1), col = min((index_t)(left + 4 * across + c), OUT2 - 1);
+        sums[r][c] = estimate[estimate_offset + plane * ESTIMATE_STEP0 + row * ESTIMATE_STEP1 + col * ESTIMATE_STEP2];
+    }
+    EACH(r, ITEM_ROWS) EACH(c, 4) if (HAS_NAN(sums[r][c] * 0)) atomic_or(&is_spoilt, 1);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    pieces = is_spoilt ? pieces : 0;
+    EACH(r, ITEM_ROWS) EACH(c, 4) sums[r][c] = pieces ? (ACC)0 : sums[r][c];
+#endif
+
+    for (index_t piece = 0; piece < pieces; piece++) {
         const index_t band = BY_PIECES_ACROSS(piece), j0 = BY_PIECES_DOWN(band);
         const index_t j1 = (band - j0 * PIECES_DOWN) * PIECE_ROWS, j2 = (piece - band * PIECES_ACROSS) * PIECE_COLS;
         // Positions before the input wrap round, and so lie outside it too.

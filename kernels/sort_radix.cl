@@ -9,6 +9,7 @@
 //
 // INDICES      whether each element's first position goes along with it
 // IS_FIRST     whether those positions are still the elements' own
+// end_bit      where the bits that it sorts by end; no key has any above the last
 // KEEPS_KEYS   whether the elements are written too
 // ITEMS        odd, so that a work-item's neighbouring elements lie in other banks, and below 16
 
@@ -97,7 +98,7 @@ void run(
             if (INDICES) origins[at] = at;
         }
         SYNC
-        _Pragma("unroll 1") for (uint low = shift; low < shift + (WHOLE ? 8 * sizeof(T) : 8); low += 4) SORT_TILE(low)
+        _Pragma("unroll 1") for (uint low = shift; low < end_bit; low += 4) SORT_TILE(low)
 
         EACH(k, ITEMS) held[k] = tile[item + k * GROUP];
 #if !WHOLE

@@ -21,13 +21,10 @@
 
 use num_complex::Complex;
 
-use crate::array::along_lanes;
-use crate::dtype::DType;
+use crate::array::transform::{along, complex};
 use crate::error::{Error, Result};
-use crate::exec::invoke;
 use crate::graph::View;
 use crate::layout::{Dims, IntoAxes};
-use crate::primitives::fft::Fft;
 use crate::{Element, Float, NdArray};
 
 fn resolve(operation: &'static str, view: &View, axes: &[i128]) -> Result<Dims> {
@@ -36,29 +33,6 @@ fn resolve(operation: &'static str, view: &View, axes: &[i128]) -> Result<Dims> 
         Some(axis) => Err(Error::shape(operation, view.shape(), format!("axis {axis} has no elements"))),
         None => Ok(axes),
     }
-}
-
-/// Transforms lanes as ones of `len`, into `kept` elements of `dtype`.
-fn along(
-    operation: &'static str,
-    view: &View,
-    axis: usize,
-    [len, kept]: [usize; 2],
-    inverse: bool,
-    dtype: DType,
-) -> Result<View> {
-    along_lanes(operation, view, axis, |rows| {
-        invoke(operation, Fft { len, inverse }, &[rows], dtype, &[rows.shape()[0], kept])
-    })
-}
-
-fn complex(operation: &'static str, view: &View, axes: &[usize], inverse: bool) -> Result<View> {
-    // The densest axis first, which needs no copy.
-    let mut axes = axes.to_vec();
-    axes.sort_by_key(|&axis| view.layout.strides[axis].unsigned_abs());
-    axes.iter().try_fold(view.clone(), |view, &axis| {
-        along(operation, &view, axis, [view.shape()[axis]; 2], inverse, view.node.dtype)
-    })
 }
 
 fn no_axis(operation: &'static str) -> Error {

@@ -62,8 +62,9 @@ pub use half::{bf16, f16};
 pub use num_complex::Complex;
 
 pub use crate::array::{
-    Bitwise, Element, Evaluate, Expr, Float, Inexact, Integer, Mode, NdArray, Number, OpenClCode, Operand,
-    Outputs, Real, Rng, SliceMut, Zip, broadcast_arrays, concatenate, einsum, eval, meshgrid, stack,
+    Bitwise, Element, Evaluate, Expr, Float, Grouped, Inexact, Integer, Masked, Mode, NdArray, Number,
+    OpenClCode, Operand, Outputs, Padding, Real, Rng, Rolling, SliceMut, Zip, broadcast_arrays, concatenate,
+    einsum, eval, meshgrid, stack,
 };
 pub use crate::device::Device;
 pub use crate::dtype::DType;

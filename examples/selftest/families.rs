@@ -64,6 +64,16 @@ pub const FAMILIES: &[Family] = &[
     ("short sorts", |d| Ok(numbers(d, &[30, 17])?.argsort(1).cast())),
     ("radix sort", |d| Ok(numbers(d, &[4500])?.cast::<i16>().argsort(0).cast())),
     ("search", |d| numbers(d, &[300]).map(|x| x.sorted(0).searchsorted(&x).cast())),
+    ("small scatter", |d| numbers(d, &[200]).map(|x| x.scatter(0, &x.cast(), x.flip(0)))),
+    ("counting scatter", |d| numbers(d, &[200]).map(|x| x.slice(s![..9]).scatter_add(0, &x.cast(), 0.5))),
+    ("largest", |d| Ok(numbers(d, &[3, 300])?.top_k(1, 40).1.cast())),
+    ("smallest of many", |d| Ok(bytes(d, &[66_000])?.bottom_k(0, 9).1.cast())),
+    ("quantiles", |d| Ok(numbers(d, &[2, 301])?.quantiles_axis(1, &[0.3, 0.5]))),
+    ("sums by label", |d| Ok(numbers(d, &[500, 3])?.grouped(0, &bytes(d, &[500])?.cast(), 256).sum())),
+    ("extremes by label", |d| Ok(numbers(d, &[400, 40])?.cast::<i64>().grouped(0, &bytes(d, &[400])?.cast(), 256).max().maximum(-9).cast())),
+    ("histogram", |d| Ok(numbers(d, &[999])?.histogram(&array![-3.0, 0.0, 0.5, 4.0]).cast())),
+    ("rolling sums", |d| Ok(numbers(d, &[2, 400, 3])?.rolling(1, 50).mean())),
+    ("rolling extremes", |d| Ok(bytes(d, &[60, 11])?.rolling(0, 21).min().cast())),
     #[cfg(feature = "fft")]
     ("Fourier transform", |d| transform(d, [3, 480])),
     #[cfg(feature = "fft")]

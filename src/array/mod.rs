@@ -11,6 +11,7 @@ pub(crate) mod operand;
 mod random;
 mod read;
 mod reduce;
+mod statistics;
 mod trace;
 mod views;
 mod write;
@@ -20,9 +21,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use compose::correlate::Mode;
 pub use compose::einsum::einsum;
-pub use compose::join::{broadcast_arrays, concatenate, meshgrid, stack};
+pub use compose::join::{concatenate, stack};
+pub use compose::pad::Padding;
+pub use compose::repeat::{broadcast_arrays, meshgrid};
 #[cfg(feature = "fft")]
-pub(crate) use compose::sort::along_lanes;
+pub(crate) use compose::transform;
 pub use element::Element;
 pub use expr::map::Zip;
 pub use expr::opencl_code::{OpenClCode, Outputs};
@@ -30,6 +33,9 @@ pub use numbers::{Bitwise, Float, Inexact, Integer, Number, Real};
 pub use operand::Operand;
 pub use random::Rng;
 pub use read::{Evaluate, eval};
+pub use statistics::grouped::Grouped;
+pub use statistics::masked::Masked;
+pub use statistics::rolling::Rolling;
 pub use trace::Expr;
 pub(crate) use views::reshaped;
 pub use write::SliceMut;
@@ -58,9 +64,17 @@ use crate::graph::{Node, View};
 /// ```
 pub struct NdArray<T> {
     pub(crate) view: View,
-    /// What indexing borrows from when the elements are not stored on the host.
-    host_copy: OnceLock<Box<View>>,
+    derived: OnceLock<Box<Derived>>,
     element: PhantomData<T>,
+}
+
+/// What has been worked out from an array's elements, and is kept until they change.
+#[derive(Default)]
+struct Derived {
+    /// What indexing borrows from when the elements are not stored on the host.
+    host_copy: OnceLock<View>,
+    /// Where a mask is true, since one mask often filters several arrays.
+    true_positions: OnceLock<View>,
 }
 
 // Pending work is only ever replaced by its result, so a panic leaves nothing half changed.
@@ -69,7 +83,7 @@ impl<T> std::panic::RefUnwindSafe for NdArray<T> {}
 
 impl<T> Clone for NdArray<T> {
     fn clone(&self) -> Self {
-        NdArray { view: self.view.clone(), host_copy: OnceLock::new(), element: PhantomData }
+        NdArray { view: self.view.clone(), derived: OnceLock::new(), element: PhantomData }
     }
 }
 
@@ -88,6 +102,12 @@ pub(crate) fn failure(error: Error, dtype: DType, inputs: &[&View]) -> View {
     View::whole(Arc::new(Node::failed(dtype, shape.iter().product(), place, earlier.unwrap_or(error))), shape)
 }
 
+/// The array that stands for a call whose look at an argument failed. That is no misuse, so it is not raised.
+#[cold]
+pub(crate) fn unreadable(error: Error, dtype: DType, shape: &[usize]) -> View {
+    View::whole(Arc::new(Node::failed(dtype, shape.iter().product(), None, error)), shape)
+}
+
 /// Runs an operation that is made of others, so that a wrong shape or axis is put down to the one that was called.
 pub(crate) fn composite<R>(
     operation: &'static str,
@@ -102,13 +122,26 @@ impl<T: Element> NdArray<T> {
     #[inline]
     pub(crate) fn new(view: View) -> Self {
         debug_assert_eq!(view.node.dtype, T::DTYPE);
-        NdArray { view, host_copy: OnceLock::new(), element: PhantomData }
+        NdArray { view, derived: OnceLock::new(), element: PhantomData }
     }
 
     /// The view, for replacing it or what it shows.
     pub(crate) fn view_mut(&mut self) -> &mut View {
-        self.host_copy.take();
+        self.derived.take();
         &mut self.view
+    }
+
+    /// One of the views that are [`Derived`] from it, which `make` gives the first time.
+    fn remembered(
+        &self,
+        slot: fn(&Derived) -> &OnceLock<View>,
+        make: impl FnOnce() -> Result<View>,
+    ) -> Result<&View> {
+        let slot = slot(self.derived.get_or_init(Box::default));
+        if slot.get().is_none() {
+            _ = slot.set(make()?);
+        }
+        Ok(slot.get().expect("just set"))
     }
 
     /// The result of a call that cannot return an error.
@@ -126,6 +159,24 @@ impl<T: Element> NdArray<T> {
     #[track_caller]
     pub(crate) fn derive<U: Element>(&self, make: impl FnOnce(&View) -> Result<View>) -> NdArray<U> {
         NdArray::or_raise(make(&self.view), &[&self.view])
+    }
+
+    /// An array that is made of other operations on this one and `others`; see [`composite`].
+    #[track_caller]
+    pub(crate) fn compose<U: Element>(
+        &self,
+        operation: &'static str,
+        others: &[&View],
+        make: impl FnOnce() -> Result<NdArray<U>>,
+    ) -> NdArray<U> {
+        let inputs = [&[&self.view], others].concat();
+        NdArray::or_raise(composite(operation, &inputs, || Ok(make()?.view)), &inputs)
+    }
+
+    /// An array of `value` that is where this one is, or fails as it does.
+    pub(crate) fn filled_here<U: Element>(&self, shape: &[usize], value: U) -> Result<NdArray<U>> {
+        let filled = self.view.node.buffer().map(|_| NdArray::from_elem(shape, value))?;
+        self.view.node.place.as_ref().map_or(Ok(filled.clone()), |place| filled.to_device(place))
     }
 
     /// The length of each axis.

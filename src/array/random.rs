@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::element::erase;
 use super::make::generated;
 use super::trace::{Term, trace};
-use super::{Expr, Float, Integer, NdArray};
+use super::{Expr, Float, Integer, NdArray, Real, stack, unreadable};
 use crate::dtype::DType;
 use crate::error::Error;
 use crate::graph::{Action, Arg, Work};
@@ -17,7 +17,7 @@ use crate::op::{Op, random};
 ///
 /// Elements come from the counter-based generator Philox4x32-10, in the kernel that uses them, so a
 /// random array takes no memory unless it is evaluated itself. A seed gives the same uniform numbers,
-/// integers and permutations on every device and at any number of threads; normal numbers may differ
+/// integers and permutations on every device and at any number of threads; normal and exponential numbers may differ
 /// in their last bits. It is not for cryptography.
 ///
 /// ```
@@ -61,6 +61,16 @@ impl RandomStream {
 /// A multiple of 2⁻²⁴ below 1.
 fn fraction(bits: Expr<u32>) -> Expr<f32> {
     (bits >> Expr::fixed(8u32)).cast::<i32>().cast::<f32>() * 2f32.powi(-24)
+}
+
+/// A number in `(0, 1]`. All 32 bits count near zero, which is where the tails of a logarithm come from.
+fn above_zero(bits: Expr<u32>) -> Expr<f32> {
+    (bits.cast::<f32>() + 0.5) * 2f32.powi(-32)
+}
+
+/// The whole parts of the weights times two to the `exponent`, worked out in `F`.
+fn scaled<T: Real, F: Float>(weights: &NdArray<T>, exponent: i32) -> NdArray<u64> {
+    weights.mapv(|x| Expr::<F>::apply(Op::Scale, &[x.cast::<F>().term(), Expr::from(exponent).term()]).cast())
 }
 
 /// A multiple of 2⁻⁵³ below 1.
@@ -169,9 +179,8 @@ impl Rng {
                 let [size, turn] = stream.two_longs(i).map(long_fraction);
                 return gaussian(1.0 - size, turn, convert(mean), convert(std)).cast();
             }
-            // All 32 bits count near zero, which is where the tails come from.
             let bits = stream.long(i);
-            let size = (bits.cast::<u32>().cast::<f32>() + 0.5) * 2f32.powi(-32);
+            let size = above_zero(bits.cast());
             gaussian(size, fraction((bits >> Expr::fixed(32u64)).cast()), convert(mean), convert(std)).cast()
         })
     }
@@ -202,6 +211,95 @@ impl Rng {
             let [coarse, fine] = stream.two_longs(i);
             let rest = coarse * count;
             (scaled(coarse) + (rest + scaled(fine)).less(rest).cast::<u64>()).cast::<T>() + low
+        })
+    }
+
+    /// Exponentially distributed numbers, whose mean is `1 / rate`.
+    ///
+    /// # Panics
+    /// Unless `rate` is finite and above 0, or if the shape is past the limits.
+    ///
+    /// ```
+    /// let waits = ndfuse::Rng::seed(1).exponential::<f64>(10_000, 4.0);
+    /// assert!((waits.mean().item()? - 0.25).abs() < 0.01);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn exponential<T: Float>(&mut self, shape: impl IntoShape, rate: T) -> NdArray<T> {
+        let problem = (!rate.is_finite() || rate <= T::zero())
+            .then(|| format!("the rate {rate} must be finite and above 0"));
+        self.generate("exponential", &shape.dims(), problem, |stream, i| match T::DTYPE {
+            DType::F64 => ((1.0 - long_fraction(stream.long(i))).ln().abs() / convert::<T, f64>(rate)).cast(),
+            _ => (above_zero(stream.word(i)).ln().abs() / convert::<T, f32>(rate)).cast(),
+        })
+    }
+
+    /// Elements that are each true with probability `p`.
+    ///
+    /// # Panics
+    /// Unless `p` is from 0 to 1, or if the shape is past the limits.
+    ///
+    /// ```
+    /// let kept = ndfuse::Rng::seed(1).bernoulli(10_000, 0.9);
+    /// assert!((8900..9100).contains(&kept.count_nonzero().item()?));
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn bernoulli(&mut self, shape: impl IntoShape, p: f64) -> NdArray<bool> {
+        let problem = (!(0.0..=1.0).contains(&p)).then(|| format!("p is {p}, but must be from 0 to 1"));
+        self.generate("bernoulli", &shape.dims(), problem, |stream, i| {
+            (stream.long(i) >> Expr::fixed(1u64)).less((p * 2f64.powi(63)) as u64)
+        })
+    }
+
+    /// Indices into `weights`, each drawn with a probability in proportion to its weight. The weights need not add up
+    /// to 1, and one of 0 is never drawn. They are computed now, to check them, and the result is on their device.
+    ///
+    /// # Panics
+    /// Unless `weights` is a vector of finite numbers, none below 0 and some above; or if the shape is past the limits.
+    ///
+    /// ```
+    /// let draws = ndfuse::Rng::seed(1).choice(10_000, &ndfuse::array![1.0, 0.0, 3.0]).bincount(3).to_vec()?;
+    /// assert!(draws[1] == 0 && (7350..7650).contains(&draws[2]));
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    #[doc(alias = "multinomial", alias = "categorical")]
+    pub fn choice<T: Real>(&mut self, shape: impl IntoShape, weights: &NdArray<T>) -> NdArray<i64> {
+        let bits = self.generate("choice", &shape.dims(), None, RandomStream::long);
+        weights.compose("choice", &[&bits.view], || {
+            let (1, len @ 1..) = (weights.ndim(), weights.len()) else {
+                return Err(Error::shape(
+                    "choice",
+                    weights.shape(),
+                    "the weights must be a vector of at least one",
+                ));
+            };
+            let [least, most] = match stack(0, &[weights.min(), weights.max()])?.to_vec() {
+                Ok(ends) => [0, 1].map(|end| ends[end].to_f64().expect("a real number fits f64")),
+                Err(error) => return Ok(NdArray::new(unreadable(error, DType::I64, bits.shape()))),
+            };
+            if !(least >= 0.0 && most > 0.0 && most.is_finite()) {
+                let reason = format!(
+                    "the weights are from {least} to {most}, but must be finite, none below 0 and some above"
+                );
+                return Err(Error::argument("choice", reason));
+            }
+            // As whole numbers, their running sums are exact, and stay level across a weight of 0.
+            let exponent = 62 - len.ilog2() as i32 - libm::frexp(most).1;
+            let shares = if T::DTYPE == DType::F64 {
+                scaled::<T, f64>(weights, exponent)
+            } else {
+                scaled::<T, f32>(weights, exponent)
+            };
+            let ends = shares.cumsum(0);
+            let places = bits.zip_map(ends.index_axis(0, len - 1), |bits, total| {
+                Expr::<u64>::apply(Op::MulHigh, &[bits.term(), total.term()])
+            });
+            Ok(ends.searchsorted_right(&places))
         })
     }
 

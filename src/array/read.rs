@@ -261,10 +261,7 @@ impl<T: Element> NdArray<T> {
 
     /// The elements on the host in row-major order, kept for as long as the array is unchanged.
     fn host_copy(&self) -> Result<&View> {
-        if self.host_copy.get().is_none() {
-            _ = self.host_copy.set(Box::new(dense_on_host(&self.view)?));
-        }
-        Ok(self.host_copy.get().expect("just set"))
+        self.remembered(|derived| &derived.host_copy, || dense_on_host(&self.view))
     }
 
     /// The elements in row-major order, by value, from a copy on the host.

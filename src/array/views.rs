@@ -12,6 +12,16 @@ pub(crate) fn reshaped(view: &View, shape: &[usize]) -> View {
 }
 
 impl<T: Element> NdArray<T> {
+    /// See [`Layout::narrowed`].
+    pub(super) fn narrowed(&self, axis: usize, start: usize, len: usize) -> Self {
+        NdArray::new(self.view.with(self.view.layout.narrowed(axis, start, len)))
+    }
+
+    /// Like [`reshape`](Self::reshape), to a shape that is known to fit.
+    pub(super) fn in_shape(&self, shape: &[usize]) -> Self {
+        NdArray::new(reshaped(&self.view, shape))
+    }
+
     #[inline]
     #[track_caller]
     pub(crate) fn relaid(&self, layout: impl FnOnce(&Layout) -> Result<Layout>) -> Self {

@@ -204,7 +204,7 @@ impl<T: Element> NdArray<T> {
     #[inline]
     #[track_caller]
     fn region(&mut self, select: impl FnOnce(&Layout) -> Result<Layout>) -> SliceMut<'_, T> {
-        self.host_copy.take();
+        self.derived.take();
         warn_if_part_of_another(&self.view);
         if wants_own_storage(&self.view) {
             let is_shared = !self.view.node.is_pending() && Arc::strong_count(&self.view.node) > 1;

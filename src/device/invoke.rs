@@ -23,7 +23,7 @@ impl Device {
             Backend::Host => false,
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => {
-                call.primitive.adds_products()
+                call.primitive.adds_up()
                     && kernel.code.instrs.len() <= MAX_EPILOGUE
                     && (context.limits.has_f64 || !(call.uses_f64() || kernel.uses_f64()))
             }
@@ -98,7 +98,7 @@ impl Device {
 unsafe fn run_on_host(call: &Invocation, inputs: &[*mut u8], outputs: &[*mut u8]) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        if call.primitive.adds_products() && call.dtype().is_half() {
+        if call.primitive.adds_up() && call.dtype().is_half() {
             return run_widened(call, inputs, outputs[0]);
         }
         host::COUNTERS.launches.add(call.primitive.checks().is_none().into());

@@ -16,9 +16,9 @@ pub(crate) trait Primitive: Send + Sync {
     /// What `explain` calls it.
     fn name(&self) -> &'static str;
 
-    /// Whether it adds up products into its one result. The host is then given halves as `f32`, and a device is
+    /// Whether the elements of its one result are sums. The host is then given halves as `f32`, and a device is
     /// given an epilogue: elementwise work to do on each sum before it is stored.
-    fn adds_products(&self) -> bool {
+    fn adds_up(&self) -> bool {
         false
     }
 
@@ -103,6 +103,6 @@ pub(crate) struct OpenClCall<'a> {
     pub context: &'a Arc<Context>,
     pub call: &'a Invocation,
     pub inputs: &'a [&'a DeviceBuffer],
-    /// Unless the primitive [adds products](Primitive::adds_products), these are just the results' buffers.
+    /// Unless the primitive [adds up](Primitive::adds_up), these are just the results' buffers.
     pub outputs: Epilogue<'a>,
 }

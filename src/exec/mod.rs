@@ -13,10 +13,10 @@ mod views;
 pub(crate) use defer::{defer, defer_at};
 pub(crate) use evaluate::{evaluate, evaluate_all};
 pub(crate) use explain::explain;
-pub(crate) use primitives::invoke;
-#[cfg(all(test, feature = "opencl"))]
-pub(crate) use primitives::invoke_all;
+pub(crate) use primitives::{invoke, invoke_all};
 pub(crate) use small::write_now;
-pub(crate) use views::{converted, copy, dense, detached, make_exclusive, readable, standard, to_device};
 #[cfg(feature = "opencl")]
-pub(crate) use views::{ready, write_into};
+pub(crate) use views::write_into;
+pub(crate) use views::{
+    converted, copy, dense, detached, make_exclusive, readable, ready, standard, to_device,
+};

@@ -35,10 +35,10 @@ pub(crate) fn invoke_all(
         check_shape(operation, shape).map(|_| Tensor { dtype, layout: Layout::standard(shape) })
     };
     let results = results.iter().map(tensor).collect::<Result<_>>()?;
-    // Of pending work, only what is read is computed.
+    // Of pending work, only what is read is computed, unless that is most of it.
     let narrowed = |view: &&View| {
         let distinct = view.layout.without_repeats();
-        if !view.node.is_pending() || distinct.len() >= view.node.len {
+        if !view.node.is_pending() || distinct.len() >= view.node.len - view.node.len / 4 {
             return Ok((*view).clone());
         }
         let layout = Layout::standard(&distinct.shape).broadcast(operation, view.shape())?;

@@ -11,7 +11,7 @@ use super::weak::WeakList;
 use crate::device::{Buffer, Device, Invocation};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::ir::{Function, Snippet};
+use crate::ir::{Function, Shortcut, Snippet};
 use crate::layout::Layout;
 use crate::op::Op;
 
@@ -97,8 +97,7 @@ pub(crate) struct Monoid {
     pub combine: Arc<Function>,
     pub finish: Function,
     pub commutative: bool,
-    /// See [`Reduction::is_moments`](crate::ir::Reduction::is_moments).
-    pub is_moments: bool,
+    pub shortcut: Option<Shortcut>,
 }
 
 /// An input of a node. A layout takes the node's own flat index, as a row-major index of the

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::dtype::{DType, Scalar};
-use crate::op::Op;
+use crate::op::{End, Op};
 
 /// The result of the instruction at this place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -98,9 +98,18 @@ pub(crate) struct Reduction {
     /// From the parts of two states to those of one. It is associative.
     pub combine: Arc<Function>,
     pub commutative: bool,
-    /// Whether the state is a count, an origin, the mean gap to it and the sum of squared deviations,
-    /// and each input one element, in the second part. The host has a quicker way to add those.
-    pub is_moments: bool,
+    pub shortcut: Option<Shortcut>,
+}
+
+/// A kind of reduction that the host has a quicker way for than combining states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Shortcut {
+    /// The state is a count, an origin, the mean gap to it and the sum of squared deviations, and each input is one
+    /// element, in the second part.
+    Moments,
+    /// The state is an element and its position. A NaN wins, or else the element nearest to this end, and of equals
+    /// the least position.
+    Position(End),
 }
 
 impl Reduction {

@@ -3,13 +3,14 @@
 mod code;
 mod complex;
 mod pairs;
+mod peel;
 mod reduction;
 mod rewrite;
 
 use smallvec::SmallVec;
 
 pub(crate) use code::{
-    Call, Code, Function, Instr, Kind, MAX_PARTS, Parts, Reduction, ReductionMode, Snippet, Value,
+    Call, Code, Function, Instr, Kind, MAX_PARTS, Parts, Reduction, ReductionMode, Shortcut, Snippet, Value,
 };
 pub(crate) use reduction::{SHORT_AXIS, Split, Timing};
 

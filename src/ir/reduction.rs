@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, FusedKernel, Kind, Parts, Reduction, ReductionMode, Store, Value};
+use super::{Access, FusedKernel, Kind, Parts, Reduction, ReductionMode, Shortcut, Store, Value};
 use crate::dtype::DType;
 use crate::layout::Layout;
 
@@ -139,7 +139,10 @@ impl FusedKernel {
         };
         let (across, along) =
             (main.strides[last_row_axis].unsigned_abs(), main.strides[self.shape.len() - 1].unsigned_abs());
-        across < along && (across > 0 || along > 1)
+        // Overlapping windows have neighbours both ways, and then the longer axis makes the better vectors.
+        let is_longer =
+            across == along && along > 0 && self.shape[last_row_axis] > self.shape[self.shape.len() - 1];
+        (across < along && (across > 0 || along > 1)) || is_longer
     }
 
     /// Cuts rows into segments: one kernel reduces each, and the others work from those partial states.
@@ -182,7 +185,11 @@ impl FusedKernel {
             access.strides.truncate(self.row_rank());
             access.strides.push(0);
         }
-        second.code.reductions.iter_mut().for_each(|reduction| reduction.is_moments = false);
+        second
+            .code
+            .reductions
+            .iter_mut()
+            .for_each(|reduction| _ = reduction.shortcut.take_if(|kind| *kind == Shortcut::Moments));
         second.load_states(|reduction| &mut reduction.inputs, partials, per_partial);
         let mut kernels = vec![first, second];
         if self.is_scan() {

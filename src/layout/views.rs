@@ -24,6 +24,17 @@ impl Layout {
         Layout::from_axes(axes.into_iter().map(|axis| (self.shape[axis], self.strides[axis])), self.offset)
     }
 
+    /// `len` indices along `axis` from `start` on, which must lie inside it.
+    pub fn narrowed(&self, axis: usize, start: usize, len: usize) -> Layout {
+        assert!(start + len <= self.shape[axis]);
+        let mut layout = self.clone();
+        layout.shape[axis] = len;
+        if layout.len() > 0 {
+            layout.offset = layout.offset.wrapping_add_signed(start as isize * layout.strides[axis]);
+        }
+        layout
+    }
+
     pub fn insert_axis(&self, operation: &'static str, axis: i128) -> Result<Layout> {
         let axis = self.axis_among(operation, axis, self.rank() + 1)?;
         let mut layout = self.clone();

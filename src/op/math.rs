@@ -224,6 +224,12 @@ pub fn exp2<T: Binary, const FMA: bool>(x: T) -> T {
 }
 
 #[inline(always)]
+pub fn sigmoid<T: Binary, const FMA: bool>(x: T) -> T {
+    let small = exp::<T, FMA>(-x.abs());
+    (if x < T::zero() { small } else { T::one() }) / (T::one() + small)
+}
+
+#[inline(always)]
 pub fn tanh<T: Binary, const FMA: bool>(x: T) -> T {
     let size = limit(x.abs(), 20.0);
     let (n, p) = exp_parts::<T, FMA>(size + size);

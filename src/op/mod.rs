@@ -143,3 +143,24 @@ impl Op {
         )
     }
 }
+
+/// Which end of the order is looked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum End {
+    Largest,
+    Smallest,
+}
+
+impl End {
+    /// The operation that keeps the one of two elements that is nearer to this end, or a NaN.
+    pub fn op(self) -> Op {
+        if self == End::Largest { Op::Maximum } else { Op::Minimum }
+    }
+}
+
+/// How the elements of a group or a window are combined.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Aggregate {
+    Sum,
+    Extreme(End),
+}

@@ -404,6 +404,14 @@ macro_rules! operation_table {
         Atanh = atanh(x: T) -> T [Inexact: 0.5 => "0.54931"] { float: Libm::<T>::atanh(x), "atanh(x)"; }
         /// The error function.
         Erf = erf(x: T) -> T [Float: 0.5 => "0.52050"] { float: math::erf::<T, FMA>(x), "erf(x)"; }
+        /// `1 - erf(self)`, which stays accurate where that is near zero.
+        Erfc = erfc(x: T) -> T [Float: 0.5 => "0.47950"] { float: Libm::<T>::erfc(x), "erfc(x)"; }
+        /// The natural logarithm of the size of the gamma function.
+        LnGamma = ln_gamma(x: T) -> T [Float: 5.0 => "3.17805"] { float: Libm::<T>::lgamma(x), "lgamma(x)"; }
+        /// The logistic function, `1 / (1 + exp(-self))`.
+        Sigmoid = sigmoid(x: T) -> T [Float: 0.5 => "0.62246"] {
+            float: math::sigmoid::<T, FMA>(x), "T small = exp(-fabs(x)); return (x < 0 ? small : 1) / (1 + small);";
+        }
 
         // Behind random arrays; see `random.rs`
 

@@ -5,6 +5,7 @@ use num_traits::{AsPrimitive, PrimInt};
 #[cfg(feature = "opencl")]
 use crate::backend::opencl::{KernelFile, TemplateLaunch};
 use crate::dtype::DType;
+use crate::op::End;
 
 /// What it takes to order elements by their bits.
 struct KeyMasks {
@@ -65,6 +66,43 @@ impl<K: Bits> Keys<K> {
             self.sign | (self.sign - key)
         }
     }
+}
+
+/// What to `^` keys with, so that they rise towards `end`.
+pub(super) fn flip_towards<K: Bits>(end: End) -> K {
+    if end == End::Largest { K::zero() } else { K::max_value() }
+}
+
+/// See `extreme_key` in `order.cl`.
+#[derive(Clone, Copy)]
+pub(super) struct ExtremeKeys<K> {
+    keys: Keys<K>,
+    flip: K,
+}
+
+impl<K: Bits> ExtremeKeys<K> {
+    pub fn new(dtype: DType, end: End) -> Self {
+        ExtremeKeys { keys: Keys::new(dtype), flip: flip_towards(end) }
+    }
+
+    #[inline(always)]
+    pub fn of(self, x: K) -> K {
+        let (Keys { sign, infinite }, size) = (self.keys, x & !self.keys.sign);
+        let key = if infinite.is_zero() || x == size { x ^ sign } else { !x } ^ self.flip;
+        if !infinite.is_zero() && size > infinite { K::max_value() } else { key }
+    }
+
+    #[inline(always)]
+    pub fn element(self, key: K) -> K {
+        let (Keys { sign, infinite }, key) = (self.keys, key ^ self.flip);
+        if infinite.is_zero() || key >= sign { key ^ sign } else { !key }
+    }
+}
+
+/// Like [`ordering`], with keys that can rise towards `end`.
+#[cfg(feature = "opencl")]
+pub(super) fn ordering_towards<'a>(file: KernelFile, dtype: DType, end: End) -> TemplateLaunch<'a> {
+    ordering(file, dtype).define_bits("FLIP", flip_towards(end))
 }
 
 /// A launch of a file that starts with `order.cl`.

@@ -166,11 +166,11 @@ fn record(Work { action, operands }: &Work, key: &mut Recorder, numbers: &mut Nu
         Action::Call(_, result) => result.hash(key),
         Action::Snippet(snippet, part) => (snippet, part).hash(key),
         Action::Reduce(monoid, _) | Action::Scan(monoid, _) => {
-            (monoid.commutative, monoid.is_moments).hash(key)
+            (monoid.commutative, monoid.shortcut).hash(key)
         }
         Action::Primitive(work) => {
             let primitive = &work.call.primitive;
-            (primitive.adds_products(), primitive.overwrites(), work.call.results.len()).hash(key);
+            (primitive.adds_up(), primitive.overwrites(), work.call.results.len()).hash(key);
         }
     }
     for function in functions(action) {

@@ -16,11 +16,13 @@ pub(super) struct Cost {
     /// Whether computing an element again costs more than loading it.
     pub is_costly: bool,
     pub has_reduction: bool,
+    pub has_gather: bool,
     /// Whether it is only a generator or a cast, and so never worth storing.
     pub is_trivial: bool,
 }
 
-const STORED: Cost = Cost { weight: 1, is_costly: false, has_reduction: false, is_trivial: true };
+const STORED: Cost =
+    Cost { weight: 1, is_costly: false, has_reduction: false, has_gather: false, is_trivial: true };
 
 /// Which nodes are stored, and which are still needed.
 #[derive(Clone)]
@@ -148,8 +150,14 @@ impl<'a> Structure<'a> {
             return known;
         }
         let has_reduction = matches!(work.action, Action::Reduce(..));
-        let mut cost =
-            Cost { weight: work.weight(), is_costly: work.is_costly(), has_reduction, is_trivial: true };
+        let has_gather = matches!(work.action, Action::Gather);
+        let mut cost = Cost {
+            weight: work.weight(),
+            is_costly: work.is_costly(),
+            has_reduction,
+            has_gather,
+            is_trivial: true,
+        };
         for &input in self.inputs(id) {
             let below = match self.work(input).map(|work| &work.action) {
                 // It may be computed in the same kernel, but its own inputs never are.
@@ -159,6 +167,7 @@ impl<'a> Structure<'a> {
             };
             cost.weight = cost.weight.saturating_add(below.weight);
             cost.is_costly |= below.is_costly;
+            cost.has_gather |= below.has_gather;
             cost.has_reduction |= below.has_reduction && !work.action.needs_own_kernel();
             cost.is_trivial &=
                 below.is_trivial && below.weight <= 16 && matches!(work.action, Action::Apply(Op::Cast));
@@ -167,16 +176,24 @@ impl<'a> Structure<'a> {
         cost
     }
 
+    /// The stored nodes that a pending one is computed from.
+    pub fn sources(&self, id: NodeId) -> Vec<NodeId> {
+        self.under(&[id]).filter(|&id| self.work(id).is_none()).collect()
+    }
+
     /// The operations and stored inputs under some nodes, each counted once.
     pub fn weight_under(&self, roots: &[NodeId]) -> usize {
-        let (mut is_under, mut weight) = (vec![false; self.count()], 0);
-        let mut unvisited = roots.to_vec();
-        while let Some(id) = unvisited.pop() {
-            if !std::mem::replace(&mut is_under[id], true) {
-                weight += self.work(id).map_or(1, Work::weight);
-                unvisited.extend(self.work(id).map_or(&[][..], |_| self.inputs(id)));
-            }
-        }
-        weight
+        self.under(roots).map(|id| self.work(id).map_or(1, Work::weight)).sum()
+    }
+
+    /// Some nodes, the pending work under them, and its stored inputs, each once.
+    fn under(&self, roots: &[NodeId]) -> impl Iterator<Item = NodeId> {
+        let (mut is_seen, mut unvisited) = (vec![false; self.count()], roots.to_vec());
+        std::iter::from_fn(move || {
+            let id = std::iter::from_fn(|| unvisited.pop())
+                .find(|&id| !std::mem::replace(&mut is_seen[id], true))?;
+            unvisited.extend(self.work(id).map_or(&[][..], |_| self.inputs(id)));
+            Some(id)
+        })
     }
 }

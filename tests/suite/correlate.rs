@@ -110,3 +110,56 @@ fn the_shorter_operand_is_the_mask() {
         assert_eq!(taps.convolve(&samples, mode).explain(), samples.convolve(&taps, mode).explain());
     }
 }
+
+/// A sample of the results must be the direct sums, to within rounding or as the same infinity or NaN.
+fn check_large_mask<T: Number>(
+    device: &Device,
+    shape: [usize; 2],
+    mask_shape: [usize; 2],
+    spoilt: &[(usize, f64)],
+) {
+    let (mut x, mask) = (small_numbers::<T>(&shape, 1), small_numbers::<T>(&mask_shape, 2));
+    spoilt.iter().for_each(|&(at, value)| x.as_slice_mut().unwrap()[at] = T::lit(value));
+    let got = upload(device, &x)
+        .convolve(&upload(device, &mask), Mode::Same)
+        .cast::<Complex<f64>>()
+        .to_vec()
+        .unwrap();
+    let [x, mask] =
+        [x, mask].map(|array| upload(&Device::host(), &array).cast::<Complex<f64>>().to_vec().unwrap());
+    let edges = spoilt.iter().flat_map(|&(at, _)| {
+        (0..3).flat_map(move |k| [at - mask_shape[1] / 2 - 1 + k, at + mask_shape[1] / 2 - 1 + k])
+    });
+    for at in (0..got.len()).step_by(got.len() / 97).chain([got.len() - 1]).chain(edges) {
+        let term = |(tap, weight): (usize, &Complex<f64>)| {
+            let (index, tap) = ([at / shape[1], at % shape[1]], [tap / mask_shape[1], tap % mask_shape[1]]);
+            let [row, col] = [0, 1]
+                .map(|k| (index[k] + (mask_shape[k] - 1) / 2).checked_sub(tap[k]).filter(|&i| i < shape[k]));
+            Some(x[row? * shape[1] + col?] * weight)
+        };
+        let (got, want) = (got[at], mask.iter().enumerate().filter_map(term).sum::<Complex<f64>>());
+        let tolerance = if T::lit(0.5) == T::zero() { 0.0 } else { 1e-3 };
+        let is_right = (got - want).norm() <= tolerance
+            || got.re == want.re && want.re.is_infinite()
+            || got.is_nan() && want.re.is_nan();
+        assert!(is_right, "{got} is not {want} at {at} of {} {shape:?} on {device}", T::DTYPE);
+    }
+}
+
+#[test]
+fn large_masks() {
+    for device in devices() {
+        check_large_mask::<f32>(
+            &device,
+            [1, 90_000],
+            [1, 1001],
+            &[(20_000, f64::NAN), (70_000, f64::INFINITY)],
+        );
+        if is_quick(&device) {
+            check_large_mask::<f64>(&device, [3, 9000], [1, 4000], &[]);
+            check_large_mask::<f32>(&device, [300, 250], [50, 61], &[]);
+            check_large_mask::<Complex<f32>>(&device, [50_000, 1], [1500, 1], &[]);
+            check_large_mask::<i32>(&device, [1, 90_000], [1, 1001], &[]);
+        }
+    }
+}

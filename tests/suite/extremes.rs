@@ -1,7 +1,9 @@
 //! Inside `checked`, no shape, axis or index panics, however large, and each error names what was called.
 
 use ndfuse::prelude::*;
-use ndfuse::{Error, Mode, Rng, SliceElem, broadcast_arrays, checked, concatenate, einsum, meshgrid, stack};
+use ndfuse::{
+    Error, Mode, Padding, Rng, SliceElem, broadcast_arrays, checked, concatenate, einsum, meshgrid, stack,
+};
 
 use crate::allocator::{Shortage, short_of};
 use crate::support::*;
@@ -33,7 +35,7 @@ fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array, source: &mut &str) -> ndf
         [Mode::Same, Mode::Valid, Mode::Full][rng.usize(..3)],
     );
     let (slice, picks, mut own) = (&slice[..rng.usize(1..3)], b.cast::<i64>(), a.clone());
-    Ok(cases! { rng.u8(..52), source;
+    Ok(cases! { rng.u8(..70), source;
         0..=3 => Array::ones(shape),
         4 => Rng::seed(0).uniform(shape, 0.0, 1.0),
         5 => Array::eye(n) + Array::linspace(0.0, 1.0, n),
@@ -84,6 +86,24 @@ fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array, source: &mut &str) -> ndf
         48 => a.mean_axis(i) + a.norm_l2_axis(j).cumprod(k),
         49 => a.less(b).if_else(a, b),
         50 => a.count_nonzero_axis(i).cast() + a.std_axis(j, 0.0),
+        51 => (a.top_k(i, n).0, a.bottom_k(j, n).1, own).2,
+        52 => (a.median_axis([i, j]), a.quantile(0.3), own).2,
+        53 => a.quantiles_axis(i, &[0.0, 0.5]),
+        54 => (a.masked(&b.is_nan()).std_axis(i, 1.0), a.skip_nan().median_axis(j), own).2,
+        55 => (a.skip_nan().argmax_axis(i), a.skip_nan().min(), own).2,
+        56 => a.grouped(i, &picks, n).var(1.0),
+        57 => (a.grouped(i, &picks, n).max(), picks.bincount(n), own).2,
+        58 => (a.rolling(i, n).mean(), a.rolling(j, n).min(), own).2,
+        59 => a.histogram_weighted(&array![0.0, 1.0], b),
+        60 => (a.cov(1.0), b.corrcoef(), own).2,
+        61 => (a.logsumexp(i), a.log_softmax(j), own).2,
+        62 => (a.gradient(i, 1.0), a.trapezoid(j, 1.0), own).2,
+        63 => a.pad_with(&[(n, shape.len())], [Padding::Reflect, Padding::Symmetric][rng.usize(..2)]),
+        64 => a.cross(b),
+        65 => a.kron(b),
+        66 => a.is_close(b, 0.0, 0.0).cast(),
+        67 => a.interp(&array![0.0, 1.0], &array![0.0, 1.0]),
+        68 => Rng::seed(0).choice(shape, &array![1]).cast(),
         _ => a.axis_iter(i).next_back().unwrap_or(own),
     })
 }

@@ -186,6 +186,8 @@ fn approximate_operations<T: Float>() {
             ("acosh", 4.0, a.acosh(), |x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
             ("atanh", 5.0, a.atanh(), |x, _| libm::atanh(x)),
             ("erf", 16.0, a.erf(), |x, _| libm::erf(x)),
+            ("erfc", 16.0, a.erfc(), |x, _| libm::erfc(x)),
+            ("sigmoid", 6.0, a.sigmoid(), |x, _| if x < -700.0 { x.exp() } else { 1.0 / (1.0 + (-x).exp()) }),
             ("cbrt", 4.0, a.cbrt(), |x, _| x.cbrt()),
             ("hypot", 4.0, a.hypot(b), f64::hypot),
             ("powf", 16.0, a.powf(b), f64::powf),

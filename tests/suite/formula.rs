@@ -71,7 +71,7 @@ fn every_function_has_its_rust_and_numpy_name() {
         atanh() arctanh; exp_m1() expm1; ln_1p() log1p; ln() log; powf(1.5) power pow; abs() absolute fabs;
         recip() reciprocal; to_degrees() degrees rad2deg; to_radians() radians deg2rad; is_nan() isnan;
         is_finite() isfinite; is_infinite() isinf; is_sign_negative() signbit; floor_div(0.25) floor_divide;
-        floor_mod(0.25) remainder; mul_add(2.0, 3.0) fma; maximum(1.0); minimum(1.0); erf(); cbrt(); hypot(2.0);
+        floor_mod(0.25) remainder; mul_add(2.0, 3.0) fma; maximum(1.0); minimum(1.0); erf(); erfc(); ln_gamma() gammaln lgamma; sigmoid() expit; cbrt(); hypot(2.0);
         copysign(-1.0); fract(); log10(); exp2(); rem_euclid(0.5);
     }
     assert_eq!(value("count_ones(x) + rotate_left(x, 1) + bitwise_xor(x, 1)", 0x81u8).unwrap(), 2 + 3 + 0x80);

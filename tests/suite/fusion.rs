@@ -141,3 +141,46 @@ fn a_softmax_of_dot_products_takes_one_kernel_for_each() {
         }
     });
 }
+
+#[test]
+fn joins_fuse_with_what_uses_them() {
+    for device in devices() {
+        let [x, y] = [1, 2].map(|step| on(&device, NdArray::range(0, 50_000 * step, step)).eval().unwrap());
+        let one_kernel = |array: NdArray<i32>| {
+            (assert!(array.explain().starts_with("kernel 1 of 1")), array.to_vec().unwrap()).1
+        };
+        let stacked = one_kernel(ndfuse::stack(1, &[&x, &(&y + 1), &x]).unwrap() * 2);
+        assert!(stacked.into_iter().eq((0..50_000).flat_map(|k| [2 * k, 4 * k + 2, 2 * k])));
+        let joined = one_kernel(ndfuse::concatenate(0, &[y.flip(0), x.clone()]).unwrap() + 1);
+        assert!(joined.into_iter().eq((0..50_000).rev().map(|k| 2 * k + 1).chain(1..=50_000)));
+        let sums = one_kernel(ndfuse::stack(0, &[&x, &y]).unwrap().sum_axis(0));
+        assert!(sums.into_iter().eq((0..50_000).map(|k| 3 * k)));
+    }
+}
+
+#[test]
+fn padding_is_stored_only_if_it_is_read_many_times() {
+    let x = NdArray::<f32>::ones((300, 300)).eval().unwrap();
+    assert!((x.pad(&[(1, 1)], 0.0) * 2.0).explain().starts_with("kernel 1 of 1"));
+    let sums = x.pad(&[(1, 1)], 0.0).windows((3, 3)).sum_axis([2, 3]);
+    assert!(sums.explain().starts_with("kernel 1 of 2"));
+    assert_eq!((sums[[0, 0]], sums[[0, 1]], sums[[1, 1]]), (4.0, 6.0, 9.0));
+}
+
+#[test]
+fn a_mask_is_searched_once_until_it_changes() {
+    isolated(|| {
+        for device in devices() {
+            let x = on(&device, NdArray::range(0, 9, 1));
+            let mut mask = x.greater(6);
+            assert_eq!(x.filter(&mask).unwrap().to_vec().unwrap(), [7, 8]);
+            assert_eq!(cost(&device, || x.filter(&mask).unwrap()).launches, 0);
+            mask.set(0, true).unwrap();
+            assert_eq!(x.filter(&mask).unwrap().to_vec().unwrap(), [0, 7, 8]);
+            mask.slice_mut(s![8..]).fill(false);
+            assert_eq!(x.filter(&mask).unwrap().to_vec().unwrap(), [0, 7]);
+            mask &= x.less(3);
+            assert_eq!(x.filter(&mask).unwrap().to_vec().unwrap(), [0]);
+        }
+    });
+}

@@ -146,6 +146,10 @@ fn scatters_keep_the_order_of_their_indices() {
             assert!(base.scatter(0, &indices, &values).to_vec().unwrap() == last);
             assert!(base.scatter_add(0, &indices, &values).to_vec().unwrap() == sums);
             assert!(NdArray::zeros(bins).scatter_add(0, &indices, 0.1).to_vec().unwrap() == tenths);
+            // One at a time, ones stop counting at 2²⁴.
+            let counted = NdArray::from_elem(bins, 16_777_150f32).scatter_add(0, &indices, 1.0);
+            let want = indices.bincount(bins).minimum(66).cast::<f32>() + 16_777_150.0;
+            assert!(counted == want);
         }
     }
 }
@@ -191,4 +195,36 @@ fn empty_and_wrong_shapes() {
         |m| m.scatter(0, &array![0], array![1, 2, 3]),
     ];
     wrong.iter().for_each(|call| assert!(checked(|| call(&m).eval()).is_err()));
+}
+
+/// The host cuts such kernels into pieces, each of which reads a plain view.
+#[test]
+fn large_padding_rolls_and_joins() {
+    use ndfuse::Padding;
+    let (rows, cols) = (190i64, 201i64);
+    for device in devices() {
+        let stored = upload(&device, &counting(&[cols as usize, rows as usize]));
+        let (x, at) = (stored.t().flip(0), |i: i64, j: i64| (j * rows + rows - 1 - i) as i32);
+        let check = |got: NdArray<i32>, want: &dyn Fn(i64, i64) -> i32| {
+            let width = got.ncols() as i64;
+            assert!(
+                (got * 2).iter().unwrap().zip(0..).all(|(got, k)| got == 2 * want(k / width, k % width)),
+                "on {device}"
+            );
+        };
+        let is_inside = |i, j| (0..rows).contains(&i) && (0..cols).contains(&j);
+        check(x.pad(&[(1, 70), (3, 0)], -1), &|i, j| {
+            if is_inside(i - 1, j - 3) { at(i - 1, j - 3) } else { -1 }
+        });
+        check(x.roll(0, 5).roll(1, -1), &|i, j| at((i - 5).rem_euclid(rows), (j + 1) % cols));
+        check(x.pad_with(&[(2, 4)], Padding::Edge), &|i, j| {
+            at((i - 2).clamp(0, rows - 1), (j - 2).clamp(0, cols - 1))
+        });
+        let mirrored = |i: i64, len: i64| len - 1 - (len - 1 - i.abs()).abs();
+        check(x.pad_with(&[(9, 1)], Padding::Reflect), &|i, j| {
+            at(mirrored(i - 9, rows), mirrored(j - 9, cols))
+        });
+        let joined = ndfuse::concatenate(1, &[x.slice(s![.., ..1]), x.clone(), x.flip(1)]).unwrap();
+        check(joined, &|i, j| at(i, if j <= cols { (j - 1).max(0) } else { 2 * cols - j }));
+    }
 }

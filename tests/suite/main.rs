@@ -5,6 +5,7 @@
 
 #[cfg(feature = "npz")]
 mod accuracy;
+mod aggregates;
 mod allocator;
 mod api;
 mod chains;
@@ -36,12 +37,15 @@ mod random;
 mod ranges;
 mod reductions;
 mod retention;
+mod selections;
 mod shortage;
 mod small;
 mod soak;
 mod solvers;
 mod sorts;
 mod sparse;
+#[cfg(feature = "npz")]
+mod statistics;
 mod structure;
 mod support;
 mod threads;

@@ -60,6 +60,21 @@ fn large_long_and_tiny_products() {
 }
 
 #[test]
+fn a_few_rows_times_a_large_matrix() {
+    for device in devices().into_iter().filter(is_quick) {
+        for (number, few) in [1, 2, 7, 12, 16, 40].into_iter().enumerate() {
+            let (k, many) = [(2200, 520), (264, 1032), (300, 515)][number % 3];
+            for check in [check::<f32, f32>, check::<f64, f64>, check::<f16, f32>] {
+                check(&device, [1, few, k, many], [0, number as u8 / 3]);
+                check(&device, [1, few, k, many], [number as u8 % 2, 1 - number as u8 / 3]);
+                check(&device, [2, many, k, few], [number as u8 % 2, 1]);
+            }
+        }
+        check::<f32, f32>(&device, [1, 64, 140_000, 64], [1, 0]);
+    }
+}
+
+#[test]
 fn every_type() {
     for device in devices() {
         let shape = if is_quick(&device) { [1, 530, 37, 500] } else { [1, 9, 37, 12] };

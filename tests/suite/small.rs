@@ -88,3 +88,16 @@ fn threads_share_pending_work() {
     });
     check(x, element);
 }
+
+#[test]
+fn selections_groups_and_windows() {
+    let x = matrix();
+    let row = |i: usize| (0..COLS).map(move |j| element(i, j));
+    check(x.slice(s![..2]).top_k(1, 3).0, |_, _| 10.0);
+    check(x.slice(s![..2]).quantile_axis(1, 1.0), |_, _| 10.0);
+    check(x.slice(s![..3]).argmax_axis(1).cast(), |_, i| row(i).position(|x| x == 10.0).unwrap() as f32);
+    let labels = NdArray::range(0, ROWS as i64, 1) % 2;
+    check(x.grouped(0, &labels, 2).sum(), |group, j| (group..ROWS).step_by(2).map(|i| element(i, j)).sum());
+    check(x.rolling(0, 33).sum(), |i, j| (i..i + 33).map(|i| element(i, j)).sum());
+    check(x.row(0).filter(&x.row(0).equal(3.0)).unwrap(), |_, _| 3.0);
+}

@@ -53,7 +53,12 @@ fn slide(operation: &'static str, x: &View, mask: &View, mode: Mode) -> Result<V
     if (1..mask.layout.len()).contains(&x.layout.len()) {
         (x, mask, before) = exchanged(&x, &mask, before);
     }
-    let result = invoke(operation, Correlate { before }, &[&x, &mask], x.node.dtype, &shape)?;
+    #[cfg(feature = "fft")]
+    let estimate = super::overlap_save::estimate(&x, &mask, before, shape)?;
+    #[cfg(not(feature = "fft"))]
+    let estimate = None;
+    let inputs: Vec<&View> = [&x, &mask].into_iter().chain(&estimate).collect();
+    let result = invoke(operation, Correlate { before }, &inputs, x.node.dtype, &shape)?;
     Ok(reshaped(&result, &shape[3 - rank..]))
 }
 
@@ -78,6 +83,10 @@ fn reversed(view: &View) -> View {
 impl<T: Number> NdArray<T> {
     /// The sum of products with `mask`, conjugated if it is complex, at each place that the mask can slide
     /// to: `scipy.signal.correlate`. The array is zero outside its edges. Halves are added up as `f32`.
+    ///
+    /// From about 300 elements on, a mask of floats is applied by Fourier transforms if there is enough work. A result's
+    /// rounding error then follows the largest elements within a few masks of it. Integers stay exact, and a NaN or an
+    /// infinity still reaches only the results that it touches.
     ///
     /// # Panics
     /// Unless both have the same number of axes, from one to three, and the mask has elements; or in

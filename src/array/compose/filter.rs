@@ -1,16 +1,18 @@
 //! Keeping the elements that a mask picks.
 
-use super::gather::selected;
+use super::gather::{by_reach, slices_at};
 use crate::array::views::reshaped;
 use crate::array::{Element, NdArray};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::exec::invoke;
+use crate::exec::{invoke, ready};
+use crate::graph::View;
 use crate::primitives::compact::{Compact, Count, block_len};
 
 impl<T: Element> NdArray<T> {
     /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask over only the first
-    /// axes keeps whole slices. The mask is computed now, to learn the result's length.
+    /// axes keeps whole slices. The mask is computed now, to learn the result's length, and remembers where it
+    /// is true, so that further arrays cost less to filter by it.
     ///
     /// # Errors
     /// If the array's shape does not start with the mask's, or the mask's work fails.
@@ -28,7 +30,8 @@ impl<T: Element> NdArray<T> {
             .strip_prefix(mask.shape())
             .ok_or_else(|| Error::mismatch("filter", self.shape(), mask.shape()))?;
         let rows = reshaped(&self.view, &[&[mask.len()], rest].concat());
-        selected("filter", &rows, 0, &mask.true_positions()?, true).map(NdArray::new)
+        let find = || by_reach!(mask.len(), P => mask.true_positions(P::DTYPE));
+        slices_at(&rows, 0, mask.remembered(|derived| &derived.true_positions, find)?).map(NdArray::new)
     }
 
     /// The indices of the elements that are not zero, in row-major order, as one array for each axis. The
@@ -43,7 +46,7 @@ impl<T: Element> NdArray<T> {
     /// # Ok::<(), ndfuse::Error>(())
     /// ```
     pub fn nonzero(&self) -> Result<Vec<NdArray<i64>>> {
-        let flat = self.cast::<bool>().true_positions()?;
+        let flat = NdArray::<i64>::new(self.cast::<bool>().true_positions(DType::I64)?);
         let along = |axis: usize| {
             &flat / self.shape()[axis + 1..].iter().product::<usize>() as i64 % self.shape()[axis] as i64
         };
@@ -56,13 +59,13 @@ impl<T: Element> NdArray<T> {
 }
 
 impl NdArray<bool> {
-    /// The row-major positions of the true elements.
-    pub(super) fn true_positions(&self) -> Result<NdArray<i64>> {
+    /// The row-major positions of the true elements, stored as integers of 32 or 64 bits.
+    pub(super) fn true_positions(&self, dtype: DType) -> Result<View> {
         let mask = self.flatten().as_standard_layout().to_device(&self.device())?.view;
         let counts =
             invoke("nonzero", Count, &[&mask], DType::U64, &[self.len().div_ceil(block_len(self.len()))])?;
         let total =
             NdArray::<u64>::new(counts.clone()).with_elements(|counts| Ok(counts.iter().sum::<u64>()))?;
-        invoke("nonzero", Compact, &[&mask, &counts], DType::I64, &[total as usize]).map(NdArray::new)
+        ready(&invoke("nonzero", Compact, &[&mask, &counts], dtype, &[total as usize])?)
     }
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::array::operand::{OperandRef, combine};
 use crate::array::reduce::reducer::Reducer;
 use crate::array::views::reshaped;
 use crate::array::{Element, Expr, Integer, NdArray};
 use crate::device::Bounds;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::exec::{defer, invoke};
+use crate::exec::{converted, defer, invoke};
 use crate::graph::{Action, Arg, View, Work};
 use crate::layout::{Dims, IntoAxis, IntoIndex, Layout, Strides, check_shape, common_shape};
 use crate::primitives::check::Check;
@@ -26,10 +25,10 @@ macro_rules! by_reach {
         }
     };
 }
-pub(super) use by_reach;
+pub(crate) use by_reach;
 
 /// `value` as a position, wrapping as all arithmetic on positions does.
-fn wrapped<P: Integer>(value: usize) -> P {
+pub(super) fn wrapped<P: Integer>(value: usize) -> P {
     P::from(value as u64 & P::max_value().to_u64().expect("it is unsigned")).expect("it was cut to fit")
 }
 
@@ -44,28 +43,28 @@ pub(crate) fn positions<P: Integer>(shape: &[usize], strides: &[isize], offset: 
         let (len, position) = (layout.len(), Arg::Position(P::DTYPE, Some(Arc::new(layout))));
         NdArray::<P>::new(View::whole(defer(P::DTYPE, len, Work::new(Action::Copy, [position])), shape))
     };
-    let rising = part(1) + wrapped::<P>(offset);
+    let rising = if offset == 0 { part(1) } else { part(1) + wrapped::<P>(offset) };
     if strides.iter().any(|&stride| stride < 0) { rising - part(-1) } else { rising }
 }
 
 /// Each element's index along `axis`.
-pub(super) fn coordinate<P: Integer>(shape: &[usize], axis: usize) -> NdArray<P> {
+pub(crate) fn coordinate<P: Integer>(shape: &[usize], axis: usize) -> NdArray<P> {
     positions(shape, &(0..shape.len()).map(|other| isize::from(other == axis)).collect::<Strides>(), 0)
 }
 
 /// The elements of the source's node at `positions`.
-fn gathered<P: Integer>(source: &View, positions: &NdArray<P>) -> View {
+pub(super) fn gathered<P: Integer>(source: &View, positions: &NdArray<P>) -> View {
     let operands = [Arg::Array(Arc::clone(&source.node), None), positions.view.operand()];
     let work = Work::new(if source.node.len > 0 { Action::Gather } else { Action::Copy }, operands);
     View::whole(defer(source.node.dtype, positions.len(), work), positions.shape())
 }
 
-/// A number that means nothing, but whatever uses it fails unless all `indices` lie along the axis.
-pub(super) fn check_indices(
+/// A number that means nothing, but whatever uses it fails unless all `indices` are from `least` up to the length of the axis.
+pub(crate) fn check_indices(
     operation: &'static str,
-    shape: &[usize],
-    axis: usize,
+    (shape, axis): (&[usize], usize),
     indices: &NdArray<i64>,
+    least: i64,
 ) -> Result<NdArray<u8>> {
     let len = shape[axis] as i64;
     if indices.is_empty() {
@@ -76,46 +75,58 @@ pub(super) fn check_indices(
     }
     let distinct = indices.view.with(indices.view.layout.without_repeats());
     let lift =
-        |i: Expr<i64>, _: Expr<i32>| ((i.less(-len) | i.greater_equal(len)).if_else(i, 0).cast::<u64>(),);
+        |i: Expr<i64>, _: Expr<i32>| ((i.less(least) | i.greater_equal(len)).if_else(i, 0).cast::<u64>(),);
     let offender = Reducer::new(|| (0.into(),), lift, |(a,), (b,)| (a.maximum(b),), |(i,)| i)
         .reduce(&distinct, (0..indices.ndim()).collect::<Dims>());
     let bounds = Bounds { operation, shape: shape.to_vec(), axis };
     invoke(operation, Check(bounds), &[&offender], DType::U8, &[]).map(NdArray::new)
 }
 
+/// Indices along an axis.
+enum Picks<'a> {
+    /// A user's, which may count from the end, with their [check](check_indices).
+    Checked(&'a NdArray<i64>, NdArray<u8>),
+    /// Integers of any type that are known to lie along it.
+    Valid(&'a View),
+}
+
 /// Elements of `source` at `indices` along `axis`, and at `strides` along the other axes of `shape`.
-fn taken(
-    source: &View,
-    axis: usize,
-    (indices, check): (&NdArray<i64>, NdArray<u8>),
-    shape: &[usize],
-    strides: &[isize],
-) -> View {
+fn taken(source: &View, axis: usize, indices: Picks<'_>, shape: &[usize], strides: &[isize]) -> View {
     by_reach!(source.node.len, P => {
         let (len, step) = (source.shape()[axis], source.layout.strides[axis] as usize);
         let (step, lap) = (wrapped::<P>(step), wrapped::<P>(len.wrapping_mul(step)));
-        let starts = positions::<P>(shape, strides, source.layout.offset);
-        gathered(source, &starts.zip_map((indices, check), |start, (i, _)| {
-            start + (i.cast::<P>() * step + i.less(0).cast::<P>() * lap)
-        }))
+        let starts = || positions::<P>(shape, strides, source.layout.offset);
+        gathered(source, &match indices {
+            Picks::Checked(indices, check) => starts().zip_map((indices, check), |start, (i, _)| {
+                start + (i.cast::<P>() * step + i.less(0).cast::<P>() * lap)
+            }),
+            Picks::Valid(indices) => match NdArray::<P>::new(converted(indices, P::DTYPE)) {
+                indices if source.layout.rank() == 1 && source.is_whole() => indices,
+                indices => starts() + indices * step,
+            },
+        })
     })
 }
 
-/// The slices of `source` at `indices` along `axis`, which are checked unless they `are_valid`.
-pub(super) fn selected(
-    operation: &'static str,
-    source: &View,
-    axis: usize,
-    indices: &NdArray<i64>,
-    are_valid: bool,
-) -> Result<View> {
+/// The shape and strides of the slices of `source` along `axis` at `indices`, and those laid out to broadcast to it.
+fn slicing(operation: &'static str, source: &View, axis: usize, indices: &View) -> Result<(Layout, View)> {
     let Layout { shape, strides, .. } = &source.layout;
-    let check = if are_valid { NdArray::zeros(()) } else { check_indices(operation, shape, axis, indices)? };
     let result = [&shape[..axis], indices.shape(), &shape[axis + 1..]].concat();
     check_shape(operation, &result)?;
-    let strides = [&strides[..axis], &vec![0; indices.ndim()], &strides[axis + 1..]].concat();
-    let spread = reshaped(&indices.view, &[indices.shape(), &vec![1; shape.len() - axis - 1]].concat());
-    Ok(taken(source, axis, (&NdArray::new(spread), check), &result, &strides))
+    let strides = [&strides[..axis], &vec![0; indices.layout.rank()], &strides[axis + 1..]].concat();
+    let spread = reshaped(indices, &[indices.shape(), &vec![1; shape.len() - axis - 1]].concat());
+    Ok((Layout::from_axes(result.into_iter().zip(strides), 0), spread))
+}
+
+/// The slices of `source` along `axis`, at integer `indices` that are known to lie along it.
+pub(crate) fn slices_at(source: &View, axis: usize, indices: &View) -> Result<View> {
+    let (result, spread) = slicing("select", source, axis, indices)?;
+    Ok(taken(source, axis, Picks::Valid(&spread), &result.shape, &result.strides))
+}
+
+/// From each row of a matrix, the elements at that row of integer `indices`, which are known to lie along it.
+pub(crate) fn taken_from_rows(rows: &View, indices: &View) -> View {
+    taken(rows, 1, Picks::Valid(indices), indices.shape(), &[rows.layout.strides[0], 0])
 }
 
 impl<T: Element> NdArray<T> {
@@ -136,7 +147,17 @@ impl<T: Element> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn select(&self, axis: impl IntoAxis, indices: &NdArray<i64>) -> Self {
-        let select = |axis| selected("select", &self.view, axis, indices, false);
+        let select = |axis: usize| {
+            let check = check_indices("select", (self.shape(), axis), indices, -(self.shape()[axis] as i64))?;
+            let (result, spread) = slicing("select", &self.view, axis, &indices.view)?;
+            Ok(taken(
+                &self.view,
+                axis,
+                Picks::Checked(&NdArray::new(spread), check),
+                &result.shape,
+                &result.strides,
+            ))
+        };
         NdArray::or_raise(
             self.view.layout.axis("select", axis.axis()).and_then(select),
             &[&self.view, &indices.view],
@@ -166,8 +187,8 @@ impl<T: Element> NdArray<T> {
                 .ok()
                 .filter(|_| indices.ndim() == self.ndim());
             let spread = others.broadcast(NAME, &shape.ok_or_else(mismatch)?)?;
-            let check = check_indices(NAME, self.shape(), axis, indices)?;
-            Ok(taken(&self.view, axis, (indices, check), &spread.shape, &spread.strides))
+            let check = check_indices(NAME, (self.shape(), axis), indices, -(self.shape()[axis] as i64))?;
+            Ok(taken(&self.view, axis, Picks::Checked(indices, check), &spread.shape, &spread.strides))
         };
         NdArray::or_raise(
             self.view.layout.axis(NAME, axis.axis()).and_then(take),
@@ -196,46 +217,6 @@ impl<T: Element> NdArray<T> {
                 let (shift, lap) = (wrapped::<P>(shift), wrapped::<P>(len.wrapping_mul(step)));
                 gathered(view, &earlier.zip_map(coordinate::<P>(shape, axis), |at, i| i.less(shift).if_else(at + lap, at)))
             }))
-        })
-    }
-
-    /// Adds elements equal to `value` before and after each axis, as many as its entry in `widths` says. A
-    /// single entry serves all axes.
-    ///
-    /// # Panics
-    /// If `widths` has another length, or the result would be too large.
-    ///
-    /// ```
-    /// # use ndfuse::prelude::*;
-    /// assert_eq!(array![[1, 2]].pad(&[(0, 1), (1, 0)], 9), array![[9, 1, 2], [9, 9, 9]]);
-    /// ```
-    #[must_use]
-    #[track_caller]
-    pub fn pad(&self, widths: &[(usize, usize)], value: T) -> Self {
-        self.derive(|view| {
-            if widths.len() != self.ndim() && widths.len() != 1 {
-                return Err(Error::shape("pad", self.shape(), format!("it takes one pair of widths, or one for each axis, not {}", widths.len())));
-            }
-            let axes = || view.layout.axes().zip(widths.iter().copied().cycle());
-            let shape: Dims = axes().map(|((len, _), (before, after))| len.saturating_add(before).saturating_add(after)).collect();
-            let reach = |((_, stride), _), len: &usize| len.saturating_mul(isize::unsigned_abs(stride));
-            let furthest = axes().zip(&shape).map(|(axis, len)| reach(axis, len)).fold(check_shape("pad", &shape)?, usize::saturating_add);
-            check_shape("pad", &[furthest])?;
-            if self.is_empty() {
-                let filled = NdArray::from_elem(&shape[..], value);
-                return view.node.buffer().and_then(|_| view.node.place.as_ref().map_or(Ok(filled.clone()), |place| filled.to_device(place))).map(|array| array.view);
-            }
-            by_reach!(furthest.max(view.node.len), P => {
-                let lead = axes().fold(0usize, |sum, ((_, stride), (before, _))| sum.wrapping_add(before.wrapping_mul(stride as usize)));
-                let elements = gathered(view, &positions::<P>(&shape, &view.layout.strides, view.layout.offset.wrapping_sub(lead)));
-                let padded = axes().enumerate().filter(|(_, (_, widths))| *widths != (0, 0));
-                let within = padded.map(|(axis, ((len, _), (before, _)))| {
-                    coordinate::<P>(&shape, axis).mapv(|i| (i - wrapped::<P>(before)).less(wrapped::<P>(len)))
-                });
-                let inside = within.reduce(|a, b| a & b).unwrap_or(NdArray::scalar(true));
-                let args = [OperandRef::array(&inside.view), OperandRef::array(&elements), crate::Operand::<T>::argument(&value)];
-                combine("pad", Action::Apply(crate::op::Op::Select), T::DTYPE, &args)
-            })
         })
     }
 }

@@ -1,21 +1,33 @@
-//! Joining, repeating and taking apart.
+//! Joining arrays.
+//!
+//! A join of a few parts is elementwise work, which chooses a part by its index, and so fuses with what uses it. Any
+//! other is a write for each part, which fuses with what makes that part.
 
 use std::borrow::Borrow;
 
-use crate::array::operand::OperandRef;
-use crate::array::views::reshaped;
+use super::gather::{by_reach, coordinate, wrapped};
+use super::pad::placed;
+use crate::array::operand::{OperandRef, combine};
 use crate::array::write::written;
-use crate::array::{Element, NdArray, failure};
-use crate::backend::host::{try_collect, uninitialised_vec};
-use crate::error::{Error, Result, raise};
+use crate::array::{Element, NdArray};
+use crate::backend::host::try_collect;
+use crate::dtype::Scalar;
+use crate::error::{Error, Result};
+use crate::exec::defer_at;
 use crate::graph::{Action, Arg, Node, View, Work};
-use crate::layout::{Dims, IntoAxis, IntoShape, Layout, check_shape, common_shape};
+use crate::layout::{IntoAxis, check_shape};
+use crate::op::Op;
 
-fn views<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Vec<View>> {
+/// Choosing among parts reads all of them for each element, so it is for this many at most.
+const MAX_CHOSEN: usize = 4;
+/// Where parts take turns in shorter runs than this, writing each by itself would go over all of the result.
+const MIN_WRITTEN_RUN: usize = 16;
+const MAX_INTERLEAVED: usize = 8;
+
+pub(super) fn views<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Vec<View>> {
     try_collect(arrays.iter().map(|array| array.borrow().view.clone()))
 }
 
-/// Each part's pending work is computed straight into its place.
 fn joined(operation: &'static str, axis: i128, parts: &[View]) -> Result<View> {
     let first = parts.first().ok_or_else(|| Error::argument(operation, "there is no array to join"))?;
     let (axis, mut shape, dtype) =
@@ -31,16 +43,69 @@ fn joined(operation: &'static str, axis: i128, parts: &[View]) -> Result<View> {
         shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
         place = Node::pending(dtype, 0, place, Work::new(Action::Copy, [part.operand()])).place;
     }
-    let zeros = Work::new(Action::Copy, [Arg::Scalar(crate::dtype::Scalar { dtype, parts: [0; 2] })]);
-    let mut result =
-        View::whole(crate::exec::defer_at(dtype, check_shape(operation, &shape)?, place, zeros), &shape);
-    let mut region = result.layout.clone();
+    let len = check_shape(operation, &shape)?;
+    if is_better_chosen(parts, &shape, axis) {
+        return chosen(operation, parts, &shape, axis);
+    }
+    let zeros = Work::new(Action::Copy, [Arg::Scalar(Scalar { dtype, parts: [0; 2] })]);
+    let (mut result, mut start) = (View::whole(defer_at(dtype, len, place, zeros), &shape), 0);
     for part in parts {
-        region.shape[axis] = part.shape()[axis];
+        let region = result.layout.narrowed(axis, start, part.shape()[axis]);
         result = written(operation, &result, &region, &OperandRef::array(part))?;
-        region.offset += region.shape[axis] * region.strides[axis] as usize;
+        start += part.shape()[axis];
     }
     Ok(result)
+}
+
+fn is_better_chosen(parts: &[View], shape: &[usize], axis: usize) -> bool {
+    let is_interleaved = parts.len() <= MAX_INTERLEAVED
+        && parts.len() == shape[axis]
+        && shape[axis + 1..].iter().product::<usize>() < MIN_WRITTEN_RUN;
+    // Pending work on one part would be done for all elements, or else be stored first.
+    let is_ready = |part: &View| !part.node.is_pending();
+    parts.len() > 1
+        && parts.iter().all(|part| part.layout.len() > 0)
+        && (is_interleaved || (parts.len() <= MAX_CHOSEN && parts.iter().all(is_ready)))
+}
+
+/// The join as elementwise work. No part is empty.
+fn chosen(operation: &'static str, parts: &[View], shape: &[usize], axis: usize) -> Result<View> {
+    let reach = |part: &View| {
+        let steps = part
+            .layout
+            .strides
+            .iter()
+            .zip(shape)
+            .map(|(stride, len)| len.saturating_mul(stride.unsigned_abs()));
+        steps.fold(part.node.len.saturating_mul(parts.len()).max(shape[axis]), usize::saturating_add)
+    };
+    // A part that is repeated along the axis is read again from the cache, but only if it lies near.
+    let is_near = shape[axis + 1..].iter().product::<usize>() < MIN_WRITTEN_RUN;
+    by_reach!(parts.iter().map(reach).max().unwrap_or(0), P => {
+        let (index, mut start, mut result) = (coordinate::<P>(shape, axis), 0, None);
+        for part in parts {
+            let spread = match part.shape()[axis] {
+                1 if is_near => part.with(part.layout.broadcast(operation, shape)?),
+                len => {
+                    // With no stride of its own along the axis, it would be read in full for every other part too.
+                    let mut part = part.clone();
+                    if len == 1 && parts.len() == shape[axis] {
+                        part.layout.strides[axis] = part.node.len as isize;
+                    }
+                    placed::<P>(&part, shape, (0..shape.len()).map(|other| if other == axis { start } else { 0 }))
+                }
+            };
+            result = Some(match result {
+                None => spread,
+                Some(earlier) => {
+                    let args = [&index.less(wrapped::<P>(start)).view, &earlier, &spread];
+                    combine(operation, Action::Apply(Op::Select), part.node.dtype, &args.map(OperandRef::array))?
+                }
+            });
+            start += part.shape()[axis];
+        }
+        Ok(result.expect("there are parts"))
+    })
 }
 
 /// Joins arrays along an axis that they have.
@@ -80,163 +145,4 @@ pub fn stack<T: Element>(axis: impl IntoAxis, arrays: &[impl Borrow<NdArray<T>>]
         view.layout = view.layout.insert_axis("stack", axis.axis())?;
     }
     joined("stack", axis.axis(), &views).map(NdArray::new)
-}
-
-/// Views of the arrays in the shape that they broadcast to.
-///
-/// # Errors
-/// If they do not.
-///
-/// ```
-/// use ndfuse::{array, broadcast_arrays};
-/// assert_eq!(broadcast_arrays(&[array![[1], [2]], array![3]])?[1], array![[3], [3]]);
-/// # Ok::<(), ndfuse::Error>(())
-/// ```
-pub fn broadcast_arrays<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Vec<NdArray<T>>> {
-    broadcast_together("broadcast_arrays", views(arrays)?)
-}
-
-fn broadcast_together<T: Element>(operation: &'static str, views: Vec<View>) -> Result<Vec<NdArray<T>>> {
-    let shape =
-        views.iter().try_fold(Dims::new(), |shape, view| common_shape(operation, &shape, view.shape()))?;
-    let mut arrays = uninitialised_vec(views.len())?;
-    for view in views {
-        arrays.push(NdArray::new(view.with(view.layout.broadcast(operation, &shape)?)));
-    }
-    Ok(arrays)
-}
-
-/// Views of the vectors as the coordinates of a grid. As in NumPy, the first runs along axis 1, the second
-/// along axis 0, and any others along their own.
-///
-/// # Errors
-/// If one is not a vector, or the grid would be too large.
-///
-/// ```
-/// use ndfuse::{array, meshgrid};
-/// assert_eq!(meshgrid(&[array![1, 2], array![8]])?, [array![[1, 2]], array![[8, 8]]]);
-/// # Ok::<(), ndfuse::Error>(())
-/// ```
-pub fn meshgrid<T: Element>(vectors: &[impl Borrow<NdArray<T>>]) -> Result<Vec<NdArray<T>>> {
-    let mut views = views(vectors)?;
-    let mut shape = Dims::new();
-    for view in &views {
-        let &[len] = view.shape() else {
-            return Err(Error::shape("meshgrid", view.shape(), "each array must have one axis"));
-        };
-        shape.push(len);
-        check_shape("meshgrid", &shape)?;
-    }
-    for (index, view) in views.iter_mut().enumerate() {
-        let mut shape = Dims::from_elem(1, shape.len());
-        shape[if index < 2 && vectors.len() > 1 { 1 - index } else { index }] = view.layout.len();
-        *view = reshaped(view, &shape);
-    }
-    broadcast_together("meshgrid", views)
-}
-
-/// Axes, with some that repeat among them, read in the shape that merges those.
-fn repeated(
-    operation: &'static str,
-    view: &View,
-    axes: impl Iterator<Item = (usize, isize)>,
-    shape: &[usize],
-) -> Result<View> {
-    let layout = Layout::from_axes(axes.filter(|axis| axis.0 != 1), view.layout.offset);
-    Ok(match check_shape(operation, shape)? {
-        0 => view.with(Layout::standard(shape)),
-        _ => reshaped(&view.with(layout), shape),
-    })
-}
-
-impl<T: Element> NdArray<T> {
-    /// Repeats each slice along `axis`, `count` times in a row.
-    ///
-    /// # Panics
-    /// If the axis does not exist, or the result would be too large.
-    ///
-    /// ```
-    /// assert_eq!(ndfuse::array![1, 2].repeat(0, 2), ndfuse::array![1, 1, 2, 2]);
-    /// ```
-    #[must_use]
-    #[track_caller]
-    pub fn repeat(&self, axis: impl IntoAxis, count: usize) -> Self {
-        self.derive(|view| {
-            let (axis, mut shape, axes) =
-                (view.layout.axis("repeat", axis.axis())?, view.layout.shape.clone(), view.layout.axes());
-            shape[axis] = shape[axis].saturating_mul(count);
-            repeated(
-                "repeat",
-                view,
-                axes.clone().take(axis + 1).chain([(count, 0)]).chain(axes.skip(axis + 1)),
-                &shape,
-            )
-        })
-    }
-
-    /// Repeats the whole array along each axis, as often as `counts` says. The two are aligned at their last
-    /// axes, as in broadcasting.
-    ///
-    /// # Panics
-    /// If the result would be too large.
-    ///
-    /// ```
-    /// assert_eq!(ndfuse::array![1, 2].tile((2, 2)), ndfuse::array![[1, 2, 1, 2], [1, 2, 1, 2]]);
-    /// ```
-    #[must_use]
-    #[track_caller]
-    pub fn tile(&self, counts: impl IntoShape) -> Self {
-        self.derive(|view| {
-            let (counts, rank) = (counts.dims(), view.layout.rank());
-            let axes =
-                std::iter::repeat_n((1, 0), counts.len().saturating_sub(rank)).chain(view.layout.axes());
-            let pairs = std::iter::repeat_n(1, rank.saturating_sub(counts.len()))
-                .chain(counts.iter().copied())
-                .zip(axes);
-            let shape: Dims = pairs.clone().map(|(count, (len, _))| count.saturating_mul(len)).collect();
-            repeated("tile", view, pairs.flat_map(|(count, axis)| [(count, 0), axis]), &shape)
-        })
-    }
-
-    /// The slices along `axis`, as views that lack it.
-    ///
-    /// # Panics
-    /// If the axis does not exist.
-    ///
-    /// ```
-    /// # use ndfuse::prelude::*;
-    /// let m = array![[1, 2], [3, 4]];
-    /// assert_eq!(m.axis_iter(Axis(1)).next_back(), Some(array![2, 4]));
-    /// assert_eq!(m.unstack(0), [array![1, 2], array![3, 4]]);
-    /// ```
-    #[track_caller]
-    pub fn axis_iter<A: IntoAxis>(
-        &self,
-        axis: A,
-    ) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + use<T, A> {
-        self.slices("axis_iter", axis)
-    }
-
-    #[track_caller]
-    fn slices<A: IntoAxis>(
-        &self,
-        operation: &'static str,
-        axis: A,
-    ) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + use<T, A> {
-        let (array, len) = match self.view.layout.axis(operation, axis.axis()) {
-            Ok(axis) => (self.clone(), self.shape()[axis]),
-            Err(error) => (NdArray::new(failure(error, T::DTYPE, &[&self.view])), 0),
-        };
-        (0..len).map(move |index| array.index_axis(axis, index))
-    }
-
-    /// All of [`axis_iter`](Self::axis_iter), which has an example.
-    ///
-    /// # Panics
-    /// If the axis does not exist.
-    #[must_use]
-    #[track_caller]
-    pub fn unstack(&self, axis: impl IntoAxis) -> Vec<Self> {
-        try_collect(self.slices("unstack", axis)).inspect_err(raise).unwrap_or_default()
-    }
 }

@@ -3,18 +3,29 @@
 use crate::array::operand::{OperandRef, combine, combine_or_raise};
 use crate::array::views::reshaped;
 use crate::array::{NdArray, Number, composite};
+use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::exec::{dense, invoke};
 use crate::graph::{Action, View};
 use crate::layout::{Dims, IntoAxes, check_shape, common_shape};
 use crate::op::Op;
-use crate::primitives::matmul::Matmul;
+use crate::primitives::matmul::{MIN_DOT_LEN, Matmul};
 
 /// On a device, matrices with results this small would leave most of a tile idle.
 const MAX_TINY: usize = 64;
 
 fn is_repeated(view: &View, axis: usize) -> bool {
     view.shape()[axis] > 1 && view.layout.strides[axis] == 0
+}
+
+/// Whether a product with a vector goes through a large stored matrix as it lies. The host has loops for that which
+/// are quicker than a fused one.
+fn streams_matrix(a: &View, b: &View) -> bool {
+    let (matrix, across) = if a.shape()[1] == 1 { (b, 2) } else { (a, 1) };
+    matches!(matrix.node.dtype, DType::F32 | DType::F64)
+        && !matrix.node.is_pending()
+        && ((a.layout.strides[2], b.layout.strides[1]) == (1, 1) || matrix.layout.strides[across] == 1)
+        && matrix.shape()[1].min(matrix.shape()[2]) >= MIN_DOT_LEN
 }
 
 impl<T: Number> NdArray<T> {
@@ -87,7 +98,12 @@ impl<T: Number> NdArray<T> {
         let (count, m) = (a.shape()[0], a.shape()[1]);
         let is_on_device = !(self.device().is_host() && other.device().is_host());
         let is_tiny = count > 1 && m * n <= MAX_TINY;
-        let product = if k > 0 && if is_tiny { is_on_device } else { m == 1 || n == 1 } {
+        let product = if k > 0
+            && if is_tiny {
+                is_on_device
+            } else {
+                (m == 1 || n == 1) && (is_on_device || !streams_matrix(&a, &b))
+            } {
             check_shape("dot", &[count, m, k, n])?;
             NdArray::<T>::new(a).sum_of_products(&NdArray::new(b)).view
         } else {

@@ -31,7 +31,8 @@ fn scattered(
             format!("it takes at most {MAX_SORTED} indices"),
         ));
     }
-    let (check, len) = (check_indices(operation, shape, axis, indices)?, shape[axis] as i64);
+    let len = shape[axis] as i64;
+    let check = check_indices(operation, (shape, axis), indices, -len)?;
     let targets = indices.zip_map(check, |i, _| i.less(0).if_else(i + len, i)).flatten();
     if values.layout.len() == 0 {
         return indices.view.node.buffer().and(values.node.buffer()).map(|_| base.clone());

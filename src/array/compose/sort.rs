@@ -1,48 +1,36 @@
 //! Sorting, searching, and the sets that follow from them.
 
-use super::gather::selected;
-use crate::array::views::reshaped;
+use super::gather::slices_at;
+use super::lanes::{along_lanes, check_lane};
 use crate::array::{NdArray, Real, composite, concatenate};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::exec::{dense, invoke};
 use crate::graph::View;
-use crate::layout::{IntoAxis, check_shape};
+use crate::layout::IntoAxis;
 use crate::primitives::search::Search;
-use crate::primitives::sort::MAX_SORTED;
 use crate::primitives::sort::Sort;
 use crate::s;
-
-/// Has `work` turn the view's lanes along `axis`, as the dense rows of a matrix, into another such matrix.
-pub(crate) fn along_lanes(
-    operation: &'static str,
-    view: &View,
-    axis: usize,
-    work: impl FnOnce(&View) -> Result<View>,
-) -> Result<View> {
-    let last = view.layout.rank() - 1;
-    let moved = view.with(view.layout.with_last(&[axis]));
-    let rows =
-        work(&dense(&reshaped(&moved, &[moved.shape()[..last].iter().product(), view.shape()[axis]])))?;
-    let shape = [&moved.shape()[..last], &rows.shape()[1..]].concat();
-    check_shape(operation, &shape)?;
-    let result = reshaped(&rows, &shape);
-    Ok(result.with(result.layout.pick((0..axis).chain([last]).chain(axis..last))))
-}
 
 fn sort(operation: &'static str, view: &View, axis: i128, indices: bool) -> Result<View> {
     let (axis, dtype) =
         (view.layout.axis(operation, axis)?, if indices { DType::I64 } else { view.node.dtype });
-    if view.shape()[axis] > MAX_SORTED {
-        return Err(Error::shape(
-            operation,
-            view.shape(),
-            format!("a lane may have at most {MAX_SORTED} elements"),
-        ));
-    }
+    check_lane(operation, view, view.shape()[axis])?;
     along_lanes(operation, view, axis, |rows| {
         invoke(operation, Sort { indices }, &[rows], dtype, rows.shape())
     })
+}
+
+/// How many elements of a sorted vector lie below each of `values`, or if `right` not above it. `dtype` is `i64`, or
+/// `u32` if that is enough.
+pub(crate) fn searched(
+    operation: &'static str,
+    sorted: &View,
+    values: &View,
+    right: bool,
+    dtype: DType,
+) -> Result<View> {
+    invoke(operation, Search { right }, &[&dense(sorted), &dense(values)], dtype, values.shape())
 }
 
 impl<T: Real> NdArray<T> {
@@ -105,13 +93,7 @@ impl<T: Real> NdArray<T> {
     #[track_caller]
     fn search(&self, operation: &'static str, values: &NdArray<T>, right: bool) -> NdArray<i64> {
         let places = match self.ndim() {
-            1 => invoke(
-                operation,
-                Search { right },
-                &[&dense(&self.view), &dense(&values.view)],
-                DType::I64,
-                values.shape(),
-            ),
+            1 => searched(operation, &self.view, &values.view, right, DType::I64),
             _ => Err(Error::shape(operation, self.shape(), "the sorted array must have one axis")),
         };
         NdArray::or_raise(places, &[&values.view, &self.view])
@@ -175,7 +157,7 @@ impl<T: Real> NdArray<T> {
     /// As for `unique`.
     pub fn unique_indices(&self) -> Result<(Self, NdArray<i64>)> {
         let (values, starts) = self.runs("unique_indices")?;
-        Ok((values, NdArray::new(selected("unique", &self.flatten().argsort(0).view, 0, &starts, true)?)))
+        Ok((values, NdArray::new(slices_at(&self.flatten().argsort(0).view, 0, &starts.view)?)))
     }
 
     /// The distinct elements, and where each first stands among the sorted ones.
@@ -186,8 +168,8 @@ impl<T: Real> NdArray<T> {
         } else {
             let changes =
                 sorted.slice(s![..-1]).zip_map(sorted.slice(s![1..]), |a, b| a.not_equal(b) & a.equal(a));
-            changes.pad(&[(1, 0)], true).true_positions()?.eval()?
+            NdArray::new(changes.pad(&[(1, 0)], true).true_positions(DType::I64)?)
         };
-        Ok((Self::new(selected("unique", &sorted.view, 0, &starts, true)?).eval()?, starts))
+        Ok((Self::new(slices_at(&sorted.view, 0, &starts.view)?).eval()?, starts))
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod reducer;
 mod scaled;
+mod softmax;
 
 use num_complex::Complex;
 
@@ -9,10 +10,12 @@ use self::reducer::{Reducer, resolve};
 use super::{Element, Expr, Float, Inexact, Integer, NdArray, Number, Real};
 use crate::error::{Error, Result};
 use crate::graph::View;
+use crate::ir::Shortcut;
 use crate::layout::{IntoAxes, IntoAxis};
+use crate::op::End;
 
 /// The axes of a reduction as given; `None` means all.
-type Over<'a> = Option<&'a [i128]>;
+pub(super) type Over<'a> = Option<&'a [i128]>;
 
 /// Defines a reduction over the whole array and its `_axis` form, in terms of one private method.
 macro_rules! monoid {
@@ -224,16 +227,9 @@ impl<T: Number> NdArray<T> {
     }
 }
 
-/// Which end of the order a reduction looks for.
-#[derive(Clone, Copy, PartialEq)]
-enum End {
-    Largest,
-    Smallest,
-}
-
 impl End {
     /// The value that never wins: an infinity, or the integer nearest to it.
-    fn opposite<T: Real>(self) -> T {
+    pub(super) fn opposite<T: Real>(self) -> T {
         T::lit(if self == End::Largest { f64::NEG_INFINITY } else { f64::INFINITY })
     }
 
@@ -252,6 +248,7 @@ impl End {
         let identity = || (self.opposite::<T>().into(), P::max_value().into());
         Reducer::new(identity, |x, position| (x, position), combine, |(_, position)| position.cast::<i64>())
             .commutative()
+            .with_shortcut(Shortcut::Position(self))
     }
 }
 
@@ -284,22 +281,30 @@ impl<T: Real> NdArray<T> {
         }
     }
 
-    fn max_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
+    /// The extremes over `axes`, which exist; of no elements, the value that never wins.
+    pub(super) fn extreme_axis(&self, axes: &[usize], end: End) -> Self {
+        let reducer = match end {
+            End::Largest => {
+                Reducer::fixed(|| Reducer::of_elements(End::Largest.opposite::<T>(), |a, b| a.maximum(b)))
+            }
+            End::Smallest => {
+                Reducer::fixed(|| Reducer::of_elements(End::Smallest.opposite::<T>(), |a, b| a.minimum(b)))
+            }
+        };
+        Self::new(reducer.reduce(&self.view, axes.into()))
+    }
+
+    fn extreme_over(&self, operation: &'static str, over: Over<'_>, end: End) -> Result<View> {
         self.candidates(operation, over)?;
-        self.reduce_over(
-            operation,
-            over,
-            Reducer::fixed(|| Reducer::of_elements(End::Largest.opposite::<T>(), |a, b| a.maximum(b))),
-        )
+        Ok(self.extreme_axis(&resolve(operation, &self.view.layout, over)?, end).view)
+    }
+
+    fn max_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
+        self.extreme_over(operation, over, End::Largest)
     }
 
     fn min_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
-        self.candidates(operation, over)?;
-        self.reduce_over(
-            operation,
-            over,
-            Reducer::fixed(|| Reducer::of_elements(End::Smallest.opposite::<T>(), |a, b| a.minimum(b))),
-        )
+        self.extreme_over(operation, over, End::Smallest)
     }
 
     fn argmax_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
@@ -346,7 +351,8 @@ impl<T: Inexact> NdArray<T> {
 /// The sum of squared deviations, in one pass, by merging `(count, origin, mean, sum)` as Chan does.
 /// The mean is kept relative to one of the elements, so no digits go to an offset that all share.
 fn squared_deviations<T: Float>() -> Reducer {
-    let (zero, one) = (Expr::from(T::zero()), Expr::from(T::one()));
+    // As constants, they let a compiler work out the shares of the first merges.
+    let [zero, one] = [T::zero(), T::one()].map(Expr::fixed);
     // Each element is an origin at first, so an infinite one gives NaN wherever it stands.
     #[allow(clippy::eq_op)]
     let nan_unless_finite = |x: Expr<T>| x - x;
@@ -359,7 +365,9 @@ fn squared_deviations<T: Float>() -> Reducer {
     };
     let finish = |(_, origin, _, sum): Moments<T>| sum + nan_unless_finite(origin);
     let lift = |x, _: Expr<i32>| (one, x, zero, zero);
-    Reducer::new(|| (zero, zero, zero, zero), lift, combine, finish).commutative().of_moments()
+    Reducer::new(|| (zero, zero, zero, zero), lift, combine, finish)
+        .commutative()
+        .with_shortcut(Shortcut::Moments)
 }
 
 impl<T: Float> NdArray<T> {
@@ -396,35 +404,6 @@ impl<T: Float> NdArray<T> {
     fn norm_over(&self, operation: &'static str, over: Over<'_>) -> Result<View> {
         widen_halves!(self.norm_over(operation, over));
         self.reduce_over(operation, over, scaled::norm::<T>())
-    }
-
-    /// The exponentials along `axis`, scaled to sum to 1. Large elements do not overflow.
-    ///
-    /// # Panics
-    /// If there is no such axis.
-    ///
-    /// ```
-    /// # use ndfuse::prelude::*;
-    /// assert_eq!(array![1000.0, 1000.0].softmax(0), array![0.5, 0.5]);
-    /// ```
-    #[must_use]
-    #[track_caller]
-    pub fn softmax(&self, axis: impl IntoAxis) -> Self {
-        self.derive(|view| self.softmax_along(view.layout.axis("softmax", axis.axis())?))
-    }
-
-    fn softmax_along(&self, axis: usize) -> Result<View> {
-        widen_halves!(self.softmax_along(axis));
-        if self.is_empty() {
-            return Ok(self.view.clone());
-        }
-        let spread = |reduced: Self| {
-            Ok::<_, Error>(Self::new(
-                reduced.view.with(reduced.view.layout.insert_axis("softmax", axis as i128)?),
-            ))
-        };
-        let weights = (self - spread(self.max_axis(axis))?).exp();
-        Ok((&weights / spread(weights.sum_axis(axis))?).view)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::exec::{converted, defer, defer_at};
 use crate::graph::{Action, Arg, Monoid, View, Work};
-use crate::ir::{Function, Kind};
+use crate::ir::{Function, Kind, Shortcut};
 use crate::layout::{Dims, Layout};
 use crate::op::Op;
 
@@ -133,7 +133,7 @@ impl Reducer {
         let combine = trace_parts(&[], state, 2, true, widened, combine);
         let uses_position = lift.code.instrs.iter().any(|instr| instr.kind == Kind::Parameter(1));
         let monoid = Monoid {
-            is_moments: false,
+            shortcut: None,
             identity: trace_parts(&[], state, 0, true, widened, identity),
             lift,
             commutative: is_commutative(&combine),
@@ -149,9 +149,8 @@ impl Reducer {
         self
     }
 
-    /// See [`Reduction::is_moments`](crate::ir::Reduction::is_moments).
-    pub fn of_moments(mut self) -> Reducer {
-        Arc::make_mut(&mut self.monoid).is_moments = true;
+    pub fn with_shortcut(mut self, shortcut: Shortcut) -> Reducer {
+        Arc::make_mut(&mut self.monoid).shortcut = Some(shortcut);
         self
     }
 
@@ -224,6 +223,6 @@ fn is_commutative(combine: &Function) -> bool {
 }
 
 /// Resolves the axes of a reduction; `None` means all.
-pub(super) fn resolve(operation: &'static str, layout: &Layout, axes: Option<&[i128]>) -> Result<Dims> {
+pub(crate) fn resolve(operation: &'static str, layout: &Layout, axes: Option<&[i128]>) -> Result<Dims> {
     axes.map_or_else(|| Ok((0..layout.rank()).collect()), |axes| layout.distinct_axes(operation, axes))
 }

@@ -149,6 +149,11 @@ impl<'a> TemplateLaunch<'a> {
         TemplateLaunch { epilogue: Some((epilogue, width)), ..self }
     }
 
+    /// Adds a size that may exceed every buffer's, as that of a broadcast input does.
+    pub fn work(self, name: &'static str, len: usize) -> Self {
+        TemplateLaunch { reach: self.reach.max(len), ..self }.value(name, len)
+    }
+
     /// Queues a work-item for each of `LEN` elements.
     ///
     /// # Safety
@@ -156,13 +161,7 @@ impl<'a> TemplateLaunch<'a> {
     pub unsafe fn run_for_each(self, context: &Arc<Context>, len: usize) -> Result<()> {
         let group = context.limits.group.min(256);
         // SAFETY: the caller's promise.
-        unsafe {
-            TemplateLaunch { reach: self.reach.max(len), ..self }.value("LEN", len).run(
-                context,
-                len.div_ceil(group),
-                group,
-            )
-        }
+        unsafe { self.work("LEN", len).run(context, len.div_ceil(group), group) }
     }
 
     /// Queues `groups` groups of `group` work-items.

@@ -1,8 +1,11 @@
 //! Counts and lists a mask's true elements, some blocks at a time.
 
+use num_traits::AsPrimitive;
+
 use super::block_len;
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::device::Invocation;
+use crate::primitives::flags::odd_bytes;
 
 /// Elements per task.
 const TASK: usize = 1 << 17;
@@ -40,25 +43,24 @@ pub(super) unsafe fn count(call: &Invocation, inputs: &[*mut u8], output: *mut u
 
 /// # Safety
 /// As for [`count`].
-pub(super) unsafe fn compact(call: &Invocation, inputs: &[*mut u8], output: *mut i64) {
+pub(super) unsafe fn compact<P: Copy + 'static>(call: &Invocation, inputs: &[*mut u8], output: *mut P)
+where
+    usize: AsPrimitive<P>,
+{
     let output = Shared(output);
     // SAFETY: the caller's promise; the counts are whole, and each block writes below its own end and the result's.
     unsafe {
         let counts = std::slice::from_raw_parts(inputs[1].cast::<u64>(), call.inputs[1].layout.len());
         for_each_block(call, inputs[0], &|block, first, mask| {
             let mut next = counts[..block].iter().sum::<u64>() as usize;
-            let end = call.len().min(next + counts[block] as usize);
-            for (start, run) in (first..).step_by(16).zip(mask.chunks(16)) {
-                if run == [0; 16] {
-                    continue;
-                }
-                // Each position takes the next place, and keeps it only if its element is true.
-                for (position, &byte) in (start..).zip(run) {
-                    if next >= end {
-                        return;
-                    }
-                    output.at(next).write(position as i64);
-                    next += usize::from(byte);
+            let (end, output) = (call.len().min(next + counts[block] as usize), output.at(0));
+            let (runs, rest) = mask.as_chunks::<64>();
+            let mut last = [0; 64];
+            last[..rest.len()].copy_from_slice(rest);
+            for (start, run) in (first..).step_by(64).zip(runs.iter().chain([&last])) {
+                for offset in odd_bytes(&bytemuck::cast(*run)).take(end.saturating_sub(next)) {
+                    output.add(next).write((start + offset).as_());
+                    next += 1;
                 }
             }
         })

@@ -22,6 +22,7 @@ pub(super) unsafe fn run<T: Ring>(
 ) -> Result<()> {
     let [x, mask] = [0, 1].map(|index| Strided::<T>::new(&call.inputs[index], inputs[index]));
     let (out, output, taps) = (call.shape(), Shared(output), call.inputs[1].layout.len());
+    let estimate = call.inputs.get(2).map(|estimate| Strided::<T>::new(estimate, inputs[2]));
     let area = (32 * TILE / taps).clamp(1024, TILE);
     let tile_cols = out[2].min(TILE_COLS.max(area / out[1]).min(area));
     let tile_rows = out[1].min(area / tile_cols);
@@ -43,6 +44,19 @@ pub(super) unsafe fn run<T: Ring>(
             let (cols, rows) =
                 (piece(tile % across, tile_cols, out[2]), piece(tile / across % down, tile_rows, out[1]));
             let plane = tile / (across * down);
+            let adopt = |estimate: &Strided<'_, T>| {
+                rows.clone().all(|row| {
+                    let (from, to) = (
+                        estimate.at([plane, row, cols.start]),
+                        output.at((plane * out[1] + row) * out[2] + cols.start),
+                    );
+                    // SAFETY: the caller's promise; tiles are apart.
+                    unsafe { copy_finite(from, estimate.strides[2], to, cols.len()) }
+                })
+            };
+            if estimate.as_ref().is_some_and(adopt) {
+                continue;
+            }
             // The columns of the input that are held, and how many zeros come before them.
             let (first, lead) =
                 (cols.start.saturating_sub(before[2]), before[2].saturating_sub(cols.start).min(pitch));
@@ -78,6 +92,20 @@ pub(super) unsafe fn run<T: Ring>(
             }
         }
         Ok(())
+    })
+}
+
+/// Copies `len` elements that lie `step` apart, and says whether all are finite.
+///
+/// # Safety
+/// They must be readable, and `to` writable and apart from them.
+unsafe fn copy_finite<T: Ring>(from: *const T, step: isize, to: *mut T, len: usize) -> bool {
+    (0..len).fold(true, |are_finite, index| {
+        // SAFETY: the caller's promise.
+        let element = unsafe { from.offset(index as isize * step).read() };
+        // SAFETY: the caller's promise.
+        unsafe { to.add(index).write(element) };
+        are_finite & element.is_finite()
     })
 }
 

@@ -11,6 +11,8 @@ use crate::device::{HostCall, Primitive};
 use crate::error::Result;
 
 /// The correlation of an input with a mask, of three axes each. The input is zero outside its bounds.
+///
+/// A third input is an estimate of the result, in the type of its sums. Each tile of it that is all finite is taken as it is.
 pub(crate) struct Correlate {
     /// The element of the result at `i` starts from the input's at `i - before`.
     pub before: [usize; 3],
@@ -21,7 +23,7 @@ impl Primitive for Correlate {
         "correlation"
     }
 
-    fn adds_products(&self) -> bool {
+    fn adds_up(&self) -> bool {
         true
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::backend::opencl::kernel_file;
 use crate::backend::opencl::{Context, DeviceBuffer, Epilogue, TemplateLaunch, sum_type};
-use crate::device::Invocation;
+use crate::device::{Invocation, Tensor};
 use crate::error::Result;
 
 /// The length of equal pieces, of at most `most`, that cover `len`.
@@ -51,6 +51,7 @@ pub(super) unsafe fn run(
             "PADDED",
             (0..3).any(|axis| before[axis] > 0 || out[axis] + mask.shape[axis] > x.shape[axis] + 1),
         )
+        .define("ESTIMATED", inputs.len() > 2)
         .define("TILE_COLS", tile_cols)
         .define("ITEM_ROWS", item_rows)
         .define("PIECE_ROWS", piece_rows)
@@ -71,6 +72,14 @@ pub(super) unsafe fn run(
             .size(mask_len, mask.shape[axis])
             .size(mask_step, mask.strides[axis])
             .size(lead, before[axis]);
+    }
+    if let Some(Tensor { dtype, layout }) = call.inputs.get(2) {
+        launch = launch.input("estimate", *dtype, inputs[2]).value("estimate_offset", layout.offset);
+        let names = ["ESTIMATE_STEP0", "ESTIMATE_STEP1", "ESTIMATE_STEP2"];
+        launch = names
+            .into_iter()
+            .zip(&layout.strides)
+            .fold(launch, |launch, (name, &stride)| launch.size(name, stride));
     }
     // SAFETY: the caller's promise.
     unsafe { launch.run(context, out[0] * down * across, group) }

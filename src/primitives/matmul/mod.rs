@@ -1,17 +1,24 @@
 //! Matrix products.
 
 mod block;
+mod dots;
 #[cfg(feature = "gemm")]
 mod gemm;
 mod host;
 #[cfg(feature = "opencl")]
 mod opencl;
+#[cfg(feature = "opencl")]
+mod tiling;
+mod weighted;
 
 use super::ring::by_ring;
 #[cfg(feature = "opencl")]
 use crate::device::OpenClCall;
 use crate::device::{HostCall, Primitive};
+use crate::dtype::DType;
 use crate::error::Result;
+
+pub(crate) use self::dots::MIN_DOT_LEN;
 
 /// The product of matrices `[batch, m, k]` and `[batch, k, n]`.
 pub(crate) struct Matmul;
@@ -21,13 +28,22 @@ impl Primitive for Matmul {
         "matrix product"
     }
 
-    fn adds_products(&self) -> bool {
+    fn adds_up(&self) -> bool {
         true
     }
 
     unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { by_ring!(call.dtype(), T => host::run::<T>(call, inputs, outputs[0].cast())) }
+        unsafe {
+            match call.dtype() {
+                DType::F32 if dots::suits(call) => dots::run::<f32>(call, inputs, outputs[0].cast()),
+                DType::F64 if dots::suits(call) => dots::run::<f64>(call, inputs, outputs[0].cast()),
+                DType::F32 if weighted::suits(call) => weighted::run::<f32>(call, inputs, outputs[0].cast())?,
+                DType::F64 if weighted::suits(call) => weighted::run::<f64>(call, inputs, outputs[0].cast())?,
+                dtype => by_ring!(dtype, T => host::run::<T>(call, inputs, outputs[0].cast()))?,
+            }
+        }
+        Ok(())
     }
 
     #[cfg(feature = "opencl")]

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::tiling::{MatrixTiling, ProductShape, generic, on_tensor_cores, portable};
 use crate::backend::opencl::kernel_file;
-use crate::backend::opencl::{Context, DeviceBuffer, Epilogue, Limits, TemplateLaunch, raw_type, sum_type};
+use crate::backend::opencl::{Context, DeviceBuffer, Epilogue, TemplateLaunch, raw_type, sum_type};
 use crate::device::Invocation;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -69,72 +70,6 @@ impl MatrixOperand<'_> {
     }
 }
 
-/// How a kernel divides the work.
-struct MatrixTiling<'a> {
-    launch: TemplateLaunch<'a>,
-    /// Along M, N and K.
-    tile: [usize; 3],
-    group: usize,
-    /// Neighbours per load, at most, and per emitted run.
-    pack: usize,
-    run: usize,
-}
-
-fn portable<'a>(dtype: DType, [batch, m, n]: [usize; 3], limits: &Limits) -> MatrixTiling<'a> {
-    let size = sum_type(dtype).size();
-    let side = |len: usize, most: usize| {
-        len.next_power_of_two().clamp(if batch > 1 && limits.is_gpu { 16 } else { 32 }, most)
-    };
-    let mut tile = [side(m, 128), side(n, 128)];
-    let is_large = limits.is_gpu && batch * m * n >= 1 << 18 && m.min(n) > 16;
-    let item = match size {
-        4 if is_large => [8, 8],
-        8 if is_large => [8, 4],
-        _ => [4, 4],
-    };
-    let depth = if size == 4 && is_large { 16 } else { 8 };
-    while tile[0] * tile[1] > item[0] * item[1] * limits.group.min(256)
-        || 2 * depth * (tile[0] + tile[1] + 8) * size > limits.local_bytes.min(48 << 10)
-    {
-        tile[usize::from(tile[1] / item[1] > tile[0] / item[0])] /= 2;
-    }
-    let launch = TemplateLaunch::new(kernel_file!("arithmetic", "matmul"))
-        .define("ITEM_M", item[0])
-        .define("ITEM_N", item[1]);
-    let group = tile[0] * tile[1] / (item[0] * item[1]);
-    MatrixTiling { launch, tile: [tile[0], tile[1], depth], group, pack: (16 / dtype.size()).min(4), run: 4 }
-}
-
-/// The tiling for all shapes. However they are tiled, each sum takes its products in the same order.
-fn generic<'a>(dtype: DType, limits: &Limits) -> MatrixTiling<'a> {
-    MatrixTiling { pack: 1, ..portable(dtype, [1, 64, 64], limits) }
-}
-
-fn on_tensor_cores<'a>(dtype: DType, [m, n, k]: [usize; 3], limits: &Limits) -> Option<MatrixTiling<'a>> {
-    // Only generation 9 is known to take more than 48 KiB of local memory.
-    let (tile, warp, stages, step, pad) = match (limits.nvidia_generation, dtype) {
-        _ if m.min(n) < 64 || k < 32 => return None,
-        (9, DType::F16 | DType::BF16) => ([128, 256, 64], [64, 64], 4, 16, 8usize),
-        (8.., DType::F16 | DType::BF16) => ([128, 128, 32], [64, 64], 2, 16, 8),
-        (9, DType::F64) => ([128, 128, 16], [64, 32], 3, 4, 4),
-        _ => return None,
-    };
-    let definitions =
-        [("WARP_M", warp[0]), ("WARP_N", warp[1]), ("STAGES", stages), ("STEP", step), ("PAD", pad)];
-    let launch = definitions
-        .into_iter()
-        .fold(TemplateLaunch::new(kernel_file!("arithmetic", "matmul_mma")), |launch, (name, value)| {
-            launch.define(name, value)
-        });
-    Some(MatrixTiling {
-        launch,
-        tile,
-        group: 32 * tile[0] * tile[1] / (warp[0] * warp[1]),
-        pack: 16 / dtype.size(),
-        run: 2,
-    })
-}
-
 /// # Safety
 /// As for [`Primitive::run_on_opencl`](crate::device::Primitive::run_on_opencl).
 pub(super) unsafe fn run(
@@ -150,10 +85,11 @@ pub(super) unsafe fn run(
         MatrixOperand { layout, buffer: inputs[index], copy: None, dtype }
     });
     let ([batch, m, n], k) = ([0, 1, 2].map(|axis| call.shape()[axis]), operands[0].layout.shape[2]);
-    let tensor = on_tensor_cores(dtype, [m, n, k], limits);
+    let (sizes, larger) = (ProductShape { batch, m, n, k }, &operands[usize::from(m < n)]);
+    let tensor = on_tensor_cores(dtype, sizes, larger.has_packs(16 / dtype.size()), limits);
     let must_align = tensor.is_some();
-    let tiling = tensor.unwrap_or_else(|| portable(dtype, [batch, m, n], limits));
-    let MatrixTiling { tile, group, pack, run, .. } = tiling;
+    let tiling = tensor.unwrap_or_else(|| portable(dtype, sizes, larger.is_along_k(), limits));
+    let MatrixTiling { tile, resident, pack, run, .. } = tiling;
     for (operand, reuse) in operands.iter_mut().zip([n, m]) {
         if must_align || (reuse >= MIN_REUSE && k >= MIN_REUSE) {
             operand.align(context, pack)?;
@@ -162,7 +98,7 @@ pub(super) unsafe fn run(
 
     // With too few tiles to fill the device, groups share K.
     let (down, across) = (m.div_ceil(tile[0]), n.div_ceil(tile[1]));
-    let resident = limits.compute_units * if must_align { 1 } else { (512 / group).min(8) };
+    let resident = limits.compute_units * resident;
     let share =
         k.div_ceil((resident / (batch * down * across)).max(1)).max(MIN_SHARE).next_multiple_of(tile[2]);
     let parts = k.div_ceil(share);

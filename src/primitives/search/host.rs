@@ -5,6 +5,7 @@ use std::slice::from_raw_parts;
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::backend::host::try_collect;
 use crate::device::Invocation;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::primitives::order::{Bits, Keys};
 
@@ -19,9 +20,10 @@ pub(super) unsafe fn run<K: Bits>(
     call: &Invocation,
     right: bool,
     inputs: &[*mut u8],
-    output: *mut i64,
+    output: *mut u8,
 ) -> Result<()> {
-    let (keys, output) = (Keys::<K>::new(call.inputs[0].dtype), Shared(output));
+    let (keys, output) = (Keys::<K>::new(call.inputs[0].dtype), &Shared(output));
+    let is_narrow = call.dtype() == DType::U32;
     // SAFETY: the caller's promise; tasks are apart.
     unsafe {
         let [sorted, values] = [0, 1].map(|k| {
@@ -43,9 +45,12 @@ pub(super) unsafe fn run<K: Bits>(
                     (table, true) => places(table, wanted, |x, key| x <= key),
                     (table, false) => places(table, wanted, |x, key| x < key),
                 };
-                (first..values.len())
-                    .zip(places)
-                    .for_each(|(index, place)| output.at(index).write(place as i64));
+                for (index, place) in (first..values.len()).zip(places) {
+                    match is_narrow {
+                        true => output.0.cast::<u32>().add(index).write(place as u32),
+                        false => output.0.cast::<i64>().add(index).write(place as i64),
+                    }
+                }
             }
         });
     }
@@ -63,7 +68,9 @@ fn places<K: Copy>(
     while len > 1 {
         let half = len / 2;
         for (low, &key) in lows.iter_mut().zip(&wanted) {
-            *low = std::hint::select_unpredictable(goes_before(sorted[*low + half], key), *low + half, *low);
+            // SAFETY: `low + len` never passes the end.
+            let middle = unsafe { *sorted.get_unchecked(*low + half) };
+            *low = std::hint::select_unpredictable(goes_before(middle, key), *low + half, *low);
         }
         len -= half;
     }

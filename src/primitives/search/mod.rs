@@ -10,7 +10,7 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::by_dtype;
 use crate::error::Result;
 
-/// Where dense values belong in a dense, sorted vector.
+/// Where dense values belong in a dense, sorted vector, as `i64` or `u32`.
 pub(crate) struct Search {
     /// Whether a value goes after the elements that equal it.
     pub right: bool,
@@ -28,7 +28,7 @@ impl Primitive for Search {
     unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            by_dtype!(call.inputs[0].dtype, K => host::run::<K>(call, self.right, inputs, outputs[0].cast()); bits)
+            by_dtype!(call.inputs[0].dtype, K => host::run::<K>(call, self.right, inputs, outputs[0]); bits)
         }
     }
 

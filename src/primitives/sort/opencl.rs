@@ -19,15 +19,17 @@ pub(crate) struct RadixSort<'a> {
     pub dtype: DType,
     pub input: (&'a DeviceBuffer, usize),
     pub shape: [usize; 2],
-    /// How many low bytes of the keys can differ.
-    pub bytes: usize,
+    /// How many low bits of the keys can differ.
+    pub bits: usize,
     pub elements: Option<&'a DeviceBuffer>,
     pub indices: Option<&'a DeviceBuffer>,
+    /// A word for each element, which goes to `indices` instead of its index.
+    pub payload: Option<&'a DeviceBuffer>,
 }
 
 impl RadixSort<'_> {
     /// # Safety
-    /// The buffers must be apart and hold as many elements as the shape, the indices as `i64`.
+    /// The buffers must be apart and hold as many elements as the shape, the indices as `i64`. A payload needs both results.
     pub unsafe fn run(&self, context: &Arc<Context>) -> Result<()> {
         let (limits, [lanes, lane], raw) = (&context.limits, self.shape, self.dtype.unsigned());
         let len = lanes * lane;
@@ -51,7 +53,7 @@ impl RadixSort<'_> {
         let (group, is_whole) =
             (lane.div_ceil(ITEMS).next_power_of_two().max(least).min(most), lane <= most * ITEMS);
         let strip = lane.div_ceil((2 * limits.compute_units / lanes).max(1)).next_multiple_of(group * ITEMS);
-        let (strips, passes) = (lane.div_ceil(strip), if is_whole { 1 } else { self.bytes });
+        let (strips, passes) = (lane.div_ceil(strip), if is_whole { 1 } else { self.bits.div_ceil(8) });
         let counts = DeviceBuffer::allocate(context, if is_whole { 0 } else { lanes * strips * 256 }, 4)?;
         let sized = |file| {
             ordering(file, self.dtype)
@@ -71,18 +73,20 @@ impl RadixSort<'_> {
             let (x, offset) = keys.as_ref().map_or(self.input, |keys| (keys, 0));
             let reading =
                 |file| sized(file).input("x", raw, x).value("x_offset", offset).value("shift", 8 * pass);
+            let carried = indices.as_ref().or(self.payload);
             let (out, out_indices) =
                 (next_keys.as_ref().or(self.elements), next_indices.as_ref().or(self.indices));
             let mut launch = reading(kernel_file!("order", "group_scan", "sort_radix"))
                 .input("counts", DType::U32, &counts)
+                .value("end_bit", if is_whole { self.bits } else { self.bits.min(8 * pass + 8) })
                 .define("WHOLE", is_whole)
                 .define("INDICES", self.indices.is_some())
-                .define("IS_FIRST", indices.is_none())
+                .define("IS_FIRST", carried.is_none())
                 .define("KEEPS_KEYS", out.is_some());
             launch =
-                indices.iter().fold(launch, |launch, indices| launch.input("indices", DType::U32, indices));
+                carried.iter().fold(launch, |launch, indices| launch.input("indices", DType::U32, indices));
             launch = out.iter().fold(launch, |launch, out| launch.output("out", raw, out));
-            let index_type = if is_last { DType::I64 } else { DType::U32 };
+            let index_type = if is_last && self.payload.is_none() { DType::I64 } else { DType::U32 };
             launch =
                 out_indices.iter().fold(launch, |launch, out| launch.output("out_indices", index_type, out));
             // SAFETY: the caller's promise; the other buffers have just been sized.
@@ -113,5 +117,8 @@ pub(super) unsafe fn run(
         (call.inputs[0].dtype, (x, call.inputs[0].layout.offset), [call.shape()[0], call.shape()[1]]);
     let (elements, indices) = if indices { (None, Some(out)) } else { (Some(out), None) };
     // SAFETY: the caller's promise.
-    unsafe { RadixSort { dtype, input, shape, bytes: dtype.size(), elements, indices }.run(context) }
+    unsafe {
+        RadixSort { dtype, input, shape, bits: 8 * dtype.size(), elements, indices, payload: None }
+            .run(context)
+    }
 }

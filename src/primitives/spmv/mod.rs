@@ -25,7 +25,7 @@ impl Primitive for Spmv {
         "sparse product"
     }
 
-    fn adds_products(&self) -> bool {
+    fn adds_up(&self) -> bool {
         true
     }
 

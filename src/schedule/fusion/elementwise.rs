@@ -11,6 +11,8 @@ use crate::schedule::step::ScalarSource;
 
 /// Below this many elements a second launch costs more than repeating any work.
 const MIN_WORTH_STORING: usize = 1 << 16;
+/// Gathering an element this many times takes longer than storing it, as windows over padding would.
+const MIN_STORED_GATHERS: usize = 4;
 /// The weight of cheap work that is fused under each view of it: a few operations on stored arrays.
 const MAX_DUPLICATED: usize = 4;
 
@@ -68,6 +70,12 @@ impl<'g> Fuser<'_, 'g> {
             || (is_reused && !cost.is_trivial)
             || (cost.is_costly
                 && self.oracle.ask(move |domain, _| domain.len() >= MIN_WORTH_STORING && domain.repeats(map)))
+            || (cost.has_gather
+                && self.oracle.ask(move |domain, graph| {
+                    domain.len()
+                        >= MIN_WORTH_STORING.max(graph.node(id).len.saturating_mul(MIN_STORED_GATHERS))
+                        && domain.repeats(map)
+                }))
     }
 
     /// Reads a node from memory, having it stored first if need be.

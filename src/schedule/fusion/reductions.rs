@@ -19,6 +19,11 @@ const MIN_UNROLLED_ROWS: usize = 64;
 const MAX_UNROLLED_WEIGHT: usize = 256;
 const MAX_UNROLLED_CODE: usize = 768;
 
+/// Longer rows are unrolled if they read each stored element many times, as distances between pairs do. Those elements
+/// then stay in registers, and the rows' results need not be stored.
+const LONGEST_REUSING: usize = 64;
+const MIN_REUSES: usize = 8;
+
 /// How a reduction is fused.
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
@@ -52,8 +57,9 @@ impl Fuser<'_, '_> {
 
     pub(super) fn reduce(&mut self, id: NodeId, monoid: &Monoid, map: MapId) -> Option<Value> {
         let room = MAX_UNROLLED_CODE.saturating_sub(self.draft.kernel().code.instrs.len());
-        let longest_unrolled =
-            (MAX_UNROLLED_WEIGHT.min(room) / self.structure.cost(id).weight).clamp(1, SHORT_AXIS);
+        let weight = self.structure.cost(id).weight;
+        let longest_unrolled = (MAX_UNROLLED_WEIGHT.min(room) / weight).clamp(1, SHORT_AXIS);
+        let (longest_reusing, sources) = ((room / weight).min(LONGEST_REUSING), self.structure.sources(id));
         let may_join = self.unrolling == 0;
         let (way, wastes_axes) = self.oracle.ask(move |domain, graph| {
             let len = axis_len(graph, id);
@@ -66,7 +72,13 @@ impl Fuser<'_, '_> {
                 }
                 return (Way::Joined(domain.along_rows(map)), false);
             }
-            let way = if len <= longest_unrolled { Way::Unrolled(len) } else { Way::Stored };
+            let elements = graph.node(id).len.saturating_mul(len);
+            let reuses = || sources.iter().all(|&source| graph.node(source).len <= elements / MIN_REUSES);
+            let way = if len <= longest_unrolled || (len <= longest_reusing && reuses()) {
+                Way::Unrolled(len)
+            } else {
+                Way::Stored
+            };
             (way, domain.is_reducing() && domain.is_per_row(map))
         });
         // Whatever made reduction axes for this one's sake was wrong to.
@@ -116,7 +128,7 @@ impl Fuser<'_, '_> {
         self.record(id);
         let code = &mut self.draft.kernel().code;
         let (inputs, identity) = (code.inline(&lift, &args), code.inline(&identity, &[]));
-        let (start, combine, Monoid { commutative, is_moments, .. }) =
+        let (start, combine, Monoid { commutative, shortcut, .. }) =
             (identity.clone(), Arc::new(combine), monoid);
         code.reductions.push(Reduction {
             mode,
@@ -125,7 +137,7 @@ impl Fuser<'_, '_> {
             identity,
             combine,
             commutative: *commutative,
-            is_moments: *is_moments,
+            shortcut: *shortcut,
         });
         let state = code.reduced(code.reductions.len() - 1);
         Some(code.inline(&finish, &state)[0])

@@ -7,6 +7,7 @@ mod any;
 mod elementwise;
 mod plain;
 mod program;
+mod statistics;
 mod steps;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

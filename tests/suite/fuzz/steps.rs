@@ -62,7 +62,7 @@ pub fn source(rng: &mut Rng, shape: Vec<usize>) -> Made {
 }
 
 /// An array of `shape` whose elements are `element` of their indices.
-fn build(shape: &[usize], mut element: impl FnMut(&mut [usize]) -> Value) -> ArrayD<Value> {
+pub fn build(shape: &[usize], mut element: impl FnMut(&mut [usize]) -> Value) -> ArrayD<Value> {
     ArrayD::from_shape_fn(shape, |mut index| element(index.slice_mut()))
 }
 
@@ -139,7 +139,8 @@ pub fn step(rng: &mut Rng, a: &Plain, b: &Plain, shift: usize) -> Option<Made> {
         (tamed, $kind:ident, |$a:ident| $body:expr) => { Box::new(move |a, _, _| with!($kind $a = tame_any(a) => $body.into())) };
     }
 
-    match rng.u8(..24) {
+    match rng.u8(..32) {
+        24.. => super::statistics::step(rng, a, axis, shift),
         0 | 1 => made(
             along(&format!("{range:?}")),
             dtype,

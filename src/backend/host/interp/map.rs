@@ -66,7 +66,7 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     })
 }
 
-fn overwrites_input(kernel: &FusedKernel, buffers: &[*mut u8]) -> bool {
+pub(crate) fn overwrites_input(kernel: &FusedKernel, buffers: &[*mut u8]) -> bool {
     let output = kernel.stores.last().and_then(|store| kernel.accesses[store.access].buffer);
     output.is_some_and(|output| buffers.iter().filter(|&&start| start == buffers[output]).count() > 1)
 }

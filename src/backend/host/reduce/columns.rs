@@ -4,10 +4,9 @@ use std::marker::PhantomData;
 
 use crate::backend::host::simd::chunks::{CHUNK, Source, for_class};
 use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
-use crate::dtype::DType;
 use crate::ir::{Function, MAX_PARTS};
 use crate::op::Op;
-use crate::op::math::{Binary, mul_add};
+use crate::op::math::Binary;
 
 /// How many bytes ahead in each row to prefetch.
 const AHEAD: usize = 512;
@@ -32,12 +31,12 @@ pub(crate) struct Columns {
 }
 
 /// How many columns are taken at a time.
-const WIDTH: usize = 32;
+pub(super) const WIDTH: usize = 32;
 
 /// # Safety
 /// `source` must have the chunk that `piece` lies in.
 #[inline(always)]
-unsafe fn read<T>(source: Source, piece: usize) -> [T; WIDTH] {
+pub(super) unsafe fn read<T>(source: Source, piece: usize) -> [T; WIDTH] {
     let start = source
         .start
         .wrapping_add(piece * WIDTH / CHUNK * source.step + piece * WIDTH % CHUNK * size_of::<T>());
@@ -96,49 +95,4 @@ pub(super) fn weighted_sum(combine: &Function) -> Option<Compiled<Columns>> {
         for_class!(float, dtype, Some(compiled::<WeightedSum<T>>()));
     }
     None
-}
-
-/// See [`Reduction::is_moments`](crate::ir::Reduction::is_moments). Over a short run, plain sums of the gaps to
-/// its first element lose next to nothing. So until it closes, a state holds those and their squares.
-struct Moments<T>(PhantomData<T>);
-
-impl<T: Binary> Routine for Moments<T> {
-    type Input = Columns;
-
-    #[inline(always)]
-    unsafe fn run<const FMA: bool>(output: &mut Output, input: &Columns) {
-        // SAFETY: the caller provides the rows, the states and room for the new ones.
-        unsafe {
-            let (rows, [counts, origins, sums, squares], out) =
-                (&*input.rows, input.states, output.as_mut_ptr());
-            let part = |part: usize| out.add(part * input.part_bytes).cast::<[T; WIDTH]>();
-            let count = counts.start.cast::<T>().read() + T::of(rows.len() as f64);
-            part(0).cast::<[T; CHUNK]>().write([count; CHUNK]);
-            for piece in 0..input.chunks * CHUNK / WIDTH {
-                let origin = read::<T>(if input.opens { rows[0] } else { origins }, piece);
-                let (mut sum, mut square) = (read::<T>(sums, piece), read::<T>(squares, piece));
-                for &row in rows {
-                    let elements = read::<T>(row, piece);
-                    for k in 0..WIDTH {
-                        let gap = elements[k] - origin[k];
-                        (sum[k], square[k]) = (sum[k] + gap, mul_add::<T, FMA>(gap, gap, square[k]));
-                    }
-                }
-                if input.closes {
-                    for k in 0..WIDTH {
-                        let mean = sum[k] / count;
-                        (sum[k], square[k]) = (mean, mul_add::<T, FMA>(sum[k], -mean, square[k]));
-                    }
-                }
-                part(1).add(piece).write(origin);
-                part(2).add(piece).write(sum);
-                part(3).add(piece).write(square);
-            }
-        }
-    }
-}
-
-pub(super) fn moments(dtype: DType) -> Compiled<Columns> {
-    for_class!(float, dtype, compiled::<Moments<T>>());
-    unreachable!("{dtype} has no variance")
 }

@@ -6,6 +6,8 @@
 use smallvec::SmallVec;
 
 use super::columns::Columns;
+use super::locate::Locator;
+use super::moments::{ElementRows, MomentLoops};
 use super::native::{DenseRows, Native};
 use super::states::{Banks, States};
 use crate::backend::host::interp::lookahead::Lookahead;
@@ -22,7 +24,8 @@ use crate::ir::{Function, Kind, MAX_PARTS, SHORT_AXIS, Value};
 pub(super) struct Combiner<'a> {
     machine: Machine<'a>,
     pub native: Option<Native>,
-    pub moments: Option<Compiled<Columns>>,
+    pub moments: Option<MomentLoops>,
+    pub locator: Option<Locator>,
     pub weighted_sum: Option<Compiled<Columns>>,
     steps: usize,
     /// Each parameter that the function uses, and its number.
@@ -50,6 +53,7 @@ impl<'a> Combiner<'a> {
             machine: Machine::new(program, capacity + CHUNK)?,
             native: Native::of(function),
             moments: None,
+            locator: None,
             weighted_sum: super::columns::weighted_sum(function),
             steps: function.code.instrs.len(),
             parameters: (0..).zip(&function.code.instrs).filter_map(parameter).collect(),
@@ -241,6 +245,26 @@ impl<'a> Combiner<'a> {
         total
     }
 
+    /// Like [`reduce`](Self::reduce), for states that are each one element.
+    pub unsafe fn reduce_elements(
+        &mut self,
+        states: &States<'a>,
+        rows: usize,
+        cols: usize,
+        is_alone: bool,
+    ) -> States<'a> {
+        let Some(loops) = self.moments.filter(|_| states.parts[1].step > 0) else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.reduce(states, rows, cols, is_alone) };
+        };
+        let (reduced, part_bytes) = (self.room(), self.banks.part_bytes);
+        let input = ElementRows { elements: states.parts[1].start, shape: [rows, cols], part_bytes };
+        let bank = reduced.parts[0].start.cast_mut().cast();
+        // SAFETY: the caller's promise; the bank is new.
+        unsafe { (loops.rows)(std::slice::from_raw_parts_mut(bank, self.sizes.len() * part_bytes), &input) };
+        reduced
+    }
+
     /// Reduces each of `rows` rows of `cols` states as a tree. `is_alone` says that the kernel never has
     /// more than one row at a time, which allows a quicker order.
     pub unsafe fn reduce(
@@ -253,6 +277,15 @@ impl<'a> Combiner<'a> {
         let (mut halved, mut cols) = (None, cols);
         // SAFETY: the caller's promise.
         unsafe {
+            if let Some(locator) = self.locator.filter(|_| states.parts[..2].iter().all(|part| part.step > 0))
+            {
+                let (found, [elements, positions]) =
+                    (self.room(), [0, 1].map(|part| states.parts[part].start));
+                let (start, ends) = (self.identity.parts[0].start, found.parts[0].start.cast_mut());
+                let rows = DenseRows { elements, rows, cols, start, start_step: 0, ends };
+                locator.run(&rows, positions.cast(), found.parts[1].start.cast_mut().cast());
+                return found;
+            }
             loop {
                 let (states, half) = (halved.as_ref().unwrap_or(states), cols.div_ceil(2));
                 if self.native_for(states).is_some() {
@@ -421,7 +454,7 @@ impl<'a> Combiner<'a> {
         len: usize,
         closes: bool,
     ) -> States<'a> {
-        let plain = self.moments.or(self.native.map(|native| native.columns));
+        let plain = self.moments.map(|loops| loops.columns).or(self.native.map(|native| native.columns));
         let routine =
             if weights.is_empty() { plain } else { self.weighted_sum }.expect("the caller's promise");
         let is_count = |part| part == 0 && self.moments.is_some();

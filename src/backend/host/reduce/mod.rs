@@ -2,6 +2,8 @@
 
 pub(crate) mod columns;
 pub(crate) mod combiner;
+pub(crate) mod locate;
+pub(crate) mod moments;
 pub(crate) mod native;
 pub(crate) mod stages;
 pub(crate) mod states;

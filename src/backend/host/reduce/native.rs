@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::columns::{Columns, Operation, ReduceColumns};
 use crate::backend::host::simd::chunks::for_class;
 use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
+use crate::dtype::DType;
 use crate::ir::{Function, SHORT_AXIS};
 use crate::op::Op;
 
@@ -234,6 +235,10 @@ impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
 
 impl Native {
     pub fn of(combine: &Function) -> Option<Native> {
+        combine.partwise().and_then(|(op, dtype)| Native::of_operation(op, dtype))
+    }
+
+    pub fn of_operation(op: Op, dtype: DType) -> Option<Native> {
         macro_rules! native {
             (|$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => { native!(T, |$a, $b| $body $(, $scan)?) };
             ($T:ty, |$a:ident, $b:ident| $body:expr $(, $scan:ident)?) => {{
@@ -249,7 +254,6 @@ impl Native {
                 Some(Native { reduce: compiled::<ReduceRows<This>>(), columns: compiled::<ReduceColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
             }};
         }
-        let (op, dtype) = combine.partwise()?;
         match op {
             Op::Add if dtype.is_complex() => {
                 for_class!(float, dtype.part(), native!([T; 2], |a, b| [a[0] + b[0], a[1] + b[1]]));

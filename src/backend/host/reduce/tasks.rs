@@ -5,8 +5,9 @@
 
 use smallvec::SmallVec;
 
-use super::columns;
 use super::combiner::Combiner;
+use super::locate::Locator;
+use super::moments::MomentLoops;
 use super::native::Native;
 use super::stages::Staged;
 use super::states::Banks;
@@ -21,7 +22,7 @@ use crate::backend::host::runtime::parallel::{self, piece};
 use crate::backend::host::simd::chunks::CHUNK;
 use crate::backend::host::simd::non_temporal;
 use crate::error::Result;
-use crate::ir::{Access, Function, FusedKernel, ReductionMode, SHORT_AXIS};
+use crate::ir::{Access, Function, FusedKernel, ReductionMode, SHORT_AXIS, Shortcut};
 use crate::op::Op;
 
 /// The longest row that is kept in the cache between a reduction and the work after it.
@@ -44,13 +45,17 @@ fn is_native(kernel: &FusedKernel) -> bool {
     kernel.code.reductions.iter().all(|reduction| Native::of(&reduction.combine).is_some())
 }
 
+fn locates(kernel: &FusedKernel) -> bool {
+    kernel.code.reductions.iter().all(|reduction| matches!(reduction.shortcut, Some(Shortcut::Position(_))))
+}
+
 /// The length of the segments that `kernel`'s rows should be cut into, if they should.
 pub(crate) fn segment(kernel: &FusedKernel) -> Option<usize> {
     let (rows, axis_len) = (kernel.rows(), kernel.axis_len());
     let segment = if kernel.holds_rows() {
         axis_len
     } else if !is_across(kernel) {
-        if kernel.is_scan() || is_native(kernel) { NATIVE_SEGMENT } else { RUN * BLOCK }
+        if kernel.is_scan() || is_native(kernel) || locates(kernel) { NATIVE_SEGMENT } else { RUN * BLOCK }
     } else {
         // Enough tasks for many cores, each long enough that its partial states count for little. A scan
         // reads everything twice once it is cut, and adds up rounding errors while it is not.
@@ -78,7 +83,7 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     let fits_one_block = !kernel.is_scan() && (BLOCK + 1..=NATIVE_BLOCK).contains(&kernel.axis_len());
     let block = if is_summed {
         8 * BLOCK
-    } else if is_native(kernel)
+    } else if (is_native(kernel) || locates(kernel))
         && (fits_one_block || !staged.stages.iter().any(|stage| program.has_loops(stage.per_element.clone())))
     {
         NATIVE_BLOCK
@@ -128,8 +133,12 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
         let combiners = staged.reductions.iter().zip(&combiners).map(|(reduction, program)| {
             let mut combiner = Combiner::new(&reduction.combine, program, capacity, &banks)?;
             combiner.commutative = reduction.commutative;
-            combiner.moments = (reduction.is_moments && axis_len > SHORT_AXIS)
-                .then(|| columns::moments(staged.code.dtype(reduction.inputs[1])));
+            let part = |part: usize| staged.code.dtype(reduction.inputs[part]);
+            match reduction.shortcut.filter(|_| axis_len > SHORT_AXIS) {
+                Some(Shortcut::Moments) => combiner.moments = Some(MomentLoops::of(part(1))),
+                Some(Shortcut::Position(end)) => combiner.locator = Locator::of(end, [part(0), part(1)]),
+                None => {}
+            }
             Ok(combiner)
         });
         let spreads = staged.stages.iter().map(|stage| stage.spreads.len()).sum::<usize>();

@@ -149,7 +149,7 @@ impl<'a> Worker<'a> {
                         {
                             combiner.reduce_in_turn(&inputs, rows, axis_len)
                         }
-                        ReductionMode::Total => combiner.reduce(&inputs, rows, axis_len, is_alone),
+                        ReductionMode::Total => combiner.reduce_elements(&inputs, rows, axis_len, is_alone),
                         mode => {
                             let [scanned, _] = combiner.scan(
                                 &inputs,
@@ -211,7 +211,11 @@ impl<'a> Worker<'a> {
                         let len = if self.machine.has_summed() { RING * CHUNK } else { range.len() };
                         combiner.reduce_into(&inputs, len, &mut columns[number], widths[number]);
                         widths[number] += 1;
-                    } else if reduction.commutative && range.len() == block && combiner.native.is_none() {
+                    } else if reduction.commutative
+                        && range.len() == block
+                        && combiner.native.is_none()
+                        && combiner.locator.is_none()
+                    {
                         columns[number] = Some(combiner.extend(
                             columns[number].as_ref(),
                             &inputs,
@@ -220,7 +224,7 @@ impl<'a> Worker<'a> {
                         ));
                         widths[number] = block;
                     } else {
-                        let total = combiner.reduce(&inputs, 1, range.len(), true);
+                        let total = combiner.reduce_elements(&inputs, 1, range.len(), true);
                         totals[number] = combiner.join(&totals[number], &total, 1);
                     }
                 }

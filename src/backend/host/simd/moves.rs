@@ -176,6 +176,11 @@ impl<E: Copy, P: Copy + Into<u64>> Routine for Pick<E, P> {
                     && (0..CHUNK).fold(true, |is_run, k| is_run & (at(k) == at(0) + k))
                 {
                     to.copy_from_nonoverlapping(from.add(at(0)), CHUNK);
+                } else if at(CHUNK - 1) == at(0)
+                    && (0..CHUNK).fold(true, |is_same, k| is_same & (at(k) == at(0)))
+                {
+                    // Positions outside a part of a join are all clamped to its last.
+                    to.cast::<[E; CHUNK]>().write_unaligned([from.add(at(0)).read_unaligned(); CHUNK]);
                 } else {
                     (0..CHUNK).for_each(|k| to.add(k).write_unaligned(from.add(at(k)).read_unaligned()));
                 }

@@ -132,6 +132,7 @@ impl Context {
                 shapes.push((sizes.clone(), Credit::default(), None));
             }
         }
+        let is_only_special = shapes.iter().rev().skip(1).all(|shape| shape.2.is_none());
         let (_, shape_credit, special) = shapes.last_mut().expect("just added");
         if let Some(chosen) = special.as_ref().and_then(|slot| ready(slot, Variant::Specialised)) {
             return Ok(chosen);
@@ -154,8 +155,9 @@ impl Context {
         );
         if counts && shape_credit.earn(work, price) {
             self.build_later(special_order(), true);
-            if as_tuned.is_none() {
-                // The shape's own program will do, so these launches need not count towards the tuned one.
+            if as_tuned.is_none() && is_only_special {
+                // The shape's own program will do, so these launches need not count towards the tuned one. Once a
+                // second shape has earned one, more are likely to follow.
                 *credit = Credit::default();
             }
         }

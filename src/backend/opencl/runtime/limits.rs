@@ -47,6 +47,16 @@ impl Limits {
         self.local_bytes.min(40 << 10)
     }
 
+    /// The local memory that a group can take if it has a compute unit to itself. NVIDIA's driver reports 48 KiB, but
+    /// generation 9 is known to allow more.
+    pub(crate) fn most_local_bytes(&self) -> usize {
+        if self.nvidia_generation == 9 && self.local_bytes >= 48 << 10 {
+            200 << 10
+        } else {
+            self.usable_local_bytes()
+        }
+    }
+
     pub(crate) fn of(device: DeviceId) -> Limits {
         let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
         const COMPUTE_CAPABILITY_MAJOR_NV: u32 = 0x4000;

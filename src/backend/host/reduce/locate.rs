@@ -1,0 +1,96 @@
+//! The positions of rows' extremes in two plain loops: one finds the extreme, and the other looks for it.
+
+use std::marker::PhantomData;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use super::native::{DenseRows, Native};
+use crate::backend::host::simd::chunks::for_class;
+use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
+use crate::dtype::DType;
+use crate::op::End;
+
+/// The loops for a [`Shortcut::Position`](crate::ir::Shortcut::Position).
+#[derive(Clone, Copy)]
+pub(super) struct Locator {
+    extremes: Compiled<DenseRows>,
+    find: Compiled<Sought>,
+    size: usize,
+}
+
+/// Dense rows of elements and of their positions, and the element to look for in each.
+struct Sought {
+    elements: *const u8,
+    positions: *const i32,
+    cols: usize,
+    wanted: *const u8,
+}
+
+/// How many elements are passed over at once if none is the one wanted.
+const RUN: usize = 64;
+
+struct Find<T>(PhantomData<T>);
+
+impl<T: Copy + PartialEq> Routine for Find<T> {
+    type Input = Sought;
+
+    #[inline(always)]
+    #[allow(clippy::eq_op)]
+    unsafe fn run<const FMA: bool>(
+        output: &mut Output,
+        &Sought { elements, positions, cols, wanted }: &Sought,
+    ) {
+        let rows = output.len() / size_of::<i32>();
+        for row in 0..rows {
+            // SAFETY: the caller provides the rows, what is wanted in each, and room for a position.
+            unsafe {
+                let elements = from_raw_parts(elements.cast::<T>().add(row * cols), cols);
+                let (positions, wanted) =
+                    (from_raw_parts(positions.add(row * cols), cols), wanted.cast::<T>().add(row).read());
+                let mut first = i32::MAX;
+                for (start, run) in (0..).step_by(RUN).zip(elements.chunks(RUN)) {
+                    // Memory would be idle now, so it brings the next block, if that follows this one.
+                    let next = run.as_ptr().wrapping_add(rows * cols).cast::<u8>();
+                    (0..size_of::<[T; RUN]>() / 64)
+                        .for_each(|line| prefetch::<false>(next.wrapping_add(64 * line)));
+                    // If a row has a NaN, then that is its extreme.
+                    let is_wanted = |x: T| (x == wanted) | (x != x);
+                    if <&[T; RUN]>::try_from(run)
+                        .is_ok_and(|run| !run.iter().fold(false, |any, &x| any | is_wanted(x)))
+                    {
+                        continue;
+                    }
+                    let candidates = run
+                        .iter()
+                        .zip(&positions[start..])
+                        .map(|(&x, &at)| at | if is_wanted(x) { 0 } else { i32::MAX });
+                    first = candidates.fold(first, i32::min);
+                }
+                output.as_mut_ptr().cast::<i32>().add(row).write(first);
+            }
+        }
+    }
+}
+
+impl Locator {
+    /// For states of an element and a position of these types, if there are loops for them.
+    pub fn of(end: End, [element, position]: [DType; 2]) -> Option<Locator> {
+        let extremes = Native::of_operation(end.op(), element).filter(|_| position == DType::I32)?.reduce;
+        let locator = |find| Some(Locator { extremes, find, size: element.size() });
+        for_class!(float, element, locator(compiled::<Find<T>>()));
+        for_class!(bits, element, locator(compiled::<Find<T>>()));
+        None
+    }
+
+    /// Writes each row's extreme to `rows.ends`, and its position to `found`.
+    ///
+    /// # Safety
+    /// There must be a position for each element, and room for a result for each row.
+    pub unsafe fn run(&self, rows: &DenseRows, positions: *const i32, found: *mut i32) {
+        let sought = Sought { elements: rows.elements, positions, cols: rows.cols, wanted: rows.ends };
+        // SAFETY: the caller's promise.
+        unsafe {
+            (self.extremes)(from_raw_parts_mut(rows.ends.cast(), rows.rows * self.size), rows);
+            (self.find)(from_raw_parts_mut(found.cast(), rows.rows * size_of::<i32>()), &sought);
+        }
+    }
+}

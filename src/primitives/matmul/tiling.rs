@@ -1,0 +1,121 @@
+//! Chooses a product's kernel on a device, and the sizes of its tiles.
+
+use crate::backend::opencl::{Limits, TemplateLaunch, kernel_file, sum_type};
+use crate::dtype::DType;
+
+/// The most multiplications of a product that small tiles suit, since those read their operands more often.
+const MAX_MODEST: usize = 1 << 31;
+/// From this K on, its shares alone are enough groups.
+const MIN_LONG: usize = 1 << 17;
+
+#[derive(Clone, Copy)]
+pub(super) struct ProductShape {
+    pub batch: usize,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+}
+
+/// How a kernel divides the work.
+pub(super) struct MatrixTiling<'a> {
+    pub launch: TemplateLaunch<'a>,
+    /// Along M, N and K.
+    pub tile: [usize; 3],
+    pub group: usize,
+    /// How many groups one compute unit runs at a time.
+    pub resident: usize,
+    /// Neighbours per load, at most, and per emitted run.
+    pub pack: usize,
+    pub run: usize,
+}
+
+pub(super) fn portable<'a>(
+    dtype: DType,
+    ProductShape { batch, m, n, k }: ProductShape,
+    is_along_k: bool,
+    limits: &Limits,
+) -> MatrixTiling<'a> {
+    let size = sum_type(dtype).size();
+    // A few rows times a large matrix is bound by memory, unless most of each tile is wasted.
+    let is_thin = limits.is_gpu && m.min(n) <= 16 && m.max(n) >= 128;
+    // A long K is shared between groups, which fills the device as more tiles would.
+    let is_long = m.min(n) >= 64 && k >= MIN_LONG;
+    let is_large = limits.is_gpu && (batch * m * n >= 1 << 18 || is_long) && m.min(n) > 16;
+    // The least and the greatest side of a tile, and its depth. A thin one takes whole cache lines of the matrix.
+    let (least, most, depth) = match size {
+        4 if is_thin && is_along_k => (8, 64, 32),
+        4 if is_thin => (8, 128, 16),
+        _ if is_thin => (8, 128, 8),
+        _ => (
+            if batch > 1 && limits.is_gpu { 16 } else { 32 },
+            128,
+            if size == 4 && is_large { 16 } else { 8 },
+        ),
+    };
+    let mut tile = [m, n].map(|len| len.next_power_of_two().clamp(least, most));
+    let item = match size {
+        4 if is_large => [8, 8],
+        8 if is_large => [8, 4],
+        _ => [4, 4],
+    };
+    while tile[0] * tile[1] > item[0] * item[1] * limits.group.min(256)
+        || 2 * depth * (tile[0] + tile[1] + 8) * size > limits.local_bytes.min(48 << 10)
+    {
+        tile[usize::from(tile[1] / item[1] > tile[0] / item[0])] /= 2;
+    }
+    let launch = TemplateLaunch::new(kernel_file!("arithmetic", "matmul"))
+        .define("ITEM_M", item[0])
+        .define("ITEM_N", item[1]);
+    let group = tile[0] * tile[1] / (item[0] * item[1]);
+    let (tile, resident) = ([tile[0], tile[1], depth], (512 / group).min(if is_thin { 10 } else { 8 }));
+    MatrixTiling { launch, tile, group, resident, pack: (16 / dtype.size()).min(4), run: 4 }
+}
+
+/// The tiling for all shapes. However they are tiled, each sum takes its products in the same order.
+pub(super) fn generic<'a>(dtype: DType, limits: &Limits) -> MatrixTiling<'a> {
+    MatrixTiling { pack: 1, ..portable(dtype, ProductShape { batch: 1, m: 64, n: 64, k: 1 }, false, limits) }
+}
+
+/// A thin product reads each element of its large operand once, so that must be `aligned` already.
+pub(super) fn on_tensor_cores<'a>(
+    dtype: DType,
+    ProductShape { batch, m, n, k }: ProductShape,
+    aligned: bool,
+    limits: &Limits,
+) -> Option<MatrixTiling<'a>> {
+    let (step, pad) = if dtype == DType::F64 { (4, 4) } else { (16, 8usize) };
+    let (is_thin, few) = (m.min(n) < 64, m.min(n).next_power_of_two().max(16));
+    let thin =
+        |depth: usize| if m < n { ([few, 128, depth], [few, 32]) } else { ([128, few, depth], [32, few]) };
+    // Large tiles would have to share K to fill the device, and adding up the parts would take as long as the product.
+    let tiles = |rows: usize, cols: usize| batch * m.div_ceil(rows) * n.div_ceil(cols);
+    let is_modest =
+        (batch * m * n).saturating_mul(k) <= MAX_MODEST && 2 * tiles(64, 64) >= limits.compute_units;
+    // Only generation 9 is known to take more than 48 KiB of local memory.
+    let ((tile, warp), stages) = match (limits.nvidia_generation, dtype) {
+        _ if k < 32 || (is_thin && !(aligned && m.max(n) >= 512 && k >= 256)) => return None,
+        (9, DType::F16 | DType::BF16) if is_thin => (thin(64), 6),
+        (9, DType::F64) if is_thin => (thin(16), 6),
+        _ if is_thin => return None,
+        (9, DType::F16 | DType::BF16) if is_modest => (([64, 64, 64], [32, 32]), 4),
+        (9, DType::F16 | DType::BF16) => (([128, 256, 64], [64, 64]), 4),
+        (8.., DType::F16 | DType::BF16) => (([128, 128, 32], [64, 64]), 2),
+        (9, DType::F64) => (([128, 128, 16], [64, 32]), 3usize),
+        _ => return None,
+    };
+    let definitions =
+        [("WARP_M", warp[0]), ("WARP_N", warp[1]), ("STAGES", stages), ("STEP", step), ("PAD", pad)];
+    let launch = definitions
+        .into_iter()
+        .fold(TemplateLaunch::new(kernel_file!("arithmetic", "matmul_mma")), |launch, (name, value)| {
+            launch.define(name, value)
+        });
+    Some(MatrixTiling {
+        launch,
+        tile,
+        group: 32 * tile[0] * tile[1] / (warp[0] * warp[1]),
+        resident: 1,
+        pack: 16 / dtype.size(),
+        run: 2,
+    })
+}
