@@ -104,7 +104,7 @@ impl Buffer {
 
     /// Whether the caller has a handle to the memory too.
     #[inline]
-    pub(super) fn is_lent(&self) -> bool {
+    pub(crate) fn is_lent(&self) -> bool {
         match self.memory() {
             Memory::Host(_) => false,
             #[cfg(feature = "opencl")]

@@ -3,6 +3,7 @@
 use super::gather::{by_reach, slices_at};
 use crate::array::views::reshaped;
 use crate::array::{Element, NdArray};
+use crate::device::Buffer;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::exec::{invoke, ready};
@@ -31,7 +32,11 @@ impl<T: Element> NdArray<T> {
             .ok_or_else(|| Error::mismatch("filter", self.shape(), mask.shape()))?;
         let rows = reshaped(&self.view, &[&[mask.len()], rest].concat());
         let find = || by_reach!(mask.len(), P => mask.true_positions(P::DTYPE));
-        slices_at(&rows, 0, mask.remembered(|derived| &derived.true_positions, find)?).map(NdArray::new)
+        // The owner of a lent buffer may change it at any time.
+        let is_lent = mask.view.node.buffer()?.is_some_and(Buffer::is_lent);
+        let positions =
+            if is_lent { &find()? } else { mask.remembered(|derived| &derived.true_positions, find)? };
+        slices_at(&rows, 0, positions).map(NdArray::new)
     }
 
     /// The indices of the elements that are not zero, in row-major order, as one array for each axis. The
