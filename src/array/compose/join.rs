@@ -61,8 +61,8 @@ fn is_better_chosen(parts: &[View], shape: &[usize], axis: usize) -> bool {
     let is_interleaved = parts.len() <= MAX_INTERLEAVED
         && parts.len() == shape[axis]
         && shape[axis + 1..].iter().product::<usize>() < MIN_WRITTEN_RUN;
-    // Pending work on one part would be done for all elements, or else be stored first.
-    let is_ready = |part: &View| !part.node.is_pending();
+    // Pending work on one part would be done for all elements, and all the storage of a part that is elsewhere moved.
+    let is_ready = |part: &View| !part.node.is_pending() && part.node.place == parts[0].node.place;
     parts.len() > 1
         && parts.iter().all(|part| part.layout.len() > 0)
         && (is_interleaved || (parts.len() <= MAX_CHOSEN && parts.iter().all(is_ready)))
