@@ -22,7 +22,16 @@ macro_rules! cases {
     };
 }
 
-fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array, source: &mut &str) -> ndfuse::Result<Array> {
+/// The cases that are long expressions.
+const LONG: std::ops::RangeInclusive<u8> = 51..=68;
+
+fn call(
+    number: u8,
+    rng: &mut fastrand::Rng,
+    a: &Array,
+    b: &Array,
+    source: &mut &str,
+) -> ndfuse::Result<Array> {
     let sizes = [0, 1, 1, 2, 2, 3, 5, 1 << 20, 1 << 31, 1 << 32, 1 << 62, isize::MAX as usize, usize::MAX];
     let indices = [0, 0, 0, 1, 1, -1, -1, 2, -3, 33, 1 << 31, isize::MAX, isize::MIN];
     let shape: Vec<usize> = (0..[0, 1, 2, 2, 3, 32, 33][rng.usize(..7)])
@@ -35,7 +44,7 @@ fn call(rng: &mut fastrand::Rng, a: &Array, b: &Array, source: &mut &str) -> ndf
         [Mode::Same, Mode::Valid, Mode::Full][rng.usize(..3)],
     );
     let (slice, picks, mut own) = (&slice[..rng.usize(1..3)], b.cast::<i64>(), a.clone());
-    Ok(cases! { rng.u8(..70), source;
+    Ok(cases! { number, source;
         0..=3 => Array::ones(shape),
         4 => Rng::seed(0).uniform(shape, 0.0, 1.0),
         5 => Array::eye(n) + Array::linspace(0.0, 1.0, n),
@@ -130,11 +139,19 @@ fn try_arguments() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut a, mut b) = (array![[1.0, 0.0], [0.0, 1.0]], array![0.0, 1.0]);
         let outcome = std::panic::catch_unwind(move || {
-            let mut is_sound = true;
+            let (mut is_sound, mut was_vast) = (true, false);
             for _ in 0..4 {
+                // Work that piles up is started, and on a vast array would never end. So long expressions stand alone.
+                let number = rng.u8(..70);
+                was_vast |= a.len() > 1 << 20;
+                let alone = |array: Array| {
+                    if was_vast && LONG.contains(&number) { Array::ones(array.shape()) } else { array }
+                };
+                (a, b) = (alone(a), alone(b));
                 // Failed arrays go on being used, as they would be inside one `checked`.
                 let (mut next, mut source) = (None, "");
-                let outcome = checked(|| call(&mut rng, &a, &b, &mut source).map(|array| next = Some(array)));
+                let outcome =
+                    checked(|| call(number, &mut rng, &a, &b, &mut source).map(|array| next = Some(array)));
                 if is_sound && let Some(operation) = outcome.as_ref().err().and_then(operation) {
                     let symbol = if operation == "add" { "+".into() } else { format!("{operation}(") };
                     assert!(source.contains(&symbol), "{source} gives {outcome:?}");
@@ -142,6 +159,7 @@ fn try_arguments() {
                 is_sound &= outcome.is_ok();
                 (a, b) = (next.unwrap_or(b), a);
                 _ = a.explain();
+                a = alone(a);
             }
         });
         assert!(outcome.is_ok(), "seed {seed}");

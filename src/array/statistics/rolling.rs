@@ -6,7 +6,7 @@ use crate::array::compose::lanes::round_axis;
 use crate::array::{Element, Inexact, NdArray, Number, Real};
 use crate::error::{Error, Result};
 use crate::exec::{dense, invoke};
-use crate::layout::{IntoAxis, Layout};
+use crate::layout::{IntoAxis, Layout, check_shape};
 use crate::op::{Aggregate, End};
 use crate::primitives::rolling::{CHUNK_LEN, Windows};
 
@@ -91,6 +91,7 @@ fn slide<T: Element>(
     let [outer, len, inner] = [0, 1, 2].map(|axis| x.shape()[axis]);
     let shape = [outer, len - width + 1, inner];
     if width < CHUNK_LEN || x.is_empty() {
+        check_shape("rolling", &[&shape[..], &[width]].concat())?;
         let layout = &x.view.layout;
         let axes = shape.into_iter().zip(layout.strides.iter().copied()).chain([(width, layout.strides[1])]);
         return Ok(reduce(&NdArray::new(x.view.with(Layout::from_axes(axes, layout.offset))), 3));
