@@ -78,7 +78,7 @@ void run(
         if (!WHOLE && is_new) EACH_COUNTER if (seen[n] > 0) atomic_add(job_counts + pass * RANKS * 256 + n, seen[n]);
         for (uint n = item; n < RANKS * 16; n += GROUP) {
             uint sum = 0;
-            EACH(k, 16) sum += seen[16 * n + (k + n / 2) % 16];
+            EACH(k, 16) sum += seen[16 * n + (k ^ n / 2 % 16)];
             sixteens[n] = sum;
         }
         SYNC
