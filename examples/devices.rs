@@ -1,4 +1,4 @@
-//! Lists the devices, and says why no GPU was found if none was.
+//! Lists the devices, and says why no GPU is used if none is.
 //!
 //!     cargo run --release --example devices
 

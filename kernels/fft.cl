@@ -78,7 +78,7 @@ C turned(C z, int sixteenths) {
     const index_t at = column + (row) * COLUMNS, mirror = MIRRORED - at;                \
     const index_t from = MIRRORED > 0 && mirror < at ? mirror : at;                     \
     z = INPUT(x_offset + lane * IN + (IN == LEN ? from : min(from, IN - 1)));           \
-    if (IN != LEN && from >= IN) z = 0;                                                 \
+    z = IN != LEN && from >= IN ? (C)0 : z;                                             \
     if (MIRRORED > 0) z.y = at == 0 || mirror == at ? 0 : mirror < at ? -z.y : z.y;     \
     if (SWAP_IN) z = z.yx;                                                              \
     if (WEIGHS_IN) z = times(z, weights[at]);                                           \

@@ -44,6 +44,8 @@ mod exec;
 
 mod array;
 
+mod choice;
+
 mod formula;
 
 pub mod io;

@@ -8,7 +8,7 @@ use num_complex::Complex;
 use num_traits::{Bounded, FloatConst, FromPrimitive, NumAssign, NumCast, PrimInt};
 
 use super::{Element, Expr, NdArray};
-use crate::op::math::narrow_float;
+use crate::op::rounding::narrow_float;
 
 /// Any [`Element`] but `bool`.
 ///

@@ -17,16 +17,27 @@ use crate::layout::Layout;
 impl From<Memory> for Buffer {
     #[inline]
     fn from(memory: Memory) -> Buffer {
-        Buffer(Arc::new(Storage { memory, mirrors: Mirrors::default(), checks: Checks::default() }))
+        Buffer::new(memory, None)
     }
 }
 
 impl Buffer {
+    #[inline]
+    fn new(memory: Memory, owner: Option<Device>) -> Buffer {
+        Buffer(Arc::new(Storage { memory, owner, mirrors: Mirrors::default(), checks: Checks::default() }))
+    }
+
     /// Uninitialised room for `len` elements.
     #[inline]
     pub fn allocate(device: &Device, dtype: DType, len: usize) -> Result<Buffer> {
+        let on_host = || HostBuffer::allocate(len, dtype.size()).map(Memory::Host);
         device.with_room(|| match &device.0 {
-            Backend::Host => Ok(Memory::Host(HostBuffer::allocate(len, dtype.size())?).into()),
+            Backend::Host => Ok(on_host()?.into()),
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) if device.lacks(dtype) => {
+                context.warn_of_no_f64();
+                Ok(Buffer::new(Device::host().with_room(on_host)?, Some(device.clone())))
+            }
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => {
                 Ok(Memory::OpenCl(DeviceBuffer::allocate(context, len, dtype.size())?).into())
@@ -74,9 +85,16 @@ impl Buffer {
         }
     }
 
+    /// Whether it is where `device` keeps elements of type `dtype`.
+    #[inline]
+    pub fn suits(&self, device: &Device, dtype: DType) -> bool {
+        if device.lacks(dtype) { self.on_host().is_some() } else { self.is_on(device) }
+    }
+
+    /// The device that it belongs to.
     pub fn device(&self) -> Device {
         match self.memory() {
-            Memory::Host(_) => Device::host(),
+            Memory::Host(_) => self.0.owner.clone().unwrap_or(Device::host()),
             #[cfg(feature = "opencl")]
             Memory::OpenCl(buffer) => Device(Backend::OpenCl(Arc::clone(buffer.context()))),
         }
@@ -162,6 +180,11 @@ impl Buffer {
                 #[cfg(feature = "opencl")]
                 Memory::OpenCl(buffer) if layout.is_standard() => buffer.download(start, to, bytes)?,
                 #[cfg(feature = "opencl")]
+                // Only a caller's own buffer has elements that its device cannot even copy.
+                Memory::OpenCl(_) if self.device().lacks(dtype) => {
+                    self.copy_all_to(&Device::host(), dtype)?.read(dtype, layout, to)?
+                }
+                #[cfg(feature = "opencl")]
                 Memory::OpenCl(_) => {
                     self.copy_to(&self.device(), dtype, layout)?.read(dtype, &dense(), to)?
                 }
@@ -201,15 +224,15 @@ impl Buffer {
         Ok(())
     }
 
-    /// Overwrites it with the contents of a buffer on the host.
+    /// Overwrites memory from byte `start` on with the contents of a buffer on the host.
     ///
     /// # Safety
     /// As for [`write`](Self::write).
     #[cfg(feature = "opencl")]
-    pub(super) unsafe fn write_all(&self, contents: &Buffer) -> Result<()> {
+    pub(super) unsafe fn write_from(&self, start: usize, contents: &Buffer) -> Result<()> {
         let contents = contents.on_host().expect("the contents are on the host");
         // SAFETY: the caller's promise.
-        unsafe { self.write(0, std::slice::from_raw_parts(contents.as_ptr(), contents.bytes())) }
+        unsafe { self.write(start, std::slice::from_raw_parts(contents.as_ptr(), contents.bytes())) }
     }
 
     /// A new buffer on `device` with the elements that `layout` reaches, in row-major order.
@@ -222,9 +245,7 @@ impl Buffer {
             match (self.on_host(), copy.on_host()) {
                 _ if len == 0 => {}
                 (_, Some(to)) => self.read(dtype, layout, to.as_ptr())?,
-                _ if self.is_on(device) => {
-                    device.run(&FusedKernel::copy(dtype, layout, &dense).into(), &[self, &copy])?
-                }
+                _ if self.is_on(device) => device.copy(dtype, (self, layout), (&copy, &dense))?,
                 (Some(from), _) if layout.is_standard() => {
                     let start = from.as_ptr().add(layout.offset * dtype.size());
                     copy.write(0, std::slice::from_raw_parts(start, copy.bytes()))?;
@@ -240,7 +261,7 @@ impl Buffer {
 
     /// A copy of the whole buffer on `device`, for a write that may not change this one.
     pub fn copy_for_writing(&self, device: &Device, dtype: DType) -> Result<Buffer> {
-        device.counters().bytes_copied_on_write.add(if self.is_on(device) { self.bytes() } else { 0 });
+        device.counters().bytes_copied_on_write.add(if self.suits(device, dtype) { self.bytes() } else { 0 });
         self.copy_all_to(device, dtype)
     }
 

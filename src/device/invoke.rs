@@ -50,6 +50,11 @@ impl Device {
         if let Some(bounds) = call.primitive.checks().filter(|_| !self.is_host()) {
             buffers[0].add_check(inputs[0], bounds);
         }
+        #[cfg(feature = "opencl")]
+        if self.lacks(DType::F64) && call.uses_f64() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.invoke_on_host_instead(call, inputs, kernel, buffers) };
+        }
         let (call, inputs) = self.fetch_inputs(call, inputs)?;
         match &self.0 {
             Backend::Host => {
@@ -58,19 +63,6 @@ impl Device {
                 let outputs: Vec<_> = buffers.iter().copied().map(start).collect();
                 // SAFETY: the caller's promise.
                 unsafe { run_on_host(&call, &inputs, &outputs) }
-            }
-            #[cfg(feature = "opencl")]
-            Backend::OpenCl(context) if call.uses_f64() && !context.limits.has_f64 => {
-                log::info!("{self} has no f64; running a {} on the host", call.primitive.name());
-                context.counters.host_fallbacks.add(1);
-                let copy = |buffer: &&Buffer| buffer.copy_all_to(&Device::host(), DType::U8);
-                let results = buffers.iter().map(copy).collect::<Result<Vec<_>>>()?;
-                let [inputs, copies] = [&inputs, &results].map(|buffers| buffers.iter().collect::<Vec<_>>());
-                // SAFETY: the caller's promise; the copies are as large as the outputs.
-                unsafe {
-                    Device::host().invoke(&call, &inputs, kernel, &copies)?;
-                    buffers.iter().zip(copies).try_for_each(|(buffer, result)| buffer.write_all(result))
-                }
             }
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => {

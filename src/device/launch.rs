@@ -4,11 +4,12 @@ use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
-use super::{Backend, Buffer, Device};
+use super::{Backend, Buffer, Device, with_smaller_groups};
 use crate::backend::host;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::{FusedKernel, Snippet, Split};
+use crate::layout::Layout;
 
 /// A kernel for one device, which keeps what that works out about it for the next time.
 pub(crate) struct PlannedKernel {
@@ -48,6 +49,11 @@ impl Device {
                 .buffer
                 .is_none_or(|buffer| kernel.furthest(access) < buffers[buffer].bytes() / access.dtype.size())
         }));
+        #[cfg(feature = "opencl")]
+        if self.lacks(DType::F64) && kernel.uses_f64() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_on_host_instead(kernel, buffers) };
+        }
         if !buffers.iter().all(|buffer| buffer.is_on(self)) {
             let (kernel, local) = self.fetch(kernel, buffers)?;
             // SAFETY: the accesses were rewritten to match the copies.
@@ -76,17 +82,6 @@ impl Device {
                 unsafe { host::run(kernel, &memory) }
             }
             #[cfg(feature = "opencl")]
-            Backend::OpenCl(context) if kernel.uses_f64() && !context.limits.has_f64 => {
-                if !kernel.code.calls.is_empty() {
-                    let reason = format!("{self} has no f64, and OpenCL C cannot run on the host instead");
-                    return Err(crate::Error::argument("OpenClCode", reason));
-                }
-                log::info!("{self} has no f64; running a kernel on the host");
-                context.counters.host_fallbacks.add(1);
-                // SAFETY: the caller's promise.
-                unsafe { run_on_host_instead(kernel, buffers) }
-            }
-            #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => {
                 let memory: SmallVec<[_; 8]> =
                     buffers.iter().filter_map(|buffer| buffer.on_opencl()).collect();
@@ -94,6 +89,22 @@ impl Device {
                 self.with_room(|| unsafe { context.run(kernel, &planned.plan, &memory) })
             }
         }
+    }
+
+    /// Copies elements between layouts of one shape that is not empty.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    pub(crate) unsafe fn copy(
+        &self,
+        dtype: DType,
+        from: (&Buffer, &Layout),
+        to: (&Buffer, &Layout),
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        with_smaller_groups(|| unsafe {
+            self.run(&FusedKernel::copy(dtype, from.1, to.1).into(), &[from.0, to.0])
+        })
     }
 
     /// Builds all the programs that some kernels lack at once, which is quicker than one by one. Each comes with the
@@ -164,21 +175,4 @@ impl Device {
             }
         }
     }
-}
-
-/// # Safety
-/// As for [`Device::run`].
-#[cfg(feature = "opencl")]
-unsafe fn run_on_host_instead(kernel: &FusedKernel, buffers: &[&Buffer]) -> Result<()> {
-    let host = Device::host();
-    let copies =
-        buffers.iter().map(|buffer| buffer.copy_all_to(&host, DType::U8)).collect::<Result<Vec<_>>>()?;
-    // SAFETY: the copies are as large as the buffers, and the caller may write the outputs.
-    unsafe {
-        host.run(&kernel.clone().into(), &copies.iter().collect::<Vec<_>>())?;
-        for slot in kernel.stores.iter().filter_map(|store| kernel.accesses[store.access].buffer) {
-            buffers[slot].write_all(&copies[slot])?;
-        }
-    }
-    Ok(())
 }

@@ -2,18 +2,21 @@
 
 mod buffer;
 mod checks;
+#[cfg(feature = "opencl")]
+mod fallback;
 mod fetch;
 mod invoke;
 mod launch;
 mod mirror;
 mod primitive;
-mod select;
 mod storage;
 
 use std::fmt;
 #[cfg(feature = "opencl")]
 use std::sync::Arc;
 
+#[cfg(feature = "opencl")]
+pub(crate) use crate::backend::opencl::group_cap::with_retries as with_smaller_groups;
 pub(crate) use launch::PlannedKernel;
 pub(crate) use storage::{Bounds, Buffer, Memory};
 
@@ -24,6 +27,7 @@ pub(crate) use primitive::{HostCall, Invocation, Primitive, Tensor};
 use crate::backend::host;
 #[cfg(feature = "opencl")]
 use crate::backend::opencl::Context;
+use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::memory::{Counters, Stats};
 
@@ -144,13 +148,23 @@ impl Device {
         }
     }
 
-    /// A number that no other device of this process has had.
+    /// A number for this device and the limits that it is planned for, which no other has had in this process.
     #[inline]
     pub(crate) fn number(&self) -> u32 {
         match &self.0 {
             Backend::Host => 0,
             #[cfg(feature = "opencl")]
-            Backend::OpenCl(context) => 1 + context.id as u32,
+            Backend::OpenCl(context) => 1 + ((context.id as u32) << 4 | context.limits.group().ilog2()),
+        }
+    }
+
+    /// Whether it leaves elements of type `dtype`, and all work on them, to the host.
+    #[inline]
+    pub(crate) fn lacks(&self, #[allow(unused_variables)] dtype: DType) -> bool {
+        match &self.0 {
+            Backend::Host => false,
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => !context.limits.has_f64 && dtype.part() == DType::F64,
         }
     }
 
@@ -175,6 +189,12 @@ impl Device {
             result => result,
         }
     }
+}
+
+/// Runs `work`. Only an OpenCL driver can refuse it for the size of a group.
+#[cfg(not(feature = "opencl"))]
+pub(crate) fn with_smaller_groups<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    work()
 }
 
 impl PartialEq for Device {

@@ -22,12 +22,6 @@ pub(crate) trait Primitive: Send + Sync {
         false
     }
 
-    /// Whether it needs no arithmetic on its elements, so that a device without `f64` can run it on them.
-    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
-    fn only_moves_bits(&self) -> bool {
-        false
-    }
-
     /// The input that its first result starts as, if it changes only some elements. That input must be whole. The
     /// result's buffer then has its elements already, and the input itself must not be read.
     fn overwrites(&self) -> Option<usize> {
@@ -86,7 +80,7 @@ impl Invocation {
 
     #[cfg(feature = "opencl")]
     pub fn uses_f64(&self) -> bool {
-        !self.primitive.only_moves_bits() && self.inputs.iter().any(|input| input.dtype.part() == DType::F64)
+        self.inputs.iter().chain(&self.results).any(|tensor| tensor.dtype.part() == DType::F64)
     }
 }
 

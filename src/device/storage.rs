@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::Device;
 use crate::backend::host::HostBuffer;
 #[cfg(feature = "opencl")]
 use crate::backend::opencl::DeviceBuffer;
@@ -16,6 +17,8 @@ pub(crate) struct Buffer(pub(super) Arc<Storage>);
 
 pub(super) struct Storage {
     pub memory: Memory,
+    /// The device that it belongs to although it is on the host, because that device lacks its type.
+    pub owner: Option<Device>,
     pub mirrors: Mirrors,
     pub checks: Checks,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::run::run;
 use super::small;
-use crate::device::Buffer;
+use crate::device::{Buffer, with_smaller_groups};
 use crate::error::Result;
 use crate::graph::{Graph, Node};
 use crate::schedule::{Goal, Step, scheduled};
@@ -54,6 +54,10 @@ pub(super) fn readers_in_the_way(graph: &Graph, steps: &[Step]) -> Vec<Arc<Node>
 }
 
 fn store(roots: &[Arc<Node>], may_run_readers: bool) -> Result<()> {
+    with_smaller_groups(|| try_to_store(roots, may_run_readers))
+}
+
+fn try_to_store(roots: &[Arc<Node>], may_run_readers: bool) -> Result<()> {
     // Nothing that has elements reads a node without any, so only a root can be one.
     for root in roots.iter().filter(|root| root.len == 0) {
         let (buffer, mut work) = (Buffer::allocate(&root.device(), root.dtype, 0)?, root.work.lock());
@@ -73,5 +77,5 @@ fn store(roots: &[Arc<Node>], may_run_readers: bool) -> Result<()> {
     drop(graph);
     try_early(&readers);
     drop(readers);
-    store(roots, false)
+    try_to_store(roots, false)
 }

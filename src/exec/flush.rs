@@ -10,6 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::evaluate::{check_inputs, readers_in_the_way, try_early};
 use super::retention::{self, retention_limit};
 use super::run::run;
+use crate::device::with_smaller_groups;
 use crate::error::Result;
 use crate::graph::{Action, Graph, Node, Summary, Work};
 use crate::schedule::{Goal, MAX_WEIGHT, Step, scheduled};
@@ -57,7 +58,7 @@ fn affordable(graph: &Graph, steps: &[Step]) -> usize {
 /// so an error waits in the node.
 #[cold]
 pub(super) fn flush(node: &mut Arc<Node>) {
-    match run_until_within_limits(node) {
+    match with_smaller_groups(|| run_until_within_limits(node)) {
         Ok(summary) => Arc::get_mut(node).expect("the node is not shared yet").summary = summary,
         Err(error) => *node = Arc::new(Node::failed(node.dtype, node.len, node.place.clone(), error)),
     }

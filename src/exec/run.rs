@@ -153,7 +153,7 @@ fn donation<'g>(
     let is_safe = step.base.is_some()
         || reads
             .all(|read| !read.is_gathered && read.offset == target.offset && read.strides == target.strides);
-    let fits = from.len == to.len && from.dtype.size() == to.dtype.size() && buffer.is_on(device);
+    let fits = from.len == to.len && from.dtype.size() == to.dtype.size() && buffer.suits(device, to.dtype);
     (is_safe && fits && buffer.is_writable_as(to.dtype)).then_some(buffer)
 }
 

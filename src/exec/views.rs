@@ -38,7 +38,7 @@ pub(crate) fn detached(view: View) -> View {
         return view;
     }
     let on_host = node.buffer().ok().flatten().filter(|buffer| buffer.on_host().is_some());
-    let node = match on_host.map(|buffer| buffer.copy_to(&Device::host(), node.dtype, &view.layout)) {
+    let node = match on_host.map(|buffer| buffer.copy_to(&node.device(), node.dtype, &view.layout)) {
         Some(Ok(buffer)) => Arc::new(Node::stored(node.dtype, buffer)),
         _ => copy(&view).node,
     };
@@ -113,22 +113,22 @@ pub(crate) fn make_exclusive(view: &mut View) -> Result<()> {
 #[cfg(feature = "opencl")]
 pub(crate) unsafe fn write_into(view: &View, target: &crate::device::Buffer) -> Result<()> {
     let (root, device) = (copy(view).node, target.device());
-    let mut graph = crate::graph::Graph::new([&root]);
-    super::evaluate::check_inputs(&graph)?;
-    if root.is_pending() && root.len > 0 {
+    crate::device::with_smaller_groups(|| {
+        let mut graph = crate::graph::Graph::new([&root]);
+        super::evaluate::check_inputs(&graph)?;
+        if !root.is_pending() || root.len == 0 {
+            return Ok(());
+        }
         let scheduled = crate::schedule::scheduled(&graph, crate::schedule::Goal::Roots);
-        super::run::run(&mut graph, &scheduled, usize::MAX, Some(target))?;
-    }
-    drop(graph);
+        super::run::run(&mut graph, &scheduled, usize::MAX, Some(target))
+    })?;
     let (result, flat) = (evaluate(&root)?, Layout::standard(&[root.len]));
     result.verify()?;
     if flat.len() == 0 || result.may_overlap(target) {
         return Ok(());
     }
     // SAFETY: the caller's promise.
-    unsafe {
-        device.run(&crate::ir::FusedKernel::copy(view.node.dtype, &flat, &flat).into(), &[result, target])
-    }
+    unsafe { device.copy(view.node.dtype, (result, &flat), (target, &flat)) }
 }
 
 pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {
@@ -147,7 +147,7 @@ pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {
     if node.place.as_ref() == Some(device) {
         return Ok(view.clone());
     }
-    if let Some(buffer) = node.buffer()?.filter(|buffer| buffer.is_on(device)) {
+    if let Some(buffer) = node.buffer()?.filter(|buffer| buffer.device() == *device) {
         return Ok(View {
             node: Arc::new(Node::stored(node.dtype, buffer.clone())),
             layout: view.layout.clone(),

@@ -15,7 +15,8 @@ use crate::dtype::{DType, Scalar, by_dtype};
 use crate::error::Result;
 use crate::exec::converted;
 use crate::graph::{Action, View};
-use crate::op::{Op, math};
+use crate::op::math::{self, Immediate};
+use crate::op::{Op, rounding};
 
 use Constant::{Float, Integer, Truth};
 
@@ -61,9 +62,9 @@ impl Constant {
             Op::Mul => either(z.re * w.re, z * w),
             Op::Div => either(z.re / w.re, z / w),
             Op::Neg => either(-z.re, -z),
-            Op::FloorDiv if is_real && w.re != 0.0 => Some(Float(math::floor_div(z.re, w.re))),
-            Op::FloorMod if is_real && w.re != 0.0 => Some(Float(math::floor_mod(z.re, w.re))),
-            Op::Powf if is_real => Some(Float(z.re.powf(w.re))),
+            Op::FloorDiv if is_real && w.re != 0.0 => Some(Float(rounding::floor_div(z.re, w.re))),
+            Op::FloorMod if is_real && w.re != 0.0 => Some(Float(rounding::floor_mod(z.re, w.re))),
+            Op::Powf if is_real => Some(Float(math::powf(Immediate(z.re), Immediate(w.re)).0)),
             _ => None,
         })
     }

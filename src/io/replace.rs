@@ -33,8 +33,9 @@ pub(super) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<
     }
     write(file.as_file_mut())?;
     file.as_file().sync_all()?;
-    file.persist(&target).map_err(|failure| failure.error)?;
-    Ok(())
+    // On Windows, only the standard library's rename replaces a file that somebody is reading.
+    let finished = file.into_temp_path().keep().map_err(|failure| failure.error)?;
+    Ok(fs::rename(&finished, &target).inspect_err(|_| _ = fs::remove_file(&finished))?)
 }
 
 /// Where symbolic links lead from `path`, whether or not a file is there yet.

@@ -2,6 +2,8 @@
 
 mod code;
 mod complex;
+#[cfg(feature = "opencl")]
+mod math;
 mod pairs;
 mod peel;
 mod reduction;
@@ -12,6 +14,8 @@ use smallvec::SmallVec;
 pub(crate) use code::{
     Call, Code, Function, Instr, Kind, MAX_PARTS, Parts, Reduction, ReductionMode, Shortcut, Snippet, Value,
 };
+#[cfg(feature = "opencl")]
+pub(crate) use math::MathFunction;
 pub(crate) use reduction::{SHORT_AXIS, Split, Timing};
 
 use crate::dtype::DType;

@@ -1,8 +1,9 @@
-//! The scalar operations: one table, and the host functions that it names.
+//! The scalar operations: one table, and the functions that it names.
 
 pub(crate) mod binary;
 pub(crate) mod math;
 pub(crate) mod random;
+pub(crate) mod rounding;
 mod table;
 
 pub(crate) use table::operation_table;
@@ -40,7 +41,8 @@ macro_rules! define_operations {
     ($(
         $(#[$doc:meta])*
         $op:ident = $name:ident($($arg:ident: $ty:ident),+) -> $out:ident $([$($method:tt)*])? {
-            $($class:ident: $host:expr, $opencl:literal $(, if $hard:expr => $exact:expr)?;)*
+            $(= $common:path $(, if $is_rare:path => $rare:path)?;)?
+            $($class:ident: $host:expr, $opencl:literal;)*
         }
     )*) => {
         /// A function of up to three elements.
@@ -51,6 +53,9 @@ macro_rules! define_operations {
             Cast,
             /// Converts to `f32`, rounding to odd so that a second rounding to 16 bits is correct.
             Narrow,
+            /// The same bits as another type of the same width. Only recorded math functions have it.
+            #[cfg(feature = "opencl")]
+            Bitcast,
             /// The second argument if the first is true, else the third.
             Select,
             /// The complex number with the given parts.
@@ -69,6 +74,8 @@ macro_rules! define_operations {
                     $(Op::$op => stringify!($name),)*
                     Op::Cast => "cast",
                     Op::Narrow => "narrow",
+                    #[cfg(feature = "opencl")]
+                    Op::Bitcast => "bitcast",
                     Op::Select => "if_else",
                     Op::Complex => "complex",
                     Op::Re => "re",
@@ -93,6 +100,7 @@ macro_rules! define_operations {
             pub fn opencl(self, dtype: DType) -> Option<(&'static [&'static str], &'static str)> {
                 match self {
                     $(Op::$op => {
+                        #[allow(unused_variables)]
                         let parameters = &[$(stringify!($arg)),+];
                         $(if in_class!($class, dtype) {
                             return Some((parameters, $opencl));

@@ -13,12 +13,13 @@
 //! | `long` | `u64` |
 //! | `bool` | `bool`, seen as a byte |
 //!
-//! Half and complex types need no definitions: `kernel::Code` rewrites their operations into these.
+//! Half and complex types need no definitions: `ir::Code` rewrites their operations into these.
 //! In OpenCL text, `T` is the type, `BITS` its width, `U` its unsigned twin, and `W` is `U` but at
 //! least 32 bits wide, in which arithmetic wraps. A float has `FRACTION_BITS`, and `BIAS` in its exponent.
 //! Text with a `return` is a whole function body.
-//! On the host, `FMA` says whether fused multiply-add is fast, and a trailing `if hard => exact`
-//! redoes the rare arguments that the vectorised form cannot handle.
+//!
+//! A math function has one definition for all back ends instead: `= function`, from [`math`](super::math).
+//! A trailing `if test => other` names the function for the rare arguments that the first cannot handle.
 
 /// Passes every row to the macro `$expand`.
 macro_rules! operation_table {
@@ -125,7 +126,7 @@ macro_rules! operation_table {
         }
         /// The quotient rounded down: NumPy's `//`. An integer divided by 0 gives 0.
         FloorDiv = floor_div(x: T, divisor: T) -> T [Real: -9, 4 => "-3"] {
-            float: math::floor_div(x, divisor),
+            float: rounding::floor_div(x, divisor),
                 "if (divisor == 0) return x / divisor;
                  T r; REMAINDER(r, x, divisor); T q = (x - r) / divisor;
                  if (r != 0 && (r < 0) != (divisor < 0)) q -= 1;
@@ -142,7 +143,7 @@ macro_rules! operation_table {
         }
         /// The remainder with the divisor's sign: NumPy's `%`. An integer modulo 0 gives 0.
         FloorMod = floor_mod(x: T, divisor: T) -> T [Real: -9, 4 => "3"] {
-            float: math::floor_mod(x, divisor),
+            float: rounding::floor_mod(x, divisor),
                 "T r; REMAINDER(r, x, divisor);
                  return r == 0 ? copysign((T)0, divisor) : (r < 0) != (divisor < 0) ? r + divisor : r;";
             signed: x.checked_rem(divisor).map_or(0, |r| if r != 0 && (r < 0) != (divisor < 0) { r + divisor } else { r }),
@@ -334,84 +335,75 @@ macro_rules! operation_table {
 
         Cube = cube(x: T) -> T { float: x * x * x, "x * x * x"; }
         Fourth = fourth(x: T) -> T { float: (x * x) * (x * x), "(x * x) * (x * x)"; }
-        Powi = powi(x: T, n: i32) -> T { float: (x as f64).powf(n as f64) as T, "pown(x, n)"; }
+        Powi = powi(x: T, n: i32) -> T { = math::powi; }
         /// Raises to a power.
-        Powf = powf(x: T, exponent: T) -> T [Float: 9.0, 0.5 => "3.00000"] {
-            float: x.powf(exponent), "pow(x, exponent)";
-        }
+        Powf = powf(x: T, exponent: T) -> T [Float: 9.0, 0.5 => "3.00000"] { = math::powf; }
         /// The cube root.
-        Cbrt = cbrt(x: T) -> T [Float: -8.0 => "-2.00000"] { float: Libm::<T>::cbrt(x), "cbrt(x)"; }
+        Cbrt = cbrt(x: T) -> T [Float: -8.0 => "-2.00000"] { = math::cbrt; }
         /// `sqrt(self² + other²)`, without overflow on the way.
-        Hypot = hypot(x: T, other: T) -> T [Float: 3.0, 4.0 => "5.00000"] {
-            float: math::hypot::<T, FMA>(x, other), "hypot(x, other)";
-        }
+        Hypot = hypot(x: T, other: T) -> T [Float: 3.0, 4.0 => "5.00000"] { = math::hypot; }
         /// `e` to the power `self`.
-        Exp = exp(x: T) -> T [Inexact: 1.0 => "2.71828"] { float: math::exp::<T, FMA>(x), "exp(x)"; }
+        Exp = exp(x: T) -> T [Inexact: 1.0 => "2.71828"] { = math::exp; }
         /// 2 to the power `self`.
-        Exp2 = exp2(x: T) -> T [Inexact: 3.0 => "8.00000"] { float: math::exp2::<T, FMA>(x), "exp2(x)"; }
+        Exp2 = exp2(x: T) -> T [Inexact: 3.0 => "8.00000"] { = math::exp2; }
         /// `exp(self) - 1`, accurate near 0.
-        ExpM1 = exp_m1(x: T) -> T [Float: 1.0 => "1.71828"] { float: x.exp_m1(), "expm1(x)"; }
+        ExpM1 = exp_m1(x: T) -> T [Float: 1.0 => "1.71828"] { = math::exp_m1; }
         /// The natural logarithm.
-        Ln = ln(x: T) -> T [Inexact: 2.0 => "0.69315"] { float: math::ln::<T, FMA>(x), "log(x)"; }
+        Ln = ln(x: T) -> T [Inexact: 2.0 => "0.69315"] { = math::ln; }
         /// The logarithm to base 2.
-        Log2 = log2(x: T) -> T [Inexact: 8.0 => "3.00000"] { float: x.log2(), "log2(x)"; }
+        Log2 = log2(x: T) -> T [Inexact: 8.0 => "3.00000"] { = math::log2; }
         /// The logarithm to base 10.
-        Log10 = log10(x: T) -> T [Inexact: 100.0 => "2.00000"] { float: x.log10(), "log10(x)"; }
-        /// The logarithm to any base, as `self.ln() / base.ln()`.
-        Log = log(x: T, base: T) -> T [Float: 81.0, 3.0 => "4.00000"] {
-            float: math::ln::<T, FMA>(x) / math::ln::<T, FMA>(base), "log(x) / log(base)";
-        }
+        Log10 = log10(x: T) -> T [Inexact: 100.0 => "2.00000"] { = math::log10; }
+        /// The logarithm to any base, which is `self.ln() / base.ln()` without the roundings on the way.
+        Log = log(x: T, base: T) -> T [Float: 81.0, 3.0 => "4.00000"] { = math::log; }
         /// `ln(1 + self)`, accurate near 0.
-        Ln1p = ln_1p(x: T) -> T [Float: 1.0 => "0.69315"] { float: x.ln_1p(), "log1p(x)"; }
+        Ln1p = ln_1p(x: T) -> T [Float: 1.0 => "0.69315"] { = math::ln_1p; }
         /// `ln(exp(self) + exp(other))`, without overflow on the way.
         LogAddExp = logaddexp(x: T, other: T) -> T [Float: 1000.0, 1000.0 => "1000.69315"] {
-            float: if x == other { x + (2.0 as T).ln() } else { x.max(other) + (-(x - other).abs()).exp().ln_1p() },
-                "x == other ? x + LITERAL(0.69314718055994531) : fmax(x, other) + log1p(exp(-fabs(x - other)))";
+            = math::logaddexp;
         }
         /// The sine, of radians.
         Sin = sin(x: T) -> T [Inexact: 0.5 => "0.47943"] {
-            float: math::sin::<T, FMA>(x), "sin(x)", if x.abs() > math::MAX_ANGLE as T => x.sin();
+            = math::sin, if math::is_huge_angle => math::sin_of_huge;
         }
         /// The cosine, of radians.
         Cos = cos(x: T) -> T [Inexact: 0.5 => "0.87758"] {
-            float: math::cos::<T, FMA>(x), "cos(x)", if x.abs() > math::MAX_ANGLE as T => x.cos();
+            = math::cos, if math::is_huge_angle => math::cos_of_huge;
         }
         /// The tangent, of radians.
-        Tan = tan(x: T) -> T [Inexact: 0.5 => "0.54630"] { float: x.tan(), "tan(x)"; }
+        Tan = tan(x: T) -> T [Inexact: 0.5 => "0.54630"] {
+            = math::tan, if math::is_huge_angle => math::tan_of_huge;
+        }
         /// The inverse sine.
-        Asin = asin(x: T) -> T [Inexact: 0.5 => "0.52360"] { float: x.asin(), "asin(x)"; }
+        Asin = asin(x: T) -> T [Inexact: 0.5 => "0.52360"] { = math::asin; }
         /// The inverse cosine.
-        Acos = acos(x: T) -> T [Inexact: 0.5 => "1.04720"] { float: x.acos(), "acos(x)"; }
+        Acos = acos(x: T) -> T [Inexact: 0.5 => "1.04720"] { = math::acos; }
         /// The inverse tangent.
-        Atan = atan(x: T) -> T [Inexact: 0.5 => "0.46365"] { float: x.atan(), "atan(x)"; }
+        Atan = atan(x: T) -> T [Inexact: 0.5 => "0.46365"] { = math::atan; }
         /// The angle of the point `(other, self)`, from -π to π.
-        Atan2 = atan2(x: T, other: T) -> T [Float: 1.0, -1.0 => "2.35619"] {
-            float: x.atan2(other), "atan2(x, other)";
-        }
+        Atan2 = atan2(x: T, other: T) -> T [Float: 1.0, -1.0 => "2.35619"] { = math::atan2; }
         /// The hyperbolic sine.
-        Sinh = sinh(x: T) -> T [Inexact: 0.5 => "0.52110"] { float: x.sinh(), "sinh(x)"; }
+        Sinh = sinh(x: T) -> T [Inexact: 0.5 => "0.52110"] { = math::sinh; }
         /// The hyperbolic cosine.
-        Cosh = cosh(x: T) -> T [Inexact: 0.5 => "1.12763"] { float: x.cosh(), "cosh(x)"; }
+        Cosh = cosh(x: T) -> T [Inexact: 0.5 => "1.12763"] { = math::cosh; }
         /// The hyperbolic tangent.
-        Tanh = tanh(x: T) -> T [Inexact: 0.5 => "0.46212"] { float: math::tanh::<T, FMA>(x), "tanh(x)"; }
+        Tanh = tanh(x: T) -> T [Inexact: 0.5 => "0.46212"] { = math::tanh; }
         /// The inverse hyperbolic sine.
-        Asinh = asinh(x: T) -> T [Inexact: 0.5 => "0.48121"] { float: Libm::<T>::asinh(x), "asinh(x)"; }
+        Asinh = asinh(x: T) -> T [Inexact: 0.5 => "0.48121"] { = math::asinh; }
         /// The inverse hyperbolic cosine.
-        Acosh = acosh(x: T) -> T [Inexact: 2.0 => "1.31696"] {
-            float: if x < 1.0 { T::NAN } else { Libm::<T>::acosh(x) }, "acosh(x)";
-        }
+        Acosh = acosh(x: T) -> T [Inexact: 2.0 => "1.31696"] { = math::acosh; }
         /// The inverse hyperbolic tangent.
-        Atanh = atanh(x: T) -> T [Inexact: 0.5 => "0.54931"] { float: Libm::<T>::atanh(x), "atanh(x)"; }
+        Atanh = atanh(x: T) -> T [Inexact: 0.5 => "0.54931"] { = math::atanh; }
         /// The error function.
-        Erf = erf(x: T) -> T [Float: 0.5 => "0.52050"] { float: math::erf::<T, FMA>(x), "erf(x)"; }
+        Erf = erf(x: T) -> T [Float: 0.5 => "0.52050"] { = math::erf; }
         /// `1 - erf(self)`, which stays accurate where that is near zero.
-        Erfc = erfc(x: T) -> T [Float: 0.5 => "0.47950"] { float: Libm::<T>::erfc(x), "erfc(x)"; }
+        Erfc = erfc(x: T) -> T [Float: 0.5 => "0.47950"] { = math::erfc; }
         /// The natural logarithm of the size of the gamma function.
-        LnGamma = ln_gamma(x: T) -> T [Float: 5.0 => "3.17805"] { float: Libm::<T>::lgamma(x), "lgamma(x)"; }
-        /// The logistic function, `1 / (1 + exp(-self))`.
-        Sigmoid = sigmoid(x: T) -> T [Float: 0.5 => "0.62246"] {
-            float: math::sigmoid::<T, FMA>(x), "T small = exp(-fabs(x)); return (x < 0 ? small : 1) / (1 + small);";
+        LnGamma = ln_gamma(x: T) -> T [Float: 5.0 => "3.17805"] {
+            = math::ln_gamma, if math::is_negative => math::ln_gamma_of_negative;
         }
+        /// The logistic function, `1 / (1 + exp(-self))`.
+        Sigmoid = sigmoid(x: T) -> T [Float: 0.5 => "0.62246"] { = math::sigmoid; }
 
         // Behind random arrays; see `random.rs`
 

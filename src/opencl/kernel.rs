@@ -5,7 +5,7 @@ use std::fmt;
 use ocl::core::{self as cl, ArgVal};
 use ocl::ffi::{self, cl_program};
 
-use super::{context_of, device_buffer, from_start};
+use super::{context_of, device_buffer, from_start, in_device_memory};
 use crate::backend::opencl::{Program, property};
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -192,10 +192,13 @@ impl<'a> Launch<'a> {
         }
         for argument in &mut self.arguments {
             match argument {
-                Argument::Input(view) => *view = from_start(&exec::to_device(view, device)?)?,
+                Argument::Input(view) => {
+                    *view = in_device_memory(from_start(&exec::to_device(view, device)?)?)?
+                }
                 Argument::Output(view) => {
                     **view = from_start(&exec::to_device(view, device)?)?;
                     exec::make_exclusive(view)?;
+                    **view = in_device_memory(view.clone())?;
                 }
                 _ => {}
             }

@@ -39,7 +39,7 @@ use crate::device::{Backend, Buffer, Device, Memory};
 use crate::error::{Error, Result};
 use crate::graph::{Node, View};
 use crate::layout::{IntoShape, check_shape};
-use crate::{Element, NdArray, exec};
+use crate::{DType, Element, NdArray, exec};
 
 fn context_of<'a>(operation: &'static str, device: &'a Device) -> Result<&'a Arc<Context>> {
     match &device.0 {
@@ -54,6 +54,16 @@ fn context_of<'a>(operation: &'static str, device: &'a Device) -> Result<&'a Arc
 fn from_start(view: &View) -> Result<View> {
     let view = exec::standard(view)?;
     if view.layout.offset == 0 { Ok(view) } else { exec::ready(&exec::copy(&view)) }
+}
+
+/// The view with its elements in the device's own memory, even those that it usually leaves on the host.
+fn in_device_memory(view: View) -> Result<View> {
+    let (buffer, device) = (exec::evaluate(&view.node)?, view.node.device());
+    if buffer.is_on(&device) {
+        return Ok(view);
+    }
+    let node = Node::stored(view.node.dtype, buffer.copy_all_to(&device, DType::U8)?);
+    Ok(View { node: Arc::new(node), ..view })
 }
 
 fn device_buffer(view: &View) -> Result<&DeviceBuffer> {
@@ -168,7 +178,7 @@ pub unsafe fn raw_queue(device: &Device) -> Result<CommandQueue> {
 /// If the array is on the host, or its work fails.
 pub unsafe fn raw_buffer<T: Element>(array: &NdArray<T>) -> Result<Mem> {
     context_of("raw_buffer", &array.device())?;
-    Ok(device_buffer(&from_start(&array.view)?)?.share())
+    Ok(device_buffer(&in_device_memory(from_start(&array.view)?)?)?.share())
 }
 
 /// Has all that is queued on the device from now on wait for `events`. The caller does not wait. See the

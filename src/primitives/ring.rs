@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 
 use num_complex::Complex;
+use num_traits::Float;
 
 use crate::backend::host::simd::level::{Output, Routine, compiled};
-use crate::op::math::{Binary, mul_add};
+use crate::op::rounding::mul_add;
 
 pub(super) trait Ring: Copy + Default + Sync + 'static {
     fn is_finite(self) -> bool;
@@ -42,7 +43,7 @@ rings!(f32, f64: |sum, a, b| sum + a, mul_add::<_, FMA>(a, b, sum));
 rings!(Complex<f32>, Complex<f64>: |sum, a, b| sum + a, add_complex::<_, FMA>(sum, a, b));
 
 #[inline(always)]
-fn add_complex<T: Binary, const FMA: bool>(sum: Complex<T>, a: Complex<T>, b: Complex<T>) -> Complex<T> {
+fn add_complex<T: Float, const FMA: bool>(sum: Complex<T>, a: Complex<T>, b: Complex<T>) -> Complex<T> {
     let add = mul_add::<T, FMA>;
     Complex::new(add(-a.im, b.im, add(a.re, b.re, sum.re)), add(a.im, b.re, add(a.re, b.im, sum.im)))
 }

@@ -3,7 +3,9 @@
 #[path = "../../examples/selftest/families.rs"]
 mod families;
 mod faults;
+mod no_f64;
 mod primitives;
+mod sample;
 mod schedules;
 mod variants;
 
@@ -18,25 +20,10 @@ fn masked(mask: impl Fn(&mut Limits)) -> Vec<Device> {
 }
 
 #[test]
-fn only_kernels_that_need_f64_fall_back() {
-    for device in masked(|limits| limits.has_f64 = false) {
-        let x = array![1.0f32, 2.0, 3.0].to_device(&device).unwrap();
-        assert_eq!((x.flip(0).exp2().round().cast::<i64>() + 1).to_vec().unwrap(), [9, 5, 3]);
-        assert_eq!(device.stats().host_fallbacks, 0);
-
-        let mut wide = (x.cast::<f64>() / 3.0).eval().unwrap();
-        wide.slice_mut(s![1]).fill(0.5);
-        assert_eq!((wide.to_vec().unwrap(), wide.device()), (vec![1.0 / 3.0, 0.5, 1.0], device.clone()));
-        assert_eq!(wide.broadcast((50_000, 3)).unwrap().column(1).sum().item().unwrap(), 25_000.0);
-        assert_eq!((device.stats().host_fallbacks, device.stats().launches), (3, 1));
-    }
-}
-
-#[test]
 fn small_groups_and_little_local_memory() {
-    for device in
-        masked(|limits| (limits.group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024))
-    {
+    for device in masked(|limits| {
+        (limits.largest_group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024)
+    }) {
         let work = |x: &NdArray<i64>| {
             [x.t() + x.t().flip(0), x - x.max_axis(1).insert_axis(1), x.argmax_axis(0), x.cumsum(0)]
         };
@@ -44,6 +31,22 @@ fn small_groups_and_little_local_memory() {
         for (there, here) in work(&x.to_device(&device).unwrap()).iter().zip(work(&x)) {
             assert!(there.to_vec().unwrap() == here.to_vec().unwrap());
         }
+    }
+}
+
+#[test]
+fn groups_that_a_kernel_cannot_have_are_made_smaller() {
+    for device in masked(|limits| limits.hidden_group = 128) {
+        let work = |x: &NdArray<i32>| {
+            [x.t().eval().unwrap(), x - x.max_axis(1).insert_axis(1), x.sum(), x.flatten().cumsum(0)]
+        };
+        let x = NdArray::from_shape_fn((40, 8000), |(i, j)| (i * j % 1009) as i32);
+        for (there, here) in work(&x.to_device(&device).unwrap()).iter().zip(work(&x)) {
+            assert!(there.to_vec().unwrap() == here.to_vec().unwrap());
+        }
+        let built = device.stats().programs_built;
+        work(&x.to_device(&device).unwrap()).iter().for_each(|again| _ = again.eval().unwrap());
+        assert_eq!(device.stats().programs_built, built);
     }
 }
 
@@ -88,9 +91,9 @@ fn a_full_device_gives_an_error_and_keeps_working() {
 fn every_family_within_every_limit() {
     let masks: [fn(&mut Limits); 3] = [
         |limits| (limits.is_gpu, limits.compute_units) = (true, 1),
-        |limits| (limits.group, limits.nvidia_generation) = (256, limits.nvidia_generation.min(8)),
+        |limits| (limits.hidden_group, limits.nvidia_generation) = (128, limits.nvidia_generation.min(8)),
         |limits| {
-            (limits.group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024);
+            (limits.largest_group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024);
             (limits.is_gpu, limits.has_f64, limits.nvidia_generation) = (true, false, 0);
         },
     ];
@@ -100,18 +103,5 @@ fn every_family_within_every_limit() {
         for family in families::FAMILIES {
             assert_eq!(families::compare(family, device), Ok(()), "{} on {number}", family.0);
         }
-    }
-}
-
-#[test]
-fn a_primitive_that_falls_back_sees_what_the_caller_has_written() {
-    for device in masked(|limits| limits.has_f64 = false) {
-        let x = array![[1.0, 2.0], [3.0, 4.0]].to_device(&device).unwrap();
-        let Ok(Some(buffer)) = x.view.node.buffer() else { panic!("it is stored") };
-        let (theirs, _handle) = (buffer.on_opencl().unwrap(), buffer.on_opencl().unwrap().share());
-        assert_eq!(x.dot(&x), array![[7.0, 10.0], [15.0, 22.0]]);
-        // SAFETY: this is the first element, and no work is using it.
-        unsafe { theirs.upload(0, 0f64.to_ne_bytes().as_ptr(), 8) }.unwrap();
-        assert_eq!(x.dot(&x), array![[6.0, 8.0], [12.0, 22.0]]);
     }
 }

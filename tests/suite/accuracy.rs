@@ -1,121 +1,171 @@
-//! The error of each approximate function, in units of the last place, against higher precision.
+//! The error of each math function on the host, in units of the last place, against higher precision. `same_bits`
+//! carries that over to devices.
 //!
-//! `--nocapture` prints the worst errors. `NDFUSE_TEST_HUGE` tries every `f32` on the host and a million on
-//! devices, and `NDFUSE_ACCURACY` names a larger file from `fixtures/make_accuracy.py`.
+//! `--nocapture` prints the worst errors. `NDFUSE_ACCURACY` names a larger file from
+//! `fixtures/make_accuracy.py`.
 
-use std::io::Cursor;
-
-use ndfuse::io::NpzReader;
+use ndfuse::Float;
 use ndfuse::prelude::*;
-use ndfuse::{Float, Formula};
 use rayon::prelude::*;
 
-use crate::support::*;
+use crate::floats::ulps;
+use crate::functions::{FUNCTIONS, Function, arguments};
 
-/// Each with its value in `f64`, and what OpenCL allows a device.
-#[rustfmt::skip]
-#[allow(clippy::type_complexity)]
-const FUNCTIONS: [(&str, fn(f64) -> f64, f64); 21] = [
-    ("exp", f64::exp, 4.0), ("exp2", f64::exp2, 4.0), ("exp_m1", f64::exp_m1, 4.0), ("ln", f64::ln, 4.0),
-    ("log2", f64::log2, 4.0), ("log10", f64::log10, 4.0), ("ln_1p", f64::ln_1p, 4.0), ("sin", f64::sin, 4.0),
-    ("cos", f64::cos, 4.0), ("tan", f64::tan, 5.0), ("asin", f64::asin, 4.0), ("acos", f64::acos, 4.0),
-    ("atan", f64::atan, 5.0), ("sinh", f64::sinh, 4.0), ("cosh", f64::cosh, 4.0), ("tanh", f64::tanh, 5.0),
-    ("asinh", libm::asinh, 4.0), ("acosh", acosh, 4.0), ("atanh", libm::atanh, 5.0), ("cbrt", f64::cbrt, 4.0),
-    ("erf", libm::erf, 16.0),
-];
-
-fn acosh(x: f64) -> f64 {
-    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+/// Where terms cancel, the error is counted in the last place of 1 unless the result is larger.
+fn may_cancel(name: &str, x: f64, y: f64) -> bool {
+    (name == "logaddexp" && x.max(y) < 0.0) || (name == "ln_gamma" && x < 0.0)
 }
 
-fn apply<T: Float>(name: &str, x: &NdArray<T>) -> NdArray<T> {
-    Formula::parse(&format!("{name}(x)")).unwrap().apply(&[("x", x)]).unwrap()
+/// An error, and the arguments that have it.
+type Worst = (f64, [f64; 2]);
+
+fn worse(a: Worst, b: Worst) -> Worst {
+    if b.0 > a.0 || b.0.is_nan() { b } else { a }
 }
 
-fn judge(device: &Device, what: &str, worst: [f64; 21]) {
-    println!(
-        "{what} on {device}: {:.2?}",
-        FUNCTIONS.iter().map(|function| function.0).zip(worst).collect::<Vec<_>>()
-    );
-    for ((name, _, allowed), worst) in FUNCTIONS.into_iter().zip(worst) {
-        assert!(
-            worst <= if device.is_host() { 4.0 } else { allowed },
-            "{what} {name} is off by {worst} ulp on {device}"
-        );
-    }
+fn judge(what: &str, worst: impl Fn(&Function) -> Worst) {
+    let results: Vec<_> = FUNCTIONS.iter().map(|function| (function.0, worst(function))).collect();
+    results.iter().for_each(|(name, (error, at))| println!("{what} {name}: {error:.2} ulp at {at:?}"));
+    results
+        .iter()
+        .for_each(|(name, (error, at))| assert!(*error <= 4.0, "{name} is off by {error} at {at:?}"));
 }
 
-fn f32_error(got: f32, exact: f64) -> f64 {
-    let near = exact as f32;
-    if near.is_nan() || near.is_infinite() || exact == 0.0 {
-        return if got.to_bits() == near.to_bits() || (got.is_nan() && near.is_nan()) {
-            0.0
-        } else {
-            f64::INFINITY
-        };
-    }
-    let unit = f64::from(f32::from_bits(near.to_bits() & 0x7F80_0000).max(f32::MIN_POSITIVE)) / 8_388_608.0;
-    ((f64::from(got) - exact).abs() / unit).min(f64::INFINITY)
+fn single_error(name: &str, [x, y]: [f32; 2], got: f32, exact: f64) -> Worst {
+    let (x, y) = (x.into(), y.into());
+    let is_loose = exact.abs() < 1.0 && may_cancel(name, x, y);
+    (
+        if is_loose { (f64::from(got) - exact).abs() / f64::from(f32::EPSILON) } else { ulps(got, exact) },
+        [x, y],
+    )
 }
 
 #[test]
 fn single_precision() {
-    for device in devices() {
-        let is_huge = std::env::var_os("NDFUSE_TEST_HUGE").is_some();
-        let step = if !is_huge {
-            200_003
-        } else if device.is_host() {
-            1
-        } else {
-            4093
+    let (xs, ys) = arguments::<f32>(1 << 18);
+    judge("f32", |function| {
+        let results = function.apply(&NdArray::from(xs.clone()), &NdArray::from(ys.clone()));
+        let error = |(got, (&x, &y)): (f32, (&f32, &f32))| {
+            single_error(function.0, [x, y], got, function.1(x.into(), y.into()))
         };
-        let worst_from = |first: u64| {
-            let x: Vec<f32> = (first..1 << 32)
-                .step_by(step)
-                .take(1 << 20)
-                .map(|bits| f32::from_bits(bits as u32))
-                .collect();
-            let there = vector(&device, &x);
-            let results = FUNCTIONS.map(|function| apply(function.0, &there));
-            if !device.is_host() {
-                eval_together(&results);
-            }
-            let flushes = flushes_subnormals(&device);
-            std::array::from_fn(|k| {
-                let error = |(got, &x): (f32, &f32)| {
-                    let exact = FUNCTIONS[k].1(x.into());
-                    let may_flush = flushes && (x.is_subnormal() || (exact as f32).is_subnormal());
-                    if may_flush { 0.0 } else { f32_error(got, exact) }
-                };
-                results[k].iter().unwrap().zip(&x).map(error).fold(0.0, f64::max)
-            })
+        results.iter().unwrap().zip(xs.iter().zip(&ys)).map(error).fold(Worst::default(), worse)
+    });
+}
+
+/// Against the same functions in `f64`, which are far quicker than `libm`. A second argument is drawn at random.
+#[test]
+#[ignore = "takes ten minutes on two cores, with --release"]
+fn every_single() {
+    const BATCH: u32 = 1 << 14;
+    let ys = arguments::<f32>(1 << 22).1;
+    judge("f32", |function| {
+        let of_batch = |batch: u32| {
+            let xs: Vec<f32> = (0..BATCH).map(|low| f32::from_bits(batch * BATCH + low)).collect();
+            let ys = &ys[batch as usize..][..xs.len()];
+            let (x, y) = (NdArray::from(xs.clone()), NdArray::from(ys.to_vec()));
+            let (got, exact) = (function.apply(&x, &y), function.apply(&x.cast::<f64>(), &y.cast()));
+            let (got, exact) = (got.to_vec().unwrap(), exact.to_vec().unwrap());
+            // Most are rounded correctly, which is quick to see.
+            let inexact = (0..xs.len()).filter(|&k| got[k].to_bits() != (exact[k] as f32).to_bits());
+            inexact
+                .map(|k| single_error(function.0, [xs[k], ys[k]], got[k], exact[k]))
+                .fold((0.5, [0.0; 2]), worse)
         };
-        let firsts: Vec<u64> = (0..1 << 32).step_by(step << 20).collect();
-        let worst = firsts
-            .into_par_iter()
-            .map(worst_from)
-            .reduce(|| [0.0; 21], |a, b| std::array::from_fn(|k| a[k].max(b[k])));
-        judge(&device, "f32", worst);
-    }
+        (0..=u32::MAX / BATCH).into_par_iter().map(of_batch).reduce(Worst::default, worse)
+    });
 }
 
 #[test]
+#[cfg(feature = "npz")]
 fn double_precision() {
     let bytes = std::env::var_os("NDFUSE_ACCURACY")
         .map_or(include_bytes!("../fixtures/accuracy.npz").to_vec(), |path| std::fs::read(path).unwrap());
-    let mut archive = NpzReader::new(Cursor::new(bytes)).unwrap();
-    let samples = FUNCTIONS.map(|function| archive.by_name(function.0).unwrap().read::<f64>().unwrap());
-    for device in devices() {
-        let results: [_; 21] =
-            std::array::from_fn(|k| apply(FUNCTIONS[k].0, &on(&device, samples[k].column(0))));
-        eval_together(&results);
-        let worst = |k: usize| {
-            let error = |(row, got): (usize, f64)| {
-                let (near, rest) = (samples[k][[row, 1]], samples[k][[row, 2]]);
-                ((got - near) / (near.abs().next_up() - near.abs()) - rest).abs().min(f64::INFINITY)
-            };
-            results[k].iter().unwrap().enumerate().map(error).fold(0.0, f64::max)
+    judge("f64", |function| {
+        let mut archive = ndfuse::io::NpzReader::new(std::io::Cursor::new(&bytes)).unwrap();
+        let samples = archive.by_name(function.0).unwrap().read::<f64>().unwrap();
+        let error = |(row, got): (&[f64; 4], f64)| {
+            let &[x, y, near, rest] = row;
+            let place = |x: f64| x.abs().next_up() - x.abs();
+            let unit = place(if may_cancel(function.0, x, y) { near.abs().max(1.0) } else { near });
+            (((got - near) / unit - rest * (place(near) / unit)).abs(), [x, y])
         };
-        judge(&device, "f64", std::array::from_fn(worst));
+        let results = function.apply(&samples.column(0), &samples.column(1)).to_vec().unwrap();
+        samples.to_vec().unwrap().as_chunks().0.iter().zip(results).map(error).fold(Worst::default(), worse)
+    });
+}
+
+/// `libm` is itself an ulp or two off, so this is for zeros, infinities and NaN.
+#[test]
+fn special_doubles() {
+    let (xs, ys) = arguments::<f64>(1 << 14);
+    for function in FUNCTIONS {
+        let results = function.apply(&NdArray::from(xs.clone()), &NdArray::from(ys.clone()));
+        for ((got, &x), &y) in results.iter().unwrap().zip(&xs).zip(&ys) {
+            let near = function.1(x, y);
+            let is_rough = function.0 == "logaddexp" || may_cancel(function.0, x, y);
+            let is_loose = is_rough && (got - near).abs() < 1e-13;
+            assert!(
+                is_loose || ulps(got, near) <= 6.0,
+                "{} of {x:e} and {y:e} is {got:e}, not {near:e}",
+                function.0
+            );
+        }
     }
+}
+
+fn exact_results<T: Float>() {
+    let of = |numbers: &[f64]| NdArray::from(numbers.iter().copied().map(T::lit).collect::<Vec<_>>());
+    let check =
+        |got: NdArray<T>, expected: &[f64]| assert_eq!(got.to_vec().unwrap(), of(expected).to_vec().unwrap());
+    let limit = (2.0 / T::epsilon().to_f64().unwrap()) as u64;
+
+    let cases = (2..2000u64).flat_map(|base| {
+        (0..54).map_while(move |n| Some([base, n.into(), base.checked_pow(n).filter(|&x| x <= limit)?]))
+    });
+    let cases: Vec<[u64; 3]> = cases.collect();
+    let [bases, exponents, powers] =
+        [0, 1, 2].map(|k| cases.iter().map(|case| case[k] as f64).collect::<Vec<_>>());
+    check(of(&bases).powf(of(&exponents)), &powers);
+    check(of(&powers).log(of(&bases)), &exponents);
+
+    let roots: Vec<f64> = (1..=255).map(f64::from).collect();
+    check(of(&roots).powi(3).cbrt(), &roots);
+    check(of(&roots).powi(2).powf(T::lit(0.5)), &roots);
+    let steps: Vec<f64> = (-149..128).map(f64::from).collect();
+    let twos: Vec<f64> = (-149..128).map(|n| libm::ldexp(1.0, n)).collect();
+    check(of(&steps).exp2(), &twos);
+    check(of(&twos).log2(), &steps);
+    let digits = 0..if size_of::<T>() == 4 { 11 } else { 23 };
+    let tens: Vec<f64> = digits.clone().map(|n| format!("1e{n}").parse().unwrap()).collect();
+    check(of(&tens).log10(), &digits.map(f64::from).collect::<Vec<_>>());
+
+    use std::f64::consts::{E, FRAC_PI_2, FRAC_PI_4, PI};
+    check(of(&[0.0, 1.0]).exp(), &[1.0, E]);
+    check(of(&[20.0, -100.0]).tanh(), &[1.0, -1.0]);
+    check(of(&[6.0, -100.0]).erf(), &[1.0, -1.0]);
+    check(of(&[0.0, -6.0, 30.0]).erfc(), &[1.0, 2.0, 0.0]);
+    check(of(&[1.0, 2.0]).ln_gamma(), &[0.0, 0.0]);
+    check(of(&[FRAC_PI_2, 0.0]).sin(), &[1.0, 0.0]);
+    check(of(&[PI, 0.0]).cos(), &[-1.0, 1.0]);
+    check(of(&[1.0, f64::INFINITY]).atan(), &[FRAC_PI_4, FRAC_PI_2]);
+    check(of(&[-1.0, 0.0, 1.0]).acos(), &[PI, FRAC_PI_2, 0.0]);
+    check(of(&[3.0, 5.0]).hypot(of(&[4.0, 12.0])), &[5.0, 13.0]);
+    check(of(&[-1.0, 0.5]).powi(i32::MAX), &[-1.0, 0.0]);
+    check(of(&[-1.0, 0.5]).powi(i32::MIN), &[1.0, f64::INFINITY]);
+}
+
+#[test]
+fn results_that_users_rely_on_are_exact() {
+    exact_results::<f32>();
+    exact_results::<f64>();
+}
+
+#[test]
+fn the_hardest_cases() {
+    // Of all `f64`, this is the nearest to a multiple of π/2.
+    let angle = libm::ldexp(6381956970095103.0, 797);
+    assert!(ulps(array![angle].cos().item().unwrap(), -4.687165924254628e-19) <= 2.0);
+    // No `f32` holds this exponent.
+    let (base, n) = (1.0 + f32::EPSILON, 700_000_031);
+    assert!(ulps(array![base].powi(n).item().unwrap(), libm::pow(base.into(), n.into())) <= 2.0);
 }

@@ -3,7 +3,6 @@
 //! Tests of values run on the host and on every OpenCL device, against references that share no code
 //! with the engine. Tests of counters run in a process of their own.
 
-#[cfg(feature = "npz")]
 mod accuracy;
 mod aggregates;
 mod allocator;
@@ -12,10 +11,13 @@ mod chains;
 mod claims;
 mod complex;
 mod correlate;
+#[cfg(feature = "opencl")]
+mod drivers;
 mod extremes;
 mod failures;
 mod floats;
 mod formula;
+mod functions;
 mod fusion;
 mod fuzz;
 mod gathers;
@@ -37,6 +39,7 @@ mod random;
 mod ranges;
 mod reductions;
 mod retention;
+mod same_bits;
 mod selections;
 mod shortage;
 mod small;

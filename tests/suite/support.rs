@@ -31,7 +31,11 @@ pub fn spawn_self(env: &[(&str, &str)]) -> std::process::Child {
     // While the OpenCL loader starts, the environment is not fit to pass on.
     Device::all();
     let name = std::thread::current().name().expect("tests run on named threads").to_owned();
-    Command::new(std::env::current_exe().unwrap())
+    // Under an emulator, that must start the program.
+    let runner = std::env::var_os("NDFUSE_TEST_RUNNER").into_iter();
+    let words: Vec<_> = runner.chain([std::env::current_exe().unwrap().into()]).collect();
+    Command::new(&words[0])
+        .args(&words[1..])
         .args([&name, "--exact", "--nocapture", "--include-ignored"])
         .envs([("NDFUSE_TEST_CHILD", "1"), ("NDFUSE_CACHE_DIR", "off")].iter().chain(env).copied())
         .stdout(Stdio::piped())
@@ -154,7 +158,11 @@ pub fn is_quick(device: &Device) -> bool {
     device.is_host() || device.is_gpu()
 }
 
+/// Only Linux tells.
 pub fn resident_pages() -> i64 {
+    if !cfg!(target_os = "linux") {
+        return 0;
+    }
     std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap()
 }
 

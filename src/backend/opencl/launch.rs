@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
-use ocl::core::{self as cl, ArgVal};
+use ocl::core::{self as cl, ArgVal, Status};
 
 use super::codegen::key::{LaunchPlan, ROW, Tiling};
 use super::codegen::{source, tiling_reduce};
 use super::compile::batch::Order;
 use super::compile::memo::{Chosen, Request};
+use super::runtime::group_cap;
 use super::runtime::limits::Variant;
 use super::{Context, DeviceBuffer};
 use crate::error::Result;
@@ -56,6 +57,10 @@ impl Context {
 
     /// Builds, as one program, all that these kernels would have to wait for.
     pub fn prepare(self: &Arc<Self>, kernels: &[FusedKernel]) -> Result<()> {
+        #[cfg(test)]
+        if super::SOURCES.with_borrow(Option::is_some) {
+            return Ok(());
+        }
         let lacking = |kernel| {
             let plan = LaunchPlan::new(kernel, &self.limits, true);
             self.with_request(kernel, &plan, |request| self.choose(request, false).err())
@@ -83,7 +88,14 @@ impl Context {
     /// The program for a launch, once it is ready, or `None` if the launch is only rehearsed.
     fn program(self: &Arc<Self>, request: &Request<'_>) -> Result<Option<Chosen>> {
         #[cfg(test)]
-        crate::faults::step("build a program")?;
+        {
+            crate::faults::step("build a program")?;
+            let add =
+                |sources: &mut Vec<_>| sources.push(source::source(&request.tuned.key, None, &self.limits));
+            if super::SOURCES.with_borrow_mut(|sources| sources.as_mut().map(add)).is_some() {
+                return Ok(None);
+            }
+        }
         loop {
             let choice = self.choose(request, true);
             let is_rehearsed = LACKING.try_with(|lacking| {
@@ -158,8 +170,22 @@ impl Context {
         let buffers = own.iter().copied().chain(plan.key.buffers().map(|slot| buffers[slot]));
         let arguments = buffers.map(|buffer| ArgVal::mem(buffer.mem())).chain([words]);
         let group = plan.key.division.group;
+        // The driver refuses any size but the one that the kernel was built for.
+        #[cfg(test)]
+        let group = if group > self.limits.hidden_group { group + 1 } else { group };
+        let note_refusal = |error: &cl::Error| {
+            // Some drivers say that they are out of resources when a group needs too many registers.
+            let reported = program.largest_group(self.device);
+            if error.api_status() == Some(Status::CL_INVALID_WORK_GROUP_SIZE)
+                || (error.api_status() == Some(Status::CL_OUT_OF_RESOURCES)
+                    && reported.is_some_and(|most| most < group))
+            {
+                group_cap::note_refusal(plan.key.division.group, reported);
+            }
+        };
         // SAFETY: the caller's promise.
         unsafe { program.launch(&handles.queue, arguments, &[plan.groups * group], Some(&[group])) }
+            .inspect_err(note_refusal)
             .map_err(&failure)?;
         self.after_launch(if own.is_empty() { kernel.len() } else { largest });
         Ok(())

@@ -6,6 +6,8 @@
 mod codegen;
 mod compile;
 mod launch;
+#[cfg(forward_opencl)]
+mod loader;
 mod runtime;
 mod template;
 
@@ -17,8 +19,8 @@ pub(crate) use runtime::context::Context;
 pub(crate) use runtime::discover::discovered;
 pub(crate) use runtime::entry::Program;
 pub(crate) use runtime::events::marker;
+pub(crate) use runtime::group_cap;
 pub(crate) use runtime::limits::Limits;
-#[cfg(test)]
 pub(crate) use runtime::limits::Variant;
 pub(crate) use runtime::limits::property;
 pub(crate) use template::{Epilogue, TemplateLaunch, sum_type};
@@ -27,6 +29,8 @@ pub(crate) use template::{Epilogue, TemplateLaunch, sum_type};
 thread_local! {
     /// How often this thread has waited for programs.
     pub(crate) static WAITS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+    /// While this is set, launches only add the sources of their tuned programs to it.
+    pub(crate) static SOURCES: std::cell::RefCell<Option<Vec<String>>> = const { std::cell::RefCell::new(None) };
     /// The variant of this thread's last launch.
     pub(crate) static LAST_VARIANT: std::cell::Cell<Option<Variant>> = const { std::cell::Cell::new(None) };
 }

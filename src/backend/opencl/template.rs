@@ -159,7 +159,7 @@ impl<'a> TemplateLaunch<'a> {
     /// # Safety
     /// As for [`run`](Self::run).
     pub unsafe fn run_for_each(self, context: &Arc<Context>, len: usize) -> Result<()> {
-        let group = context.limits.group.min(256);
+        let group = context.limits.group().min(256);
         // SAFETY: the caller's promise.
         unsafe { self.work("LEN", len).run(context, len.div_ceil(group), group) }
     }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::op::Aggregate;
 
 /// The most groups there can be, which leaves one `u32` label for what belongs to none.
-pub(crate) const MAX_GROUPS: usize = u32::MAX as usize;
+pub(crate) const MAX_GROUPS: usize = u32::MAX as usize & isize::MAX as usize;
 
 /// Combines values `[outer, len, inner]` into `[outer, groups, inner]`. The inputs are `len` dense `u16` or `u32`
 /// labels, and the real values, which for a sum are not halves. A label past the last group belongs to none.
@@ -21,10 +21,6 @@ pub(crate) struct Bins(pub Aggregate);
 impl Primitive for Bins {
     fn name(&self) -> &'static str {
         "reduction by label"
-    }
-
-    fn only_moves_bits(&self) -> bool {
-        true
     }
 
     unsafe fn run_on_host(&self, call: HostCall<'_>) -> Result<()> {

@@ -93,7 +93,7 @@ pub(crate) unsafe fn run(
             let table = Table::new(limits, [bins, len], local_words + usize::from(keeps_peak), is_vector);
             let (ranges, group) = (
                 table.ranges.unwrap_or(1),
-                limits.group.min(if table.groups_per_unit > 2 { 512 } else { 1024 }),
+                limits.group().min(if table.groups_per_unit > 2 { 512 } else { 1024 }),
             );
             let strips = (table.groups_per_unit * limits.compute_units / ranges).max(1);
             let strip = len.div_ceil(strips).min(1 << 30).next_multiple_of(group * ITEMS);

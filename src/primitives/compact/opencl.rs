@@ -22,5 +22,7 @@ pub(super) unsafe fn run(OpenClCall { context, call, inputs, outputs }: OpenClCa
         .value("total", call.len());
     let launch = counts.into_iter().fold(launch, |launch, counts| launch.input("counts", DType::U64, counts));
     // SAFETY: the caller's promise.
-    unsafe { launch.run(context, mask.len().div_ceil(block_len(mask.len())), context.limits.group.min(256)) }
+    unsafe {
+        launch.run(context, mask.len().div_ceil(block_len(mask.len())), context.limits.group().min(256))
+    }
 }

@@ -27,7 +27,7 @@ pub(super) unsafe fn run(
     let piece_rows = piece(mask.shape[1], if out[1] == 1 { 1 } else { 7 });
     let piece_cols = piece(mask.shape[2], if piece_rows == 1 { 32 } else { 9 });
     let item_rows = if limits.is_gpu { (16 / size).min(1 << out[1].ilog2()) } else { 1 };
-    let mut group = limits.group.min(256);
+    let mut group = limits.group().min(256);
     let (tile_rows, tile_cols) = loop {
         let down = out[1].div_ceil(item_rows).next_power_of_two().min(8);
         let across = (group / down).clamp(1, out[2].div_ceil(4).next_power_of_two());

@@ -31,7 +31,7 @@ fn radices(mut len: usize) -> Option<Vec<usize>> {
 
 /// How many numbers a group can hold.
 fn capacity(dtype: DType, limits: &Limits) -> usize {
-    (limits.usable_local_bytes() / dtype.size() * 15 / 16).min(18 * limits.group)
+    (limits.usable_local_bytes() / dtype.size() * 15 / 16).min(18 * limits.group())
 }
 
 /// The sizes of the passes for a length that has [`radices`].
@@ -110,8 +110,8 @@ impl Transform<'_> {
     ) -> Result<()> {
         let (limits, is_across) = (&self.context.limits, size < self.len);
         let radices = radices(size).filter(|radices| !radices.is_empty()).unwrap_or(vec![1]);
-        let team = (size / radices[0]).min(limits.group);
-        let teams = (limits.group.min(if is_across { 256 } else { 128 }) / team)
+        let team = (size / radices[0]).min(limits.group());
+        let teams = (limits.group().min(if is_across { 256 } else { 128 }) / team)
             .min(capacity(self.dtype, limits) / size)
             .max(1);
 

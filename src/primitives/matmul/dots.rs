@@ -5,11 +5,13 @@
 use std::array::from_fn;
 use std::marker::PhantomData;
 
+use num_traits::Float;
+
 use super::block::Matrix;
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::backend::host::simd::level::{Output, Routine, compiled, prefetch};
 use crate::device::Invocation;
-use crate::op::math::{Binary, mul_add};
+use crate::op::rounding::mul_add;
 use crate::primitives::strided::Strided;
 
 /// With a shorter depth, adding up each product's lanes takes longer than filling them.
@@ -35,7 +37,7 @@ struct Pairing<T> {
 /// Writes `[[T; SIDE]; M]`: the product of each of the first `M` of the few rows with each of the many.
 struct Dots<T, const M: usize>(PhantomData<T>);
 
-impl<T: Binary, const M: usize> Routine for Dots<T, M> {
+impl<T: Float, const M: usize> Routine for Dots<T, M> {
     type Input = Pairing<T>;
 
     #[inline(always)]
@@ -88,7 +90,7 @@ pub(super) fn suits(call: &Invocation) -> bool {
 
 /// # Safety
 /// As for [`Primitive::run_on_host`](crate::device::Primitive::run_on_host), and the product must [suit](suits).
-pub(super) unsafe fn run<T: Binary>(call: &Invocation, inputs: &[*mut u8], output: *mut T) {
+pub(super) unsafe fn run<T: Float>(call: &Invocation, inputs: &[*mut u8], output: *mut T) {
     let [a, b] = [0, 1].map(|index| Strided::<T>::new(&call.inputs[index], inputs[index]));
     let ([batch, m, n], depth, output) =
         ([0, 1, 2].map(|axis| call.shape()[axis]), a.shape[2], Shared(output));

@@ -145,7 +145,7 @@ pub(super) unsafe fn run(
     let (sums, len) = (sum_type(dtype), call.len());
     let partials = DeviceBuffer::allocate(context, parts * len, sums.size())?;
     let keep = Epilogue { kernel: &FusedKernel::keeping_result(sums, parts * len), buffers: &[&partials] };
-    let adders = limits.group.min(256);
+    let adders = limits.group().min(256);
     let team = (1 << (parts / 4).max(1).ilog2()).min(adders.div_ceil(16));
     let add_up = TemplateLaunch::new(kernel_file!("matmul_partials"))
         .define_type("ACC", sums)

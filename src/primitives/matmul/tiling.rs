@@ -54,11 +54,12 @@ pub(super) fn portable<'a>(
     };
     let mut tile = [m, n].map(|len| len.next_power_of_two().clamp(least, most));
     let item = match size {
+        4 if is_large && limits.has_few_registers => [8, 4],
         4 if is_large => [8, 8],
-        8 if is_large => [8, 4],
+        8 if is_large && !limits.has_few_registers => [8, 4],
         _ => [4, 4],
     };
-    while tile[0] * tile[1] > item[0] * item[1] * limits.group.min(256)
+    while tile[0] * tile[1] > item[0] * item[1] * limits.group().min(256)
         || 2 * depth * (tile[0] + tile[1] + 8) * size > limits.local_bytes.min(48 << 10)
     {
         tile[usize::from(tile[1] / item[1] > tile[0] / item[0])] /= 2;

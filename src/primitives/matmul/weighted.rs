@@ -6,6 +6,8 @@ use std::array::from_fn;
 use std::marker::PhantomData;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
+use num_traits::Float;
+
 use super::block::Matrix;
 use super::dots::MIN_DOT_LEN;
 use crate::backend::host::HostBuffer;
@@ -13,7 +15,6 @@ use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::backend::host::simd::level::{Output, Routine, compiled};
 use crate::device::Invocation;
 use crate::error::Result;
-use crate::op::math::Binary;
 use crate::primitives::strided::Strided;
 
 /// How many rows are added to the sums at a time.
@@ -33,7 +34,7 @@ struct Band<T> {
 
 struct WeightedRows<T>(PhantomData<T>);
 
-impl<T: Binary + Default> Routine for WeightedRows<T> {
+impl<T: Float + Default> Routine for WeightedRows<T> {
     type Input = Band<T>;
 
     #[inline(always)]
@@ -67,7 +68,7 @@ pub(super) fn suits(call: &Invocation) -> bool {
 
 /// # Safety
 /// As for [`Primitive::run_on_host`](crate::device::Primitive::run_on_host), and the product must [suit](suits).
-pub(super) unsafe fn run<T: Binary + Default>(
+pub(super) unsafe fn run<T: Float + Default>(
     call: &Invocation,
     inputs: &[*mut u8],
     output: *mut T,

@@ -36,10 +36,6 @@ impl Primitive for Windows {
         self.0 == Aggregate::Sum
     }
 
-    fn only_moves_bits(&self) -> bool {
-        !self.adds_up()
-    }
-
     unsafe fn run_on_host(&self, call: HostCall<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { host::run(self.0, call) };

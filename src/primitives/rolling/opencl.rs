@@ -29,7 +29,7 @@ pub(super) unsafe fn run(
         }
     };
     let fitting = limits.usable_local_bytes() / ((CHUNK_LEN + 1) * sum_type(dtype).size());
-    let group = limits.group.min(128).min(1 << fitting.max(1).ilog2());
+    let group = limits.group().min(128).min(1 << fitting.max(1).ilog2());
     let staged = if limits.is_gpu && inner <= MAX_STAGED.min(group) { inner } else { 0 };
     let (chunks, whole_chunks) = (windows.div_ceil(CHUNK_LEN), call.inputs.get(1));
     let launch = launch

@@ -64,7 +64,7 @@ struct Scattering<'a> {
 #[allow(clippy::missing_safety_doc)]
 impl Scattering<'_> {
     unsafe fn replace(&self, launch: TemplateLaunch<'_>) -> Result<()> {
-        let (indices, group) = (&self.call.inputs[1], self.context.limits.group.min(512));
+        let (indices, group) = (&self.call.inputs[1], self.context.limits.group().min(512));
         let winners = DeviceBuffer::allocate(self.context, self.call.shape()[1], size_of::<u32>())?;
         let launch = launch
             .input("values", self.dtype, self.inputs[2])
@@ -130,7 +130,7 @@ impl Scattering<'_> {
                 &sources,
             ),
         };
-        let group = context.limits.group.min(128);
+        let group = context.limits.group().min(128);
         let staged = STAGED_PER_ITEM * group;
         // With more elements than this, work-items fill the device, and neighbours fetch neighbouring values.
         let is_staged = !is_uniform

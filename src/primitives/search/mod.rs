@@ -21,10 +21,6 @@ impl Primitive for Search {
         "search"
     }
 
-    fn only_moves_bits(&self) -> bool {
-        true
-    }
-
     unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {

@@ -27,7 +27,7 @@ pub(super) unsafe fn run(
     // Each group copies the keys, which only many values repay.
     let room = limits.usable_local_bytes().min(TABLE_BYTES) / dtype.size();
     let is_staged = limits.is_gpu && sorted.len() < room && len >= MIN_STAGED;
-    let group = limits.group.min(256);
+    let group = limits.group().min(256);
     let strip =
         if is_staged { len.div_ceil(8 * limits.compute_units) } else { 1 }.next_multiple_of(group * ABREAST);
     let launch = ordering(kernel_file!("order", "search"), dtype)

@@ -31,10 +31,6 @@ impl Primitive for Neighbours {
         "selection"
     }
 
-    fn only_moves_bits(&self) -> bool {
-        true
-    }
-
     unsafe fn run_on_host(&self, call: HostCall<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { by_dtype!(call.call.dtype(), K => host::neighbours::<K>(call); bits) }
@@ -50,10 +46,6 @@ impl Primitive for Neighbours {
 impl Primitive for Extremes {
     fn name(&self) -> &'static str {
         "selection of extremes"
-    }
-
-    fn only_moves_bits(&self) -> bool {
-        true
     }
 
     unsafe fn run_on_host(&self, call: HostCall<'_>) -> Result<()> {

@@ -32,7 +32,7 @@ pub(super) unsafe fn run(
     };
     let strips = len.div_ceil(strip);
     // Each size of group is another program, so there are few.
-    let group = limits.group.min(match strip {
+    let group = limits.group().min(match strip {
         ..=2048 => 64,
         _ if strips == 1 && jobs <= limits.compute_units => 1024,
         _ if strip <= MIN_STRIP => 256,

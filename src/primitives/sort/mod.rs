@@ -11,7 +11,7 @@ use crate::dtype::by_dtype;
 use crate::error::Result;
 
 /// The most elements in a sorted row.
-pub(crate) const MAX_SORTED: usize = u32::MAX as usize;
+pub(crate) const MAX_SORTED: usize = u32::MAX as usize & isize::MAX as usize;
 
 /// A stable sort of dense rows.
 pub(crate) struct Sort {
@@ -22,10 +22,6 @@ pub(crate) struct Sort {
 impl Primitive for Sort {
     fn name(&self) -> &'static str {
         "sort"
-    }
-
-    fn only_moves_bits(&self) -> bool {
-        true
     }
 
     unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {

@@ -46,8 +46,10 @@ impl RadixSort<'_> {
         }
 
         let item_bytes = ITEMS * (raw.size() + 2 * usize::from(self.indices.is_some())) + 44;
-        let most =
-            limits.group.min(256).min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
+        let most = limits
+            .group()
+            .min(256)
+            .min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
         // Smaller groups are other programs, which only many lanes repay.
         let least = if lanes > limits.compute_units { 16 } else { most };
         let (group, is_whole) =
@@ -94,7 +96,7 @@ impl RadixSort<'_> {
                 if !is_whole {
                     let counting =
                         reading(kernel_file!("order", "sort_digits")).output("counts", DType::U32, &counts);
-                    counting.run(context, lanes * strips, limits.group.min(512))?;
+                    counting.run(context, lanes * strips, limits.group().min(512))?;
                 }
                 launch.run(context, lanes * strips, group)?;
             }

@@ -16,7 +16,8 @@ pub(super) unsafe fn run(
     inputs: &[&DeviceBuffer],
     epilogue: Epilogue<'_>,
 ) -> Result<()> {
-    let (x, group, is_vector) = (&call.inputs[4].layout, context.limits.group.min(256), call.shape()[1] == 1);
+    let (x, group, is_vector) =
+        (&call.inputs[4].layout, context.limits.group().min(256), call.shape()[1] == 1);
     let names = ["blocks", "starts", "columns", "values", "x", "totals"];
     let launch = (names.into_iter().zip(&call.inputs).zip(inputs))
         .fold(TemplateLaunch::new(kernel_file!("arithmetic", "spmv")), |launch, ((name, input), buffer)| {

@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use num_traits::Float;
+
 use crate::backend::host::simd::chunks::{CHUNK, Source, for_class};
 use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
 use crate::ir::{Function, MAX_PARTS};
 use crate::op::Op;
-use crate::op::math::Binary;
 
 /// How many bytes ahead in each row to prefetch.
 const AHEAD: usize = 512;
@@ -70,7 +71,7 @@ impl<O: Operation> Routine for ReduceColumns<O> {
 /// Adds up the rows, each times its weight, as a vector times a matrix does.
 struct WeightedSum<T>(PhantomData<T>);
 
-impl<T: Binary> Routine for WeightedSum<T> {
+impl<T: Float> Routine for WeightedSum<T> {
     type Input = Columns;
 
     #[inline(always)]

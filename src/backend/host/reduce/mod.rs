@@ -5,6 +5,7 @@ pub(crate) mod combiner;
 pub(crate) mod locate;
 pub(crate) mod moments;
 pub(crate) mod native;
+mod scan_floats;
 pub(crate) mod stages;
 pub(crate) mod states;
 pub(crate) mod tasks;

@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use num_traits::Float;
+
 use super::columns::{Columns, WIDTH, read};
 use crate::backend::host::simd::chunks::{CHUNK, for_class};
 use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled};
 use crate::dtype::DType;
-use crate::op::math::{Binary, mul_add};
 
 #[derive(Clone, Copy)]
 pub(super) struct MomentLoops {
@@ -41,7 +42,7 @@ const LANES: usize = 32;
 const RUN: usize = 32 * LANES;
 
 #[inline(always)]
-fn sum_of<T: Binary>(row: &[T], term: impl Fn(T) -> T) -> T {
+fn sum_of<T: Float>(row: &[T], term: impl Fn(T) -> T) -> T {
     let mut total = T::zero();
     for run in row.chunks(RUN) {
         let ((groups, rest), mut sums) = (run.as_chunks::<LANES>(), [T::zero(); LANES]);
@@ -57,7 +58,12 @@ fn sum_of<T: Binary>(row: &[T], term: impl Fn(T) -> T) -> T {
     total
 }
 
-impl<T: Binary> Routine for OfRows<T> {
+#[inline(always)]
+fn count<T: Float>(len: usize) -> T {
+    T::from(len).expect("a float holds any count, if rounded")
+}
+
+impl<T: Float> Routine for OfRows<T> {
     type Input = ElementRows;
 
     #[inline(always)]
@@ -69,7 +75,7 @@ impl<T: Binary> Routine for OfRows<T> {
             // SAFETY: the caller provides the rows.
             let row = unsafe { std::slice::from_raw_parts(elements.cast::<T>().add(index * cols), cols) };
             // The origin is the rounded mean, and the mean gap to it what the rounding left over.
-            let (count, first) = (T::of(cols as f64), row[0]);
+            let (count, first) = (count::<T>(cols), row[0]);
             let origin = first + sum_of(row, |x| x - first) / count;
             let gap = sum_of(row, |x| x - origin) / count;
             let squares = sum_of(row, |x| (x - origin - gap) * (x - origin - gap));
@@ -85,7 +91,7 @@ impl<T: Binary> Routine for OfRows<T> {
 /// its first element lose next to nothing. So until it closes, a state holds those and their squares.
 struct OfColumns<T>(PhantomData<T>);
 
-impl<T: Binary> Routine for OfColumns<T> {
+impl<T: Float> Routine for OfColumns<T> {
     type Input = Columns;
 
     #[inline(always)]
@@ -95,7 +101,7 @@ impl<T: Binary> Routine for OfColumns<T> {
             let (rows, [counts, origins, sums, squares], out) =
                 (&*input.rows, input.states, output.as_mut_ptr());
             let part = |part: usize| out.add(part * input.part_bytes).cast::<[T; WIDTH]>();
-            let count = counts.start.cast::<T>().read() + T::of(rows.len() as f64);
+            let count = counts.start.cast::<T>().read() + count::<T>(rows.len());
             part(0).cast::<[T; CHUNK]>().write([count; CHUNK]);
             for piece in 0..input.chunks * CHUNK / WIDTH {
                 let origin = read::<T>(if input.opens { rows[0] } else { origins }, piece);
@@ -104,13 +110,13 @@ impl<T: Binary> Routine for OfColumns<T> {
                     let elements = read::<T>(row, piece);
                     for k in 0..WIDTH {
                         let gap = elements[k] - origin[k];
-                        (sum[k], square[k]) = (sum[k] + gap, mul_add::<T, FMA>(gap, gap, square[k]));
+                        (sum[k], square[k]) = (sum[k] + gap, gap.mul_add(gap, square[k]));
                     }
                 }
                 if input.closes {
                     for k in 0..WIDTH {
                         let mean = sum[k] / count;
-                        (sum[k], square[k]) = (mean, mul_add::<T, FMA>(sum[k], -mean, square[k]));
+                        (sum[k], square[k]) = (mean, sum[k].mul_add(-mean, square[k]));
                     }
                 }
                 part(1).add(piece).write(origin);

@@ -1,8 +1,10 @@
 //! Whole reductions and scans as one loop, for combiners that are a single commutative operation on each part.
 
+use std::any::TypeId;
 use std::marker::PhantomData;
 
 use super::columns::{Columns, Operation, ReduceColumns};
+use super::scan_floats;
 use crate::backend::host::simd::chunks::for_class;
 use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
 use crate::dtype::DType;
@@ -125,69 +127,6 @@ impl<O: Operation> Routine for ReduceRows<O> {
 
 struct ScanRows<O>(PhantomData<O>);
 
-/// Scans the whole groups of eight in `len` floats as [`ScanRows`] does, and gives the last carry. The
-/// compiler does not find these shuffles by itself.
-///
-/// # Safety
-/// The processor must have AVX, and both pointers lead to `len` elements.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-unsafe fn scan_floats(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
-    use std::arch::x86_64::*;
-    // SAFETY: the caller's promise; AVX-512 is used only where it was detected.
-    unsafe {
-        let is_wide = crate::backend::host::simd::level::Level::current()
-            == crate::backend::host::simd::level::Level::Avx512;
-        let (done, carry) =
-            if is_wide { (len / 16 * 2, scan_floats_wide(from, to, len, base)) } else { (0, 0.0) };
-        let (zero, base, mut carry) = (_mm256_setzero_ps(), _mm256_set1_ps(base), _mm256_set1_ps(carry));
-        for first in (done..len / 8).map(|group| 8 * group) {
-            // A line holds two groups, so they take turns to ask for the input and the output.
-            let stream = if first % 16 == 0 { from } else { to.cast_const() };
-            prefetch::<false>(stream.wrapping_byte_add(2 * AHEAD).wrapping_add(first).cast());
-            let x = _mm256_loadu_ps(from.add(first));
-            let x = _mm256_add_ps(x, _mm256_blend_ps::<0x11>(_mm256_permute_ps::<0x90>(x), zero));
-            let x = _mm256_add_ps(x, _mm256_blend_ps::<0x33>(_mm256_permute_ps::<0x40>(x), zero));
-            let ends = _mm256_permute_ps::<0xFF>(x);
-            let x = _mm256_add_ps(x, _mm256_permute2f128_ps::<0x08>(ends, ends));
-            _mm256_storeu_ps(to.add(first), _mm256_add_ps(base, _mm256_add_ps(carry, x)));
-            carry = _mm256_add_ps(carry, _mm256_add_ps(ends, _mm256_permute2f128_ps::<0x01>(ends, ends)));
-        }
-        _mm256_cvtss_f32(carry)
-    }
-}
-
-/// Like [`scan_floats`], for groups of sixteen.
-///
-/// # Safety
-/// The processor must have AVX-512, and both pointers lead to `len` elements.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f")]
-unsafe fn scan_floats_wide(from: *const f32, to: *mut f32, len: usize, base: f32) -> f32 {
-    use std::arch::x86_64::*;
-    // If it sees that they bring in zeros, the compiler turns the shifts into `vexpand`, at half the speed on AMD.
-    let zero = std::hint::black_box(_mm512_setzero_si512());
-    let (last, base) = (_mm512_set1_epi32(15), _mm512_set1_ps(base));
-    let mut carry = _mm512_setzero_ps();
-    for group in 0..len / 16 {
-        let (from, to) = (from.wrapping_add(16 * group), to.wrapping_add(16 * group));
-        prefetch::<true>(from.wrapping_byte_add(AHEAD).cast());
-        prefetch::<true>(to.wrapping_byte_add(AHEAD).cast());
-        // SAFETY: the caller's promise.
-        let mut x = unsafe { _mm512_loadu_ps(from) };
-        macro_rules! add_earlier {
-            ($($by:literal)*) => {$(
-                x = _mm512_add_ps(x, _mm512_castsi512_ps(_mm512_alignr_epi32::<{ 16 - $by }>(_mm512_castps_si512(x), zero)));
-            )*};
-        }
-        add_earlier!(1 2 4 8);
-        // SAFETY: the caller's promise.
-        unsafe { _mm512_storeu_ps(to, _mm512_add_ps(base, _mm512_add_ps(carry, x))) };
-        carry = _mm512_add_ps(carry, _mm512_permutexvar_ps(last, x));
-    }
-    _mm512_cvtss_f32(carry)
-}
-
 impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
     type Input = DenseRows;
 
@@ -206,16 +145,18 @@ impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
                     output.as_mut_ptr().cast::<O::T>().add(row * cols),
                 );
                 let (base, mut carry) = (start.cast::<O::T>().add(row * start_step).read(), O::T::default());
-                #[allow(unused_mut)]
-                let mut groups = 0..cols / 8;
-                #[cfg(target_arch = "x86_64")]
-                if FMA && std::any::TypeId::of::<O::T>() == std::any::TypeId::of::<f32>() {
-                    carry = std::mem::transmute_copy(
-                        &[scan_floats(from.cast(), to.cast(), cols, std::mem::transmute_copy(&[base; 4])); 2],
+                let mut done = 0;
+                if TypeId::of::<O::T>() == TypeId::of::<f32>() {
+                    done = cols / scan_floats::GROUP * scan_floats::GROUP;
+                    let last = scan_floats::run(
+                        from.cast(),
+                        to.cast(),
+                        done,
+                        (&raw const base).cast::<f32>().read(),
                     );
-                    groups = 0..0;
+                    (&raw mut carry).cast::<f32>().write(last);
                 }
-                for first in groups.map(|group| 8 * group) {
+                for first in (done / 8..cols / 8).map(|group| 8 * group) {
                     prefetch::<true>(from.add(first).cast::<u8>().wrapping_add(AHEAD));
                     let mut group = from.add(first).cast::<[O::T; 8]>().read();
                     (1..8).for_each(|k| group[k] = O::apply(group[k - 1], group[k]));

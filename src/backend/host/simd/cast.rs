@@ -7,7 +7,7 @@ use super::chunks::{CHUNK, Inputs, Loop, Source, for_class, pointwise};
 use super::level::Output;
 use super::moves::by_size;
 use crate::dtype::DType;
-use crate::op::{Op, math};
+use crate::op::{Op, rounding};
 
 pub(crate) fn find(op: Op, from: DType, to: DType) -> Loop {
     match (op, from, to) {
@@ -17,10 +17,10 @@ pub(crate) fn find(op: Op, from: DType, to: DType) -> Loop {
         (Op::Cast, _, DType::BF16) => pointwise!(|x: f32| -> u16 { round_to_bf16(x) }),
         (Op::Cast, DType::Bool, _) => cast(DType::U8, to),
         (Op::Cast, ..) => cast(from, to),
-        (Op::Narrow, DType::F64, _) => pointwise!(|x: f64| -> f32 { math::narrow_float(x) }),
-        (Op::Narrow, DType::U64, _) => pointwise!(|x: u64| -> f32 { math::narrow_integer(x) }),
+        (Op::Narrow, DType::F64, _) => pointwise!(|x: f64| -> f32 { rounding::narrow_float(x) }),
+        (Op::Narrow, DType::U64, _) => pointwise!(|x: u64| -> f32 { rounding::narrow_integer(x) }),
         (Op::Narrow, ..) => {
-            pointwise!(|x: i64| -> f32 { math::narrow_integer(x.unsigned_abs()).copysign(x as f32) })
+            pointwise!(|x: i64| -> f32 { rounding::narrow_integer(x.unsigned_abs()).copysign(x as f32) })
         }
         (Op::Select, ..) => select(to.size()),
         _ => unreachable!("{op:?} is rewritten before it reaches a back end"),

@@ -3,6 +3,8 @@
 //! A loop for each operation leaves memory idle while the later ones run. A chain takes each chunk
 //! through all of its operations before it touches the next, as compiled code would.
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::{float32x4_t, float64x2_t};
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -40,6 +42,7 @@ pub(crate) enum Opcode {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
 pub(crate) struct Link {
     pub opcode: Opcode,
     pub place: Source,
@@ -149,9 +152,12 @@ fn links(instrs: &[Instr], last_use: &[u32], members: &[usize]) -> SmallVec<[(Op
 }
 
 /// The [`ChainLoops`] over vectors of the type that the given intrinsics take.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! chain_loops {
     ($features:literal, $pass:literal, $T:ty; $zero:ident $load:ident $store:ident $add:ident $sub:ident $mul:ident $div:ident $sqrt:ident $fma:ident) => {{
+        #[cfg(target_arch = "aarch64")]
+        use std::arch::aarch64::*;
+        #[cfg(target_arch = "x86_64")]
         use std::arch::x86_64::*;
 
         use super::chunks::CHUNK;
@@ -264,6 +270,25 @@ macro_rules! chain_loops {
     }};
 }
 
+/// The two of NEON's intrinsics that differ in form from those of x86.
+#[cfg(target_arch = "aarch64")]
+macro_rules! adapters {
+    ($($vector:ident: $zero:ident $mul_add:ident = $splat:ident $fma:ident),*) => {$(
+        #[target_feature(enable = "neon")]
+        fn $zero() -> $vector {
+            std::arch::aarch64::$splat(0.0)
+        }
+
+        #[target_feature(enable = "neon")]
+        fn $mul_add(x: $vector, factor: $vector, term: $vector) -> $vector {
+            std::arch::aarch64::$fma(term, x, factor)
+        }
+    )*};
+}
+
+#[cfg(target_arch = "aarch64")]
+adapters!(float32x4_t: zero_f32 mul_add_f32 = vdupq_n_f32 vfmaq_f32, float64x2_t: zero_f64 mul_add_f64 = vdupq_n_f64 vfmaq_f64);
+
 fn chain_loops(dtype: DType) -> Option<&'static ChainLoops> {
     match (Level::current(), dtype) {
         #[cfg(target_arch = "x86_64")]
@@ -282,6 +307,12 @@ fn chain_loops(dtype: DType) -> Option<&'static ChainLoops> {
         (Level::Avx512, DType::F64) => chain_loops!("avx512f", 16, f64;
             _mm512_setzero_pd _mm512_loadu_pd _mm512_storeu_pd _mm512_add_pd _mm512_sub_pd
             _mm512_mul_pd _mm512_div_pd _mm512_sqrt_pd _mm512_fmadd_pd),
+        #[cfg(target_arch = "aarch64")]
+        (Level::Baseline, DType::F32) => chain_loops!("neon", 16, f32;
+            zero_f32 vld1q_f32 vst1q_f32 vaddq_f32 vsubq_f32 vmulq_f32 vdivq_f32 vsqrtq_f32 mul_add_f32),
+        #[cfg(target_arch = "aarch64")]
+        (Level::Baseline, DType::F64) => chain_loops!("neon", 16, f64;
+            zero_f64 vld1q_f64 vst1q_f64 vaddq_f64 vsubq_f64 vmulq_f64 vdivq_f64 vsqrtq_f64 mul_add_f64),
         _ => None,
     }
 }

@@ -70,17 +70,18 @@ pub(crate) trait ScalarOp {
     type B: Copy;
     type C: Copy;
     type Out;
+    const HAS_RARE: bool = false;
 
-    fn apply<const FMA: bool>(a: Self::A, b: Self::B, c: Self::C) -> Self::Out;
+    fn apply(a: Self::A, b: Self::B, c: Self::C) -> Self::Out;
 
-    /// Whether `apply` is wrong for this argument, so that `exact` must be used.
+    /// Whether `apply` is wrong for this argument, so that `rare` must be used.
     #[inline(always)]
-    fn is_hard(_: Self::A) -> bool {
+    fn is_rare(_: Self::A) -> bool {
         false
     }
 
-    fn exact(_: Self::A) -> Self::Out {
-        unreachable!("no argument is hard")
+    fn rare(_: Self::A) -> Self::Out {
+        unreachable!("no argument is rare")
     }
 }
 
@@ -103,37 +104,30 @@ impl<S: ScalarOp> Routine for Chunked<S> {
             second.advance::<false>();
             // SAFETY: the caller provides a chunk of each source for each chunk of the output.
             unsafe {
-                let mut hard = false;
+                let mut has_rare = false;
                 let mut k = 0;
                 while k < CHUNK {
                     let x = xs.add(k).read_unaligned();
-                    hard |= S::is_hard(x);
-                    let result = S::apply::<FMA>(x, ys.add(k).read_unaligned(), zs.add(k).read_unaligned());
+                    has_rare |= S::is_rare(x);
+                    let result = S::apply(x, ys.add(k).read_unaligned(), zs.add(k).read_unaligned());
                     out.add(k).write_unaligned(result);
                     k += 1;
                 }
-                if hard {
-                    redo_hard::<S>(xs, out);
+                // The constant keeps this loop from being compiled for the other operations.
+                if const { S::HAS_RARE } {
+                    for k in 0..if has_rare { CHUNK } else { 0 } {
+                        let (x, result) = (xs.add(k).read_unaligned(), out.add(k));
+                        result.write_unaligned(if S::is_rare(x) {
+                            S::rare(x)
+                        } else {
+                            result.read_unaligned()
+                        });
+                    }
                 }
                 out = out.add(CHUNK);
             }
             (xs, ys, zs) =
                 (xs.wrapping_byte_add(a.step), ys.wrapping_byte_add(b.step), zs.wrapping_byte_add(c.step));
-        }
-    }
-}
-
-/// # Safety
-/// Both pointers must lead to a whole chunk.
-#[cold]
-unsafe fn redo_hard<S: ScalarOp>(xs: *const S::A, out: *mut S::Out) {
-    for k in 0..CHUNK {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let x = xs.add(k).read_unaligned();
-            if S::is_hard(x) {
-                out.add(k).write_unaligned(S::exact(x));
-            }
         }
     }
 }
@@ -147,7 +141,7 @@ pub(crate) fn chunked<S: ScalarOp>() -> Loop {
 macro_rules! pointwise {
     (|$a:ident: $A:ty| $($rest:tt)*) => { pointwise!(|$a: $A, _b: ()| $($rest)*) };
     (|$a:ident: $A:ty, $b:ident: $B:ty| $($rest:tt)*) => { pointwise!(|$a: $A, $b: $B, _c: ()| $($rest)*) };
-    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| -> $Out:ty { $body:expr } $(if $hard:expr => $exact:expr)?) => {{
+    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| -> $Out:ty { $body:expr } $(if $is_rare:expr => $rare:expr)?) => {{
         struct Operation;
         #[allow(unused_variables, clippy::unnecessary_cast)]
         impl $crate::backend::host::simd::chunks::ScalarOp for Operation {
@@ -157,17 +151,20 @@ macro_rules! pointwise {
             type Out = $Out;
 
             #[inline(always)]
-            fn apply<const FMA: bool>($a: $A, $b: $B, $c: $C) -> $Out {
+            fn apply($a: $A, $b: $B, $c: $C) -> $Out {
                 $body
             }
             $(
+                const HAS_RARE: bool = true;
+
                 #[inline(always)]
-                fn is_hard($a: $A) -> bool {
-                    $hard
+                fn is_rare($a: $A) -> bool {
+                    $is_rare
                 }
 
-                fn exact($a: $A) -> $Out {
-                    $exact
+                #[inline(always)]
+                fn rare($a: $A) -> $Out {
+                    $rare
                 }
             )?
         }

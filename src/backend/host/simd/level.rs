@@ -108,6 +108,14 @@ pub(crate) fn prefetch<const SOON: bool>(address: *const u8) {
             _mm_prefetch::<_MM_HINT_T1>(address.cast())
         }
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(all(target_arch = "aarch64", not(miri)))]
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    unsafe {
+        if SOON {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+        } else {
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+        }
+    }
     let _ = address;
 }

@@ -14,7 +14,7 @@ const MIN_RANK: usize = 2;
 impl LaunchPlan {
     /// The generic plan that gives the same bits as this one, if there is one. Scans have none.
     pub fn generic(&self, kernel: &FusedKernel, limits: &Limits) -> Option<LaunchPlan> {
-        let (mut sizes, mut group) = (SizeList::default(), limits.group.min(256));
+        let (mut sizes, mut group) = (SizeList::default(), limits.group().min(256));
         let (tiling, groups, axes) = match &self.key.division.tiling {
             Tiling::Reduce(teams) if !kernel.is_scan() => {
                 let state_bytes = |reduction| StateType::of(reduction, &kernel.code.instrs).bytes();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::dtype::DType;
+use crate::ir::{Function, Kind, MathFunction};
 use crate::op::Op;
 
 /// The type that holds an element. Halves are kept as their bits, which every device can do.
@@ -35,7 +36,11 @@ pub(super) fn from_bits(dtype: DType, bits: &str) -> String {
 
 /// The functions that a program calls, by name.
 #[derive(Default)]
-pub(super) struct Functions(BTreeMap<String, String>);
+pub(super) struct Functions {
+    exact: BTreeMap<String, String>,
+    /// These call the exact ones.
+    math: BTreeMap<String, String>,
+}
 
 impl Functions {
     /// An expression for `op` of the named arguments, with a result of type `to`.
@@ -47,16 +52,17 @@ impl Functions {
             Op::Complex => return format!("({})({})", c_type(to), list()),
             Op::Re => return format!("{first}.x"),
             Op::Im => return format!("{first}.y"),
+            Op::Bitcast => return format!("as_{}({first})", c_type(to)),
             Op::Cast | Op::Narrow => {
                 (format!("{}_{from}_to_{to}", op.name()), (&["x"][..], conversion(op, from, to)))
             }
-            _ => {
-                let (parameters, text) = op.opencl(from).expect("the table defines every typed operation");
-                (format!("{}_{from}", op.name()), (parameters, text.to_owned()))
-            }
+            _ => match op.opencl(from) {
+                Some((parameters, text)) => (format!("{}_{from}", op.name()), (parameters, text.to_owned())),
+                None => return format!("{}({})", self.define_math(op, args), list()),
+            },
         };
         let call = format!("{name}({})", list());
-        self.0.entry(name).or_insert_with_key(|name| {
+        self.exact.entry(name).or_insert_with_key(|name| {
             let parameters =
                 args.iter().zip(parameters).map(|(arg, name)| format!("{} {name}", c_type(arg.0)));
             let (parameters, body) = (parameters.collect::<Vec<_>>().join(", "), instantiate(&text, from));
@@ -66,8 +72,53 @@ impl Functions {
         call
     }
 
+    /// Defines a math function unless that has been done, and gives its name.
+    fn define_math(&mut self, op: Op, args: &[(DType, String)]) -> String {
+        let dtype = args[0].0;
+        let name = format!("{}_{dtype}", op.name());
+        if self.math.contains_key(&name) {
+            return name;
+        }
+        let MathFunction { common, rare } =
+            MathFunction::of(op, dtype).expect("the table defines every typed operation");
+        let parameters = args.iter().enumerate().map(|(k, arg)| format!("{} x{k}", c_type(arg.0)));
+        let (result, parameters) = (c_type(dtype), parameters.collect::<Vec<_>>().join(", "));
+        let (mut helpers, mut detour) = (String::new(), String::new());
+        if let Some([test, rare]) = rare {
+            let (test, rare) = (self.body(&test), self.body(&rare));
+            helpers = format!(
+                "uchar {name}_is_rare({parameters}) {{\n{test}}}\n\
+                 __attribute__((noinline)) {result} {name}_rare({parameters}) {{\n{rare}}}\n"
+            );
+            detour = format!("    if ({name}_is_rare(x0)) return {name}_rare(x0);\n");
+        }
+        let text = format!("{helpers}{result} {name}({parameters}) {{\n{detour}{}}}\n", self.body(&common));
+        self.math.insert(name.clone(), text);
+        name
+    }
+
+    /// The statements of a recorded function.
+    fn body(&mut self, Function { code, results }: &Function) -> String {
+        let (mut text, mut values) = (String::new(), Vec::<(DType, String)>::new());
+        for (place, instr) in code.instrs.iter().enumerate() {
+            let value = match instr.kind {
+                Kind::Parameter(k) => format!("x{k}"),
+                Kind::Constant(bits) => from_bits(instr.dtype, &format!("{bits:#x}ul")),
+                Kind::Apply(op, _) => {
+                    let args: Vec<_> = instr.args().iter().map(|arg| values[arg.index()].clone()).collect();
+                    let call = self.call(op, instr.dtype, &args);
+                    text += &format!("    const {} v{place} = {call};\n", c_type(instr.dtype));
+                    format!("v{place}")
+                }
+                kind => unreachable!("a math function has no {kind:?}"),
+            };
+            values.push((instr.dtype, value));
+        }
+        text + &format!("    return {};\n", values[results[0].index()].1)
+    }
+
     pub fn definitions(&self) -> String {
-        self.0.values().map(String::as_str).collect()
+        self.exact.values().chain(self.math.values()).map(String::as_str).collect()
     }
 }
 
@@ -100,7 +151,7 @@ fn instantiate(text: &str, dtype: DType) -> String {
     result
 }
 
-/// The text of a cast or a narrowing; see `op::math` for the latter.
+/// The text of a cast or a narrowing; see `op::rounding` for the latter.
 fn conversion(op: Op, from: DType, to: DType) -> String {
     let text = match (op, from, to) {
         (Op::Narrow, DType::F64, _) => {

@@ -14,6 +14,9 @@ const TILE: &str = include_str!("../../../../kernels/tile.cl");
 const REDUCE: &str = include_str!("../../../../kernels/reduce.cl");
 const GENERIC_REDUCE: &str = include_str!("../../../../kernels/reduce_generic.cl");
 
+/// The files that generated kernels are made from.
+pub(crate) const GENERATED: [&str; 6] = [COMMON, BARRIERS, MAP, TILE, REDUCE, GENERIC_REDUCE];
+
 /// The program's source: specialised if `sizes` are given, else taking them as arguments.
 pub(crate) fn source(key: &ProgramKey, sizes: Option<&Sizes>, limits: &Limits) -> String {
     let (indices, template): (&[&str], _) = match key.division.tiling {

@@ -27,7 +27,7 @@ pub(crate) fn map<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Choice<'a> {
     } else {
         (widest, 1)
     };
-    let group = limits.group.min(if gathers { 128 } else { 256 });
+    let group = limits.group().min(if gathers { 128 } else { 256 });
     let mut sizes = SizeList::default();
     sizes.add(Size::Named("LEN"), kernel.len());
     let (tiling, groups) = (Tiling::Map { packs }, kernel.len().div_ceil(group * packs * width));

@@ -44,7 +44,7 @@ struct Shape {
 
 /// The longest row that a group can keep in registers, whatever its reductions' states.
 pub(crate) fn longest_held_row(limits: &Limits) -> usize {
-    limits.group.min(1 << (limits.local_bytes / 32).max(1).ilog2()) * MAX_HELD
+    limits.group().min(1 << (limits.local_bytes / 32).max(1).ilog2()) * MAX_HELD
 }
 
 impl Shape {
@@ -74,7 +74,8 @@ impl Shape {
         };
         let budget = (1 << (MAX_UNROLLED_CODE / code).max(1).ilog2()).min(batch);
         let mut width = most.min(budget).min(if goes_ragged { most } else { dividing });
-        let mut group = limits.group.min(if budget < BATCH || holds || kernel.is_scan() { 256 } else { 512 });
+        let mut group =
+            limits.group().min(if budget < BATCH || holds || kernel.is_scan() { 256 } else { 512 });
         loop {
             let (held, step) = if across { (width, 1) } else { (1, width) };
             let axis_packs = axis_len.div_ceil(step).next_power_of_two();

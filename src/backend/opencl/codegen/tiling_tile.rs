@@ -78,7 +78,7 @@ pub(crate) fn tile<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Option<Choic
     let mut cols = side(COL, if is_crossed { TILE_SIDE * TILE_SIDE / rows } else { 256 });
     let staged_bytes: usize = staged().map(|index| kernel.accesses[index].dtype.size()).sum();
     let all_bytes: usize = kernel.accesses.iter().map(|access| access.dtype.size()).sum();
-    let mut group = limits.group.min(if is_crossed { 512 } else { 256 });
+    let mut group = limits.group().min(if is_crossed { 512 } else { 256 });
     (rows, cols) = (rows.min(group), cols.min(group));
     // Each element that a work-item holds takes registers and another copy of the code.
     let most_held = (256 / all_bytes).min(4 * MAX_UNROLLED_CODE / kernel.code.instrs.len()).clamp(1, 32);

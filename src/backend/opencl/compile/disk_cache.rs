@@ -13,6 +13,8 @@ use std::time::SystemTime;
 
 use twox_hash::XxHash3_128;
 
+use super::private_folder;
+
 const MAX_BYTES: u64 = 256 << 20;
 const EXTENSION: &str = "clbin";
 
@@ -40,20 +42,8 @@ impl DiskCache {
     }
 
     fn open(folder: &Path, max_bytes: u64) -> io::Result<DiskCache> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder)?;
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::MetadataExt;
-            let metadata = fs::metadata(folder)?;
-            // SAFETY: geteuid has no conditions.
-            if metadata.uid() != unsafe { libc::geteuid() } || metadata.mode() & 0o022 != 0 {
-                // Whoever can write a binary here can run code in this process.
-                return Err(io::Error::other("other users can write to it"));
-            }
-        }
+        // Whoever can write a binary here can run code in this process.
+        private_folder::create(folder)?;
         Ok(DiskCache { folder: folder.to_owned(), max_bytes, allowance: AtomicU64::new(0) })
     }
 
@@ -71,13 +61,16 @@ impl DiskCache {
     }
 
     pub fn load(&self, key: u128) -> Option<Vec<u8>> {
-        let mut file = File::open(self.path(key)).ok()?;
+        // Windows lets only a writer set the time below.
+        let path = self.path(key);
+        let mut file =
+            File::options().read(true).write(true).open(&path).or_else(|_| File::open(&path)).ok()?;
         let (mut checksum, mut binary) = ([0; 16], Vec::new());
         let read = file
             .read_exact(&mut checksum)
             .and_then(|()| (&file).take(self.max_bytes).read_to_end(&mut binary));
         if read.is_err() || checksum != DiskCache::checksum(key, &binary) {
-            log::warn!("ignoring the damaged cache entry {}", self.path(key).display());
+            log::warn!("ignoring the damaged cache entry {}", path.display());
             return None;
         }
         // Eviction goes by this time.

@@ -5,3 +5,5 @@ pub(crate) mod batch;
 mod build;
 pub(crate) mod disk_cache;
 pub(crate) mod memo;
+mod private_folder;
+mod verdicts;

@@ -2,16 +2,17 @@
 //!
 //! The queue is in order, which is what makes it safe to reuse a buffer as soon as it is dropped.
 
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use ocl::core::{self as cl, CommandQueue, DeviceId, Event, Mem, Status};
 use ocl::ffi;
 use parking_lot::Mutex;
 
 use super::entry::Owned;
-use super::events::{finish, marker};
-use super::limits::{Limits, text};
+use super::events::marker;
+use super::limits::{Limits, Variant, text};
 use super::staging::Staging;
 use crate::error::{Error, Result};
 use crate::memory::{Counters, Pool, Stats};
@@ -40,8 +41,14 @@ pub(crate) struct Context {
     pub(super) tables: Mutex<Vec<(TableKey, Mem, usize)>>,
     /// Opening takes a GPU driver a good part of a second, so it waits for the first use.
     pub(super) handles: OnceLock<Result<Handles>>,
+    /// How queued work failed. Any buffer may have been its output, so from then on none is read.
+    fault: OnceLock<Error>,
+    /// Whether the driver agrees with the host, once that is known.
+    pub verdict: OnceLock<std::result::Result<(), String>>,
+    f64_warning: Once,
 }
 
+#[derive(Clone)]
 pub(crate) struct Handles {
     pub context: cl::Context,
     pub queue: CommandQueue,
@@ -77,6 +84,9 @@ impl Context {
             #[cfg(feature = "fft")]
             tables: Mutex::default(),
             handles: OnceLock::new(),
+            fault: OnceLock::new(),
+            verdict: OnceLock::new(),
+            f64_warning: Once::new(),
         })
     }
 
@@ -88,10 +98,27 @@ impl Context {
         Context::new(self.device, limits)
     }
 
+    /// The same queue as a separate device, whose counters, memory and programs go when it does.
+    pub fn twin(&self, only_variant: Variant) -> Result<Arc<Context>> {
+        let twin =
+            Context::new(self.device, Limits { only_variant: Some(only_variant), ..self.limits.clone() });
+        _ = twin.handles.set(Ok(self.handles()?.clone()));
+        Ok(twin)
+    }
+
+    pub fn warn_of_no_f64(&self) {
+        self.f64_warning.call_once(|| {
+            log::warn!(
+                "{} has no f64, so such arrays stay on the host and are computed there; use f32",
+                self.name
+            )
+        });
+    }
+
     /// Opens the device if it is not open yet.
     pub fn handles(&self) -> Result<&Handles> {
         let open = || {
-            let context = cl::create_context(None, &[self.device], None, None)?;
+            let context = cl::create_context(None, &[self.device], Some(log_report), None)?;
             let queue = std::thread::scope(|scope| {
                 if self.name.starts_with("NVIDIA") {
                     // The driver's first program loads its compiler, which can overlap with this.
@@ -136,9 +163,26 @@ impl Context {
 
     pub fn finish(&self) -> Result<()> {
         match self.handles.get() {
-            Some(Ok(handles)) => finish(&handles.queue).map_err(self.failure("finish queued work", 0)),
+            Some(Ok(handles)) => {
+                self.wait_for(&marker(&handles.queue).map_err(self.failure("finish queued work", 0))?);
+                self.check_queued_work()
+            }
             _ => Ok(()),
         }
+    }
+
+    /// Waits for a marker, and remembers if the work before it failed.
+    fn wait_for(&self, marker: &Event) {
+        if let Err(error) = cl::wait_for_event(marker) {
+            _ = self.fault.set(self.failure("run queued work", 0)(error));
+        }
+    }
+
+    /// Gives the error if any queued work has failed. All of it must have been waited for.
+    pub(super) fn check_queued_work(&self) -> Result<()> {
+        let last = self.backlog.lock().marker.take();
+        last.iter().for_each(|marker| self.wait_for(marker));
+        self.fault.get().cloned().map_or(Ok(()), Err)
     }
 
     pub fn release_cached_memory(&self) {
@@ -168,7 +212,38 @@ impl Context {
             _ = cl::flush(queue);
         }
         if let Some(earlier) = earlier {
-            _ = cl::wait_for_event(&earlier);
+            self.wait_for(&earlier);
+        }
+    }
+}
+
+/// Takes what a driver has to say about an error, which is often more than its code does.
+extern "C" fn log_report(report: *const c_char, _: *const c_void, _: usize, _: *mut c_void) {
+    if !report.is_null() {
+        // SAFETY: the report is a C string that lasts for this call.
+        log::warn!("the OpenCL driver reports: {}", unsafe { CStr::from_ptr(report) }.to_string_lossy());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::opencl::{DeviceBuffer, discovered};
+
+    #[test]
+    fn nothing_is_read_after_queued_work_has_failed() {
+        for context in discovered().devices.iter().map(|context| context.masked(|_| ())) {
+            let (buffer, mut byte) = (DeviceBuffer::allocate(&context, 1, 1).unwrap(), 0);
+            let failed = cl::create_user_event(&context.handles().unwrap().context).unwrap();
+            // SAFETY: the event is live, and the buffer and the byte are each one byte long.
+            unsafe {
+                buffer.upload(0, &7, 1).and_then(|()| buffer.download(0, &mut byte, 1)).unwrap();
+                assert_eq!(ffi::clSetUserEventStatus(*failed.as_ptr_ref(), ffi::CL_OUT_OF_RESOURCES), 0);
+                context.backlog.lock().marker = Some(failed);
+                let error = buffer.download(0, &mut byte, 1).unwrap_err();
+                assert!(matches!(error, Error::Driver { action: "run queued work", .. }), "{error}");
+            }
+            assert!(context.finish().is_err());
         }
     }
 }

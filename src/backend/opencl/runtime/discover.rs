@@ -1,8 +1,9 @@
 //! Finds the devices of every platform, once.
 
+use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock};
 
-use ocl::core::{self as cl, PlatformId};
+use ocl::core::{self as cl, DeviceId, PlatformId};
 use ocl::ffi;
 
 use super::context::Context;
@@ -25,10 +26,10 @@ fn discover() -> Discovery {
     let mut found = Discovery::default();
     let platforms = keeping_driver_list(platforms);
     if platforms.is_empty() {
-        found.notes.push(why_no_platform().into());
+        found.notes.push(why_no_platform());
     }
     for platform in platforms {
-        let devices = cl::get_device_ids(platform, Some(cl::DeviceType::ALL), None).unwrap_or_default();
+        let devices = devices_of(platform);
         if devices.is_empty() {
             let name =
                 cl::get_platform_info(platform, cl::PlatformInfo::Name).map(String::from).unwrap_or_default();
@@ -74,7 +75,7 @@ fn keeping_driver_list<R>(load: impl FnOnce() -> R) -> R {
 fn platforms() -> Vec<PlatformId> {
     let mut count = 0;
     // SAFETY: with no room for entries, the call writes only the count.
-    let status = unsafe { ffi::clGetPlatformIDs(0, std::ptr::null_mut(), &mut count) };
+    let status = unsafe { ffi::clGetPlatformIDs(0, null_mut(), &mut count) };
     // ocl's own listing retries for ten seconds when there is no driver.
     if status != ffi::CL_SUCCESS || count == 0 {
         Vec::new()
@@ -83,16 +84,26 @@ fn platforms() -> Vec<PlatformId> {
     }
 }
 
-fn why_no_platform() -> &'static str {
-    #[cfg(target_os = "linux")]
-    {
-        // SAFETY: the names are C strings, and with RTLD_NOLOAD no library's code runs.
-        let is_open = |name: &std::ffi::CStr| unsafe {
-            !libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null()
-        };
-        if !is_open(c"libOpenCL.so.1") && !is_open(c"libOpenCL.so") {
-            return "the OpenCL loader, libOpenCL.so.1, is not installed (on Debian and Ubuntu: ocl-icd-libopencl1)";
+/// ocl's own listing fails if `OCL_DEFAULT_DEVICE_TYPE` is not valid, even when it is given a type.
+fn devices_of(platform: PlatformId) -> Vec<DeviceId> {
+    let (platform, all, mut count) = (platform.as_ptr(), ffi::CL_DEVICE_TYPE_ALL, 0);
+    // SAFETY: the platform is live, each call has the room that it is told of, and those that succeed give devices.
+    unsafe {
+        ffi::clGetDeviceIDs(platform, all, 0, null_mut(), &mut count);
+        let mut devices = vec![null_mut(); count as usize];
+        if count == 0
+            || ffi::clGetDeviceIDs(platform, all, count, devices.as_mut_ptr(), null_mut()) != ffi::CL_SUCCESS
+        {
+            return Vec::new();
         }
+        devices.into_iter().map(|device| DeviceId::from_raw(device)).collect()
     }
-    "the OpenCL loader found no driver (a GPU's comes with its graphics driver)"
+}
+
+fn why_no_platform() -> String {
+    #[cfg(forward_opencl)]
+    if let Some(absence) = crate::backend::opencl::loader::absence() {
+        return absence;
+    }
+    "the OpenCL loader found no driver (a GPU's comes with its graphics driver)".into()
 }

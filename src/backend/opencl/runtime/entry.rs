@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
-use ocl::core::{self as cl, ArgVal, CommandQueue};
+use ocl::core::{self as cl, ArgVal, CommandQueue, DeviceId, KernelWorkGroupInfo, KernelWorkGroupInfoResult};
 use ocl::ffi;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -36,6 +36,15 @@ impl Program {
             property::<u32>(ffi::clGetKernelInfo, self.entry.lock().kernel.as_ptr(), ffi::CL_KERNEL_NUM_ARGS)
         }
         .map_or(0, |count| count as usize)
+    }
+
+    /// The most work-items per group that the driver reports for this kernel.
+    pub fn largest_group(&self, device: DeviceId) -> Option<usize> {
+        let kernel = &self.entry.lock().kernel;
+        match cl::get_kernel_work_group_info(kernel, device, KernelWorkGroupInfo::WorkGroupSize) {
+            Ok(KernelWorkGroupInfoResult::WorkGroupSize(size)) => Some(size),
+            _ => None,
+        }
     }
 
     /// # Safety

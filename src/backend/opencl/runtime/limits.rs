@@ -5,6 +5,8 @@ use std::ffi::c_void;
 use ocl::core::{self as cl, DeviceId};
 use ocl::ffi;
 
+use super::group_cap;
+
 /// What a device can do, as far as code generation cares.
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
@@ -16,9 +18,14 @@ pub(crate) struct Limits {
     pub exact_division: bool,
     /// Whether `fma` is an instruction, rather than emulated.
     pub has_fma: bool,
+    /// Whether a work-item has only about 100 registers, as on Intel's GPUs.
+    pub has_few_registers: bool,
     pub compute_units: usize,
-    /// Work-items per group; a power of two.
-    pub group: usize,
+    /// The device's most work-items per group; a power of two. Launches go by [`group`](Self::group).
+    pub largest_group: usize,
+    /// A lower limit that the driver has for every kernel, and does not tell.
+    #[cfg(test)]
+    pub hidden_group: usize,
     pub local_bytes: usize,
     pub argument_bytes: usize,
     pub memory_bytes: usize,
@@ -42,6 +49,11 @@ pub(crate) enum Variant {
 }
 
 impl Limits {
+    /// The most work-items that a group may have in this thread's launches; a power of two.
+    pub(crate) fn group(&self) -> usize {
+        self.largest_group.min(group_cap::current())
+    }
+
     /// The local memory that a group should take at most, which leaves room for other groups and for the driver.
     pub(crate) fn usable_local_bytes(&self) -> usize {
         self.local_bytes.min(40 << 10)
@@ -60,6 +72,7 @@ impl Limits {
     pub(crate) fn of(device: DeviceId) -> Limits {
         let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
         const COMPUTE_CAPABILITY_MAJOR_NV: u32 = 0x4000;
+        const INTEL: usize = 0x8086;
         let has = |extension| text(device, ffi::CL_DEVICE_EXTENSIONS).contains(extension);
         let floats_have = |flag| number(ffi::CL_DEVICE_SINGLE_FP_CONFIG) as u64 & flag != 0;
         let group =
@@ -78,8 +91,11 @@ impl Limits {
             has_f64: has("cl_khr_fp64"),
             exact_division: floats_have(ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
             has_fma: floats_have(ffi::CL_FP_FMA),
+            has_few_registers: number(ffi::CL_DEVICE_VENDOR_ID) == INTEL,
             compute_units: number(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).max(1),
-            group: 1 << group.clamp(1, 1024).ilog2(),
+            #[cfg(test)]
+            hidden_group: usize::MAX,
+            largest_group: 1 << group.clamp(1, 1024).ilog2(),
             local_bytes: number(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: number(ffi::CL_DEVICE_MAX_PARAMETER_SIZE),
             nvidia_generation: if is_nvidia { number(COMPUTE_CAPABILITY_MAJOR_NV) } else { 0 },
@@ -119,6 +135,11 @@ pub(super) fn obstacle(device: DeviceId) -> Option<&'static str> {
         (
             (number(device, ffi::CL_DEVICE_ENDIAN_LITTLE) != 0) != cfg!(target_endian = "little"),
             "its byte order differs",
+        ),
+        (
+            text(device, ffi::CL_DEVICE_PROFILE) == "EMBEDDED_PROFILE"
+                && !text(device, ffi::CL_DEVICE_EXTENSIONS).contains("cles_khr_int64"),
+            "it has no 64-bit integers",
         ),
     ];
     obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason))

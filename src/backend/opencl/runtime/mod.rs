@@ -6,6 +6,7 @@ pub(crate) mod discover;
 pub(crate) mod entry;
 pub(crate) mod events;
 pub(crate) mod foreign;
+pub(crate) mod group_cap;
 pub(crate) mod limits;
 pub(crate) mod staging;
 pub(crate) mod transfer;

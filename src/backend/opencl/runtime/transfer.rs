@@ -62,7 +62,7 @@ impl DeviceBuffer {
         // SAFETY: the caller's promise.
         unsafe { self.transfer(Direction::Download, offset, to, bytes) }?;
         self.context().counters.bytes_downloaded.add(bytes);
-        Ok(())
+        self.context().check_queued_work()
     }
 
     /// # Safety

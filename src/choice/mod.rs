@@ -1,8 +1,11 @@
 //! Listing devices and choosing one.
 
+#[cfg(feature = "opencl")]
+mod driver_check;
+
 use std::cmp::Reverse;
 
-use super::{Backend, Device};
+use crate::device::{Backend, Device};
 use crate::error::{Error, Result};
 
 impl Device {
@@ -20,8 +23,12 @@ impl Device {
     /// The strongest GPU, or the host if there is none. An OpenCL driver for the CPU is slower than
     /// the host, so it is never chosen unasked.
     ///
+    /// A driver is first checked: a few small kernels must agree with the host. That takes one build, and the verdict is
+    /// kept in the disk cache. A device that fails is passed over, with a warning in the log.
+    ///
     /// The environment variable `NDFUSE_DEVICE` overrides the choice, with any query that
-    /// [`find`](Self::find) takes. If it matches nothing, this logs a warning and gives the host.
+    /// [`find`](Self::find) takes. If it matches nothing, this logs a warning and gives the host. A device that has
+    /// failed its check is given only if the variable has its name or number.
     ///
     /// ```
     /// println!("running on {}", ndfuse::Device::best().name());
@@ -36,7 +43,7 @@ impl Device {
     /// Like [`best`](Self::best), but reports what that only logs. Having no GPU is not an error.
     ///
     /// # Errors
-    /// If `NDFUSE_DEVICE` matches no device, or the chosen device cannot be opened.
+    /// If `NDFUSE_DEVICE` matches no device, or each device that could be chosen cannot be opened or fails its check.
     ///
     /// ```
     /// let device = ndfuse::Device::try_best()?;
@@ -45,16 +52,19 @@ impl Device {
     pub fn try_best() -> Result<Device> {
         let query = std::env::var_os("NDFUSE_DEVICE").unwrap_or_default();
         let device = match query.to_string_lossy().trim() {
-            "" => strongest(opencl_devices().0.into_iter().filter(Device::is_gpu))
-                .unwrap_or(Device::host())
-                .opened()?,
-            query => Device::find(query)?,
+            "" if !opencl_devices().0.iter().any(Device::is_gpu) => Device::host(),
+            "" => Device::find("gpu")?.trusted("gpu")?,
+            kind if matches!(kind.to_lowercase().as_str(), "gpu" | "opencl") => {
+                Device::find(kind)?.trusted(kind)?
+            }
+            name => Device::find(name)?,
         };
         log::info!("using {device}");
         Ok(device)
     }
 
-    /// The device that `query` names, in any letter case.
+    /// The device that `query` names, in any letter case. If that has failed its [check](Self::best), this logs a
+    /// warning and gives it all the same; `gpu` and `opencl` prefer one that has passed.
     ///
     /// | Query | Device |
     /// |---|---|
@@ -104,7 +114,9 @@ impl Device {
                 reason: if is_known { reason } else { format!("{reason}; {words}") },
             }
         };
-        found.ok_or_else(none)?.opened()
+        let device = found.ok_or_else(none)?.opened()?;
+        _ = device.verdict();
+        Ok(device)
     }
 
     fn opened(self) -> Result<Device> {
@@ -113,6 +125,19 @@ impl Device {
             context.handles()?;
         }
         Ok(self)
+    }
+
+    /// Why the device should not be used, if it should not.
+    fn verdict(&self) -> std::result::Result<(), String> {
+        match &self.0 {
+            Backend::Host => Ok(()),
+            #[cfg(feature = "opencl")]
+            Backend::OpenCl(context) => driver_check::verdict(context),
+        }
+    }
+
+    fn trusted(self, query: &str) -> Result<Device> {
+        self.verdict().map(|()| self).map_err(|reason| Error::NoDevice { query: query.to_owned(), reason })
     }
 }
 
@@ -130,13 +155,16 @@ fn opencl_devices() -> (Vec<Device>, Vec<String>) {
     (Vec::new(), vec!["ndfuse was built without its `opencl` feature".into()])
 }
 
-/// Prefers GPUs, then those with memory of their own, then more of it; among equals, the first.
+/// Prefers those that pass their check, then GPUs, then those with memory of their own, then more of it; among equals,
+/// the first.
 fn strongest(devices: impl Iterator<Item = Device>) -> Option<Device> {
-    devices.min_by_key(|device| match &device.0 {
+    let mut devices: Vec<Device> = devices.collect();
+    devices.sort_by_key(|device| match &device.0 {
         Backend::Host => Reverse((false, false, 0)),
         #[cfg(feature = "opencl")]
         Backend::OpenCl(context) => {
             Reverse((context.limits.is_gpu, !context.limits.shares_memory, context.limits.memory_bytes))
         }
-    })
+    });
+    devices.iter().find(|device| device.verdict().is_ok()).or(devices.first()).cloned()
 }
