@@ -17,6 +17,13 @@
 // SHARE                 how much of K one group takes; if that is not all, it emits a partial product
 // EVEN                  whether DEPTH divides K
 
+// A file before this one may define these, to conjugate an operand or to leave some tiles out.
+#ifndef IS_WANTED
+#define IS_WANTED true
+#define A_READ widen
+#define B_READ widen
+#endif
+
 #define ITEMS_M (TILE_M / ITEM_M)
 #define ITEMS_N (TILE_N / ITEM_N)
 #define LEAST(x, y) ((x) < (y) ? (x) : (y))
@@ -52,7 +59,7 @@
     Four four;                                                                                        \
     EACH(w, X##_PACK) {                                                                               \
         const bool is_inside = EVEN || start + depth + (X##_ALONG_K ? w : 0) < K;                     \
-        four.each[w] = is_inside ? widen(x##_next[p].each[w]) : X##_PADDING;                          \
+        four.each[w] = is_inside ? X##_READ(x##_next[p].each[w]) : X##_PADDING;                       \
     }                                                                                                 \
     if (has_load && !X##_ALONG_K && X##_PACK == 4) {                                                  \
         x##_tile[buffer][depth][side / 4].all = four.all;                                             \
@@ -76,7 +83,7 @@ void run(
     const index_t left = (group - strip * TILES_ACROSS) * TILE_N, top = (strip - matrix * TILES_DOWN) * TILE_M;
     const index_t part = BY_BATCH(matrix), batch = matrix - part * BATCH;
     const index_t a_first = a_offset + batch * A_BATCH_STEP, b_first = b_offset + batch * B_BATCH_STEP;
-    const index_t begin = part * SHARE, end = min((index_t)(begin + SHARE), K);
+    const index_t begin = part * SHARE, end = IS_WANTED ? min((index_t)(begin + SHARE), K) : begin;
     const bool is_needed = (M % TILE_M == 0 || top + 4 * item_m < M) && (N % TILE_N == 0 || left + 4 * item_n < N);
 
     union { A_RAW raw; T each[A_PACK]; } a_next[LOADS(A, TILE_M)];

@@ -109,6 +109,17 @@ pub enum Error {
         /// The name of the other.
         right: String,
     },
+    /// A matrix is singular, not positive definite or not finite, or an iteration on it has not converged.
+    #[error("{operation}: matrix {matrix} {reason}")]
+    #[non_exhaustive]
+    Linalg {
+        /// The operation that was called.
+        operation: &'static str,
+        /// The place of the first such matrix in its batch, counted in row-major order.
+        matrix: usize,
+        /// What is wrong with it.
+        reason: &'static str,
+    },
     /// No device matches a request.
     #[error("no device matches {query:?}: {reason}")]
     #[non_exhaustive]
@@ -212,6 +223,7 @@ impl Error {
     pub(crate) fn in_operation(mut self, caller: &'static str) -> Error {
         if let Error::ShapeMismatch { operation, .. }
         | Error::InvalidShape { operation, .. }
+        | Error::Linalg { operation, .. }
         | Error::AxisOutOfRange { operation, .. } = &mut self
         {
             *operation = caller;

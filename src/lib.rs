@@ -50,6 +50,9 @@ mod formula;
 
 pub mod io;
 
+#[cfg(feature = "linalg")]
+pub mod linalg;
+
 pub mod sparse;
 
 pub mod solvers;

@@ -26,7 +26,7 @@ jobs:
         if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y pocl-opencl-icd ocl-icd-libopencl1
       - name: Test
-        run: cargo test --features ndarray,approx,serde
+        run: cargo test --features full
         env:
           # The tests insist on an OpenCL device where this is true.
           CI: ${{ runner.os == 'Linux' }}

@@ -1,5 +1,7 @@
 //! A small job for each family of kernels. The crate's own tests run them on devices with lesser limits too.
 
+#[cfg(feature = "linalg")]
+use ndfuse::linalg;
 use ndfuse::prelude::*;
 use ndfuse::sparse::CsrMatrix;
 use ndfuse::{Mode, Result, Rng, f16};
@@ -24,6 +26,17 @@ fn sparse(device: &Device, columns: usize) -> Result<NdArray<f32>> {
 #[cfg(feature = "fft")]
 fn transform(device: &Device, shape: [usize; 2]) -> Result<NdArray<f32>> {
     Ok(ndfuse::fft::rfft(&numbers(device, &shape)?, 1).abs())
+}
+
+/// Runs `job` on a batch of positive definite matrices of whole numbers. It should give those again, or other whole numbers.
+#[cfg(feature = "linalg")]
+fn factored(
+    device: &Device,
+    [batch, n]: [usize; 2],
+    job: fn(&NdArray<f32>) -> Result<NdArray<f32>>,
+) -> Result<NdArray<f32>> {
+    let x = numbers(device, &[batch, n, n])?;
+    Ok(job(&(&x + x.swapped_axes(1, 2) + NdArray::<f32>::eye(n) * 99.0))?.round())
 }
 
 pub type Family = (&'static str, fn(&Device) -> Result<NdArray<f32>>);
@@ -80,6 +93,18 @@ pub const FAMILIES: &[Family] = &[
     ("long transform", |d| transform(d, [1, 6144])),
     #[cfg(feature = "fft")]
     ("prime transform", |d| transform(d, [2, 37])),
+    #[cfg(feature = "linalg")]
+    ("Cholesky", |d| factored(d, [2, 37], |a| linalg::cholesky(a).map(|l| l.dot(&l.swapped_axes(1, 2))))),
+    #[cfg(feature = "linalg")]
+    ("small solves", |d| factored(d, [19, 5], |a| linalg::solve(&a.flip(1), &a.flip(1).flip(2)))),
+    #[cfg(feature = "linalg")]
+    ("large solve", |d| factored(d, [1, 37], |a| linalg::solve(&a.flip(1), &a.flip(1).slice(s![.., .., ..3])))),
+    #[cfg(feature = "linalg")]
+    ("QR", |d| Ok(linalg::qr(&numbers(d, &[150, 19])?).map(|found| found.q.dot(&found.r))?.round())),
+    #[cfg(feature = "linalg")]
+    ("small SVDs", |d| factored(d, [5, 7], |a| linalg::svd(a).map(|found| (found.u * found.s.insert_axis(1)).dot(&found.vt)))),
+    #[cfg(feature = "linalg")]
+    ("eigenvalues", |d| factored(d, [1, 65], |a| Ok(linalg::eigvalsh(a)?.mean_axis(1) * 65.0))),
 ];
 
 /// Runs a family on `device` and on the host, and says what differs by more than rounding.

@@ -29,6 +29,7 @@ pub(crate) use compose::transform;
 pub use element::Element;
 pub use expr::map::Zip;
 pub use expr::opencl_code::{OpenClCode, Outputs};
+pub(crate) use numbers::Working;
 pub use numbers::{Bitwise, Float, Inexact, Integer, Number, Real};
 pub use operand::Operand;
 pub use random::Rng;

@@ -101,7 +101,44 @@ pub trait Integer: Real + Bitwise + PrimInt + Rem<Output = Self> {}
     message = "this needs float or complex elements, not `{Self}`",
     note = "types never promote: `cast::<f32>()` first"
 )]
-pub trait Inexact: Number + Neg<Output = Self> {}
+pub trait Inexact: Number + Neg<Output = Self> + sealed::Computed {
+    /// The type itself if it is real, and else that of its parts.
+    type Part: Float;
+    /// The narrowest complex type that holds it.
+    type AsComplex: Inexact;
+}
+
+mod sealed {
+    pub trait Computed {
+        /// The type that long computations on it are carried out in.
+        type ComputedAs: super::Inexact;
+    }
+}
+
+/// `f32` for a half, and else `T`.
+pub(crate) type Working<T> = <T as sealed::Computed>::ComputedAs;
+
+macro_rules! inexact {
+    ($($ty:ty: $part:ty, $complex:ty, $computed:ty;)*) => {$(
+        impl Inexact for $ty {
+            type Part = $part;
+            type AsComplex = Complex<$complex>;
+        }
+
+        impl sealed::Computed for $ty {
+            type ComputedAs = $computed;
+        }
+    )*};
+}
+
+inexact! {
+    f16: f16, f32, f32;
+    bf16: bf16, f32, f32;
+    f32: f32, f32, f32;
+    f64: f64, f64, f64;
+    Complex<f32>: f32, f32, Complex<f32>;
+    Complex<f64>: f64, f64, Complex<f64>;
+}
 
 /// [`f16`](struct@f16), [`bf16`], `f32` or `f64`.
 ///
@@ -116,7 +153,7 @@ pub trait Inexact: Number + Neg<Output = Self> {}
     message = "this needs float elements, not `{Self}`",
     note = "types never promote: `cast::<f32>()` first"
 )]
-pub trait Float: Real + Inexact + num_traits::Float + FloatConst {}
+pub trait Float: Real + Inexact<Part = Self> + num_traits::Float + FloatConst {}
 
 impl Bitwise for bool {}
 
@@ -141,10 +178,10 @@ numbers! {
     u16: |v| v as u16; Real Bitwise Integer;
     u32: |v| v as u32; Real Bitwise Integer;
     u64: |v| v as u64; Real Bitwise Integer;
-    f16: |v| f16::from_f32(narrow_float(v)); Real Inexact Float;
-    bf16: |v| bf16::from_f32(narrow_float(v)); Real Inexact Float;
-    f32: |v| v as f32; Real Inexact Float;
-    f64: |v| v; Real Inexact Float;
-    Complex<f32>: |v| Complex::new(v as f32, 0.0); Inexact;
-    Complex<f64>: |v| Complex::new(v, 0.0); Inexact;
+    f16: |v| f16::from_f32(narrow_float(v)); Real Float;
+    bf16: |v| bf16::from_f32(narrow_float(v)); Real Float;
+    f32: |v| v as f32; Real Float;
+    f64: |v| v; Real Float;
+    Complex<f32>: |v| Complex::new(v as f32, 0.0);;
+    Complex<f64>: |v| Complex::new(v, 0.0);;
 }

@@ -1,110 +1,9 @@
 //! Conjugate gradients.
 
-use std::fmt;
-use std::sync::Arc;
-
-use super::{LinearOperator, Progress, Stop, magnitude, number};
+use super::operator::{LinearMap, LinearOperator, image};
+use super::options::{CgOptions, Solution};
+use super::{Stop, magnitude, norm, number};
 use crate::{Error, Float, NdArray, Result, eval};
-
-/// How [`cg`] and [`mixed_precision_cg`] run.
-///
-/// ```
-/// use ndfuse::{array, solvers::CgOptions};
-/// let options = CgOptions::default()
-///     .tolerance(1e-10)
-///     .inner_tolerance(1e-3)
-///     .max_iterations(500)
-///     .check_every(50)
-///     .initial_guess(&array![1.0, 1.0])
-///     .progress(|iterations, residual| println!("{iterations}: {residual:.1e}"));
-/// ```
-#[derive(Clone)]
-pub struct CgOptions<T> {
-    tolerance: f64,
-    inner_tolerance: f64,
-    max_iterations: Option<usize>,
-    check_every: usize,
-    initial_guess: Option<NdArray<T>>,
-    preconditioner: Option<Arc<dyn LinearOperator<T> + Send + Sync>>,
-    progress: Progress,
-}
-
-impl<T: Float> Default for CgOptions<T> {
-    fn default() -> Self {
-        CgOptions {
-            tolerance: if size_of::<T>() == 8 { 1e-8 } else { 1e-5 },
-            inner_tolerance: 1e-4,
-            max_iterations: None,
-            check_every: 16,
-            initial_guess: None,
-            preconditioner: None,
-            progress: None,
-        }
-    }
-}
-
-/// Each has an [example](CgOptions).
-impl<T: Float> CgOptions<T> {
-    /// The relative residual to reach: by default 10⁻⁸ for `f64`, and 10⁻⁵ otherwise.
-    #[must_use]
-    pub fn tolerance(self, tolerance: f64) -> Self {
-        CgOptions { tolerance, ..self }
-    }
-
-    /// The factor by which a round of [`mixed_precision_cg`] shrinks the residual at most: by default 10⁻⁴.
-    #[must_use]
-    pub fn inner_tolerance(self, inner_tolerance: f64) -> Self {
-        CgOptions { inner_tolerance, ..self }
-    }
-
-    /// The most iterations in all: by default ten for each unknown.
-    #[must_use]
-    pub fn max_iterations(self, max_iterations: usize) -> Self {
-        CgOptions { max_iterations: Some(max_iterations), ..self }
-    }
-
-    /// How many iterations are queued on a device before the host looks at the residual: by default 16. The
-    /// result does not depend on it, since iterations past the end change nothing.
-    #[must_use]
-    pub fn check_every(self, iterations: usize) -> Self {
-        CgOptions { check_every: iterations.max(1), ..self }
-    }
-
-    /// Where to start, instead of at zero.
-    #[must_use]
-    pub fn initial_guess(self, x: &NdArray<T>) -> Self {
-        CgOptions { initial_guess: Some(x.clone()), ..self }
-    }
-
-    /// A symmetric positive definite operator near the matrix's inverse, such as [`Jacobi`](super::Jacobi).
-    #[must_use]
-    pub fn preconditioner(self, preconditioner: impl LinearOperator<T> + Send + Sync + 'static) -> Self {
-        CgOptions { preconditioner: Some(Arc::new(preconditioner)), ..self }
-    }
-
-    /// Is called at each check, with the iterations so far and an estimate of the relative residual.
-    #[must_use]
-    pub fn progress(self, callback: impl Fn(usize, f64) + Send + Sync + 'static) -> Self {
-        CgOptions { progress: Some(Arc::new(callback)), ..self }
-    }
-}
-
-/// What [`cg`], which has an example, arrived at.
-#[derive(Clone)]
-#[non_exhaustive]
-#[must_use = "check `converged` before using `x`"]
-pub struct Solution<T> {
-    /// The last iterate, which is a solution only if `converged`.
-    pub x: NdArray<T>,
-    /// How many iterations were made.
-    pub iterations: usize,
-    /// `‖b - A x‖ / ‖b‖`, computed afresh from `x`.
-    pub relative_residual: f64,
-    /// Whether that is within the tolerance.
-    pub converged: bool,
-    /// Why the solver stopped.
-    pub stop: Stop,
-}
 
 /// Solves `A x = b` for a symmetric positive definite `A`. `b` may have any shape that `A` keeps.
 ///
@@ -162,20 +61,8 @@ pub fn mixed_precision_cg(
 /// The most iterations in a narrower type before the true residual replaces their estimate, which drifts.
 const NARROW_ROUND: usize = 128;
 
-type LinearMap<'a, T> = &'a dyn Fn(&NdArray<T>) -> Result<NdArray<T>>;
-
 fn apply<T: Float>(map: LinearMap<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
-    let image = map(x)?;
-    if image.shape() == x.shape() { Ok(image) } else { Err(Error::mismatch("cg", image.shape(), x.shape())) }
-}
-
-/// The Euclidean norm, whatever the scale.
-fn norm<T: Float>(x: &NdArray<T>) -> Result<f64> {
-    if const { T::DTYPE.is_half() } {
-        return norm(&x.cast::<f32>());
-    }
-    let scale = magnitude(x)?;
-    Ok(if scale > 0.0 && scale.is_finite() { number(&(x / T::lit(scale)).norm_l2())? * scale } else { scale })
+    image("cg", map, x)
 }
 
 /// Corrects `x` by solves in `U` until its true residual is small enough. Iterations only estimate that, so
@@ -187,29 +74,14 @@ fn refine<T: Float, U: Float, W: Float>(
     options: &CgOptions<T>,
     inner_tolerance: f64,
 ) -> Result<Solution<T>> {
-    let (tolerance, size) = (options.tolerance, norm(b)?);
-    for (is_fine, reason) in [
-        (size.is_finite(), "the right-hand side is not finite".into()),
-        (tolerance >= 0.0, format!("the tolerance is {tolerance}, but must be at least 0")),
-        (
-            (0.0..1.0).contains(&inner_tolerance),
+    let (tolerance, (size, mut x)) = (options.tolerance, options.start("cg", b)?);
+    if !(0.0..1.0).contains(&inner_tolerance) {
+        return Err(Error::argument(
+            "cg",
             format!("the inner tolerance is {inner_tolerance}, but must lie in 0..1"),
-        ),
-    ] {
-        is_fine.then_some(()).ok_or_else(|| Error::argument("cg", reason))?;
+        ));
     }
-    let mut x = match &options.initial_guess {
-        Some(guess) if guess.shape() != b.shape() => {
-            return Err(Error::mismatch("cg", guess.shape(), b.shape()));
-        }
-        Some(guess) if size > 0.0 => guess.clone(),
-        _ => NdArray::zeros(b.shape()),
-    };
-    let precondition = |r: &NdArray<U>| match &options.preconditioner {
-        Some(operator) => Ok(apply(&|r| operator.apply(r), &r.cast::<T>())?.cast::<U>()),
-        None => Ok(r.clone()),
-    };
-    let limit = options.max_iterations.unwrap_or(b.len().saturating_mul(10));
+    let (precondition, limit) = (|r: &NdArray<U>| options.precondition("cg", r), options.limit(b.len()));
     let (mut iterations, mut previous, mut broke_down) = (0, f64::INFINITY, false);
     let round = if size_of::<U>() < size_of::<T>() { NARROW_ROUND } else { usize::MAX };
     // The last round's estimate of the residual, its direction, and their scale.
@@ -231,14 +103,7 @@ fn refine<T: Float, U: Float, W: Float>(
             _ => (last.is_none() && left > 0.99 * previous).then_some(Stop::Stagnation),
         };
         if let Some(stop) = stop {
-            let x = x.to_device(&residual.device())?.eval()?;
-            return Ok(Solution {
-                x,
-                iterations,
-                relative_residual,
-                converged: stop == Stop::Tolerance,
-                stop,
-            });
+            return Solution::new(&x.to_device(&residual.device())?, iterations, relative_residual, stop);
         }
 
         let scale = magnitude(&residual)?;
@@ -323,22 +188,5 @@ impl<'a, T: Float, W: Float> Iteration<'a, T, W> {
         self.x = moves.if_else(&self.x + alpha.cast::<W>() * self.p.cast::<W>(), &self.x);
         self.p = moves.if_else(z + beta * &self.p, &self.p);
         eval(&[&self.x, &self.p])
-    }
-}
-
-impl<T> fmt::Debug for CgOptions<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("CgOptions");
-        fields
-            .field("tolerance", &self.tolerance)
-            .field("max_iterations", &self.max_iterations)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<T: Float> fmt::Debug for Solution<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Solution { x, iterations, relative_residual, stop, .. } = self;
-        write!(f, "Solution({stop:?} after {iterations} iterations, residual {relative_residual:e}: {x:?})")
     }
 }

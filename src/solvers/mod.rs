@@ -1,14 +1,25 @@
 //! Iterative solvers, written against the public array API alone. They run wherever their inputs are.
 
+mod bicgstab;
 mod cg;
+#[cfg(feature = "linalg")]
+mod eigsh;
+mod gmres;
 mod nmf;
 mod operator;
+mod options;
+mod restarts;
 
 use std::sync::Arc;
 
-pub use cg::{CgOptions, Solution, cg, mixed_precision_cg};
+pub use bicgstab::bicgstab;
+pub use cg::{cg, mixed_precision_cg};
+#[cfg(feature = "linalg")]
+pub use eigsh::{Which, eigsh};
+pub use gmres::gmres;
 pub use nmf::{Nmf, NmfOptions, nmf};
 pub use operator::{Jacobi, LinearOperator};
+pub use options::{CgOptions, KrylovOptions, Solution};
 
 /// Why a solver stopped.
 ///
@@ -29,7 +40,8 @@ pub enum Stop {
     Stagnation,
     /// All the iterations allowed have been used.
     IterationLimit,
-    /// The matrix or the preconditioner is not positive definite, or a number was not finite.
+    /// The method cannot go on: a number was not finite or a divisor was zero, or for conjugate gradients the matrix or the
+    /// preconditioner is not positive definite.
     Breakdown,
 }
 
@@ -47,3 +59,11 @@ fn magnitude<T: crate::Float>(array: &crate::NdArray<T>) -> crate::Result<f64> {
     let largest = if array.is_empty() { 0.0 } else { number(&array.abs().max())? };
     Ok(if largest > 0.0 && largest.is_finite() { libm::ldexp(1.0, libm::ilogb(largest)) } else { largest })
 }
+
+/// The Euclidean norm, whatever the scale.
+fn norm<T: crate::Float>(x: &crate::NdArray<T>) -> crate::Result<f64> {
+    number(&x.cast::<Summed<T>>().norm_l2())
+}
+
+/// `f32` for a half, whose sums would overflow, and else `T`.
+type Summed<T> = <crate::array::Working<T> as crate::Inexact>::Part;

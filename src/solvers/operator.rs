@@ -1,4 +1,4 @@
-//! What conjugate gradients multiplies by.
+//! What the solvers multiply by.
 
 use crate::sparse::CsrMatrix;
 use crate::{Element, Error, Float, NdArray, Number, Result, checked};
@@ -34,6 +34,22 @@ impl<T: Number> LinearOperator<T> for CsrMatrix<T> {
 impl<T: Element, F: Fn(&NdArray<T>) -> NdArray<T>> LinearOperator<T> for F {
     fn apply(&self, x: &NdArray<T>) -> Result<NdArray<T>> {
         checked(|| Ok(self(x)))
+    }
+}
+
+pub(super) type LinearMap<'a, T> = &'a dyn Fn(&NdArray<T>) -> Result<NdArray<T>>;
+
+/// The image of `x`, which must have its shape.
+pub(super) fn image<T: Float>(
+    operation: &'static str,
+    map: LinearMap<'_, T>,
+    x: &NdArray<T>,
+) -> Result<NdArray<T>> {
+    let image = map(x)?;
+    if image.shape() == x.shape() {
+        Ok(image)
+    } else {
+        Err(Error::mismatch(operation, image.shape(), x.shape()))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Sparse matrices.
 
+mod convert;
 mod market;
 mod rows;
 

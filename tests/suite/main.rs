@@ -22,7 +22,10 @@ mod fusion;
 mod fuzz;
 mod gathers;
 mod integers;
+mod krylov;
 mod layouts;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod loops;
 mod model;
 mod narrow;

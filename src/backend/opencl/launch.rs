@@ -51,6 +51,7 @@ impl Context {
             tuned,
             generic: &|| tuned.generic(kernel, &self.limits),
             is_generic_fast,
+            only_variant: None,
             work: kernel.len(),
         })
     }

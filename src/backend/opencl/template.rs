@@ -9,7 +9,7 @@ use super::codegen::indexing::{Indices, Packs, Size, SizeList};
 use super::codegen::key::{Choice, LaunchPlan, Tiling, needs_wide_indices, widest_pack};
 use super::codegen::scalar::c_type;
 use super::compile::memo::Request;
-use super::{Context, DeviceBuffer};
+use super::{Context, DeviceBuffer, Variant};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::FusedKernel;
@@ -31,6 +31,7 @@ pub(crate) struct TemplateLaunch<'a> {
     /// The most elements in any of the buffers.
     reach: usize,
     epilogue: Option<(Epilogue<'a>, usize)>,
+    only_variant: Option<Variant>,
 }
 
 /// The type that products of `dtype` are added up in.
@@ -58,7 +59,20 @@ impl<'a> TemplateLaunch<'a> {
             buffers: Vec::new(),
             reach: 0,
             epilogue: None,
+            only_variant: None,
         }
+    }
+
+    /// Takes the source from another file, which needs the same definitions.
+    #[cfg(feature = "linalg")]
+    pub fn with_file(self, file: KernelFile) -> Self {
+        TemplateLaunch { template: Template { file, ..self.template }, ..self }
+    }
+
+    /// Keeps to one program, for a kernel whose sizes change at every launch.
+    #[cfg(feature = "linalg")]
+    pub fn never_specialised(self) -> Self {
+        TemplateLaunch { only_variant: Some(Variant::Tuned), ..self }
     }
 
     /// Defines a constant of the program's structure.
@@ -210,6 +224,7 @@ impl<'a> TemplateLaunch<'a> {
             tuned: &tuned,
             generic: &generic,
             is_generic_fast: false,
+            only_variant: self.only_variant,
             work: self.reach.max(kernel.len()),
         };
         // SAFETY: the caller's promise.

@@ -8,7 +8,7 @@ mod host;
 #[cfg(feature = "opencl")]
 mod opencl;
 #[cfg(feature = "opencl")]
-mod tiling;
+pub(crate) mod tiling;
 mod weighted;
 
 use super::ring::by_ring;

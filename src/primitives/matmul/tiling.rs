@@ -9,7 +9,7 @@ const MAX_MODEST: usize = 1 << 31;
 const MIN_LONG: usize = 1 << 17;
 
 #[derive(Clone, Copy)]
-pub(super) struct ProductShape {
+pub(crate) struct ProductShape {
     pub batch: usize,
     pub m: usize,
     pub n: usize,
@@ -17,7 +17,7 @@ pub(super) struct ProductShape {
 }
 
 /// How a kernel divides the work.
-pub(super) struct MatrixTiling<'a> {
+pub(crate) struct MatrixTiling<'a> {
     pub launch: TemplateLaunch<'a>,
     /// Along M, N and K.
     pub tile: [usize; 3],
@@ -29,7 +29,7 @@ pub(super) struct MatrixTiling<'a> {
     pub run: usize,
 }
 
-pub(super) fn portable<'a>(
+pub(crate) fn portable<'a>(
     dtype: DType,
     ProductShape { batch, m, n, k }: ProductShape,
     is_along_k: bool,

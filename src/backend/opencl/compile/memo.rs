@@ -97,6 +97,8 @@ pub(crate) struct Request<'a> {
     pub generic: &'a dyn Fn() -> Option<LaunchPlan>,
     /// Whether that comes near the tuned one's speed.
     pub is_generic_fast: bool,
+    /// The one variant to use, whatever is usual.
+    pub only_variant: Option<Variant>,
     pub work: usize,
 }
 
@@ -112,7 +114,7 @@ impl Context {
     /// The best program that is ready, or else the one to wait for. Only a launch that `counts` earns credit.
     pub(crate) fn choose(self: &Arc<Self>, request: &Request<'_>, counts: bool) -> Result<Chosen, Order> {
         let (&Request { tuned: LaunchPlan { key, sizes, .. }, work, .. }, only) =
-            (request, self.limits.only_variant);
+            (request, request.only_variant.or(self.limits.only_variant));
         let tuned = memo(self, key, None);
         let order = |slot: &Arc<Slot>, sizes: Option<&Sizes>| Order {
             slot: slot.clone(),

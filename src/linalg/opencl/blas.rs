@@ -1,0 +1,222 @@
+//! Products and triangular solves on blocks; see `update.cl`, `add_parts.cl` and `substitute.cl`.
+
+use super::Launcher;
+use super::block::{Submatrix, WithBlocks, named};
+use crate::backend::opencl::{kernel_file, raw_type};
+use crate::error::Result;
+use crate::graph::View;
+use crate::linalg::triangle::{Diagonal, Triangle};
+use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, portable};
+
+/// The most unknowns that a work-item solves for.
+pub(super) const MAX_SUBSTITUTED: usize = 32;
+/// The least of a product's depth that is worth a group of its own.
+const MIN_SHARE: usize = 128;
+
+/// The two factors of a product, one of which may be taken as its conjugate transpose.
+#[derive(Clone, Copy)]
+pub(super) enum Factors<'a> {
+    Plain(&'a Submatrix, &'a Submatrix),
+    LeftAdjoint(&'a Submatrix, &'a Submatrix),
+    RightAdjoint(&'a Submatrix, &'a Submatrix),
+}
+
+/// What becomes of a product.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Update {
+    Store,
+    Subtract,
+    /// Only what is on and below the diagonal need be right afterwards.
+    SubtractLower,
+}
+
+impl Launcher<'_> {
+    /// Updates `c`, which must not overlap either factor.
+    pub(super) fn product(&self, c: &Submatrix, update: Update, factors: Factors<'_>) -> Result<()> {
+        let (left, right, is_adjoint) = match factors {
+            Factors::Plain(left, right) => (left, right, [false, false]),
+            Factors::LeftAdjoint(left, right) => (left, right, [true, false]),
+            Factors::RightAdjoint(left, right) => (left, right, [false, true]),
+        };
+        let sides = |x: &Submatrix, is_adjoint| if is_adjoint { [x.cols, x.rows] } else { [x.rows, x.cols] };
+        let ([rows, depth], limits) = (sides(left, is_adjoint[0]), &self.context.limits);
+        assert!(
+            rows == c.rows
+                && sides(right, is_adjoint[1]) == [depth, c.cols]
+                && [left.batch, right.batch] == [c.batch; 2]
+        );
+        if c.rows == 0 || c.cols == 0 {
+            return Ok(());
+        }
+
+        // There are only two tilings, so that there are few programs.
+        let fills_device =
+            c.rows.min(c.cols) > 64 && (c.batch * c.rows * c.cols) >> 14 >= limits.compute_units / 2;
+        let side = if fills_device { 1024 } else { 32 };
+        let MatrixTiling { launch, tile, group, resident, pack, .. } =
+            portable(self.dtype, ProductShape { batch: 1, m: side, n: side, k: 1 }, false, limits);
+        let (down, across) = (c.cols.div_ceil(tile[0]), c.rows.div_ceil(tile[1]));
+        let wanted_parts = (limits.compute_units * resident / (c.batch * down * across)).max(1);
+        let share = depth.div_ceil(wanted_parts).max(MIN_SHARE).next_multiple_of(tile[2]);
+        let parts = depth.div_ceil(share);
+        let partials = (parts > 1).then(|| self.matrices([parts * c.batch, c.rows, c.cols])).transpose()?;
+
+        let mut launch = self
+            .typed(launch.with_file(kernel_file!("arithmetic", "linalg/field", "linalg/update", "matmul")))
+            .define("TILE_M", tile[0])
+            .define("TILE_N", tile[1])
+            .define("DEPTH", tile[2])
+            .define("EVEN", false)
+            .size("M", c.cols)
+            .size("N", c.rows)
+            .size("K", depth)
+            .size("SHARE", share)
+            .divisor("BATCH", c.batch)
+            .divisor("TILES_DOWN", down)
+            .divisor("TILES_ACROSS", across)
+            .value("subtracts", (update != Update::Store && parts == 1).into())
+            .value("is_lower", (update == Update::SubtractLower && parts == 1).into())
+            .writing(named!("c"), partials.as_ref().unwrap_or(c));
+        let operands = [
+            (
+                right,
+                is_adjoint[1],
+                !is_adjoint[1],
+                ["a", "a_offset", "A_BATCH_STEP", "A_SIDE_STEP", "A_K_STEP"],
+                ["A_PACK", "A_RAW", "A_ALONG_K", "A_READ"],
+            ),
+            (
+                left,
+                is_adjoint[0],
+                is_adjoint[0],
+                ["b", "b_offset", "B_BATCH_STEP", "B_SIDE_STEP", "B_K_STEP"],
+                ["B_PACK", "B_RAW", "B_ALONG_K", "B_READ"],
+            ),
+        ];
+        for (x, is_adjoint, is_along_k, [name, offset, batch, side, k], [width, raw, along_k, read]) in
+            operands
+        {
+            let (unit, far) = if is_along_k { (k, side) } else { (side, k) };
+            launch = launch
+                .input(name, self.dtype, x.memory())
+                .value(offset, x.offset)
+                .value(batch, x.batch_step)
+                .value(far, x.column_step)
+                .define(unit, 1usize)
+                .define(width, pack)
+                .define_text(raw, raw_type(pack * self.dtype.size()))
+                .define(along_k, is_along_k)
+                .define_text(read, if is_adjoint { "conjugate" } else { "widen" });
+        }
+        // SAFETY: the shapes fit, and blocks are aligned to whole packs, which end inside their buffers.
+        unsafe { launch.run(self.context, parts * c.batch * down * across, group) }?;
+
+        let Some(partials) = &partials else { return Ok(()) };
+        let launch = self
+            .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/add_parts"))
+            .reading(named!("parts"), partials)
+            .writing(named!("c"), c)
+            .value("rows", c.rows)
+            .value("cols", c.cols)
+            .value("batch", c.batch)
+            .value("count", partials.batch)
+            .value("subtracts", (update != Update::Store).into());
+        // SAFETY: the parts have the shape of `c`.
+        unsafe { launch.run_for_each(self.context, c.batch * c.rows * c.cols) }
+    }
+
+    /// Replaces `b` by the solution of `t x = b`. The two must not overlap.
+    pub(super) fn solve(
+        &self,
+        t: &Submatrix,
+        triangle: Triangle,
+        diagonal: Diagonal,
+        b: &Submatrix,
+    ) -> Result<()> {
+        self.solve_by_halves(t, (triangle, diagonal), b, t.rows.next_power_of_two().clamp(4, MAX_SUBSTITUTED))
+    }
+
+    pub(super) fn solve_by_halves(
+        &self,
+        t: &Submatrix,
+        kind: (Triangle, Diagonal),
+        b: &Submatrix,
+        side: usize,
+    ) -> Result<()> {
+        let n = t.rows;
+        if n <= side {
+            let steps = |x: &Submatrix| [x.offset, 1, x.column_step];
+            let [mut of_t, mut of_b] = [steps(t), steps(b)];
+            if kind.0 == Triangle::Upper {
+                of_t = [t.offset + (n - 1) * (1 + t.column_step), usize::MAX, t.column_step.wrapping_neg()];
+                of_b = [b.offset + n - 1, usize::MAX, b.column_step];
+            }
+            assert_eq!(b.rows, n);
+            return self.substitute((t, of_t), kind.1, false, (b, of_b), [side, b.cols]);
+        }
+        let middle = (n / 2).next_multiple_of(side);
+        let (first, second) =
+            if kind.0 == Triangle::Lower { (0..middle, middle..n) } else { (middle..n, 0..middle) };
+        let (known, rest) = (b.part(first.clone(), 0..b.cols), b.part(second.clone(), 0..b.cols));
+        self.solve_by_halves(&t.part(first.clone(), first.clone()), kind, &known, side)?;
+        self.product(&rest, Update::Subtract, Factors::Plain(&t.part(second.clone(), first), &known))?;
+        self.solve_by_halves(&t.part(second.clone(), second), kind, &rest, side)
+    }
+
+    /// Replaces `b` by the solution of `x lᴴ = b`, for a lower triangle of at most [`MAX_SUBSTITUTED`] rows.
+    pub(super) fn solve_from_the_right(&self, l: &Submatrix, b: &Submatrix) -> Result<()> {
+        assert_eq!(b.cols, l.rows);
+        let (of_l, of_b) = ([l.offset, 1, l.column_step], [b.offset, b.column_step, 1]);
+        self.substitute((l, of_l), Diagonal::Stored, true, (b, of_b), [MAX_SUBSTITUTED, b.rows])
+    }
+
+    /// Each block comes with where it starts, and its steps down and across.
+    fn substitute(
+        &self,
+        (t, of_t): (&Submatrix, [usize; 3]),
+        diagonal: Diagonal,
+        is_conjugate: bool,
+        (b, of_b): (&Submatrix, [usize; 3]),
+        [side, sides]: [usize; 2],
+    ) -> Result<()> {
+        assert!(t.rows <= side && t.cols == t.rows && t.batch == b.batch);
+        let (names, len) =
+            (["t_offset", "t_down", "t_across", "b_offset", "b_down", "b_across"], b.batch * sides);
+        let launch = self.kernel(kernel_file!("arithmetic", "linalg/field", "linalg/substitute"));
+        let launch = (names.into_iter().zip(of_t.into_iter().chain(of_b)))
+            .fold(launch, |launch, (name, value)| launch.value(name, value))
+            .define("SIDE", side)
+            .input("t", self.dtype, t.memory())
+            .output("b", self.dtype, b.memory())
+            .value("t_batch", t.batch_step)
+            .value("b_batch", b.batch_step)
+            .value("n", t.rows)
+            .value("sides", sides)
+            .value("is_conjugate", is_conjugate.into())
+            .value(
+                "halves",
+                match diagonal {
+                    Diagonal::Ones => 0,
+                    Diagonal::Halved => 1,
+                    Diagonal::Stored => 2,
+                },
+            )
+            .work("LEN", len);
+        // Small groups spread a few thousand sides over the whole device.
+        let group = self.group(64);
+        // SAFETY: the steps stay within the two blocks.
+        if len == 0 { Ok(()) } else { unsafe { launch.run(self.context, len.div_ceil(group), group) } }
+    }
+}
+
+pub(in crate::linalg) fn solve_triangular(
+    t: &View,
+    steps: &[(Triangle, Diagonal)],
+    b: &View,
+) -> Result<View> {
+    Launcher::run([t, b], |launcher, [t, b]| {
+        let (t, x) = (launcher.borrowed(t)?, launcher.copy_of(b)?);
+        steps.iter().try_for_each(|&(triangle, diagonal)| launcher.solve(&t, triangle, diagonal, &x))?;
+        Ok(x.into_view())
+    })
+}

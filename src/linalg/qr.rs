@@ -1,0 +1,118 @@
+//! QR, by reflections, and for a tall and thin matrix by a tree of them.
+
+use super::backend::{householder, reflect};
+use super::batch::{diagonals, identities, scaled, sides, with_matrices};
+use super::parts::{abs, adjoint, conj, phase, times};
+use crate::{Inexact, NdArray, Result, concatenate, s};
+
+/// The rows that a leaf of the tree has at least, for each of its columns and in all.
+const LEAF_ASPECT: usize = 8;
+const MIN_LEAF: usize = 512;
+
+/// What [`qr`], which has an example, gives: `a = q r`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Qr<T: Inexact> {
+    /// Its columns are orthonormal.
+    pub q: NdArray<T>,
+    /// Upper triangular, with a diagonal that is real and not below zero.
+    pub r: NdArray<T>,
+}
+
+/// An orthonormal basis of the columns of matrices that are at least as tall as they are wide.
+pub(super) struct Basis<T> {
+    rows: usize,
+    vectors: NdArray<T>,
+    /// If the rows have been dealt out to several leaves: how many, and the basis of their triangles, stacked.
+    tree: Option<(usize, Box<Basis<T>>)>,
+}
+
+impl<T: Inexact> Basis<T> {
+    /// The basis of `a`, which has been scaled, and the triangle of its columns in that. Only one that `is_thin` has a tree,
+    /// and cannot be completed to a square.
+    pub fn of(a: &NdArray<T>, is_thin: bool) -> Result<(Basis<T>, NdArray<T>)> {
+        let [batch, rows, n] = sides(a);
+        let leaves = rows / n.saturating_mul(LEAF_ASPECT).max(MIN_LEAF);
+        if !is_thin || leaves < 4 || a.is_empty() {
+            let [vectors, r] = householder(a)?;
+            return Ok((Basis { rows, vectors, tree: None }, r));
+        }
+        // The leaves take the rows in turn, so none gets more than one row of padding, which stays zero.
+        let height = rows.div_ceil(leaves);
+        let dealt = padded(a, height * leaves).reshape((batch, height, leaves, n))?.swapped_axes(1, 2);
+        let [vectors, triangles] = householder(&dealt.reshape((batch * leaves, height, n))?)?;
+        let (upper, r) = Basis::of(&triangles.reshape((batch, leaves * n, n))?, true)?;
+        Ok((Basis { rows, vectors, tree: Some((leaves, Box::new(upper))) }, r))
+    }
+
+    /// The vectors that have these coordinates.
+    pub fn times(&self, coordinates: &NdArray<T>, are_diagonal: bool) -> Result<NdArray<T>> {
+        let Some((leaves, upper)) = &self.tree else {
+            return reflect(&self.vectors, &padded(coordinates, self.rows), are_diagonal);
+        };
+        let ([batch, n, count], height) = (sides(coordinates), sides(&self.vectors)[1]);
+        let in_leaves = upper.times(coordinates, are_diagonal)?.reshape((batch * leaves, n, count))?;
+        let dealt = reflect(&self.vectors, &padded(&in_leaves, height), false)?
+            .reshape((batch, *leaves, height, count))?;
+        Ok(dealt.swapped_axes(1, 2).reshape((batch, height * leaves, count))?.slice(s![.., ..self.rows]))
+    }
+}
+
+/// With rows of zeros added, up to `rows`.
+fn padded<T: Inexact>(x: &NdArray<T>, rows: usize) -> NdArray<T> {
+    let lacking = rows - sides(x)[1];
+    if lacking == 0 { x.clone() } else { x.pad(&[(0, 0), (0, lacking), (0, 0)], T::zero()) }
+}
+
+/// The first `count` columns of `q`, and the square `r`, of scaled matrices that are at least as tall as they are wide.
+pub(super) fn orthonormalise<T: Inexact>(a: &NdArray<T>, count: usize) -> Result<[NdArray<T>; 2]> {
+    let n = sides(a)[2];
+    let (basis, r) = Basis::of(a, count == n)?;
+    // With a positive diagonal, the factors are unique, and so the same on every device up to rounding.
+    let phases = phase(&diagonals(&r)).eval()?;
+    let all_phases = phases.pad(&[(0, 0), (0, count - n)], T::one()).insert_axis(1);
+    let q = basis.times(&(identities(a, [count; 2])? * all_phases), true)?;
+    let is_diagonal = identities(a, [n; 2])?.cast::<bool>();
+    Ok([q, is_diagonal.if_else(abs(&r).cast::<T>(), (&r * conj(&phases).insert_axis(2)).triu(1))])
+}
+
+fn factor<T: Inexact>(operation: &'static str, a: &NdArray<T>, is_full: bool) -> Result<Qr<T>> {
+    with_matrices(operation, a, |batch, a| {
+        let ([_, m, n], (a, scales)) = (sides(&a), scaled(&a, &[1])?);
+        let count = if is_full { m } else { m.min(n) };
+        let [q, mut r] = orthonormalise(&a.slice(s![.., .., ..m.min(n)]), count)?;
+        if n > m {
+            r = concatenate(2, &[r, adjoint(&q).dot(&a.slice(s![.., .., m..]))])?;
+        }
+        Ok(Qr { q: batch.finish(&q)?, r: batch.finish(&times(&padded(&r, count), &scales))? })
+    })
+}
+
+/// The QR decomposition. For `m` rows and `n` columns, and with `k` the lesser of those, `q` is `m × k` and `r` is `k × n`.
+///
+/// # Errors
+/// If `a` has fewer than two axes or is not finite.
+///
+/// ```
+/// use ndfuse::{array, linalg::qr};
+/// let factors = qr(&array![[3.0], [4.0]])?;
+/// assert_eq!(format!("{:.3} {:.3}", factors.q.t(), factors.r), "[[0.600, 0.800]] [[5.000]]");
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub fn qr<T: Inexact>(a: &NdArray<T>) -> Result<Qr<T>> {
+    factor("qr", a, false)
+}
+
+/// Like [`qr`], but `q` is square, and `r` has the shape of `a`.
+///
+/// # Errors
+/// As for [`qr`].
+///
+/// ```
+/// let factors = ndfuse::linalg::qr_full(&ndfuse::array![[3.0], [4.0]])?;
+/// assert_eq!((factors.q.shape(), factors.r.shape()), (&[2, 2][..], &[2, 1][..]));
+/// # Ok::<(), ndfuse::Error>(())
+/// ```
+pub fn qr_full<T: Inexact>(a: &NdArray<T>) -> Result<Qr<T>> {
+    factor("qr_full", a, true)
+}
