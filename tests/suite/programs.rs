@@ -176,9 +176,16 @@ fn exiting_with_work_queued_is_clean() {
 #[test]
 fn exiting_during_a_background_build_is_clean() {
     if !is_child() {
-        return ["0", "40", "100", "250"]
-            .into_iter()
-            .for_each(|ms| drop(passed(spawn_self(&[("NDFUSE_TEST_PAUSE", ms)]))));
+        for ms in ["0", "40", "100", "250"] {
+            // With the first program on disk, the compiler starts up only in the background.
+            let folder = tempfile::tempdir().unwrap();
+            let [pause, cache] =
+                [("NDFUSE_TEST_PAUSE", ms), ("NDFUSE_CACHE_DIR", folder.path().to_str().unwrap())];
+            passed(spawn_self(&[pause]));
+            passed(spawn_self(&[pause, cache, ("NDFUSE_PROGRAMS", "generic")]));
+            passed(spawn_self(&[pause, cache]));
+        }
+        return;
     }
     for device in opencl_devices() {
         let x = vector(&device, &vec![0.5f32; 1 << 23]);

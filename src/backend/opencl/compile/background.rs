@@ -52,6 +52,24 @@ thread_local! {
     static STOP_GUARD: StopGuard = const { StopGuard };
 }
 
+/// Sets the guard as the program starts, since the main thread may never use an array itself. [`stop_at_exit`] alone is not
+/// enough: a build adds handlers of its own as it goes, and those run first.
+#[cfg(target_os = "linux")]
+#[used]
+// SAFETY: the section is a list of such functions, and this one needs nothing that `main` sets up.
+#[unsafe(link_section = ".init_array")]
+static GUARD_THE_MAIN_THREAD: extern "C" fn() = {
+    extern "C" fn guard() {
+        // SAFETY: neither call has a precondition.
+        let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
+        // Any thread may load a shared library.
+        if is_main {
+            STOP_GUARD.with(|_| ());
+        }
+    }
+    guard
+};
+
 /// Has [`stop`] called at exit, whichever thread exits. Handlers run last first, and a compiler adds its own during
 /// its first builds, so this is done again for each of those.
 fn stop_at_exit() {
