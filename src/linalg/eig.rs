@@ -2,17 +2,41 @@
 
 use super::batch::{UNSETTLED, refuse_any, scaled, sides, with_squares};
 use super::host;
-use super::parts::{abs, over, times};
+use super::parts::{over, times};
 use crate::{Complex, Inexact, NdArray, Result};
 
 /// What [`eig`], which has an example, gives: `a v = λ v` for each value and its column.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Eig<T: Inexact> {
-    /// In no particular order. Those of a real matrix are real, or come in conjugate pairs.
+    /// In no particular order. Those of a real matrix are real, or come in conjugate pairs; where values repeat or
+    /// nearly do, that may hold only up to rounding.
     pub values: NdArray<T::AsComplex>,
     /// Columns of length 1.
     pub vectors: NdArray<T::AsComplex>,
+}
+
+type Wide = NdArray<Complex<f64>>;
+
+/// The values as a column, and the vectors with a length of 1, of matrices with `f64` parts on the host.
+fn on_the_host<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[Wide; 2]> {
+    let [values, vectors] = host::eig(&a.view, with_vectors)?.map(Wide::new);
+    Ok([values, over(&vectors, &vectors.abs().norm_l2_axis(1).insert_axis(1)).eval()?])
+}
+
+/// Where values repeat or lie close, faer's real arithmetic may give a vector that is zero or inaccurate. Its complex
+/// arithmetic does not, but is slower, and keeps pairs conjugate only up to rounding.
+fn with_sound_vectors(a: &NdArray<f64>) -> Result<[Wide; 2]> {
+    let ([values, vectors], a) = (on_the_host(a, true)?, a.cast::<Complex<f64>>());
+    let residuals = (a.dot(&vectors) - &vectors * values.swapped_axes(1, 2)).abs().norm_l2_axis(1);
+    let limits = a.abs().sum_axis(1).max_axis(1).insert_axis(1) * (4.0 * sides(&a)[1] as f64 * f64::EPSILON);
+    let is_sound = (residuals.less_equal(limits) & vectors.cast::<bool>().any_axis(1)).all_axis(1).eval()?;
+    if is_sound.all().item()? {
+        return Ok([values, vectors]);
+    }
+    let ([other_values, other_vectors], is_sound) =
+        (on_the_host(&a, true)?, is_sound.insert_axis(1).insert_axis(2));
+    Ok([is_sound.if_else(values, other_values), is_sound.if_else(vectors, other_vectors)])
 }
 
 /// The values, and unless `with_vectors` something in place of the vectors.
@@ -23,15 +47,15 @@ fn decompose<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[NdArray<
     let (scaled, scales) = scaled(a, &[1, 2])?;
     // In `f32`, faer loses more digits than it should where eigenvalues repeat.
     let here = scaled.to_host()?;
-    let wide = if T::DTYPE.is_complex() { here.cast::<Complex<f64>>().view } else { here.cast::<f64>().view };
-    let [values, vectors] =
-        host::eig(&wide, with_vectors)?.map(|x| NdArray::<Complex<f64>>::new(x).cast::<T::AsComplex>());
+    let found = match (T::DTYPE.is_complex(), with_vectors) {
+        (true, _) => on_the_host(&here.cast::<Complex<f64>>(), with_vectors)?,
+        (false, true) => with_sound_vectors(&here.cast())?,
+        (false, false) => on_the_host(&here.cast::<f64>(), false)?,
+    };
+    let [values, vectors] = found.map(|x| x.cast::<T::AsComplex>());
     let (values, vectors) = (values.to_device(&a.device())?, vectors.to_device(&a.device())?);
     refuse_any(&!(values.is_finite().all_axis([1, 2]) & vectors.is_finite().all_axis([1, 2])), UNSETTLED)?;
-    Ok([
-        times(&values, &scales.cast()).remove_axis(2),
-        over(&vectors, &abs(&vectors).norm_l2_axis(1).insert_axis(1)),
-    ])
+    Ok([times(&values, &scales.cast()).remove_axis(2), vectors])
 }
 
 /// The complex eigenvalues and eigenvectors of a square matrix. For a symmetric or Hermitian one, [`eigh`](super::eigh) is
@@ -40,7 +64,8 @@ fn decompose<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[NdArray<
 /// This runs on the host: a device's matrices are moved there, and the results back.
 ///
 /// # Errors
-/// If `a` is not square or not finite, or the iteration does not converge.
+/// If `a` is not square or not finite, or the iteration does not converge. A Jordan block of about 20 rows or more has
+/// the last effect too; [`eigvals`] still takes it.
 ///
 /// ```
 /// use ndfuse::{Complex, array, linalg::eig};

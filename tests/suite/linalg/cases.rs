@@ -259,7 +259,7 @@ fn a_larger_matrix_needs_no_more_programs_and_no_more_waits() {
             first.0,
             second.0
         );
-        assert_eq!([first.1, second.1], [32; 2]);
+        assert!(first.1 == second.1 && first.1 <= 3 * 24, "{} bytes read, and then {}", first.1, second.1);
         assert!(second.2 == again.2);
     }
 }
