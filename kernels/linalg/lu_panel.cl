@@ -1,20 +1,12 @@
-// Eliminates `width` columns from column `start` on, with row pivoting, and swaps rows only within them. A team of TEAM
-// work-items has each matrix, and its members take the rows in turn. A column with no pivot is left as it is.
+// Eliminates `width` columns from column `start` on, with row pivoting, and swaps rows only within them. A column with no
+// pivot is left as it is.
 //
-// PANEL   the most columns
-// pivots  for each column, the row that was swapped with its own
-// order   for each row, the one of the original matrix that has come to be there
+// A team of TEAM work-items has each matrix, and each member keeps HELD rows of PANEL columns in registers. A swap only
+// changes where two rows will be stored. Registers cannot be indexed, so the columns turn instead: each step finishes the
+// first, and puts it last.
 
 #define TEAMS (GROUP / TEAM)
-// A team finds its best candidate in two steps, the first by this many members.
-#define SEEKERS (TEAM < 64 ? TEAM : 16)
-
-// Keeps the larger of two candidates, and of equal ones the upper.
-#define CONSIDER(size, row) {                                                     \
-    const bool wins = (size) > best || ((size) == best && (row) < best_row);      \
-    best_row = wins ? (row) : best_row;                                           \
-    best = wins ? (size) : best;                                                  \
-}
+#define ORIGIN(k) (start + (k) * TEAM + member)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -28,57 +20,45 @@ void run(
     const index_t matrix = (index_t)get_group_id(0) * TEAMS + team;
     const uint rows = matrix < batch ? n : 0;
 
-    R best = -1;
-    uint best_row = start;
-    for (uint i = start + member; i < rows; i += TEAM) {
-        if (start == 0) order[matrix * n + i] = i;
-        CONSIDER(rough_size(ENTRY(a, i, start)), i)
+    T held[HELD][PANEL];
+    uint places[HELD];
+    EACH(k, HELD) {
+        places[k] = ORIGIN(k);
+        EACH(c, PANEL) held[k][c] = places[k] < rows && c < width ? ENTRY(a, places[k], start + c) : (T)0;
     }
     for (uint j = 0; j < width; j++) {
         const uint top = start + j;
-        sizes[item] = best;
-        candidates[item] = best_row;
-        SYNC
-#if SEEKERS < TEAM
-        if (member < SEEKERS) {
-            _Pragma("unroll 8") for (uint k = SEEKERS; k < TEAM; k += SEEKERS) CONSIDER(sizes[item + k], candidates[item + k])
-            sizes[item] = best;
-            candidates[item] = best_row;
+        R best = -1;
+        uint best_row = top;
+        EACH(k, HELD) if (places[k] >= top && places[k] < rows) CONSIDER(rough_size(held[k][0]), places[k])
+        AGREE
+        const uint chosen = clamp(best_row, top, (uint)n - 1);
+        if (member == 0 && rows > 0) pivots[matrix * n + top] = chosen;
+        EACH(k, HELD) {
+            // Zeros in the finished columns leave those as they are.
+            if (places[k] == chosen) EACH(c, PANEL) pivot_rows[team][c] = c + j < PANEL ? held[k][c] : (T)0;
+            places[k] = places[k] == chosen ? top : places[k] == top ? chosen : places[k];
         }
-        SYNC
-#endif
-        if (member < width && rows > 0) {
-            EACH(k, SEEKERS) CONSIDER(sizes[team * TEAM + k], candidates[team * TEAM + k])
-            const uint chosen = clamp(best_row, top, rows - 1);
-            for (uint c = member; c < width; c += TEAM) {
-                const T upper = ENTRY(a, top, start + c), lower = ENTRY(a, chosen, start + c);
-                ENTRY(a, chosen, start + c) = upper;
-                ENTRY(a, top, start + c) = pivot_rows[team][c] = lower;
-            }
-            if (member == 0) {
-                const uint upper = order[matrix * n + top], lower = order[matrix * n + chosen];
-                order[matrix * n + chosen] = upper;
-                order[matrix * n + top] = lower;
-                pivots[matrix * n + top] = chosen;
-            }
+        barrier(CLK_LOCAL_MEM_FENCE);
+
+        const T pivot = pivot_rows[team][0];
+        T finished[HELD];
+        EACH(k, HELD) {
+            finished[k] = held[k][0];
+            if (places[k] > top && places[k] < rows && rough_size(pivot) != 0) finished[k] = quotient(finished[k], pivot);
         }
-        SYNC
-        best = -1;
-        best_row = top + 1;
-        for (uint i = top + 1 + member; i < rows; i += TEAM) {
-            // All the loads come before the first store, so that they overlap.
-            T row[PANEL];
-            const T pivot = pivot_rows[team][j], below = ENTRY(a, i, top);
-            EACH(c, PANEL) if (c > j && c < width) row[c] = ENTRY(a, i, start + c);
-            const T factor = rough_size(pivot) == 0 ? below : quotient(below, pivot);
-            ENTRY(a, i, top) = factor;
-            R next = -1;
-            EACH(c, PANEL) if (c > j && c < width) {
-                ENTRY(a, i, start + c) = row[c] = add_product(row[c], -factor, pivot_rows[team][c]);
-                next = c == j + 1 ? rough_size(row[c]) : next;
-            }
-            CONSIDER(next, i)
+        EACH(c, PANEL - 1) {
+            const T above = pivot_rows[team][c + 1];
+            EACH(k, HELD) held[k][c] = add_product(held[k][c + 1], places[k] > top ? -finished[k] : (T)0, above);
         }
-        SYNC
+        EACH(k, HELD) held[k][PANEL - 1] = finished[k];
+    }
+
+    uint origins[HELD];
+    EACH(k, HELD) origins[k] = start > 0 && places[k] < rows ? order[matrix * n + ORIGIN(k)] : ORIGIN(k);
+    SYNC
+    EACH(k, HELD) if (places[k] < rows) {
+        order[matrix * n + places[k]] = origins[k];
+        EACH(c, PANEL) if (c + width >= PANEL) ENTRY(a, places[k], start + c + width - PANEL) = held[k][c];
     }
 }

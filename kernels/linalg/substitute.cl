@@ -1,29 +1,47 @@
-// Solves a lower triangular system of up to SIDE unknowns in place, with a work-item for each right-hand side. The
-// steps are arguments, so an upper one is the same thing backwards, and a solve from the right is one transposed.
+// Solves a lower triangular system of up to SIDE unknowns in place. A team of TEAM work-items has each right-hand side, and
+// each member HELD of its rows. The steps are arguments, so an upper one is the same thing backwards.
 //
 // halves  what the diagonal counts for, in halves of what is stored; with 0 it is all ones
 
-#define OF_TRIANGLE(i, k) t[(index_t)(t_first + (i) * t_down + (k) * t_across)]
+#define TEAMS (GROUP / TEAM)
+#define HELD (SIDE / TEAM)
+// Columns of the triangle are loaded this many at a time, a batch ahead of their use.
+#define AHEAD (SIDE < 8 ? SIDE : 8)
+#define ROW(r) ((r) * TEAM + member)
+// Rows and columns past the end repeat the last one, so that the loads need no branch.
+#define BOUNDED(i) min((index_t)(i), n - 1)
+#define FETCH(from) EACH(r, HELD) EACH(c, AHEAD) \
+    next[r][c] = t[(index_t)(t_first + BOUNDED(ROW(r)) * t_down + min(BOUNDED(ROW(r)), (index_t)(from + c)) * t_across)];
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
     $parameters
 ) {
     $arguments
-    const index_t at = get_global_id(0), matrix = at / sides;
-    if (at >= LEN) return;
+    local T known[TEAMS][SIDE];
+    const uint team = get_local_id(0) / TEAM, member = get_local_id(0) % TEAM;
+    const index_t job = (index_t)get_group_id(0) * TEAMS + team, at = min(job, LEN - 1), matrix = at / sides;
     const index_t t_first = t_offset + matrix * t_batch;
     const index_t first = b_offset + matrix * b_batch + (at - matrix * sides) * b_across;
 
-    // Rows past the end repeat the last one. They are never stored, and with no branch the loads can all start early.
-    T x[SIDE];
-    EACH(i, SIDE) x[i] = b[(index_t)(first + min((index_t)i, n - 1) * b_down)];
-    // With the triangle conjugated, the solution is the conjugate of that for the conjugate side.
-    EACH(i, SIDE) x[i] = is_conjugate ? conjugate(x[i]) : x[i];
-    EACH(k, SIDE) {
-        const index_t column = min((index_t)k, n - 1);
-        if (halves) x[k] = quotient(x[k], OF_TRIANGLE(column, column) * (R)(halves * 0.5f));
-        EACH(i, SIDE) if (i > k) x[i] = add_product(x[i], -OF_TRIANGLE(min((index_t)i, n - 1), column), x[k]);
+    T x[HELD], columns[HELD][AHEAD], next[HELD][AHEAD];
+    EACH(r, HELD) x[r] = job < LEN && ROW(r) < n ? b[(index_t)(first + ROW(r) * b_down)] : (T)0;
+    FETCH(0)
+    for (uint k = 0; k < n; k++) {
+        if (k % AHEAD == 0) {
+            EACH(r, HELD) EACH(c, AHEAD) columns[r][c] = next[r][c];
+            FETCH(k + AHEAD)
+        }
+        EACH(r, HELD) if (ROW(r) == k) {
+            if (halves) x[r] = quotient(x[r], columns[r][0] * (R)(halves * 0.5f));
+            known[team][k] = x[r];
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        EACH(r, HELD) {
+            x[r] = ROW(r) > k ? add_product(x[r], -columns[r][0], known[team][k]) : x[r];
+            EACH(c, AHEAD - 1) columns[r][c] = columns[r][c + 1];
+        }
     }
-    EACH(i, SIDE) if (i < n) b[(index_t)(first + i * b_down)] = is_conjugate ? conjugate(x[i]) : x[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH(r, HELD) if (job < LEN && ROW(r) < n) b[(index_t)(first + ROW(r) * b_down)] = x[r];
 }

@@ -1,28 +1,37 @@
-// Makes the swaps of one panel in all the other columns, with a work-item for each. It follows the swaps back to find
-// where each element comes from, so that no load has to wait for a store.
+// Makes the swaps of a panel of up to PANEL columns in all the other columns. A group has COLUMNS of them, and a work-item
+// has both ends of some swaps. It follows the swaps back to find where those rows come from, so that no load has to wait
+// for a store.
+
+#define HELD (PANEL / GROUP)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
     $parameters
 ) {
     $arguments
-    const index_t at = get_global_id(0), matrix = at / n, column = at - matrix * n;
-    if (at >= LEN || (column >= start && column < start + width)) return;
+    local uint lower[PANEL];
+    const uint item = get_local_id(0);
+    const index_t matrix = get_group_id(0) / groups, first = (get_group_id(0) - matrix * groups) * COLUMNS;
+    for (uint k = item; k < width; k += GROUP) lower[k] = min((index_t)pivots[matrix * n + start + k], n - 1);
+    barrier(CLK_LOCAL_MEM_FENCE);
 
-    // Swap k is of rows ends[k] and ends[PANEL + k]. Those past the panel's end swap a row with itself.
-    uint ends[2 * PANEL];
-    EACH(k, PANEL) {
-        ends[k] = start + min((index_t)k, width - 1);
-        ends[PANEL + k] = k < width ? min((index_t)pivots[matrix * n + ends[k]], n - 1) : ends[k];
-    }
-    T moved[2 * PANEL];
-    EACH(slot, 2 * PANEL) {
-        uint row = ends[slot];
-        EACH(back, PANEL) {
-            const uint upper = ends[PANEL - 1 - back], lower = ends[2 * PANEL - 1 - back];
-            row = row == upper ? lower : row == lower ? upper : row;
-        }
-        moved[slot] = ENTRY(a, row, column);
-    }
-    EACH(slot, 2 * PANEL) ENTRY(a, ends[slot], column) = moved[slot];
+#define EACH_END(statements) EACH(k, 2 * HELD) if (k / 2 * GROUP + item < width) {        \
+    const uint swap = k / 2 * GROUP + item, end = k % 2 ? lower[swap] : start + swap;     \
+    statements                                                                            \
+}
+#define EACH_COLUMN EACH(c, COLUMNS) if (first + c < n && (first + c < start || first + c >= start + width))
+
+    T moved[2 * HELD][COLUMNS];
+    EACH_END(
+        uint row = end;
+        for (uint back = width; back-- > 0;) row = row == start + back ? lower[back] : row == lower[back] ? start + back : row;
+        EACH_COLUMN moved[k][c] = ENTRY(a, row, first + c);
+    )
+    SYNC
+    // A row may be an end of several swaps. Only its last one stores it.
+    EACH_END(
+        bool is_last = k % 2 == 0 || end >= start + width;
+        if (k % 2) for (uint later = swap + 1; later < width; later++) is_last = is_last && lower[later] != end;
+        if (is_last) EACH_COLUMN ENTRY(a, end, first + c) = moved[k][c];
+    )
 }

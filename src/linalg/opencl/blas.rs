@@ -8,7 +8,7 @@ use crate::graph::View;
 use crate::linalg::triangle::{Diagonal, Triangle};
 use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, portable};
 
-/// The most unknowns that a work-item solves for.
+/// The most unknowns that one launch solves for.
 pub(super) const MAX_SUBSTITUTED: usize = 32;
 /// The least of a product's depth that is worth a group of its own.
 const MIN_SHARE: usize = 128;
@@ -126,13 +126,7 @@ impl Launcher<'_> {
     }
 
     /// Replaces `b` by the solution of `t x = b`. The two must not overlap.
-    pub(super) fn solve(
-        &self,
-        t: &Submatrix,
-        triangle: Triangle,
-        diagonal: Diagonal,
-        b: &Submatrix,
-    ) -> Result<()> {
+    fn solve(&self, t: &Submatrix, triangle: Triangle, diagonal: Diagonal, b: &Submatrix) -> Result<()> {
         self.solve_by_halves(t, (triangle, diagonal), b, t.rows.next_power_of_two().clamp(4, MAX_SUBSTITUTED))
     }
 
@@ -145,14 +139,7 @@ impl Launcher<'_> {
     ) -> Result<()> {
         let n = t.rows;
         if n <= side {
-            let steps = |x: &Submatrix| [x.offset, 1, x.column_step];
-            let [mut of_t, mut of_b] = [steps(t), steps(b)];
-            if kind.0 == Triangle::Upper {
-                of_t = [t.offset + (n - 1) * (1 + t.column_step), usize::MAX, t.column_step.wrapping_neg()];
-                of_b = [b.offset + n - 1, usize::MAX, b.column_step];
-            }
-            assert_eq!(b.rows, n);
-            return self.substitute((t, of_t), kind.1, false, (b, of_b), [side, b.cols]);
+            return self.substitute(t, kind, b, side);
         }
         let middle = (n / 2).next_multiple_of(side);
         let (first, second) =
@@ -163,49 +150,42 @@ impl Launcher<'_> {
         self.solve_by_halves(&t.part(second.clone(), second), kind, &rest, side)
     }
 
-    /// Replaces `b` by the solution of `x lᴴ = b`, for a lower triangle of at most [`MAX_SUBSTITUTED`] rows.
-    pub(super) fn solve_from_the_right(&self, l: &Submatrix, b: &Submatrix) -> Result<()> {
-        assert_eq!(b.cols, l.rows);
-        let (of_l, of_b) = ([l.offset, 1, l.column_step], [b.offset, b.column_step, 1]);
-        self.substitute((l, of_l), Diagonal::Stored, true, (b, of_b), [MAX_SUBSTITUTED, b.rows])
-    }
-
-    /// Each block comes with where it starts, and its steps down and across.
     fn substitute(
         &self,
-        (t, of_t): (&Submatrix, [usize; 3]),
-        diagonal: Diagonal,
-        is_conjugate: bool,
-        (b, of_b): (&Submatrix, [usize; 3]),
-        [side, sides]: [usize; 2],
+        t: &Submatrix,
+        (triangle, diagonal): (Triangle, Diagonal),
+        b: &Submatrix,
+        side: usize,
     ) -> Result<()> {
-        assert!(t.rows <= side && t.cols == t.rows && t.batch == b.batch);
-        let (names, len) =
-            (["t_offset", "t_down", "t_across", "b_offset", "b_down", "b_across"], b.batch * sides);
-        let launch = self.kernel(kernel_file!("arithmetic", "linalg/field", "linalg/substitute"));
-        let launch = (names.into_iter().zip(of_t.into_iter().chain(of_b)))
-            .fold(launch, |launch, (name, value)| launch.value(name, value))
+        let (n, len) = (t.rows, b.batch * b.cols);
+        assert!(n <= side && [t.cols, b.rows] == [n; 2] && t.batch == b.batch);
+        let (first, step) = if triangle == Triangle::Lower { (0, 1) } else { (n - 1, usize::MAX) };
+        let halves = match diagonal {
+            Diagonal::Ones => 0,
+            Diagonal::Halved => 1,
+            Diagonal::Stored => 2,
+        };
+        let (team, group) = (self.group(side), self.group(64));
+        let launch = self
+            .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/substitute"))
             .define("SIDE", side)
+            .define("TEAM", team)
             .input("t", self.dtype, t.memory())
-            .output("b", self.dtype, b.memory())
+            .value("t_offset", t.offset + first * (1 + t.column_step))
             .value("t_batch", t.batch_step)
+            .value("t_down", step)
+            .value("t_across", t.column_step.wrapping_mul(step))
+            .output("b", self.dtype, b.memory())
+            .value("b_offset", b.offset + first)
             .value("b_batch", b.batch_step)
-            .value("n", t.rows)
-            .value("sides", sides)
-            .value("is_conjugate", is_conjugate.into())
-            .value(
-                "halves",
-                match diagonal {
-                    Diagonal::Ones => 0,
-                    Diagonal::Halved => 1,
-                    Diagonal::Stored => 2,
-                },
-            )
+            .value("b_down", step)
+            .value("b_across", b.column_step)
+            .value("n", n)
+            .value("sides", b.cols)
+            .value("halves", halves)
             .work("LEN", len);
-        // Small groups spread a few thousand sides over the whole device.
-        let group = self.group(64);
         // SAFETY: the steps stay within the two blocks.
-        if len == 0 { Ok(()) } else { unsafe { launch.run(self.context, len.div_ceil(group), group) } }
+        if len == 0 { Ok(()) } else { unsafe { launch.run(self.context, len.div_ceil(group / team), group) } }
     }
 }
 

@@ -1,10 +1,10 @@
-//! Cholesky's factor and LU; see `cholesky.cl`, `lu_panel.cl` and `swap_rows.cl`.
+//! Cholesky's factor and LU; see `cholesky.cl`, `lu_panel.cl`, `lu_tall_panel.cl` and `swap_rows.cl`.
 
 use std::ops::Range;
 
 use super::Launcher;
 use super::blas::{Factors, MAX_SUBSTITUTED, Update};
-use super::block::{Submatrix, WithBlocks, named, pieces};
+use super::block::{ALIGNMENT, Submatrix, WithBlocks, named, pieces};
 use crate::backend::opencl::kernel_file;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -13,10 +13,19 @@ use crate::linalg::triangle::{Diagonal, Triangle};
 
 /// The columns of a block, which is the depth of the products that do most of the work.
 const BLOCK: usize = 256;
-/// The columns of a panel of LU. One group goes over all of it for each column, so it must stay in that group's cache.
-const LU_PANEL: usize = 16;
-/// Up to this size, a whole matrix is one panel.
-const MAX_SMALL: usize = 32;
+/// The most columns in a panel. Up to this size, a whole matrix is one.
+const MAX_PANEL: usize = 32;
+/// The columns of a panel of LU that stays in memory. One group goes over all of it for each column.
+const TALL_PANEL: usize = 16;
+
+/// How the work-items share a panel of LU.
+#[derive(Clone, Copy)]
+struct PanelTiling {
+    width: usize,
+    team: usize,
+    /// How many rows each member keeps in registers, if they all fit.
+    held: Option<usize>,
+}
 
 /// Goes through `columns` by blocks of each of `widths` in turn. `panel` is given each narrowest one; and `update` each
 /// finished one, with the columns that follow it in its own block.
@@ -34,83 +43,107 @@ pub(super) fn by_blocks(
 }
 
 impl Launcher<'_> {
-    fn factor_small(&self, a: &Submatrix, side: usize) -> Result<()> {
-        assert!(a.rows <= side);
-        let team = self.group(side);
-        let teams = (self.group(64) / team).min(1 << (self.local_room() / (side * (side + 1))).ilog2());
+    fn cholesky_panel(&self, a: &Submatrix, l: &Submatrix, side: usize, is_whole: bool) -> Result<()> {
+        assert!(
+            a.cols <= side && (a.rows == a.cols || a.cols == side) && [l.rows, l.cols] == [a.rows, a.cols]
+        );
+        let team = self.group(if is_whole { side } else { 4 * side });
+        let (slots, group) = (if is_whole { side } else { team.max(2 * side) }, team.max(self.group(64)));
+        let shares = if a.rows <= slots { 1 } else { (a.rows - side).div_ceil(slots - side) };
         let launch = self
             .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/cholesky"))
             .define("SIDE", side)
             .define("TEAM", team)
-            .writing(named!("a"), a)
-            .value("n", a.rows)
+            .define("HELD", slots / team)
+            .reading(named!("a"), a)
+            .writing(named!("l"), l)
+            .value("m", a.rows)
+            .value("n", a.cols)
+            .value("shares", shares)
             .value("batch", a.batch);
-        // SAFETY: the kernel stays within the block.
-        unsafe { launch.run(self.context, a.batch.div_ceil(teams), teams * team) }
+        // SAFETY: the kernel stays within the two blocks.
+        unsafe { launch.run(self.context, (a.batch * shares).div_ceil(group / team), group) }
     }
 
-    fn eliminate(
+    /// For the last `rows` rows of `a`. A taller panel is narrower, so there are at most five tilings for large matrices.
+    fn lu_tiling(&self, a: &Submatrix, rows: usize) -> PanelTiling {
+        let limits = &self.context.limits;
+        if a.rows <= MAX_PANEL {
+            let width = rows.next_power_of_two().max(ALIGNMENT);
+            return PanelTiling { width, team: self.group(width), held: Some(width / self.group(width)) };
+        }
+        // A large batch fills the device with small teams.
+        let team = self.group(if a.batch >= limits.compute_units || !limits.is_gpu { 64 } else { 512 });
+        let room = if limits.has_few_registers { 128 } else { 256 } / self.dtype.size();
+        let held = rows.div_ceil(team).next_power_of_two().max(room / MAX_PANEL);
+        match room / held {
+            width @ ALIGNMENT.. => PanelTiling { width, team, held: Some(held) },
+            _ => PanelTiling { width: TALL_PANEL, team, held: None },
+        }
+    }
+
+    fn lu_panel(
         &self,
         a: &Submatrix,
-        columns: Range<usize>,
+        columns: &Range<usize>,
         [pivots, order]: [&Submatrix; 2],
+        PanelTiling { width, team, held }: PanelTiling,
     ) -> Result<()> {
-        let (n, is_small) = (a.rows, a.rows <= MAX_SMALL);
-        let panel = if is_small { n.next_power_of_two().max(4) } else { LU_PANEL };
-        // A large batch fills the device with small teams.
-        let is_crowded = a.batch >= self.context.limits.compute_units;
-        let team = self.group(if is_small {
-            panel
-        } else if is_crowded {
-            64
-        } else {
-            512
-        });
-        let group = team.max(self.group(128));
-        let launch = self
-            .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/lu_panel"))
-            .define("PANEL", panel)
+        let launch = match held {
+            Some(held) => self
+                .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/pivot", "linalg/lu_panel"))
+                .define("HELD", held),
+            None => self.kernel(kernel_file!(
+                "arithmetic",
+                "linalg/field",
+                "linalg/pivot",
+                "linalg/lu_tall_panel"
+            )),
+        };
+        let launch = launch
+            .define("PANEL", width)
             .define("TEAM", team)
             .output("order", DType::U32, order.memory())
-            .output("pivots", DType::U32, pivots.memory());
-        let placed = [("n", n), ("start", columns.start), ("width", columns.len())];
-        let launch = placed.iter().fold(launch, |launch, &(name, value)| launch.value(name, value));
-        // SAFETY: the lists have a place for each row, and the kernel bounds its pivots.
-        unsafe {
-            launch.writing(named!("a"), a).value("batch", a.batch).run(
-                self.context,
-                a.batch.div_ceil(group / team),
-                group,
-            )
-        }?;
-        if is_small {
-            return Ok(());
-        }
-        let (launch, group) =
-            (self.kernel(kernel_file!("arithmetic", "linalg/field", "linalg/swap_rows")), self.group(64));
-        let launch = (placed.iter().fold(launch, |launch, &(name, value)| launch.value(name, value)))
-            .define("PANEL", panel)
+            .output("pivots", DType::U32, pivots.memory())
+            .writing(named!("a"), a)
+            .value("n", a.rows)
+            .value("start", columns.start)
+            .value("width", columns.len())
+            .value("batch", a.batch);
+        let group = team.max(self.group(64));
+        // SAFETY: the lists have a place for each row, and the kernels bound their pivots.
+        unsafe { launch.run(self.context, a.batch.div_ceil(group / team), group) }
+    }
+
+    fn swap_rows(&self, a: &Submatrix, columns: &Range<usize>, pivots: &Submatrix) -> Result<()> {
+        const COLUMNS: usize = 4;
+        let groups = a.cols.div_ceil(COLUMNS);
+        let launch = self
+            .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/swap_rows"))
+            .define("PANEL", MAX_PANEL)
+            .define("COLUMNS", COLUMNS)
             .input("pivots", DType::U32, pivots.memory())
             .writing(named!("a"), a)
-            .work("LEN", a.batch * n);
-        // SAFETY: as above.
-        unsafe { launch.run(self.context, (a.batch * n).div_ceil(group), group) }
+            .value("n", a.rows)
+            .value("start", columns.start)
+            .value("width", columns.len())
+            .value("groups", groups);
+        // SAFETY: the kernel bounds the pivots.
+        unsafe { launch.run(self.context, a.batch * groups, self.group(MAX_PANEL)) }
     }
 }
 
 pub(in crate::linalg) fn cholesky(a: &View) -> Result<View> {
     Launcher::run([a], |launcher, [a]| {
-        let (a, room) = (launcher.copy_of(a)?, launcher.local_room());
-        let (n, most) =
-            (a.rows, if room >= MAX_SUBSTITUTED * (MAX_SUBSTITUTED + 1) { MAX_SUBSTITUTED } else { 16 });
-        let side = n.next_power_of_two().clamp(4, most);
+        let a = launcher.copy_of(a)?;
+        let (n, l) = (a.rows, launcher.matrices([a.batch, a.rows, a.cols])?);
+        let side = n.next_power_of_two().clamp(ALIGNMENT, MAX_PANEL);
         let panel = |own: Range<usize>| {
-            let corner = a.part(own.clone(), own.clone());
-            launcher.factor_small(&corner, side)?;
-            launcher.solve_from_the_right(&corner, &a.part(own.end..n, own))
+            let [a, l] = [&a, &l].map(|x| x.part(own.start..n, own.clone()));
+            launcher.cholesky_panel(&a, &l, side, n <= side)
         };
         let update = |done: Range<usize>, rest: Range<usize>| {
-            let (below, beside) = (a.part(rest.start..n, done.clone()), a.part(rest.clone(), done));
+            let (below, beside) = (l.part(rest.start..n, done.clone()), l.part(rest.clone(), done));
             launcher.product(
                 &a.part(rest.start..n, rest),
                 Update::SubtractLower,
@@ -118,7 +151,7 @@ pub(in crate::linalg) fn cholesky(a: &View) -> Result<View> {
             )
         };
         by_blocks(0..n, &[BLOCK, side], &panel, &update)?;
-        Ok(a.into_view())
+        Ok(l.into_view())
     })
 }
 
@@ -129,12 +162,19 @@ pub(in crate::linalg) fn lu(a: &View) -> Result<[View; 3]> {
         let (pivots, order) = (list()?, list()?);
         let update = |done: Range<usize>, rest: Range<usize>| {
             let (corner, beside) = (a.part(done.clone(), done.clone()), a.part(done.clone(), rest.clone()));
-            launcher.solve(&corner, Triangle::Lower, Diagonal::Ones, &beside)?;
+            launcher.solve_by_halves(&corner, (Triangle::Lower, Diagonal::Ones), &beside, MAX_SUBSTITUTED)?;
             let below = a.part(done.end..n, done.clone());
             launcher.product(&a.part(done.end..n, rest), Update::Subtract, Factors::Plain(&below, &beside))
         };
-        let widths: &[usize] = if n <= MAX_SMALL { &[] } else { &[BLOCK / 2, LU_PANEL] };
-        by_blocks(0..n, widths, &|own| launcher.eliminate(&a, own, [&pivots, &order]), &update)?;
+        let block = |columns: Range<usize>| {
+            let tiling = launcher.lu_tiling(&a, n - columns.start);
+            let panel = |own: Range<usize>| {
+                launcher.lu_panel(&a, &own, [&pivots, &order], tiling)?;
+                if own.len() < n { launcher.swap_rows(&a, &own, &pivots) } else { Ok(()) }
+            };
+            by_blocks(columns, &[tiling.width], &panel, &update)
+        };
+        by_blocks(0..n, &[BLOCK / 2], &block, &update)?;
         Ok([a, pivots, order].map(Submatrix::into_view))
     })
 }
