@@ -39,16 +39,20 @@ typed!(bool Bool, i32 I32, u32 U32, u64 U64, f32 F32, f64 F64);
 #[derive(Clone, Copy)]
 struct Recorded<T>(Value, PhantomData<T>);
 
+// The math functions are always inlined. If these were too, the one that records them all would take minutes to compile.
 impl<T: Typed> Recorded<T> {
+    #[inline(never)]
     fn of(kind: Kind) -> Self {
         Recorded(CODE.with_borrow_mut(|code| code.push(T::DTYPE, kind)), PhantomData)
     }
 
+    #[inline(never)]
     fn apply(op: Op, args: &[Value]) -> Self {
         Recorded(CODE.with_borrow_mut(|code| code.primitive(op, T::DTYPE, args)), PhantomData)
     }
 
     /// Ends the recording, with this as the result.
+    #[inline(never)]
     fn finish(self) -> Function {
         Function::new(CODE.take(), &[self.0])
     }
@@ -162,8 +166,14 @@ arithmetic!(f64 u64);
 macro_rules! record {
     ($function:path, ($($arg:ident: $ty:ident),+)) => {{
         let mut places = 0..;
-        $function($(Recorded::<$ty>::of(Kind::Parameter(places.next().expect("endless")))),+).finish()
+        apart(move || $function($(Recorded::<$ty>::of(Kind::Parameter(places.next().expect("endless")))),+).finish())
     }};
+}
+
+/// Has `record` compiled as a function of its own, which is quicker than as part of a huge one.
+#[inline(never)]
+fn apart(record: impl FnOnce() -> Function) -> Function {
+    record()
 }
 
 macro_rules! define_functions {
