@@ -10,6 +10,7 @@ squares. Coefficients are rounded one at a time, and the rest fitted again to ma
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import mpmath as mp
@@ -146,7 +147,7 @@ def main() -> None:
         ("LN_GAMMA_MIDDLE", "`ln_gamma(x) / ((x - 1) (x - 2))` at `x` = 1.5", ln_gamma_ratio(mp.mpf(0)), 2),
         ("STIRLING_CONSTANT", "`(ln(2π) - 1) / 2`", (mp.log(2 * mp.pi) - 1) / 2, 1),
     ]:
-        emit(name, f"{meaning}{', as a sum' * (count > 1)}.", lambda form: parts(form, value, count))
+        emit(name, f"{meaning}{', as a sum' * (count > 1)}.", partial(parts, value=value, count=count))
     emit("TWO_OVER_PI_DIGITS", "The digits of `2 / π`, each with the bits of a mantissa.", digits_of_two_over_pi)
 
     edge, root, angle = 0.3467, mp.sqrt(2), mp.mpf("0.85")

@@ -16,17 +16,17 @@ pub struct Eig<T: Inexact> {
     pub vectors: NdArray<T::AsComplex>,
 }
 
-type Wide = NdArray<Complex<f64>>;
+type Complexes = NdArray<Complex<f64>>;
 
 /// The values as a column, and the vectors with a length of 1, of matrices with `f64` parts on the host.
-fn on_the_host<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[Wide; 2]> {
-    let [values, vectors] = host::eig(&a.view, with_vectors)?.map(Wide::new);
+fn on_the_host<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[Complexes; 2]> {
+    let [values, vectors] = host::eig(&a.view, with_vectors)?.map(Complexes::new);
     Ok([values, over(&vectors, &vectors.abs().norm_l2_axis(1).insert_axis(1)).eval()?])
 }
 
 /// Where values repeat or lie close, faer's real arithmetic may give a vector that is zero or inaccurate. Its complex
 /// arithmetic does not, but is slower, and keeps pairs conjugate only up to rounding.
-fn with_sound_vectors(a: &NdArray<f64>) -> Result<[Wide; 2]> {
+fn with_sound_vectors(a: &NdArray<f64>) -> Result<[Complexes; 2]> {
     let ([values, vectors], a) = (on_the_host(a, true)?, a.cast::<Complex<f64>>());
     let residuals = (a.dot(&vectors) - &vectors * values.swapped_axes(1, 2)).abs().norm_l2_axis(1);
     let limits = a.abs().sum_axis(1).max_axis(1).insert_axis(1) * (4.0 * sides(&a)[1] as f64 * f64::EPSILON);

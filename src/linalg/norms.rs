@@ -55,7 +55,7 @@ fn p_norm<R: Float>(sizes: &NdArray<R>, axes: &[usize], p: f64) -> Result<NdArra
 ///
 /// ```
 /// use ndfuse::{array, linalg::vector_norm};
-/// let x = array![[3.0, -4.0], [0.0, 1.0]];
+/// let x = array![[3.0f64, -4.0], [0.0, 1.0]];
 /// assert_eq!(vector_norm(&x, 1, 2.0)?, array![5.0, 1.0]);
 /// assert_eq!(vector_norm(&x, [0, 1], f64::INFINITY)?.item()?, 4.0);
 /// # Ok::<(), ndfuse::Error>(())
@@ -77,7 +77,7 @@ pub fn vector_norm<T: Inexact>(a: &NdArray<T>, axes: impl IntoAxes, p: f64) -> R
 /// ```
 /// use ndfuse::array;
 /// use ndfuse::linalg::{Norm, matrix_norm};
-/// assert_eq!(matrix_norm(&array![[1.0, -2.0], [3.0, 4.0]], Norm::Infinity)?.item()?, 7.0);
+/// assert_eq!(matrix_norm(&array![[1.0f64, -2.0], [3.0, 4.0]], Norm::Infinity)?.item()?, 7.0);
 /// # Ok::<(), ndfuse::Error>(())
 /// ```
 pub fn matrix_norm<T: Inexact>(a: &NdArray<T>, norm: Norm) -> Result<NdArray<T::Part>> {

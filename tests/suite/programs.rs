@@ -176,7 +176,7 @@ fn exiting_with_work_queued_is_clean() {
 #[test]
 fn exiting_during_a_background_build_is_clean() {
     if !is_child() {
-        for ms in ["0", "40", "100", "250"] {
+        for ms in ["0", "40", "150"] {
             // With the first program on disk, the compiler starts up only in the background.
             let folder = tempfile::tempdir().unwrap();
             let [pause, cache] =

@@ -67,14 +67,14 @@ fn eliminate<F: FaerField>(mut a: MatMut<'_, F>, pivots: &mut [u32], par: Par) {
 }
 
 fn eliminate_panel<F: FaerField>(mut a: MatMut<'_, F>, pivots: &mut [u32]) {
-    for j in 0..a.ncols() {
+    for (j, chosen) in pivots[..a.ncols()].iter_mut().enumerate() {
         let (mut best, mut largest) = (j, F::Part::zero());
         for (i, x) in column(a.rb_mut(), j).iter().enumerate().skip(j) {
             if abs1(x) > largest {
                 (best, largest) = (i, abs1(x));
             }
         }
-        pivots[j] = best as u32;
+        *chosen = best as u32;
         (0..a.ncols()).for_each(|k| column(a.rb_mut(), k).swap(j, best));
         let (done, mut rest) = a.rb_mut().split_at_col_mut(j + 1);
         let (&mut pivot, factors) = column(done, j)[j..].split_first_mut().expect("the matrix is tall");
