@@ -2,6 +2,8 @@
 
 pub(crate) mod binary;
 pub(crate) mod math;
+#[cfg(all(windows, target_env = "gnu", target_arch = "x86_64"))]
+mod mingw;
 pub(crate) mod random;
 pub(crate) mod rounding;
 mod table;

@@ -172,9 +172,9 @@ fn approximate_operations<T: Float>() {
             ("log10", 4.0, a.log10(), |x, _| x.log10()),
             ("ln_1p", 4.0, a.ln_1p(), |x, _| x.ln_1p()),
             ("log", 7.0, a.log(b), |x, y| x.ln() / y.ln()),
-            ("sin", 4.0, a.sin(), |x, _| x.sin()),
-            ("cos", 4.0, a.cos(), |x, _| x.cos()),
-            ("tan", 5.0, a.tan(), |x, _| x.tan()),
+            ("sin", 4.0, a.sin(), |x, _| libm::sin(x)),
+            ("cos", 4.0, a.cos(), |x, _| libm::cos(x)),
+            ("tan", 5.0, a.tan(), |x, _| libm::tan(x)),
             ("asin", 4.0, a.asin(), |x, _| x.asin()),
             ("acos", 4.0, a.acos(), |x, _| x.acos()),
             ("atan", 5.0, a.atan(), |x, _| x.atan()),
@@ -190,11 +190,11 @@ fn approximate_operations<T: Float>() {
             ("sigmoid", 6.0, a.sigmoid(), |x, _| if x < -700.0 { x.exp() } else { 1.0 / (1.0 + (-x).exp()) }),
             ("cbrt", 4.0, a.cbrt(), |x, _| x.cbrt()),
             ("hypot", 4.0, a.hypot(b), f64::hypot),
-            ("powf", 16.0, a.powf(b), f64::powf),
+            ("powf", 16.0, a.powf(b), libm::pow),
             ("powi(0)", 4.0, a.powi(0), |_, _| 1.0),
-            ("powi(3)", 4.0, a.powi(3), |x, _| x.powf(3.0)),
-            ("powi(4)", 4.0, a.powi(4), |x, _| x.powf(4.0)),
-            ("powi(-7)", 16.0, a.powi(-7), |x, _| x.powf(-7.0)),
+            ("powi(3)", 4.0, a.powi(3), |x, _| libm::pow(x, 3.0)),
+            ("powi(4)", 4.0, a.powi(4), |x, _| libm::pow(x, 4.0)),
+            ("powi(-7)", 16.0, a.powi(-7), |x, _| libm::pow(x, -7.0)),
         ];
         eval_together(cases.iter().map(|case| &case.2));
         let (mut faults, may_flush) = (Vec::new(), may_flush::<T>(&device));

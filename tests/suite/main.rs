@@ -8,6 +8,8 @@ mod aggregates;
 mod allocator;
 mod api;
 mod chains;
+// Loom switches stacks in a way that MinGW cannot unwind.
+#[cfg(not(all(windows, target_env = "gnu")))]
 mod claims;
 mod complex;
 mod correlate;

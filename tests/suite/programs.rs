@@ -199,6 +199,7 @@ fn exiting_during_a_background_build_is_clean() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux's loader can be told to find no driver")]
 fn without_a_driver_the_host_is_all_there_is() {
     if is_child() {
         assert_eq!((Device::all(), Device::best()), (vec![Device::host()], Device::host()));

@@ -132,6 +132,7 @@ fn deserialising_gives_an_error() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the test harness needs a thread there")]
 fn the_host_works_on_one_thread_if_no_other_can_start() {
     if !is_child() {
         return drop(passed(spawn_self(&[("RUST_MIN_STACK", "100000000000000000")])));

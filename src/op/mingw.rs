@@ -1,0 +1,14 @@
+//! Replaces MinGW's fused multiply-add, which rounds twice and overflows on the way. The compiler calls it wherever it may
+//! not use the instruction, and every math function rests on it.
+
+// SAFETY: this is C's function of the name, with its signature and meaning.
+#[unsafe(no_mangle)]
+extern "C" fn fma(x: f64, y: f64, z: f64) -> f64 {
+    libm::fma(x, y, z)
+}
+
+// SAFETY: as above.
+#[unsafe(no_mangle)]
+extern "C" fn fmaf(x: f32, y: f32, z: f32) -> f32 {
+    libm::fmaf(x, y, z)
+}
