@@ -9,7 +9,7 @@ use faer::traits::math_utils::{abs1, mul_real, nan};
 use faer::{Accum, MatMut, Par};
 use num_traits::{Float, Zero};
 
-use super::{ByColumns, FaerField, by_field, column, for_each};
+use super::{ByColumns, FaerField, SHARED_WORK, by_field, column, for_each};
 use crate::error::Result;
 use crate::graph::View;
 use crate::linalg::triangle::{Diagonal, Triangle};
@@ -59,8 +59,9 @@ fn eliminate<F: FaerField>(mut a: MatMut<'_, F>, pivots: &mut [u32], par: Par) {
     eliminate(left.rb_mut(), early, par);
     swap_rows(right.rb_mut(), early);
     let (corner, mut beside, below, mut rest) = a.split_at_mut(middle, middle);
-    solve_unit_lower_triangular_in_place(corner.rb(), beside.rb_mut(), par);
-    matmul(rest.rb_mut(), Accum::Add, below.rb(), beside.rb(), -F::one(), par);
+    let shared = if rest.nrows() * rest.ncols() * middle < SHARED_WORK { Par::Seq } else { par };
+    solve_unit_lower_triangular_in_place(corner.rb(), beside.rb_mut(), shared);
+    matmul(rest.rb_mut(), Accum::Add, below.rb(), beside.rb(), -F::one(), shared);
     eliminate(rest, late, par);
     swap_rows(below, late);
     late.iter_mut().for_each(|pivot| *pivot += middle as u32);

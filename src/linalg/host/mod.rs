@@ -96,7 +96,9 @@ fn for_each<I: Send>(
         let mut memory = MemBuffer::try_new(scratch).map_err(refused)?;
         for _ in tasks {
             let own: Vec<I> = items.lock().by_ref().take(per_task).collect();
-            own.into_iter().for_each(|item| job(item, par, MemStack::new(&mut memory)));
+            let run = || own.into_iter().for_each(|item| job(item, par, MemStack::new(&mut memory)));
+            // From outside rayon's pool, each of faer's many joins would put this thread to sleep and wake it.
+            if is_shared { rayon::scope(|_| run()) } else { run() }
         }
         Ok(())
     })
