@@ -1,6 +1,6 @@
-//! Finds the edges in a picture with the Sobel masks, and saves them as `edges.png`.
+//! Finds the edges in a picture with the Sobel masks, and saves a picture of them.
 //!
-//!     cargo run --release --example edges [picture.npy]
+//!     cargo run --release --features image --example edges [picture.jpg or picture.npy]
 
 mod common;
 
@@ -13,16 +13,15 @@ fn rings() -> NdArray<f32> {
 }
 
 fn run() -> Result<(), Box<dyn std::error::Error>> {
-    let picture = std::env::args().nth(1).map_or_else(|| Ok(rings()), NdArray::load_npy_as)?;
+    let picture = std::env::args().nth(1).map_or_else(|| Ok(rings()), |path| common::load_matrix(&path))?;
     let picture = picture.to_device(&Device::try_best()?)?;
     let sobel = array![[-1.0, 0.0, 1.0], [-2.0, 0.0, 2.0], [-1.0, 0.0, 1.0]];
     let [across, down] = ndfuse::checked(|| {
         Ok::<_, ndfuse::Error>([&sobel, &sobel.t()].map(|mask| picture.correlate(mask, Mode::Same)))
     })?;
-    let strength = across.hypot(down);
-    common::save_png(&(&strength / strength.max()), "edges.png")?;
+    common::show(&across.hypot(down), "edges")?;
     let total = across.abs().cast::<f64>().sum().item()?;
-    println!("saved edges.png, computed on {}; the horizontal gradient totals {total}", picture.device());
+    println!("computed on {}; the horizontal gradient totals {total}", picture.device());
     Ok(())
 }
 

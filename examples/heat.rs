@@ -1,6 +1,6 @@
 //! Heat spreading through a plate, written the obvious way: no `eval` in the loop.
 //!
-//!     cargo run --release --example heat [side [steps]]
+//!     cargo run --release --features image --example heat [side [steps]]
 
 mod common;
 
@@ -30,9 +30,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         u.slice_mut(s![.., -1]).assign(inner);
     }
 
-    common::save_png(&u, "heat.png")?;
+    common::show(&u, "heat")?;
     let stats = device.stats();
-    println!("{steps} steps of {n} x {n} on {device} in {:.2?}; saved heat.png", started.elapsed());
+    println!("{steps} steps of {n} x {n} on {device} in {:.2?}", started.elapsed());
     println!("temperature at the centre: {:.4}", u.get([n / 2, n / 2])?);
     println!(
         "{} programs, {} KiB at the peak",

@@ -1,6 +1,6 @@
-//! Factorises a matrix of square pictures, one per row, and saves the parts it finds as `nmf.png`.
+//! Factorises a matrix of square pictures, one per row, and saves a picture of the parts that it finds.
 //!
-//!     cargo run --release --example nmf [pictures.npy [rank]]
+//!     cargo run --release --features image --example nmf [pictures.npy [rank]]
 
 mod common;
 
@@ -46,8 +46,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
     let (rows, cols) = (sheet.nrows(), sheet.ncols());
     let enlarged =
         sheet.reshape((rows, 1, cols, 1))?.broadcast((rows, 8, cols, 8))?.reshape((8 * rows, 8 * cols))?;
-    common::save_png(&enlarged, "nmf.png")?;
-    println!("saved nmf.png");
+    common::show(&enlarged, "nmf")?;
     Ok(())
 }
 

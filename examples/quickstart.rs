@@ -3,7 +3,9 @@
 //!     cargo run --release --example quickstart [input.npy [output.npy]]
 //!
 //! The input is any two-dimensional array with values from 0 to 255. Without one, a built-in pattern
-//! is used.
+//! is used. With `--features image` the input may be a picture, and the result is also saved as one.
+
+mod common;
 
 use std::process::ExitCode;
 
@@ -14,7 +16,7 @@ fn run(input: Option<String>, output: &str) -> ndfuse::Result<()> {
     println!("device: {device}");
 
     let image = match input {
-        Some(path) => NdArray::<f32>::load_npy_as(path)?,
+        Some(path) => common::load_matrix(&path)?,
         None => NdArray::from_shape_fn((512, 512), |(i, j)| ((i ^ j) % 256) as f32),
     };
     let x = image.to_device(&device)? / 255.0;
@@ -25,6 +27,12 @@ fn run(input: Option<String>, output: &str) -> ndfuse::Result<()> {
     let kernels = device.stats().launches - before;
     println!("{y:.4}");
     println!("saved {:?} to {output}; kernels run: {kernels}", y.shape());
+    #[cfg(feature = "image")]
+    {
+        let picture = std::path::Path::new(output).with_extension("png");
+        y.save_image(&picture)?;
+        println!("saved {}", picture.display());
+    }
     Ok(())
 }
 

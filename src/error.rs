@@ -215,6 +215,10 @@ impl Error {
         Error::InvalidArgument { operation, reason: reason.into() }
     }
 
+    pub(crate) fn format(format: &'static str, reason: impl std::fmt::Display) -> Error {
+        Error::Format { path: None, format, reason: reason.to_string() }
+    }
+
     pub(crate) fn out_of_memory(device: &str, bytes: u128) -> Error {
         Error::OutOfMemory { device: device.into(), bytes, limit: None }
     }

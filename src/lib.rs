@@ -103,4 +103,5 @@ mod tests;
 #[doc = include_str!("../docs/numpy.md")]
 #[doc = include_str!("../docs/ndarray.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
+#[doc = include_str!("../docs/files.md")]
 struct Manual;

@@ -1,21 +1,29 @@
 //! What several examples share.
 #![allow(dead_code)]
 
-use std::error::Error;
-use std::fs::File;
-use std::io::BufWriter;
 use std::process::ExitCode;
 
 use ndfuse::prelude::*;
 
-/// Saves a matrix of numbers from 0 to 1 as a PNG, shaded from black through red and yellow to white.
-pub fn save_png(levels: &NdArray<f32>, path: &str) -> Result<(), Box<dyn Error>> {
-    let channels = (levels.insert_axis(2) * 3.0 - array![0.0, 1.0, 2.0]) * 255.0;
-    let pixels = channels.round().cast::<u8>().to_vec()?;
-    let mut encoder =
-        png::Encoder::new(BufWriter::new(File::create(path)?), levels.ncols() as u32, levels.nrows() as u32);
-    encoder.set_color(png::ColorType::Rgb);
-    Ok(encoder.write_header()?.write_image_data(&pixels)?)
+/// Loads a matrix from a .npy file or, with the feature `image`, the greys of a picture, from 0 to 255.
+pub fn load_matrix(path: &str) -> ndfuse::Result<NdArray<f32>> {
+    #[cfg(feature = "image")]
+    if !path.to_lowercase().ends_with(".npy") {
+        let picture = NdArray::<f32>::load_image(path)?;
+        let colours = if picture.shape()[2] < 3 { 1 } else { 3 };
+        return Ok(picture.slice(s![.., .., ..colours]).mean_axis(2) * 255.0);
+    }
+    NdArray::load_npy_as(path)
+}
+
+/// Saves a matrix as a picture if the feature `image` is on, and otherwise as a .npy file.
+pub fn show(matrix: &NdArray<f32>, name: &str) -> ndfuse::Result<()> {
+    #[cfg(feature = "image")]
+    return matrix.save_heatmap(format!("{name}.png")).map(|()| println!("saved {name}.png"));
+    #[cfg(not(feature = "image"))]
+    matrix
+        .save_npy(format!("{name}.npy"))
+        .map(|()| println!("saved {name}.npy; --features image gives a picture"))
 }
 
 /// Ends a program, printing its error in words.

@@ -7,8 +7,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if bytes.split(|byte| !byte.is_ascii_digit()).any(|digits| (7..=10).contains(&digits.len())) {
         return;
     }
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    _ = CsrMatrix::<i8>::load_mtx(&file);
-    _ = CsrMatrix::<ndfuse::Complex<f32>>::load_mtx(&file);
+    _ = CsrMatrix::<i8>::read_mtx(bytes);
+    _ = CsrMatrix::<ndfuse::Complex<f32>>::read_mtx(bytes);
 });

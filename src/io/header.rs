@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use super::elements::Encoding;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::layout::{MAX_RANK, check_shape};
@@ -29,17 +30,28 @@ const CODES: [(&str, DType); 15] = [
     ("c16", DType::ComplexF64),
 ];
 
-#[derive(Debug)]
-pub(super) struct Header {
-    pub dtype: DType,
-    /// Whether the bytes are in the other order than this machine's.
-    pub swapped: bool,
-    pub fortran_order: bool,
-    pub shape: Vec<usize>,
-}
+/// NumPy's other names for those codes, which it never writes but other programs do. C's `long` is taken to have 64 bits:
+/// where it had 32, the file is then too short, and is refused.
+const ALIASES: [(&str, &[&str]); 15] = [
+    ("b1", &["?", "bool"]),
+    ("i1", &["b", "int8"]),
+    ("i2", &["h", "int16"]),
+    ("i4", &["i", "int32"]),
+    ("i8", &["l", "q", "int64", "int"]),
+    ("u1", &["B", "uint8"]),
+    ("u2", &["H", "uint16"]),
+    ("u4", &["I", "uint32"]),
+    ("u8", &["L", "Q", "uint64"]),
+    ("f2", &["e", "float16", "half"]),
+    ("V2", &["bfloat16"]),
+    ("f4", &["f", "float32", "single"]),
+    ("f8", &["d", "float64", "double", "float"]),
+    ("c8", &["F", "complex64"]),
+    ("c16", &["D", "complex128", "complex"]),
+];
 
-pub(super) fn damaged(reason: impl Into<String>) -> Error {
-    Error::Format { path: None, format: ".npy", reason: reason.into() }
+fn damaged(reason: impl std::fmt::Display) -> Error {
+    Error::format(".npy", reason)
 }
 
 /// Reads up to `len` bytes, fewer only at the end of the data.
@@ -49,51 +61,58 @@ fn read_up_to(reader: &mut dyn Read, len: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-impl Header {
-    pub fn read(reader: &mut dyn Read) -> Result<Header> {
-        let truncated = || damaged("it is truncated inside its header");
-        let start = read_up_to(reader, MAGIC.len() + 2)?;
-        let length_bytes = match &start[..] {
-            [] => return Err(damaged("it is empty")),
-            [b'P', b'K', ..] => return Err(damaged("it is a zip archive, perhaps a .npz")),
-            [0x1F, 0x8B, ..] => return Err(damaged("it is compressed with gzip")),
-            [0x80, 2..=5, ..] => return Err(damaged("it is a Python pickle, which is never loaded")),
-            _ if !start.iter().zip(MAGIC).all(|(a, b)| a == b) => {
-                return Err(damaged("it lacks the magic string \\x93NUMPY"));
-            }
-            [_, _, _, _, _, _, 1, _] => 2,
-            [_, _, _, _, _, _, 2 | 3, _] => 4,
-            [_, _, _, _, _, _, major, minor] => {
-                return Err(damaged(format!("its version, {major}.{minor}, is unknown")));
-            }
-            _ => return Err(truncated()),
-        };
-        let mut read_exactly =
-            |len| Some(read_up_to(reader, len)?).filter(|bytes| bytes.len() == len).ok_or_else(truncated);
-        let len = read_exactly(length_bytes)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
-        if len > MAX_HEADER {
-            return Err(damaged(format!("its header of {len} bytes is past the limit of {MAX_HEADER}")));
-        }
-        HeaderParser { rest: &String::from_utf8_lossy(&read_exactly(len)?) }.header()
-    }
+pub(super) fn read(reader: &mut dyn Read) -> Result<Encoding> {
+    HeaderParser { rest: &dictionary(reader)? }.header()
+}
 
-    /// The header for row-major elements in this machine's byte order.
-    pub fn bytes(dtype: DType, shape: &[usize]) -> Vec<u8> {
-        let (code, _) = CODES.iter().find(|entry| entry.1 == dtype).expect("every type has a code");
-        let order = match dtype.size() {
-            1 => '|',
-            _ if cfg!(target_endian = "little") => '<',
-            _ => '>',
-        };
-        let lengths = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
-        let comma = if shape.len() == 1 { "," } else { "" };
-        let text =
-            format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({lengths}{comma}), }}");
-        // Spaces and a newline bring the data to a multiple of 64 bytes.
-        let before = MAGIC.len() + 4;
-        let len = (before + text.len() + 1).next_multiple_of(64) - before;
-        [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:<0$}\n", len - 1).as_bytes()].concat()
+/// Reads a header, and gives its text.
+pub(super) fn dictionary(reader: &mut dyn Read) -> Result<String> {
+    let truncated = || damaged("it is truncated inside its header");
+    let start = read_up_to(reader, MAGIC.len() + 2)?;
+    let length_bytes = match &start[..] {
+        [] => return Err(damaged("it is empty")),
+        [b'P', b'K', ..] => return Err(damaged("it is a zip archive, perhaps a .npz")),
+        [0x1F, 0x8B, ..] => return Err(damaged("it is compressed with gzip")),
+        [0x80, 2..=5, ..] => return Err(damaged("it is a Python pickle, which is never loaded")),
+        _ if !start.iter().zip(MAGIC).all(|(a, b)| a == b) => {
+            return Err(damaged("it lacks the magic string \\x93NUMPY"));
+        }
+        [_, _, _, _, _, _, 1, _] => 2,
+        [_, _, _, _, _, _, 2 | 3, _] => 4,
+        [_, _, _, _, _, _, major, minor] => {
+            return Err(damaged(format!("its version, {major}.{minor}, is unknown")));
+        }
+        _ => return Err(truncated()),
+    };
+    let mut read_exactly =
+        |len| Some(read_up_to(reader, len)?).filter(|bytes| bytes.len() == len).ok_or_else(truncated);
+    let len = read_exactly(length_bytes)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
+    if len > MAX_HEADER {
+        return Err(damaged(format!("its header of {len} bytes is past the limit of {MAX_HEADER}")));
     }
+    Ok(String::from_utf8_lossy(&read_exactly(len)?).into_owned())
+}
+
+/// NumPy's name for the type, in this machine's byte order.
+pub(super) fn descr(dtype: DType) -> String {
+    let (code, _) = CODES.iter().find(|entry| entry.1 == dtype).expect("every type has a code");
+    let order = match dtype.size() {
+        1 => '|',
+        _ if cfg!(target_endian = "little") => '<',
+        _ => '>',
+    };
+    format!("{order}{code}")
+}
+
+/// The header for row-major elements.
+pub(super) fn bytes(descr: &str, shape: &[usize]) -> Vec<u8> {
+    let lengths = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+    let comma = if shape.len() == 1 { "," } else { "" };
+    let text = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({lengths}{comma}), }}");
+    // Spaces and a newline bring the data to a multiple of 64 bytes.
+    let before = MAGIC.len() + 4;
+    let len = (before + text.len() + 1).next_multiple_of(64) - before;
+    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:<0$}\n", len - 1).as_bytes()].concat()
 }
 
 /// Parses the little of Python's syntax that headers use.
@@ -174,11 +193,11 @@ impl<'a> HeaderParser<'a> {
         let descr = self.string()?;
         let swapped = descr.starts_with(if cfg!(target_endian = "little") { '>' } else { '<' });
         let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+        let code = ALIASES.iter().find(|entry| entry.1.contains(&code)).map_or(code, |entry| entry.0);
         if let Some(&(_, dtype)) = CODES.iter().find(|entry| entry.0 == code) {
             return Ok((dtype, swapped));
         }
         let holds = match code.chars().next() {
-            Some('?') => return Ok((DType::Bool, false)),
             Some('O') => "pickled Python objects, which are never loaded",
             Some('U' | 'S' | 'a') => "text, which an array cannot hold",
             Some('M' | 'm') => "dates or durations; save them as int64",
@@ -187,7 +206,7 @@ impl<'a> HeaderParser<'a> {
         Err(damaged(format!("its dtype {:?} means {holds}", descr.chars().take(24).collect::<String>())))
     }
 
-    fn header(mut self) -> Result<Header> {
+    fn header(mut self) -> Result<Encoding> {
         let (mut dtype, mut fortran_order, mut shape) = (None, None, None);
         self.expect("{")?;
         self.list("}", |parser| {
@@ -206,6 +225,12 @@ impl<'a> HeaderParser<'a> {
         let missing = |key: &str| damaged(format!("its header has no '{key}'"));
         let (dtype, swapped) = dtype.ok_or_else(|| missing("descr"))?;
         let fortran_order = fortran_order.ok_or_else(|| missing("fortran_order"))?;
-        Ok(Header { dtype, swapped, fortran_order, shape: shape.ok_or_else(|| missing("shape"))? })
+        Ok(Encoding {
+            format: ".npy",
+            dtype,
+            swapped,
+            fortran_order,
+            shape: shape.ok_or_else(|| missing("shape"))?,
+        })
     }
 }

@@ -1,14 +1,30 @@
-//! NumPy's file formats.
+//! Reading and writing files.
 //!
-//! [`NdArray::load_npy`](crate::NdArray::load_npy) and [`save_npy`](crate::NdArray::save_npy) cover
-//! the usual case. The types here read from any source, and let you look before you load.
+//! Methods of [`NdArray`](crate::NdArray) such as [`load_npy`](crate::NdArray::load_npy) and
+//! [`save_npy`](crate::NdArray::save_npy) cover the usual cases. The items here read from any source, take options, and
+//! let you look before you load.
 
+#[cfg(feature = "csv")]
+mod csv;
+mod elements;
 mod header;
 mod npy;
 #[cfg(feature = "npz")]
 mod npz;
+#[cfg(feature = "image")]
+mod pictures;
 mod replace;
+#[cfg(feature = "safetensors")]
+mod safetensors;
+pub(crate) mod text;
 
-pub use npy::NpyReader;
+#[cfg(feature = "csv")]
+pub use self::csv::{CsvOptions, Table, read_csv};
+pub use self::npy::NpyReader;
 #[cfg(feature = "npz")]
-pub use npz::{NpzReader, NpzWriter};
+pub use self::npz::{NpzReader, NpzWriter};
+#[cfg(feature = "image")]
+pub use self::pictures::Sample;
+pub(crate) use self::replace::replace_file;
+#[cfg(feature = "safetensors")]
+pub use self::safetensors::{SafetensorsReader, SafetensorsWriter};

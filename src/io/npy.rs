@@ -2,19 +2,14 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 
-use num_traits::PrimInt;
-
-use super::header::{Header, damaged};
+use super::elements::Encoding;
+use super::header;
 use super::replace::replace_file;
-use crate::array::make::on_host;
-use crate::backend::host::{self, HostBuffer, uninitialised_vec};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::exec::converted;
-use crate::graph::View;
 use crate::{Element, NdArray};
 
 /// A .npy stream whose header has been read.
@@ -34,7 +29,7 @@ use crate::{Element, NdArray};
 /// ```
 pub struct NpyReader<R> {
     pub(super) reader: R,
-    header: Header,
+    header: Encoding,
     /// How many bytes are certain to follow, if that is known.
     available: Option<u64>,
 }
@@ -59,7 +54,7 @@ impl<R: Read> NpyReader<R> {
     /// assert_eq!(error.to_string(), "cannot read .npy: it is empty");
     /// ```
     pub fn new(mut reader: R) -> Result<Self> {
-        let header = Header::read(&mut reader)?;
+        let header = header::read(&mut reader)?;
         Ok(NpyReader { reader, header, available: None })
     }
 
@@ -103,69 +98,8 @@ impl<R: Read> NpyReader<R> {
     /// # Errors
     /// If the data is cut short.
     pub fn read_as<T: Element>(mut self) -> Result<NdArray<T>> {
-        read_array(&mut self.reader, &self.header, self.available, T::DTYPE).map(NdArray::new)
+        self.header.read(&mut self.reader, self.available, T::DTYPE).map(NdArray::new)
     }
-}
-
-fn read_array(reader: &mut dyn Read, header: &Header, available: Option<u64>, dtype: DType) -> Result<View> {
-    let buffer = match header.dtype.part().size() {
-        1 => read_words::<u8>(reader, header, available),
-        2 => read_words::<u16>(reader, header, available),
-        4 => read_words::<u32>(reader, header, available),
-        _ => read_words::<u64>(reader, header, available),
-    }?;
-    let mut shape = header.shape.clone();
-    if header.fortran_order {
-        shape.reverse();
-    }
-    let mut view = converted(&on_host(header.dtype, buffer, &shape), dtype);
-    if header.fortran_order {
-        view.layout = view.layout.pick((0..shape.len()).rev());
-    }
-    Ok(view)
-}
-
-/// Reads the data as words of the size whose bytes may need swapping.
-fn read_words<W: PrimInt + bytemuck::Pod>(
-    reader: &mut dyn Read,
-    header: &Header,
-    available: Option<u64>,
-) -> Result<HostBuffer> {
-    let bytes = header.shape.iter().product::<usize>() as u128 * header.dtype.size() as u128;
-    let truncated = |found: u128| {
-        damaged(format!(
-            "it is truncated: shape {:?} of {} takes {bytes} bytes, but only {found} follow",
-            header.shape, header.dtype
-        ))
-    };
-    if let Some(available) = available.filter(|&available| u128::from(available) < bytes) {
-        return Err(truncated(available.into()));
-    }
-    let count = usize::try_from(bytes / size_of::<W>() as u128).unwrap_or(usize::MAX);
-    let mut words = uninitialised_vec::<W>(if available.is_some() { count } else { 0 })?;
-    while words.len() < count {
-        let (start, step) = (words.len(), (count - words.len()).min(1 << 17));
-        if words.capacity() < start + step {
-            let out_of_memory = |_| Error::out_of_memory(host::NAME, bytes);
-            words.try_reserve_exact((count - start).min(start.max(step))).map_err(out_of_memory)?;
-        }
-        words.resize(start + step, W::zero());
-        let mut unfilled: &mut [u8] = bytemuck::cast_slice_mut(&mut words[start..]);
-        while !unfilled.is_empty() {
-            match reader.read(unfilled) {
-                Ok(0) => return Err(truncated(((start + step) * size_of::<W>() - unfilled.len()) as u128)),
-                Ok(read) => unfilled = &mut unfilled[read..],
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        if header.dtype == DType::Bool {
-            words[start..].iter_mut().for_each(|word| *word = W::one().min(*word));
-        } else if header.swapped {
-            words[start..].iter_mut().for_each(|word| *word = word.swap_bytes());
-        }
-    }
-    Ok(HostBuffer::from_vec(words))
 }
 
 fn open(path: &Path) -> Result<NpyReader<File>> {
@@ -222,7 +156,7 @@ impl<T: Element> NdArray<T> {
     /// # Errors
     /// If pending work or writing fails.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        replace_file(path.as_ref(), |file| self.write_npy(file)).map_err(|error| error.in_file(path.as_ref()))
+        replace_file(path.as_ref(), |file| self.write_npy(file))
     }
 
     /// Writes the array in .npy format, version 1 and row-major. See [`NpyReader`] for an example.
@@ -231,7 +165,7 @@ impl<T: Element> NdArray<T> {
     /// If pending work or writing fails.
     pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
         self.with_elements(|elements| {
-            writer.write_all(&Header::bytes(T::DTYPE, self.shape()))?;
+            writer.write_all(&header::bytes(&header::descr(T::DTYPE), self.shape()))?;
             writer.write_all(bytemuck::cast_slice(elements))?;
             Ok(writer.flush()?)
         })

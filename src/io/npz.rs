@@ -8,12 +8,12 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::NpyReader;
+use super::{NpyReader, header};
 use crate::error::{Error, Result};
 use crate::{Element, NdArray};
 
 fn damaged(reason: impl fmt::Display) -> Error {
-    Error::Format { path: None, format: ".npz", reason: reason.to_string() }
+    Error::format(".npz", reason)
 }
 
 fn from_zip(error: ZipError) -> Error {
@@ -82,8 +82,7 @@ impl<R: Read + Seek> NpzReader<R> {
     /// # Errors
     /// If there is no such array, or its header is damaged or does not match its size.
     pub fn by_name(&mut self, name: &str) -> Result<NpyReader<impl Read + use<'_, R>>> {
-        let find = |wanted: &str| self.places.get(wanted).copied();
-        let Some(index) = find(&format!("{name}.npy")).or_else(|| find(name)) else {
+        let Some(index) = self.place(name) else {
             return Err(Error::argument(
                 "by_name",
                 format!("there is no array {name:?} among {:?}", self.names()),
@@ -99,6 +98,19 @@ impl<R: Read + Seek> NpzReader<R> {
             )));
         }
         Ok(npy)
+    }
+
+    /// Which member is the array called `name`.
+    pub(crate) fn place(&self, name: &str) -> Option<usize> {
+        self.places.get(&format!("{name}.npy")).or_else(|| self.places.get(name)).copied()
+    }
+
+    /// The start of a member that holds one ASCII string, as bytes or as UTF-32.
+    pub(crate) fn short_text(&mut self, place: usize) -> Result<String> {
+        let (mut file, mut bytes) = (self.archive.by_index(place).map_err(from_zip)?, Vec::new());
+        header::dictionary(&mut file)?;
+        file.take(64).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).replace('\0', ""))
     }
 }
 
@@ -152,14 +164,24 @@ impl<W: Write + Seek> NpzWriter<W> {
     /// If the name is taken or the array's work fails, which leave the archive as it was, or if writing fails.
     pub fn add_array<T: Element>(&mut self, name: &str, array: &NdArray<T>) -> Result<()> {
         let array = array.to_host()?.eval()?;
-        let options = SimpleFileOptions::default()
-            .compression_method(self.method)
-            .large_file(array.len() * size_of::<T>() >= 1 << 31);
+        self.start(name, array.len() * size_of::<T>())?;
+        array.write_npy(&mut self.archive)
+    }
+
+    /// Adds an array that is one string of bytes.
+    pub(crate) fn add_text(&mut self, name: &str, text: &str) -> Result<()> {
+        self.start(name, text.len())?;
+        self.archive.write_all(&header::bytes(&format!("|S{}", text.len()), &[]))?;
+        Ok(self.archive.write_all(text.as_bytes())?)
+    }
+
+    fn start(&mut self, name: &str, bytes: usize) -> Result<()> {
+        let options =
+            SimpleFileOptions::default().compression_method(self.method).large_file(bytes >= 1 << 31);
         self.archive.start_file(format!("{name}.npy"), options).map_err(|error| match error {
             ZipError::Io(cause) => cause.into(),
             other => Error::argument("add_array", format!("cannot add {name:?}: {other}")),
-        })?;
-        array.write_npy(&mut self.archive)
+        })
     }
 
     /// Completes the archive, and gives the writer back. See the [example](NpzReader).

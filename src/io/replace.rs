@@ -7,7 +7,11 @@ use std::path::{Path, PathBuf};
 use crate::error::Result;
 
 /// Has `write` fill a temporary file beside `path`, and then renames that into place.
-pub(super) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+pub(crate) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    replace(path, write).map_err(|error| error.in_file(path))
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let existing = match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         found => Some(found?),

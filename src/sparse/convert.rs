@@ -111,6 +111,6 @@ impl<T: Number> CsrMatrix<T> {
 }
 
 /// The row of each entry, and its place in the lists.
-fn places(starts: &[usize]) -> impl Iterator<Item = (usize, usize)> {
+pub(super) fn places(starts: &[usize]) -> impl Iterator<Item = (usize, usize)> {
     starts.windows(2).enumerate().flat_map(|(row, ends)| (ends[0]..ends[1]).map(move |at| (row, at)))
 }

@@ -1,18 +1,24 @@
-//! Reads Matrix Market files.
+//! Reads and writes Matrix Market files.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytes;
 use num_complex::Complex;
 
+use super::convert::places;
+use super::value::FileValue;
 use super::{CsrMatrix, LIMIT};
 use crate::Number;
 use crate::backend::host::try_push;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
+use crate::io::replace_file;
+use crate::io::text::{Exact, whole};
 
+const FORMAT: &str = "Matrix Market";
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// The most bytes in a line.
 const MAX_LINE: usize = 1 << 20;
 
@@ -32,40 +38,15 @@ enum Symmetry {
     Hermitian,
 }
 
-/// A number as the file has it.
-#[derive(Clone, Copy)]
-enum Triplet {
-    Whole(i128),
-    Inexact(Complex<f64>),
-}
-
-impl Triplet {
-    fn mirrored(self, symmetry: Symmetry) -> Triplet {
-        match (self, symmetry) {
-            (Triplet::Whole(value), Symmetry::Skew) => Triplet::Whole(value.saturating_neg()),
-            (Triplet::Inexact(value), Symmetry::Skew) => Triplet::Inexact(-value),
-            (Triplet::Inexact(value), Symmetry::Hermitian) => Triplet::Inexact(value.conj()),
-            _ => self,
+impl Symmetry {
+    /// The entry across the diagonal from `entry`.
+    fn mirror(self, entry: FileValue) -> FileValue {
+        match (entry, self) {
+            (FileValue::Whole(value), Symmetry::Skew) => FileValue::Whole(value.saturating_neg()),
+            (FileValue::Inexact(value), Symmetry::Skew) => FileValue::Inexact(-value),
+            (FileValue::Inexact(value), Symmetry::Hermitian) => FileValue::Inexact(value.conj()),
+            _ => entry,
         }
-    }
-
-    /// It as a `T`, unless that would do more than round it.
-    fn convert<T: Number>(self) -> Option<T> {
-        let z = match self {
-            Triplet::Whole(value) if T::DTYPE.is_integer() => return num_traits::cast::<_, T>(value),
-            Triplet::Whole(value) => (value as f64).into(),
-            Triplet::Inexact(z) => z,
-        };
-        let converted = match T::DTYPE {
-            DType::ComplexF32 => bytemuck::checked::cast(Complex::new(z.re as f32, z.im as f32)),
-            DType::ComplexF64 => bytemuck::checked::cast(z),
-            _ if z.im != 0.0 => return None,
-            dtype if dtype.is_integer() => {
-                return num_traits::cast::<_, T>(z.re).filter(|_| z.re.fract() == 0.0);
-            }
-            _ => T::lit(z.re),
-        };
-        Some(converted).filter(|&value| !z.is_finite() || (value * T::zero()).is_zero())
     }
 }
 
@@ -77,11 +58,7 @@ struct Lines<R> {
 
 impl<R: BufRead> Lines<R> {
     fn error(&self, reason: impl std::fmt::Display) -> Error {
-        Error::Format {
-            path: None,
-            format: "Matrix Market",
-            reason: format!("line {}: {reason}", self.number.max(1)),
-        }
+        Error::format(FORMAT, format!("line {}: {reason}", self.number.max(1)))
     }
 
     /// Moves to the next line that is not blank, nor a comment unless those are wanted.
@@ -102,12 +79,12 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    /// The line's `count` words, which a comment may follow.
-    fn words(&self, count: usize, what: &str) -> Result<impl Iterator<Item = &str>> {
+    /// The line's `count` words, which up to `spare` more and a comment may follow.
+    fn words(&self, count: usize, spare: usize, what: &str) -> Result<impl Iterator<Item = &str>> {
         let data = self.bytes.split(|&byte| byte == b'%').next().unwrap_or_default();
         let words = std::str::from_utf8(data).map_err(|_| self.error("it is not text"))?.split_whitespace();
         match words.clone().count() {
-            found if found == count => Ok(words),
+            found if (count..=count + spare).contains(&found) => Ok(words),
             found => Err(self.error(format!("expected {count} numbers ({what}), found {found}"))),
         }
     }
@@ -119,7 +96,14 @@ impl<R: BufRead> Lines<R> {
         })
     }
 
-    fn float(&self, word: &str) -> Result<f64> {
+    fn float(&self, word: &str, dtype: DType) -> Result<f64> {
+        // Rounding twice, by way of `f64`, could give the `f32` next to the one that was saved.
+        if dtype.part() == DType::F32
+            && let Ok(single) = word.parse::<f32>()
+            && single.is_finite()
+        {
+            return Ok(single.into());
+        }
         // Fortran writes exponents with a D.
         match word.parse::<f64>().or_else(|_| word.replace(['d', 'D'], "e").parse()) {
             Ok(number) if number.is_infinite() && word.contains(|c: char| c.is_ascii_digit()) => {
@@ -135,11 +119,9 @@ impl<R: BufRead> Lines<R> {
         let line = String::from_utf8_lossy(&self.bytes).to_lowercase();
         let words: Vec<&str> = line.trim_start().trim_start_matches('%').split_whitespace().collect();
         let ["matrixmarket", "matrix", format, field, symmetry, ..] = words[..] else {
-            let is_packed = self.bytes.starts_with(b"\x1f\x8b");
-            return Err(self.error(if is_packed {
-                "it is compressed with gzip"
-            } else {
-                "expected `%%MatrixMarket matrix FORMAT FIELD SYMMETRY`"
+            return Err(self.error(match self.bytes.get(257..262) {
+                Some(b"ustar") => "it is a tar archive; unpack it first",
+                _ => "expected `%%MatrixMarket matrix FORMAT FIELD SYMMETRY`",
             }));
         };
         if line.trim_end().contains('\r') {
@@ -167,7 +149,7 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
-fn read<T: Number>(reader: impl Read) -> Result<CsrMatrix<T>> {
+fn read<T: Number>(reader: &mut dyn Read) -> Result<CsrMatrix<T>> {
     let mut lines =
         Lines { reader: BufReader::new(DecodeReaderBytes::new(reader)), bytes: Vec::new(), number: 0 };
     let (has_coordinates, field, symmetry) = lines.banner()?;
@@ -177,7 +159,7 @@ fn read<T: Number>(reader: impl Read) -> Result<CsrMatrix<T>> {
     let (count, what) =
         if has_coordinates { (3, "rows, columns and entries") } else { (2, "rows and columns") };
     let sizes = lines
-        .words(count, what)?
+        .words(count, 0, what)?
         .map(|word| lines.index(word, "size", 0, LIMIT))
         .collect::<Result<Vec<_>>>()?;
     let (rows, cols) = (sizes[0], sizes[1]);
@@ -202,26 +184,30 @@ fn read<T: Number>(reader: impl Read) -> Result<CsrMatrix<T>> {
         if !lines.advance(false)? {
             return Err(lines.error(format!("the file ends after {done} of {total} entries")));
         }
-        let mut words = lines.words(words, "one entry")?;
+        // Some programs write a value after each entry of a pattern. Like SciPy, we ignore it.
+        let mut words = lines.words(words, usize::from(field == Field::Pattern), "one entry")?;
         let mut word = || words.next().expect("the words were counted");
         let (row, col) = match has_coordinates {
             true => (lines.index(word(), "row", 1, rows)? - 1, lines.index(word(), "column", 1, cols)? - 1),
             false => places.next().expect("there is a place for each entry"),
         };
         let entry = match field {
-            Field::Pattern => Triplet::Whole(1),
-            Field::Complex => Triplet::Inexact(Complex::new(lines.float(word())?, lines.float(word())?)),
+            Field::Pattern => FileValue::Whole(1),
+            Field::Complex => FileValue::Inexact(Complex::new(
+                lines.float(word(), T::DTYPE)?,
+                lines.float(word(), T::DTYPE)?,
+            )),
             _ => match word() {
                 word if (field == Field::Integer || T::DTYPE.is_integer())
-                    && let Ok(whole) = word.parse() =>
+                    && let Some(whole) = whole(word) =>
                 {
-                    Triplet::Whole(whole)
+                    FileValue::Whole(whole)
                 }
-                word => Triplet::Inexact(lines.float(word)?.into()),
+                word => FileValue::Inexact(lines.float(word, T::DTYPE)?.into()),
             },
         };
         let mirror =
-            (symmetry != Symmetry::General && row != col).then(|| (col, row, entry.mirrored(symmetry)));
+            (symmetry != Symmetry::General && row != col).then(|| (col, row, symmetry.mirror(entry)));
         for (row, col, entry) in [(row, col, entry)].into_iter().chain(mirror) {
             let value: T =
                 entry.convert().ok_or_else(|| lines.error(format!("the value does not fit {}", T::DTYPE)))?;
@@ -236,8 +222,25 @@ fn read<T: Number>(reader: impl Read) -> Result<CsrMatrix<T>> {
     CsrMatrix::from_triplets((rows, cols), &triplets)
 }
 
+fn write<T: Number>(matrix: &CsrMatrix<T>, writer: &mut dyn Write) -> Result<()> {
+    let (starts, columns, values) = matrix.to_csr()?;
+    let field = match T::DTYPE {
+        // SciPy reads plain integers as `i64`.
+        DType::U64 => "unsigned-integer",
+        dtype if dtype.is_integer() => "integer",
+        dtype if dtype.is_complex() => "complex",
+        _ => "real",
+    };
+    let ([rows, cols], mut writer) = (matrix.shape, BufWriter::new(writer));
+    writeln!(writer, "%%MatrixMarket matrix coordinate {field} general\n{rows} {cols} {}", values.len())?;
+    for (row, at) in places(&starts) {
+        writeln!(writer, "{} {} {:#}", row + 1, columns[at] + 1, Exact(values[at]))?;
+    }
+    Ok(writer.flush()?)
+}
+
 impl<T: Number> CsrMatrix<T> {
-    /// Loads a Matrix Market file onto the host.
+    /// Loads a Matrix Market file onto the host. With the feature `npz`, it may be compressed with gzip.
     ///
     /// It may hold coordinates or an array, of real, integer, complex or pattern entries, and be general,
     /// symmetric, skew-symmetric or Hermitian. Values are rounded to `T`. Memory grows with the entries read,
@@ -255,6 +258,64 @@ impl<T: Number> CsrMatrix<T> {
     /// # Ok::<(), ndfuse::Error>(())
     /// ```
     pub fn load_mtx(path: impl AsRef<Path>) -> Result<Self> {
-        File::open(&path).map_err(Error::from).and_then(read).map_err(|error| error.in_file(path.as_ref()))
+        File::open(&path)
+            .map_err(Error::from)
+            .and_then(Self::read_mtx)
+            .map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    /// Like [`load_mtx`](Self::load_mtx), from any reader.
+    ///
+    /// # Errors
+    /// As for `load_mtx`.
+    ///
+    /// ```
+    /// let text = "%%MatrixMarket matrix coordinate pattern general\n1 2 1\n1 2\n";
+    /// let m = ndfuse::sparse::CsrMatrix::read_mtx(text.as_bytes())?;
+    /// assert_eq!(m.to_dense(), ndfuse::array![[0, 1]]);
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn read_mtx(mut reader: impl Read) -> Result<Self> {
+        let mut start = Vec::new();
+        (&mut reader).take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+        let mut all = (&start[..]).chain(reader);
+        match &start[..] {
+            #[cfg(feature = "npz")]
+            GZIP_MAGIC => read(&mut flate2::read::MultiGzDecoder::new(all)),
+            #[cfg(not(feature = "npz"))]
+            GZIP_MAGIC => {
+                Err(Error::format(FORMAT, "it is compressed with gzip, which needs the feature `npz`"))
+            }
+            _ => read(&mut all),
+        }
+    }
+
+    /// Saves the matrix as a Matrix Market file of coordinates, whose numbers read back exactly. It is compressed if the
+    /// name ends in `.gz`. An existing file is replaced only once the new one is complete.
+    ///
+    /// # Errors
+    /// If a transfer or writing fails, or compression is asked for without the feature `npz`.
+    ///
+    /// ```
+    /// use ndfuse::{array, sparse::CsrMatrix};
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("a.mtx");
+    /// CsrMatrix::from_dense(&array![[0.0, 0.1]])?.save_mtx(&path)?;
+    /// assert!(std::fs::read_to_string(&path)?.ends_with("1 2 1\n1 2 0.1\n"));
+    /// # Ok::<(), ndfuse::Error>(())
+    /// ```
+    pub fn save_mtx(&self, path: impl AsRef<Path>) -> Result<()> {
+        let is_gzip = path.as_ref().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        replace_file(path.as_ref(), |file| match is_gzip {
+            #[cfg(feature = "npz")]
+            true => {
+                let mut packed = flate2::write::GzEncoder::new(file, flate2::Compression::default());
+                write(self, &mut packed)?;
+                Ok(packed.try_finish()?)
+            }
+            #[cfg(not(feature = "npz"))]
+            true => Err(Error::argument("save_mtx", "compressing with gzip needs the feature `npz`")),
+            false => write(self, file),
+        })
     }
 }

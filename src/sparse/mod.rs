@@ -3,6 +3,9 @@
 mod convert;
 mod market;
 mod rows;
+#[cfg(feature = "npz")]
+mod scipy;
+mod value;
 
 use std::fmt;
 use std::ops::Range;

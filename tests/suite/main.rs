@@ -17,6 +17,7 @@ mod correlate;
 mod drivers;
 mod extremes;
 mod failures;
+mod files;
 mod floats;
 mod formula;
 mod functions;
@@ -31,7 +32,6 @@ mod linalg;
 mod loops;
 mod model;
 mod narrow;
-mod npy;
 #[cfg(all(feature = "fft", feature = "npz"))]
 mod numpy;
 #[cfg(feature = "opencl")]

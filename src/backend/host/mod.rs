@@ -14,8 +14,10 @@ pub(crate) use direct::{Direct, Elements};
 #[cfg(feature = "opencl")]
 pub(crate) use memory::buffer::prefault;
 pub(crate) use memory::buffer::{HostBuffer, release_cached_memory, stats};
-#[cfg(any(feature = "fft", feature = "gemm"))]
+#[cfg(any(feature = "fft", feature = "gemm", feature = "image"))]
 pub(crate) use memory::vecs::ensure_room;
+#[cfg(feature = "csv")]
+pub(crate) use memory::vecs::reserve_exact;
 pub(crate) use memory::vecs::{filled_vec, reserve, try_collect, try_push, uninitialised_vec};
 pub(crate) use reduce::tasks::{LONGEST_HELD_ROW, segment};
 

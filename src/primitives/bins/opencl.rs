@@ -21,27 +21,29 @@ const MAX_RANGES: usize = 10;
 const MIN_VALUES_PER_SLOT: usize = 4;
 
 /// How the groups of one pass keep bins in local memory.
-struct Table {
+struct BinTable {
     slots: usize,
     /// How many ranges the bins are cut into so that each fits; `None` if the slots are a cache instead.
     ranges: Option<usize>,
     groups_per_unit: usize,
 }
 
-impl Table {
+impl BinTable {
     /// `words` are those of a slot without a cache's tag. Only a `vector` of values is cheap enough to read again.
-    fn new(limits: &Limits, [bins, values]: [usize; 2], words: usize, is_vector: bool) -> Table {
+    fn new(limits: &Limits, [bins, values]: [usize; 2], words: usize, is_vector: bool) -> BinTable {
         let (least, most) = (MIN_TABLE_BYTES.min(limits.usable_local_bytes()), limits.most_local_bytes());
         let repaid = values / limits.compute_units / MIN_VALUES_PER_SLOT;
         let bytes = (4 * words).saturating_mul(bins.min(repaid)).next_power_of_two().clamp(least, most);
         let slots = bytes / (4 * words);
         match bins.div_ceil(slots) {
-            ranges if ranges == 1 || (is_vector && ranges <= MAX_RANGES) => Table {
+            ranges if ranges == 1 || (is_vector && ranges <= MAX_RANGES) => BinTable {
                 slots,
                 ranges: Some(ranges),
                 groups_per_unit: if bytes == least { 4 } else { (most / bytes).min(2) },
             },
-            _ => Table { slots: 1 << (least / (4 * (words + 1))).ilog2(), ranges: None, groups_per_unit: 4 },
+            _ => {
+                BinTable { slots: 1 << (least / (4 * (words + 1))).ilog2(), ranges: None, groups_per_unit: 4 }
+            }
         }
     }
 }
@@ -90,7 +92,7 @@ pub(crate) unsafe fn run(
             // A group's count fits one word, and a later pass keeps each bin's peak beside it.
             let local_words = if values.is_none() { 1 } else { words_in_pass };
             let keeps_peak = pass == "REST" && passes.len() > 1;
-            let table = Table::new(limits, [bins, len], local_words + usize::from(keeps_peak), is_vector);
+            let table = BinTable::new(limits, [bins, len], local_words + usize::from(keeps_peak), is_vector);
             let (ranges, group) = (
                 table.ranges.unwrap_or(1),
                 limits.group().min(if table.groups_per_unit > 2 { 512 } else { 1024 }),

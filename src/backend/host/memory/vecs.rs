@@ -5,10 +5,18 @@ use crate::error::Result;
 
 /// An empty `Vec` with room for `len` elements.
 pub(crate) fn uninitialised_vec<T>(len: usize) -> Result<Vec<T>> {
-    let mut vec = Vec::<T>::new();
-    with_retry(len, size_of::<T>(), || vec.try_reserve_exact(len).ok())?;
-    advise_huge_pages(vec.as_mut_ptr().cast(), len * size_of::<T>());
-    Ok(vec)
+    let mut vec = Vec::new();
+    reserve_exact(&mut vec, len).map(|()| vec)
+}
+
+/// Makes room for `len` elements in all, and no more.
+pub(crate) fn reserve_exact<T>(vec: &mut Vec<T>, len: usize) -> Result<()> {
+    with_retry(len, size_of::<T>(), || vec.try_reserve_exact(len - vec.len()).ok())?;
+    // One that has grown may grow again, and the advice would keep the system from doing that without a copy.
+    if vec.is_empty() {
+        advise_huge_pages(vec.as_mut_ptr().cast(), len * size_of::<T>());
+    }
+    Ok(())
 }
 
 /// A `Vec` of `len` copies of `value`.
@@ -46,7 +54,7 @@ pub(crate) fn try_collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T
 
 /// Checks that there is memory for `len` elements, which a dependency is about to allocate itself and would
 /// abort without.
-#[cfg(any(feature = "fft", feature = "gemm"))]
+#[cfg(any(feature = "fft", feature = "gemm", feature = "image"))]
 pub(crate) fn ensure_room<T>(len: usize) -> Result<()> {
     let mut vec = Vec::<T>::new();
     with_retry(len, size_of::<T>(), || vec.try_reserve_exact(len).ok())?;

@@ -61,7 +61,7 @@ thread_local! {
 static GUARD_THE_MAIN_THREAD: extern "C" fn() = {
     extern "C" fn guard() {
         // SAFETY: neither call has a precondition.
-        let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
+        let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) };
         // Any thread may load a shared library.
         if is_main {
             STOP_GUARD.with(|_| ());

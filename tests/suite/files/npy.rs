@@ -64,6 +64,10 @@ fn reads_every_order_version_and_old_spelling() {
         &[1f32.to_be_bytes(), 2f32.to_be_bytes()].concat(),
     );
     assert_eq!(read::<Complex<f32>>(&complex).unwrap().into_vec().unwrap(), [Complex::new(1.0, 2.0)]);
+    for descr in ["<f", "float32", "f4", "single"] {
+        let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': (1,)}}");
+        assert_eq!(read::<f32>(&file(1, &header, &1.5f32.to_le_bytes())).unwrap(), array![1.5]);
+    }
     let flags = file(1, "{'descr': '|b1', 'fortran_order': False, 'shape': (3,)}", &[0, 1, 255]);
     assert_eq!(read::<bool>(&flags).unwrap().cast::<u8>(), array![0, 1, 1]);
 }
