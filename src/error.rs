@@ -180,6 +180,22 @@ pub enum Error {
         /// What is wrong.
         reason: String,
     },
+    /// A closure that was given to a [`Chunked`](crate::chunked::Chunked) array panicked.
+    #[error("a closure panicked: {message}")]
+    #[non_exhaustive]
+    Panic {
+        /// What it panicked with.
+        message: String,
+    },
+    /// Work failed on another rank of a [`Cluster`](crate::chunked::Cluster).
+    #[error("rank {rank} failed: {reason}")]
+    #[non_exhaustive]
+    Remote {
+        /// That rank.
+        rank: usize,
+        /// The text of its error.
+        reason: String,
+    },
 }
 
 fn prefix(path: &Option<PathBuf>) -> String {

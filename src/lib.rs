@@ -57,6 +57,8 @@ pub mod sparse;
 
 pub mod solvers;
 
+pub mod chunked;
+
 #[cfg(feature = "fft")]
 pub mod fft;
 
@@ -64,6 +66,8 @@ pub mod fft;
 pub mod opencl;
 
 pub use half::{bf16, f16};
+#[cfg(feature = "mpi")]
+pub use mpi;
 pub use num_complex::Complex;
 
 pub use crate::array::{
@@ -104,4 +108,5 @@ mod tests;
 #[doc = include_str!("../docs/ndarray.md")]
 #[doc = include_str!("../docs/linear-algebra.md")]
 #[doc = include_str!("../docs/files.md")]
+#[doc = include_str!("../docs/chunked.md")]
 struct Manual;

@@ -70,8 +70,19 @@ unsafe fn read_into(view: &View, to: *mut u8) -> Result<()> {
 }
 
 /// The elements of `view`, stored on the host in row-major order.
-fn dense_on_host(view: &View) -> Result<View> {
+pub(crate) fn dense_on_host(view: &View) -> Result<View> {
     engine::standard(&engine::to_device(&engine::standard(view)?, &Device::host())?)
+}
+
+/// Calls `f` with the bytes of the view's elements in row-major order, copying them only if they are not on the host so.
+pub(crate) fn with_bytes<R>(view: &View, f: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
+    let view = dense_on_host(view)?;
+    let len = view.layout.len() * view.node.dtype.size();
+    match host_address(&view, view.layout.offset).filter(|_| len > 0) {
+        // SAFETY: the elements follow each other and have no padding, and nobody writes them while `view` shares them.
+        Some(start) => f(unsafe { std::slice::from_raw_parts(start, len) }),
+        None => f(&[]),
+    }
 }
 
 /// The address of the element at `position`, if the view's node is stored on the host.

@@ -5,11 +5,15 @@ use std::io::{self, Read};
 use num_traits::PrimInt;
 
 use crate::array::make::on_host;
+use crate::backend::host::runtime::parallel::piece;
 use crate::backend::host::{self, HostBuffer, uninitialised_vec};
-use crate::dtype::DType;
+use crate::dtype::{DType, by_dtype};
 use crate::error::{Error, Result};
 use crate::exec::converted;
 use crate::graph::View;
+
+/// So many bytes stay in the cache between being cleared, filled and put in order.
+const PIECE: usize = 256 << 10;
 
 /// How a file stores an array.
 #[derive(Clone, Debug)]
@@ -33,6 +37,54 @@ impl Encoding {
             4 => read_words::<u32>(reader, self, available),
             _ => read_words::<u64>(reader, self, available),
         }?;
+        Ok(self.arranged(buffer, dtype))
+    }
+
+    /// Has `fill` put the bytes from each offset on into pooled memory, which spares a stream of chunks its page faults.
+    pub fn read_in_pieces(&self, fill: &dyn Fn(usize, &mut [u8]) -> Result<()>) -> Result<View> {
+        let buffer = HostBuffer::allocate(self.shape.iter().product(), self.dtype.size())?;
+        for range in (0..buffer.bytes().div_ceil(PIECE)).map(|index| piece(index, PIECE, buffer.bytes())) {
+            // SAFETY: the range lies in the buffer, which nothing else uses yet, and is initialised first.
+            let bytes = unsafe {
+                let start = buffer.as_ptr().add(range.start);
+                start.write_bytes(0, range.len());
+                std::slice::from_raw_parts_mut(start, range.len())
+            };
+            fill(range.start, bytes)?;
+            self.make_native(bytes);
+        }
+        Ok(self.arranged(buffer, self.dtype))
+    }
+
+    /// Fails if `found` bytes are too few.
+    pub fn check_length(&self, found: u128) -> Result<()> {
+        if found < self.bytes() { Err(self.truncated(found)) } else { Ok(()) }
+    }
+
+    fn bytes(&self) -> u128 {
+        self.shape.iter().product::<usize>() as u128 * self.dtype.size() as u128
+    }
+
+    fn truncated(&self, found: u128) -> Error {
+        let (shape, dtype, bytes) = (&self.shape, self.dtype, self.bytes());
+        let reason = format!(
+            "it is truncated: shape {shape:?} of {dtype} takes {bytes} bytes, but only {found} follow"
+        );
+        Error::format(self.format, reason)
+    }
+
+    /// Brings aligned elements into this machine's byte order, and truth values to 0 or 1.
+    fn make_native(&self, bytes: &mut [u8]) {
+        if self.dtype == DType::Bool {
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        } else if self.swapped {
+            by_dtype!(self.dtype.part(), W => {
+                bytemuck::cast_slice_mut::<u8, W>(bytes).iter_mut().for_each(|word| *word = word.swap_bytes())
+            }; bits)
+        }
+    }
+
+    fn arranged(&self, buffer: HostBuffer, dtype: DType) -> View {
         let mut shape = self.shape.clone();
         if self.fortran_order {
             shape.reverse();
@@ -41,7 +93,7 @@ impl Encoding {
         if self.fortran_order {
             view.layout = view.layout.pick((0..shape.len()).rev());
         }
-        Ok(view)
+        view
     }
 }
 
@@ -51,19 +103,8 @@ fn read_words<W: PrimInt + bytemuck::Pod>(
     encoding: &Encoding,
     available: Option<u64>,
 ) -> Result<HostBuffer> {
-    let bytes = encoding.shape.iter().product::<usize>() as u128 * encoding.dtype.size() as u128;
-    let truncated = |found: u128| {
-        Error::format(
-            encoding.format,
-            format!(
-                "it is truncated: shape {:?} of {} takes {bytes} bytes, but only {found} follow",
-                encoding.shape, encoding.dtype
-            ),
-        )
-    };
-    if let Some(available) = available.filter(|&available| u128::from(available) < bytes) {
-        return Err(truncated(available.into()));
-    }
+    let bytes = encoding.bytes();
+    available.map_or(Ok(()), |available| encoding.check_length(available.into()))?;
     let count = usize::try_from(bytes / size_of::<W>() as u128).unwrap_or(usize::MAX);
     let mut words = uninitialised_vec::<W>(if available.is_some() { count } else { 0 })?;
     while words.len() < count {
@@ -76,17 +117,17 @@ fn read_words<W: PrimInt + bytemuck::Pod>(
         let mut unfilled: &mut [u8] = bytemuck::cast_slice_mut(&mut words[start..]);
         while !unfilled.is_empty() {
             match reader.read(unfilled) {
-                Ok(0) => return Err(truncated(((start + step) * size_of::<W>() - unfilled.len()) as u128)),
+                Ok(0) => {
+                    return Err(
+                        encoding.truncated(((start + step) * size_of::<W>() - unfilled.len()) as u128)
+                    );
+                }
                 Ok(read) => unfilled = &mut unfilled[read..],
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        if encoding.dtype == DType::Bool {
-            words[start..].iter_mut().for_each(|word| *word = W::one().min(*word));
-        } else if encoding.swapped {
-            words[start..].iter_mut().for_each(|word| *word = word.swap_bytes());
-        }
+        encoding.make_native(bytemuck::cast_slice_mut(&mut words[start..]));
     }
     Ok(HostBuffer::from_vec(words))
 }

@@ -61,7 +61,7 @@ fn read_up_to(reader: &mut dyn Read, len: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(super) fn read(reader: &mut dyn Read) -> Result<Encoding> {
+pub(crate) fn read(reader: &mut dyn Read) -> Result<Encoding> {
     HeaderParser { rest: &dictionary(reader)? }.header()
 }
 

@@ -20,11 +20,16 @@ pub(crate) mod text;
 
 #[cfg(feature = "csv")]
 pub use self::csv::{CsvOptions, Table, read_csv};
+pub(crate) use self::elements::Encoding;
+pub(crate) use self::header::read as read_npy_header;
 pub use self::npy::NpyReader;
+pub(crate) use self::npy::{npy_header, read_view, write_view};
 #[cfg(feature = "npz")]
 pub use self::npz::{NpzReader, NpzWriter};
 #[cfg(feature = "image")]
 pub use self::pictures::Sample;
-pub(crate) use self::replace::replace_file;
+#[cfg(feature = "zarr")]
+pub(crate) use self::replace::FolderReplacement;
+pub(crate) use self::replace::{Replacement, beside, replace_file};
 #[cfg(feature = "safetensors")]
 pub use self::safetensors::{SafetensorsReader, SafetensorsWriter};

@@ -8,8 +8,10 @@ use std::path::Path;
 use super::elements::Encoding;
 use super::header;
 use super::replace::replace_file;
+use crate::array::with_bytes;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
+use crate::graph::View;
 use crate::{Element, NdArray};
 
 /// A .npy stream whose header has been read.
@@ -164,10 +166,25 @@ impl<T: Element> NdArray<T> {
     /// # Errors
     /// If pending work or writing fails.
     pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
-        self.with_elements(|elements| {
-            writer.write_all(&header::bytes(&header::descr(T::DTYPE), self.shape()))?;
-            writer.write_all(bytemuck::cast_slice(elements))?;
-            Ok(writer.flush()?)
-        })
+        write_view(&mut writer, &self.view)?;
+        Ok(writer.flush()?)
     }
+}
+
+pub(crate) fn npy_header(dtype: DType, shape: &[usize]) -> Vec<u8> {
+    header::bytes(&header::descr(dtype), shape)
+}
+
+pub(crate) fn write_view(writer: &mut dyn Write, view: &View) -> Result<()> {
+    with_bytes(view, |bytes| {
+        Ok(writer
+            .write_all(&npy_header(view.node.dtype, view.shape()))
+            .and_then(|()| writer.write_all(bytes))?)
+    })
+}
+
+/// Reads an array of any type, from a source that is trusted to send all that its header says.
+pub(crate) fn read_view(reader: &mut dyn Read) -> Result<View> {
+    let encoding = header::read(reader)?;
+    encoding.read(reader, Some(u64::MAX), encoding.dtype)
 }

@@ -42,6 +42,7 @@ pub use functions::{expm, matrix_power};
 pub use least_squares::{LeastSquares, lstsq, matrix_rank, pinv};
 pub use lu::{Lu, det, inv, slogdet, solve};
 pub use norms::{Norm, cond, matrix_norm, vector_norm};
+pub(crate) use qr::upper_factor;
 pub use qr::{Qr, qr, qr_full};
 pub use svd::{Svd, svd, svd_full, svdvals};
 pub use triangle::Triangle;

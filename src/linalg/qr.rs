@@ -68,12 +68,29 @@ fn padded<T: Inexact>(x: &NdArray<T>, rows: usize) -> NdArray<T> {
 pub(super) fn orthonormalise<T: Inexact>(a: &NdArray<T>, count: usize) -> Result<[NdArray<T>; 2]> {
     let n = sides(a)[2];
     let (basis, r) = Basis::of(a, count == n)?;
-    // With a positive diagonal, the factors are unique, and so the same on every device up to rounding.
-    let phases = phase(&diagonals(&r)).eval()?;
+    let (r, phases) = with_positive_diagonal(&r)?;
     let all_phases = phases.pad(&[(0, 0), (0, count - n)], T::one()).insert_axis(1);
     let q = basis.times(&(identities(a, [count; 2])? * all_phases), true)?;
-    let is_diagonal = identities(a, [n; 2])?.cast::<bool>();
-    Ok([q, is_diagonal.if_else(abs(&r).cast::<T>(), (&r * conj(&phases).insert_axis(2)).triu(1))])
+    Ok([q, r])
+}
+
+/// Triangles with each row divided by the phase of its diagonal element, and those phases. This makes the factors unique, and so
+/// the same on every device up to rounding.
+fn with_positive_diagonal<T: Inexact>(r: &NdArray<T>) -> Result<(NdArray<T>, NdArray<T>)> {
+    let phases = phase(&diagonals(r)).eval()?;
+    let is_diagonal = identities(r, [sides(r)[2]; 2])?.cast::<bool>();
+    Ok((is_diagonal.if_else(abs(r).cast::<T>(), (r * conj(&phases).insert_axis(2)).triu(1)), phases))
+}
+
+/// The `r` of one matrix, without the work for `q` unless it is wide.
+pub(crate) fn upper_factor<T: Inexact>(a: &NdArray<T>) -> Result<NdArray<T>> {
+    if a.nrows() < a.ncols() {
+        return Ok(qr(a)?.r);
+    }
+    with_matrices("qr", a, |batch, a| {
+        let (a, scales) = scaled(&a, &[1])?;
+        batch.finish(&times(&with_positive_diagonal(&Basis::of(&a, true)?.1)?.0, &scales))
+    })
 }
 
 fn factor<T: Inexact>(operation: &'static str, a: &NdArray<T>, is_full: bool) -> Result<Qr<T>> {

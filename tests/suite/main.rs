@@ -8,6 +8,7 @@ mod aggregates;
 mod allocator;
 mod api;
 mod chains;
+mod chunked;
 // Loom switches stacks in a way that MinGW cannot unwind.
 #[cfg(not(all(windows, target_env = "gnu")))]
 mod claims;

@@ -28,7 +28,7 @@ pub(super) fn views<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Ve
     try_collect(arrays.iter().map(|array| array.borrow().view.clone()))
 }
 
-fn joined(operation: &'static str, axis: i128, parts: &[View]) -> Result<View> {
+pub(crate) fn joined(operation: &'static str, axis: i128, parts: &[View]) -> Result<View> {
     let first = parts.first().ok_or_else(|| Error::argument(operation, "there is no array to join"))?;
     let (axis, mut shape, dtype) =
         (first.layout.axis(operation, axis)?, first.layout.shape.clone(), first.node.dtype);

@@ -107,6 +107,17 @@ fn map<Z: Zip, U: Element>(
     }))
 }
 
+/// Records `f` now, and gives what applies it to an array as `mapv` would.
+pub(crate) fn recorded<T: Element, U: Element, F: Fn(Expr<T>) -> Expr<U>>(f: F) -> Box<ArrayFunction<T, U>> {
+    let function = Arc::new(trace(&[T::DTYPE], None, &|terms| vec![f(Expr::new(terms[0])).term()]));
+    Box::new(move |x| {
+        let call = Action::Call(Arc::clone(&function), 0);
+        NdArray::new(combine_or_raise("mapv", call, U::DTYPE, &[OperandRef::array(&x.view)]))
+    })
+}
+
+type ArrayFunction<T, U> = dyn Fn(&NdArray<T>) -> NdArray<U> + Send + Sync;
+
 impl<T: Element> NdArray<T> {
     /// Applies `f` to every element. `f` is called once, with an [`Expr`], and what it does is fused.
     ///

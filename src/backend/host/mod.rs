@@ -14,7 +14,7 @@ pub(crate) use direct::{Direct, Elements};
 #[cfg(feature = "opencl")]
 pub(crate) use memory::buffer::prefault;
 pub(crate) use memory::buffer::{HostBuffer, release_cached_memory, stats};
-#[cfg(any(feature = "fft", feature = "gemm", feature = "image"))]
+#[cfg(any(feature = "fft", feature = "gemm", feature = "image", feature = "zarr"))]
 pub(crate) use memory::vecs::ensure_room;
 #[cfg(feature = "csv")]
 pub(crate) use memory::vecs::reserve_exact;

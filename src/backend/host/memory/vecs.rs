@@ -54,7 +54,7 @@ pub(crate) fn try_collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T
 
 /// Checks that there is memory for `len` elements, which a dependency is about to allocate itself and would
 /// abort without.
-#[cfg(any(feature = "fft", feature = "gemm", feature = "image"))]
+#[cfg(any(feature = "fft", feature = "gemm", feature = "image", feature = "zarr"))]
 pub(crate) fn ensure_room<T>(len: usize) -> Result<()> {
     let mut vec = Vec::<T>::new();
     with_retry(len, size_of::<T>(), || vec.try_reserve_exact(len).ok())?;

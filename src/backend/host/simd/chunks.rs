@@ -85,9 +85,9 @@ pub(crate) trait ScalarOp {
     }
 }
 
-struct Chunked<S>(PhantomData<S>);
+struct InChunks<S>(PhantomData<S>);
 
-impl<S: ScalarOp> Routine for Chunked<S> {
+impl<S: ScalarOp> Routine for InChunks<S> {
     type Input = Inputs;
 
     #[inline(always)]
@@ -134,7 +134,7 @@ impl<S: ScalarOp> Routine for Chunked<S> {
 
 #[inline]
 pub(crate) fn chunked<S: ScalarOp>() -> Loop {
-    compiled::<Chunked<S>>()
+    compiled::<InChunks<S>>()
 }
 
 /// The [`Loop`] of a closure over concrete types.
