@@ -4,7 +4,7 @@ use super::array::Chunked;
 use super::guarded;
 use super::pass::Pass;
 use super::tree::{CombineResults, ResultTree};
-use crate::array::dense_on_host;
+use crate::array::{composite, dense_on_host};
 use crate::error::{Error, Result};
 use crate::graph::View;
 use crate::layout::{IntoAxes, Layout};
@@ -37,11 +37,16 @@ impl<T: Element> Chunked<T> {
         combine: impl Fn(NdArray<U>, NdArray<U>) -> Result<NdArray<U>> + Sync,
     ) -> Result<NdArray<U>> {
         let operation = pass.operation;
-        let reduce = |mut inputs: Vec<View>| Ok(reduce(NdArray::new(inputs.remove(0)))?.view);
-        let combine = |left, right| Ok(combine(NdArray::new(left), NdArray::new(right))?.view);
-        let result = fold(pass, &reduce, &combine).map(NdArray::new);
-        result
-            .map_err(|error| if operation == "reduce_chunks" { error } else { error.in_operation(operation) })
+        // A wrong shape in a user's own closure keeps the name of the operation that they wrote there.
+        let named = |work: &mut dyn FnMut() -> Result<NdArray<U>>| match operation {
+            "reduce_chunks" => Ok(work()?.view),
+            _ => Ok(composite(operation, &[], work)?.view),
+        };
+        let reduce = |mut inputs: Vec<View>| named(&mut || reduce(NdArray::new(inputs.remove(0))));
+        let combine = |left: View, right: View| {
+            named(&mut || combine(NdArray::new(left.clone()), NdArray::new(right.clone())))
+        };
+        fold(pass, &reduce, &combine).map(NdArray::new)
     }
 
     /// Starts a pass that reduces `over` some axes or all, and gives those of a chunk.
