@@ -1,6 +1,8 @@
 //! Discrete Fourier transforms of any length, in `f32` and `f64`, with NumPy's signs and scaling: the inverse
 //! divides by the length.
 //!
+//! It needs the feature `fft`, which is on by default.
+//!
 //! Lengths whose prime factors are 13 or less are the fastest. All functions are lazy, and panic if an axis
 //! does not exist or is given twice. A transform also panics on an axis of length 0.
 //!

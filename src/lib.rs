@@ -10,9 +10,114 @@
 //! # Ok::<(), ndfuse::Error>(())
 //! ```
 //!
-//! Start with [`NdArray`] and [`Device`]. The README and the folder `docs` in the crate's source are the manual,
-//! with guides for users of ndarray and NumPy.
+//! This page is a tour. The [guides](guide) go deeper, and have tables for users of [ndarray](guide::ndarray) and
+//! [NumPy](guide::numpy). Build with `--release`: unoptimised, the host engine is up to some hundred times slower.
+//!
+//! # Making arrays
+//!
+//! An [`NdArray<T>`] has up to 32 axes, and elements that are `bool`, integers, floats of 16 to 64 bits, or complex. The
+//! number of axes is not part of its type.
+//!
+//! ```
+//! # use ndfuse::prelude::*;
+//! let written = array![[1.0, 2.0], [3.0, 4.0]];
+//! let from_data = NdArray::from_shape_vec((2, 2), vec![1.0, 2.0, 3.0, 4.0])?; // takes over the Vec
+//! let generated = NdArray::linspace(1.0, 4.0, 4).reshape((2, 2))?; // needs no memory until it is stored
+//! assert!(written == from_data && written == generated);
+//!
+//! let noise = ndfuse::Rng::seed(7).normal((2, 2), 0.0f32, 1.0);
+//! assert_eq!(noise.shape(), [2, 2]);
+//! # Ok::<(), ndfuse::Error>(())
+//! ```
+//!
+//! Arrays also come from [files](guide::files): NumPy's, model weights, tables and pictures.
+//!
+//! # Views
+//!
+//! Slices, transposes, flips and broadcasts share their parent's elements, and are arrays like any other. Arrays are values:
+//! cloning takes constant time, and a write never changes another array. So to change part of one, write through it, with
+//! [`set_slice`](NdArray::set_slice) or [`slice_mut`](NdArray::slice_mut).
+//!
+//! ```
+//! # use ndfuse::prelude::*;
+//! let mut a = array![[1, 2, 3], [4, 5, 6]];
+//! let corner = a.slice(s![.., 1..]).t();
+//! a.set_slice(s![0, ..], 0);
+//! assert_eq!(a, array![[0, 0, 0], [4, 5, 6]]);
+//! assert_eq!(corner, array![[2, 5], [3, 6]]);
+//! ```
+//!
+//! # Expressions
+//!
+//! Operators and methods broadcast as in NumPy, and are lazy: they check shapes at once, but run only when elements are
+//! wanted, [fused](guide::laziness) into as few kernels as possible. Types never promote; [`cast`](NdArray::cast) instead,
+//! which fuses too. A reduction gives an array with no axes, which [`item`](NdArray::item) reads.
+//!
+//! ```
+//! # use ndfuse::prelude::*;
+//! let points = array![[0.0f32, 0.0], [3.0, 4.0], [9.0, 9.0]];
+//! let centres = array![[1.0, 1.0], [8.0, 8.0]];
+//! let nearest = (points.insert_axis(1) - centres).powi(2).sum_axis(2).argmin_axis(1); // the differences are never stored
+//! assert_eq!(nearest.to_vec()?, [0, 0, 1]);
+//!
+//! // The closure is called once, with an `Expr`, to record what it does.
+//! let clipped = points.mapv(|v| v.greater(5.0).if_else(5.0, v));
+//! assert_eq!(clipped.sum().item()?, 17.0);
+//! # Ok::<(), ndfuse::Error>(())
+//! ```
+//!
+//! # Loops
+//!
+//! Write a loop the obvious way. Pending work runs by itself before it grows large, buffers that nothing else holds are
+//! written in place, and each step uses the programs of the one before.
+//!
+//! ```
+//! # use ndfuse::prelude::*;
+//! let mut rod = NdArray::<f32>::zeros(5);
+//! rod.set(4, 1.0)?;
+//! for _ in 0..200 {
+//!     rod.set_slice(s![1..-1], (rod.slice(s![..-2]) + rod.slice(s![2..])) * 0.5);
+//! }
+//! assert!((rod.get(2)? - 0.5).abs() < 1e-6);
+//! # Ok::<(), ndfuse::Error>(())
+//! ```
+//!
+//! # Devices
+//!
+//! Data starts on the host, and [`to_device`](NdArray::to_device) moves it. Work on a host array and a device array runs on
+//! the device. [`Device::best`] is a GPU if there is one that passes a check of its driver, and otherwise the host.
+//!
+//! ```
+//! # use ndfuse::prelude::*;
+//! let device = Device::best();
+//! let x = array![1.0f32, 2.0].to_device(&device)?;
+//! let y = x.exp() * array![1.0, -1.0];
+//! assert_eq!(y.device(), device);
+//! assert_eq!(y.to_host()?, array![1.0, 2.0].exp() * array![1.0, -1.0]); // math functions give the same bits everywhere
+//! # Ok::<(), ndfuse::Error>(())
+//! ```
+//!
+//! For a file that is larger than memory, several devices at once, or a cluster, see [`chunked`].
+//!
+//! # Errors
+//!
+//! What runs work, touches files or takes outside data returns a [`Result`]; running out of memory is such an error. A wrong
+//! shape or axis panics at your line, as in ndarray, unless you ask for an error with [`checked`].
+//!
+//! ```
+//! # use ndfuse::prelude::*;
+//! let (a, b) = (array![1, 2, 3], array![1, 2]);
+//! let error = ndfuse::checked(|| (&a + &b).to_vec()).unwrap_err();
+//! assert_eq!(error.to_string(), "add: shapes [3] and [2] do not fit together");
+//! ```
+//!
+//! # Features
+//!
+//! OpenCL devices, fast products, Fourier transforms and .npz archives are on by default. `linalg` adds decompositions, and
+//! `csv`, `image`, `safetensors` and `zarr` those files. `full` is everything that needs no system package, and so all but
+//! `mpi` and `link-opencl`. [The whole list](guide::devices#building) has the rest, and each item says which it needs.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 // In pipeline order: a module imports only those above it.
@@ -99,14 +204,10 @@ extern crate self as ndfuse;
 #[cfg(all(test, feature = "opencl"))]
 mod tests;
 
-/// The examples in the manual are tests too.
+#[cfg(any(doc, doctest))]
+pub mod guide;
+
+/// The README's example is a test too.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/laziness.md")]
-#[doc = include_str!("../docs/custom-kernels.md")]
-#[doc = include_str!("../docs/numpy.md")]
-#[doc = include_str!("../docs/ndarray.md")]
-#[doc = include_str!("../docs/linear-algebra.md")]
-#[doc = include_str!("../docs/files.md")]
-#[doc = include_str!("../docs/chunked.md")]
-struct Manual;
+struct Readme;

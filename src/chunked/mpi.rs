@@ -103,6 +103,8 @@ impl Transport for MpiLink {
 impl Cluster {
     /// The ranks of `world`, each with its own `device`. All of them must call this, and then run the same program.
     ///
+    /// It needs the feature `mpi`.
+    ///
     /// MPI is only called from this thread, which must therefore be the one that runs the chunked arrays. Other threads read
     /// and compute meanwhile, so start MPI with at least `Threading::Funneled`.
     ///

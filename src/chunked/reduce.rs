@@ -217,6 +217,8 @@ impl<T: Inexact> Chunked<T> {
     /// The triangle `r` of this matrix's [QR decomposition](crate::linalg::qr), which has the same singular values and right
     /// singular vectors. Working from it is far more accurate than from [`t_dot`](Self::t_dot).
     ///
+    /// It needs the feature `linalg`.
+    ///
     /// # Errors
     /// Unless the array has two axes and finite elements, or if the [pass](Self::reduce_chunks) fails.
     ///

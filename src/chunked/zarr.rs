@@ -257,6 +257,8 @@ fn store(array: &Array<FilesystemStore>, chunk: usize, bytes: &[u8], full_bytes:
 impl<T: Element> Chunked<T> {
     /// Opens the folder of a Zarr array, of version 2 or 3, and reads only its description.
     ///
+    /// It needs the feature `zarr`.
+    ///
     /// It may have any chunk grid, shards, and be compressed with Zstandard, Blosc, gzip or zlib. A chunk that is absent has the
     /// fill value, and one that is damaged fails the pass, as does replacing the array after it was opened.
     ///
@@ -283,6 +285,8 @@ impl<T: Element> Chunked<T> {
     /// Saves the array as a folder in Zarr's version 3, with its own chunks, compressed with Zstandard. An existing array is
     /// replaced only once the new one is complete, so it may be a source of this one. Under MPI, all ranks must reach the same
     /// folder. See [`open_zarr`](Self::open_zarr) for an example.
+    ///
+    /// It needs the feature `zarr`.
     ///
     /// # Errors
     /// If something other than a Zarr array or an empty folder has the name, or writing or the [pass](Self::reduce_chunks) fails.

@@ -25,6 +25,8 @@ fn from_zip(error: ZipError) -> Error {
 
 /// A .npz archive, plain or compressed, as `numpy.savez` and `savez_compressed` write.
 ///
+/// It needs the feature `npz`.
+///
 /// ```
 /// use std::io::Cursor;
 /// use ndfuse::array;
@@ -135,6 +137,8 @@ impl<F: Read> Read for Member<F> {
 }
 
 /// Writes a .npz archive, which `numpy.load` reads. [`NpzReader`] has an example.
+///
+/// It needs the feature `npz`.
 pub struct NpzWriter<W: Write + Seek> {
     archive: ZipWriter<W>,
     method: CompressionMethod,

@@ -1,5 +1,7 @@
 //! Sharing contexts, buffers, events and kernels with your own OpenCL code.
 //!
+//! It needs the feature `opencl`, which is on by default.
+//!
 //! Handles that you pass in are retained for as long as they are needed, so you may release yours at any
 //! time. Handles that you get are [`ocl::core`]'s owning wrappers, whose `as_ptr` gives the raw one.
 //!

@@ -180,6 +180,8 @@ fn load<T: Number>(path: &Path) -> Result<CsrMatrix<T>> {
 impl<T: Number> CsrMatrix<T> {
     /// Loads what `scipy.sparse.save_npz` saved, onto the host: CSR, CSC, COO, BSR or DIA. Values are rounded to `T`.
     ///
+    /// It needs the feature `npz`.
+    ///
     /// # Errors
     /// If the file cannot be read, is damaged or holds no sparse matrix, or `T` cannot hold a value.
     ///
@@ -198,6 +200,8 @@ impl<T: Number> CsrMatrix<T> {
     /// Saves the matrix for `scipy.sparse.load_npz`, under exactly this name. SciPy has no sparse halves, so those are saved
     /// as `f32`. An existing file is replaced only once the new one is complete. See [`load_npz`](Self::load_npz) for an
     /// example.
+    ///
+    /// It needs the feature `npz`.
     ///
     /// # Errors
     /// If a transfer or writing fails.

@@ -2,6 +2,8 @@
 
 /// Overrides what [`read_csv`](super::read_csv) would find in the file.
 ///
+/// It needs the feature `csv`.
+///
 /// ```
 /// use ndfuse::array;
 /// use ndfuse::io::{CsvOptions, read_csv};

@@ -20,6 +20,8 @@ use crate::{Element, NdArray};
 const BLOCKS_PER_THREAD: usize = 4;
 
 /// The numbers of a CSV file, and the names of their columns. [`read_csv`] has an example.
+///
+/// It needs the feature `csv`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Table<T: Element> {
@@ -144,6 +146,8 @@ fn read<T: Element>(reader: &mut dyn Read, total_bytes: u64, options: &CsvOption
 
 /// Reads a table of numbers, as people, spreadsheets, pandas and `numpy.savetxt` save it.
 ///
+/// It needs the feature `csv`.
+///
 /// The delimiter, the header and the decimal mark are found from the first rows, unless `options` give them. Titles, empty
 /// rows and comments are passed over. An empty cell, `NA`, `N/A`, `#N/A`, `nan` and `null` are NaN.
 ///
@@ -166,6 +170,8 @@ pub fn read_csv<T: Element>(mut reader: impl Read, options: &CsvOptions) -> Resu
 
 impl<T: Element> NdArray<T> {
     /// Loads the numbers of a CSV file onto the host, as a matrix. For the names, or for options, use [`read_csv`].
+    ///
+    /// It needs the feature `csv`.
     ///
     /// # Errors
     /// As for `read_csv`.

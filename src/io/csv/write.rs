@@ -20,6 +20,8 @@ impl<T: Element> NdArray<T> {
     /// the same bits, but a NaN keeps only its sign. An existing file is replaced only once the new one is complete. See
     /// [`load_csv`](Self::load_csv) for an example.
     ///
+    /// It needs the feature `csv`.
+    ///
     /// # Errors
     /// If the array has more than two axes, or pending work or writing fails.
     pub fn save_csv(&self, path: impl AsRef<Path>) -> Result<()> {

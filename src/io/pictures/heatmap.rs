@@ -35,6 +35,8 @@ fn colours<T: Real>(elements: &[T]) -> Result<Vec<u8>> {
 impl<T: Real> NdArray<T> {
     /// Saves a matrix as a picture with a pixel for each element, like [`save_image`](Self::save_image).
     ///
+    /// It needs the feature `image`.
+    ///
     /// The colours are those of viridis, whose steps all look equally large: from dark purple for the least finite element to
     /// yellow for the greatest. Infinities take the colours of those ends, and NaN is magenta.
     ///

@@ -113,6 +113,8 @@ fn load<T: Sample>(path: &Path) -> Result<NdArray<T>> {
 impl<T: Sample> NdArray<T> {
     /// Loads a PNG, JPEG or TIFF file onto the host, with the shape `[height, width, channels]`.
     ///
+    /// It needs the feature `image`.
+    ///
     /// The channels are the file's: grey, or red, green and blue, and then alpha if it has that. Shades are scaled to the
     /// [range of `T`](Sample), and a photograph is turned upright as its EXIF data says. Of a file with several pages or
     /// frames, this is the first.

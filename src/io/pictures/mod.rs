@@ -22,6 +22,8 @@ mod sealed {
 /// }
 /// assert!(mirror::<u8>("missing.png", "mirrored.png").is_err());
 /// ```
+///
+/// It needs the feature `image`.
 #[diagnostic::on_unimplemented(
     message = "a picture cannot have channels of `{Self}`",
     note = "`cast` to u8, u16 or f32, or use `save_heatmap`"

@@ -78,6 +78,8 @@ impl<T: Sample> NdArray<T> {
     /// An existing file is replaced only once the new one is complete. See [`load_image`](Self::load_image) for the
     /// channels, and an example.
     ///
+    /// It needs the feature `image`.
+    ///
     /// PNG and TIFF get 8 bits from `u8`, and otherwise 16. JPEG gets 8, at quality 90. Floats are clamped to the range from
     /// 0 to 1, and NaN is black. In TIFF, grey with alpha is saved as colour with alpha.
     ///
