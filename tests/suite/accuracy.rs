@@ -54,7 +54,7 @@ fn single_precision() {
 
 /// Against the same functions in `f64`, which are far quicker than `libm`. A second argument is drawn at random.
 #[test]
-#[ignore = "takes ten minutes on two cores, with --release"]
+#[ignore = "takes twenty minutes on two cores, with --release"]
 fn every_single() {
     const BATCH: u32 = 1 << 14;
     let ys = arguments::<f32>(1 << 22).1;
