@@ -107,7 +107,7 @@ fn exact_operations<T: Float, F: Float + num_traits::Euclid>() {
             ("ceil", a.ceil(), |x, _| x.ceil()),
             ("trunc", a.trunc(), |x, _| x.trunc()),
             ("fract", a.fract(), |x, _| x - x.trunc()),
-            ("round", a.round(), |x, _| x.round()),
+            ("round", a.round(), |x, _| F::lit(libm::round(wide(x)))),
             ("round_ties_even", a.round_ties_even(), |x, _| F::lit(wide(x).round_ties_even())),
             ("signum", a.signum(), |x, _| x.signum()),
             ("copysign", a.copysign(b), |x, y| x.copysign(y)),
