@@ -117,6 +117,7 @@ impl<'a> Records<'a> {
 
     /// Whether the current record has only empty cells. A lone `""` is how pandas writes one missing value.
     pub fn is_empty_row(&self) -> bool {
-        self.cells.iter().all(|cell| trimmed(cell).is_empty()) && self.raw() != b"\"\""
+        self.cells.iter().all(|cell| trimmed(cell).is_empty())
+            && (self.cells.is_empty() || self.raw() != b"\"\"")
     }
 }

@@ -93,6 +93,7 @@ fn missing_cells_are_nan() {
         &array![[NAN, 1.0], [NAN, NAN], [NAN, NAN], [2.0, NAN]],
     );
     assert_reads("nan,nan\n1,2\n", &plain(), &array![[NAN, NAN], [1.0, 2.0]]);
+    assert_reads("a b\n\"\"\n1 2\n", &plain(), &array![[1.0, 2.0]]);
     assert_reads("1\t\t3\n", &plain(), &array![[1.0, NAN, 3.0]]);
     assert_reads("x\n\"\"\n1\n", &plain(), &array![[NAN], [1.0]]);
     assert_reads("a,b\n1,\n2,\n", &plain(), &array![[1.0, NAN], [2.0, NAN]]);
