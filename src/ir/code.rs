@@ -174,8 +174,10 @@ impl Function {
 
     /// Whether calling it again costs more than loading a stored result.
     pub fn is_costly(&self) -> bool {
+        /// About as many plain instructions as run in the time of one load from memory.
+        const MAX_CHEAP: usize = 16;
         let is_costly = |instr: &Instr| matches!(instr.kind, Kind::Apply(op, _) if op.is_costly());
-        self.code.instrs.len() > 16 || self.code.instrs.iter().any(is_costly)
+        self.code.instrs.len() > MAX_CHEAP || self.code.instrs.iter().any(is_costly)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use parking_lot::Mutex;
 
+/// Each request searches the free buffers, so they are kept few.
 const MAX_BUFFERS: usize = 256;
 /// Larger requests get only buffers of their own size, so that they waste no memory.
 const MAX_OVERSIZED: usize = 32 << 20;

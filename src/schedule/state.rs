@@ -8,6 +8,9 @@ use crate::dtype::DType;
 use crate::graph::{Action, Graph, NodeId, Work};
 use crate::op::Op;
 
+/// Each reader repeats a chain of casts, so a long one would swell every kernel that uses it.
+const MAX_TRIVIAL_WEIGHT: usize = 16;
+
 /// What it would take to compute a node inside another's kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Cost {
@@ -169,8 +172,9 @@ impl<'a> Structure<'a> {
             cost.is_costly |= below.is_costly;
             cost.has_gather |= below.has_gather;
             cost.has_reduction |= below.has_reduction && !work.action.needs_own_kernel();
-            cost.is_trivial &=
-                below.is_trivial && below.weight <= 16 && matches!(work.action, Action::Apply(Op::Cast));
+            cost.is_trivial &= below.is_trivial
+                && below.weight <= MAX_TRIVIAL_WEIGHT
+                && matches!(work.action, Action::Apply(Op::Cast));
         }
         self.costs.borrow_mut()[id] = Some(cost);
         cost

@@ -12,6 +12,7 @@ use crate::NdArray;
 use crate::backend::host::{ensure_room, filled_vec};
 use crate::error::{Error, Result};
 
+/// A small file can claim any size, so larger pictures are refused before memory is taken for them.
 const MAX_PIXELS: u64 = 1 << 30;
 
 fn damaged(reason: impl Display) -> Error {

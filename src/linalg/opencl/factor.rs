@@ -116,6 +116,7 @@ impl Launcher<'_> {
     }
 
     fn swap_rows(&self, a: &Submatrix, columns: &Range<usize>, pivots: &Submatrix) -> Result<()> {
+        /// The columns that one group swaps.
         const COLUMNS: usize = 4;
         let groups = a.cols.div_ceil(COLUMNS);
         let launch = self

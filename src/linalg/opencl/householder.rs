@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::graph::View;
 use crate::linalg::triangle::{Diagonal, Triangle};
 
+/// The reflections that are applied together: enough that their update runs at the speed of a product.
 const BLOCK: usize = 128;
 /// The columns of a panel. One group goes over all of it twice for each column.
 const PANEL: usize = 16;

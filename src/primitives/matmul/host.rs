@@ -14,6 +14,13 @@ const MIN_TASK: usize = 1 << 20;
 const TASKS: usize = 32;
 /// Below this many multiplications, the gemm crate takes longer to start than a plain loop to finish.
 const MIN_GEMM: usize = 512;
+/// Each block packs its operands again, so a side is halved only from this length on.
+const LONG_SIDE: usize = 512;
+/// With fewer blocks, idle cores cost more than small blocks do.
+const FEW_TASKS: usize = 4;
+/// Strips of this width are halved, so that their copies stay in the cache, and so is this depth, to make tasks.
+const LONG_STRIP: usize = 2048;
+
 /// Adds up rows of `b`. `terms` is only room to work in.
 ///
 /// # Safety
@@ -44,12 +51,14 @@ fn block_shape(batch: usize, whole: [usize; 3], is_gemm: bool, by_strips: bool) 
         let count: usize = batch * (0..3).map(|axis| whole[axis].div_ceil(block[axis])).product::<usize>();
         let longer = usize::from(block[1] > block[0]);
         let axis = match () {
-            _ if by_strips && block[1] >= 2048 => 1,
+            _ if by_strips && block[1] >= LONG_STRIP => 1,
             _ if count >= TASKS || block.iter().product::<usize>() < 2 * MIN_TASK => return block,
             // Strips are quick to copy only while they are wide.
-            _ if by_strips && block[2] >= 2048 => 2,
-            _ if by_strips && count >= 4 => return block,
-            _ if block[longer] >= 512 || (count < 4 && block[longer] >= 128) => longer,
+            _ if by_strips && block[2] >= LONG_STRIP => 2,
+            _ if by_strips && count >= FEW_TASKS => return block,
+            _ if block[longer] >= LONG_SIDE || (count < FEW_TASKS && block[longer] >= LONG_SIDE / 4) => {
+                longer
+            }
             _ if block[2] >= 16 * block[longer].max(64) => 2,
             _ => return block,
         };
@@ -67,7 +76,7 @@ pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output:
     let by_strips = is_gemm
         && !call.dtype().is_complex()
         && m <= FEW_ROWS
-        && n >= 512
+        && n >= LONG_SIDE
         && k >= 8 * STRIP
         && b.strides[2] == 1;
     let block = block_shape(batch, whole, is_gemm, by_strips);

@@ -20,6 +20,7 @@ use crate::device::{HostCall, Primitive};
 use crate::error::Result;
 use crate::op::Aggregate;
 
+/// A chunk's prefixes and suffixes fit in registers.
 pub(crate) const CHUNK_LEN: usize = 16;
 
 /// Combines each window along the middle axis of a dense `[outer, len, inner]`; the result's length says how wide

@@ -9,6 +9,8 @@ use crate::primitives::strided::Strided;
 
 /// Elements per task.
 const TASK: usize = 1 << 16;
+/// Every band reads all of the indices, which only rows of this length repay.
+const MIN_BANDED_ROW: usize = 16;
 
 /// # Safety
 /// As for [`Primitive::run_on_host`](crate::device::Primitive::run_on_host).
@@ -22,7 +24,8 @@ pub(super) unsafe fn run<T: Ring, P: AsPrimitive<usize>>(
     let (indices, output) = (Strided::<P>::new(&call.inputs[1], inputs[1]), Shared(output));
     let ([outer, axis_len, inner], count) = ([0, 1, 2].map(|axis| call.shape()[axis]), indices.shape[0]);
     // Each task takes every index in turn, for some of the matrices or for some of their rows.
-    let bands = if inner >= 16 { (count * inner / TASK).clamp(1, parallel::threads()) } else { 1 };
+    let bands =
+        if inner >= MIN_BANDED_ROW { (count * inner / TASK).clamp(1, parallel::threads()) } else { 1 };
     let (per_task, band) = ((TASK / (count * inner)).max(1), axis_len.div_ceil(bands));
     // SAFETY: the caller's promise; the indices are in range, and tasks are apart.
     unsafe {

@@ -16,6 +16,8 @@ use crate::primitives::sort::opencl::RadixSort;
 const MIN_STAGED: usize = 512;
 /// How many each member of a group then fetches at a time.
 const STAGED_PER_ITEM: usize = 4;
+/// With more elements for each compute unit, work-items fill the device, and neighbours fetch neighbouring values.
+const MAX_STAGED_PER_UNIT: usize = 64;
 /// One group writes this many elements for each of its members in less time than two more launches take.
 const MAX_ALONE_PER_ITEM: usize = 16;
 
@@ -132,10 +134,9 @@ impl Scattering<'_> {
         };
         let group = context.limits.group().min(128);
         let staged = STAGED_PER_ITEM * group;
-        // With more elements than this, work-items fill the device, and neighbours fetch neighbouring values.
         let is_staged = !is_uniform
             && count / slots >= MIN_STAGED
-            && elements <= 64 * context.limits.compute_units
+            && elements <= MAX_STAGED_PER_UNIT * context.limits.compute_units
             && staged * dtype.size() <= context.limits.usable_local_bytes();
         let launch = launch.define("STAGED", if is_staged { staged } else { 0 }).input(
             "targets",

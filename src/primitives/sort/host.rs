@@ -17,6 +17,8 @@ const TASK: usize = 1 << 16;
 /// The most bits that one pass deals by.
 const TOP_BITS: u32 = 12;
 const LOW_BITS: u32 = 10;
+/// Fewer items are compared in less time than the counters of a radix sort take to set up.
+const MIN_RADIX: usize = 32;
 
 /// A key, and what goes along with it: its first position, or nothing.
 #[derive(Clone, Copy, Default)]
@@ -71,7 +73,7 @@ fn sort_items<'a, K: Bits, P: Position>(
 ) -> Result<&'a [Item<K, P>]> {
     let bits = differing(shared_bits(items.iter().map(|item| item.key)));
     let passes = bits.div_ceil(LOW_BITS.min(items.len().max(2).ilog2()));
-    if items.len() < 32 || 2 * passes > items.len().ilog2() + 2 {
+    if items.len() < MIN_RADIX || 2 * passes > items.len().ilog2() + 2 {
         // Positions keep equal keys in order, without the memory that a stable sort would allocate.
         items.sort_unstable_by_key(|item| (item.key, item.position));
         return Ok(items);

@@ -24,10 +24,12 @@ const STAGE_BYTES: usize = 512 << 10;
 const TILE_COLS: usize = 1024;
 /// Tiles of an output this large bypass the cache, on any x86-64 processor.
 const MIN_NON_TEMPORAL: usize = 16 << 20;
+/// Longer code is bound by arithmetic, so fewer elements of it make a task.
+const MAX_SHORT_CODE: usize = 24;
 
 /// How many elements make a task: enough work to pay for waking a thread.
 pub(crate) fn task_len(kernel: &FusedKernel) -> usize {
-    if kernel.code.instrs.len() > 24 { 1 << 13 } else { 1 << 16 }
+    if kernel.code.instrs.len() > MAX_SHORT_CODE { 1 << 13 } else { 1 << 16 }
 }
 
 /// # Safety

@@ -64,6 +64,7 @@ impl Drop for Allocation {
 pub(super) fn advise_huge_pages(start: *mut u8, bytes: usize) {
     #[cfg(target_os = "linux")]
     if bytes >= 4 << 20 {
+        /// The advice must start on a page, whichever size the system uses.
         const LARGEST_PAGE: usize = 64 << 10;
         let skip = start.align_offset(LARGEST_PAGE);
         let len = (bytes - skip) / LARGEST_PAGE * LARGEST_PAGE;

@@ -9,6 +9,7 @@ use std::arch::x86_64::*;
 
 use crate::backend::host::simd::level::{Level, prefetch};
 
+/// One AVX-512 vector. It fixes the order of the additions, so the lower levels use it too.
 pub(super) const GROUP: usize = 16;
 /// How many bytes ahead to prefetch.
 const AHEAD: usize = 2048;

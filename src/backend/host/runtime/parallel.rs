@@ -148,8 +148,9 @@ impl<T> Shared<T> {
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
-    // Whole huge pages keep threads from waiting on each other's page faults.
-    let step = if bytes >= 32 << 20 { 2 << 20 } else { 512 << 10 };
+    const HUGE_PAGE: usize = 2 << 20;
+    // Whole huge pages keep threads from waiting on each other's page faults, if there are enough to go round.
+    let step = if bytes >= 16 * HUGE_PAGE { HUGE_PAGE } else { HUGE_PAGE / 4 };
     let (from, to) = (Shared(from.cast_mut()), Shared(to));
     share(bytes.div_ceil(step), &|tasks| {
         for range in tasks.map(|task| piece(task, step, bytes)) {

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use super::moves::Rect;
 
+/// The bytes of a cache line.
 const LINE: usize = 64;
 
 /// An output this large is not in the cache, and would not stay there beside its inputs.

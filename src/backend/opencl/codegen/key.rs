@@ -19,6 +19,10 @@ pub(super) const COL: usize = 2;
 pub(super) const MIN_PACKED: usize = 1 << 15;
 /// Longer code is bound by arithmetic, and repeating it per element only slows the compiler.
 pub(super) const MAX_UNROLLED_CODE: usize = 160;
+/// Elements up to this far apart share cache lines, so it matters which work-item reads which.
+const MAX_NEAR_STEP: isize = 16;
+/// A shorter run is less than one warp's reads, however those are dealt out.
+const MIN_LONG_RUN: usize = 32;
 
 /// How teams of work-items divide a reduction; `reduce.cl` explains each field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -204,8 +208,8 @@ pub(super) fn is_misaligned(indices: &Indices<'_>, number: usize, along: usize, 
     let packing = indices.moves(number, Packs::whole(along, width), true);
     let is_packed = matches!(packing, Packing::Dense | Packing::Reversed | Packing::Shifted);
     access.buffer.is_some()
-        && (1..=16).contains(&indices.step(access, along).abs())
-        && run >= 32
+        && (1..=MAX_NEAR_STEP).contains(&indices.step(access, along).abs())
+        && run >= MIN_LONG_RUN
         && !is_packed
 }
 

@@ -28,6 +28,8 @@ const MAX_ROUNDS: usize = 64;
 const FEW_ROUNDS: usize = 8;
 /// Up to this many elements take about as long to read as a kernel takes to launch.
 const SMALL: usize = 1 << 22;
+/// So few teams of this size fit a compute unit that memory idles while they combine, unless they prefetch.
+const MIN_PREFETCHING_TEAM: usize = 512;
 /// So many neighbouring packs still use all of each cache line that they fetch.
 const MIN_TEAMS_ACROSS: usize = 4;
 
@@ -208,7 +210,7 @@ pub(crate) fn reduce<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Choice<'a>
         in_order: !kernel.is_commutative() && !kernel.is_scan(),
         in_turn: kernel.axis_len() <= SHORT_AXIS,
         one_round,
-        ahead: if kernel.holds_rows() && shape.team >= 512 && limits.nvidia_generation > 0 {
+        ahead: if kernel.holds_rows() && shape.team >= MIN_PREFETCHING_TEAM && limits.nvidia_generation > 0 {
             limits.compute_units / 2
         } else {
             0

@@ -8,6 +8,7 @@ use super::key::{
     widest_pack,
 };
 use crate::backend::opencl::Limits;
+use crate::backend::opencl::runtime::limits::PACK_BYTES;
 use crate::ir::{Access, FusedKernel};
 use crate::layout::Dims;
 
@@ -30,7 +31,7 @@ fn shared_rows(kernel: &FusedKernel) -> Option<usize> {
             && (cols / 2..=4 * a.strides[axis].unsigned_abs()).contains(&apart)
     };
     let is_shared = || kernel.accesses.iter().any(|a| kernel.accesses.iter().any(|b| is_near(a, b)));
-    (rows >= MIN_TILE && cols >= 512 && is_shared()).then_some(axis)
+    (rows >= MIN_TILE && cols >= LONG_SIDE && is_shared()).then_some(axis)
 }
 
 /// The axes of a tile's side, outermost first: `first`, and while the side is short, those of `free` that
@@ -105,7 +106,7 @@ pub(crate) fn tile<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Option<Choic
         (true, false) if is_crossed && suits_ragged_packs(kernel) => (widest, 1),
         _ => (1, 1),
     };
-    if width == 1 && widest >= 16 {
+    if width == 1 && widest >= PACK_BYTES {
         // Single bytes keep memory busy only if each work-item asks for as many as it can hold.
         let held = if height > 1 { most_held.min(height) } else { most_held };
         group = (rows * cols).div_ceil(held).next_power_of_two().min(group).max(rows).max(cols);

@@ -17,7 +17,10 @@ const QUIET: Duration = Duration::from_millis(30);
 /// An ending process waits for the build that is under way, so these keep it short.
 const MAX_BATCH: usize = 4;
 const MAX_CODE: usize = 256;
+/// Background builds are optional, so a burst of new kernels may not queue more than this.
 const MAX_QUEUED: usize = 256;
+/// The builds during which a driver's compiler may still be adding exit handlers.
+const EARLY_BUILDS: usize = 16;
 
 struct BuildQueue {
     orders: VecDeque<(Weak<Context>, Order)>,
@@ -77,7 +80,7 @@ fn stop_at_exit() {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
     }
     static REGISTERED: AtomicUsize = AtomicUsize::new(0);
-    if REGISTERED.fetch_add(1, Relaxed) < 16 {
+    if REGISTERED.fetch_add(1, Relaxed) < EARLY_BUILDS {
         atexit(stop);
     }
 }

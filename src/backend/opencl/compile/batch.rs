@@ -17,6 +17,8 @@ use crate::ir::Snippet;
 
 /// The most kernels in one program.
 const MAX_BATCH: usize = 32;
+/// Bounds the memory that generated snippets can take. One that is forgotten is only compiled again.
+const MAX_CHECKED: usize = 4096;
 
 /// A program that is wanted: specialised if it has sizes.
 #[derive(Clone)]
@@ -95,7 +97,7 @@ impl Context {
                 definition(snippet, 0)
             ))?;
             let mut checked = checked.lock();
-            if checked.len() >= 4096 {
+            if checked.len() >= MAX_CHECKED {
                 checked.clear();
             }
             checked.insert(hash);

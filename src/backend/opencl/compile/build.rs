@@ -14,7 +14,9 @@ use crate::backend::opencl::codegen::snippet::relocated;
 use crate::backend::opencl::runtime::limits::text;
 use crate::error::{Error, Result};
 
+/// Only the part that a compiler touches takes memory, so this is generous.
 const COMPILER_STACK: usize = 256 << 20;
+/// The latest programs from the disk cache are kept, since the other kernels of a batch are soon wanted too.
 const MAX_LOADED: usize = 8;
 
 impl Context {

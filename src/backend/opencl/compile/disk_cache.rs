@@ -15,6 +15,7 @@ use twox_hash::XxHash3_128;
 
 use super::private_folder;
 
+/// Room for thousands of programs, without being a burden on a home folder.
 const MAX_BYTES: u64 = 256 << 20;
 const EXTENSION: &str = "clbin";
 

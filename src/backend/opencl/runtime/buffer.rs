@@ -123,6 +123,7 @@ impl Context {
         key: super::context::TableKey,
         make: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<DeviceBuffer> {
+        /// Bounds the memory that transforms of ever new lengths hold on to.
         const MAX_TABLES: usize = 32;
         if let Some((_, mem, bytes)) = self.tables.lock().iter().find(|table| table.0 == key) {
             return Ok(DeviceBuffer::shared(self, mem.clone(), *bytes));

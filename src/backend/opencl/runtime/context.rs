@@ -20,6 +20,8 @@ use crate::memory::{Counters, Pool, Stats};
 /// The host waits for the device once it is between one and two of these ahead.
 const LAUNCHES_PER_MARKER: usize = 64;
 const FRESH_BYTES_PER_MARKER: usize = 256 << 20;
+/// A driver may hold launches back until a flush. One of this many elements is worth starting at once.
+const MIN_FLUSHED: usize = 1 << 20;
 
 /// What a table is of, for which length, and in which type.
 #[cfg(feature = "fft")]
@@ -208,7 +210,7 @@ impl Context {
             backlog.marker = marker(queue).ok();
         }
         drop(backlog);
-        if !is_full && elements >= 1 << 20 {
+        if !is_full && elements >= MIN_FLUSHED {
             _ = cl::flush(queue);
         }
         if let Some(earlier) = earlier {

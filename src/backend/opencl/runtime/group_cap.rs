@@ -8,6 +8,7 @@ use std::cell::Cell;
 
 use crate::error::Result;
 
+/// A cap that no device reaches.
 const NONE: usize = 1 << 30;
 
 thread_local! {

@@ -5,7 +5,9 @@ use ocl::core::{self as cl, CommandQueue, Mem, MemMap};
 use super::events::{NO_EVENT, NO_EVENTS};
 use crate::backend::host::runtime::parallel;
 
+/// The most threads that copy. Each pins memory, which the system cannot page out.
 const MAX_LANES: usize = 16;
+/// Large enough to hide the cost of a call, and small enough that copying and transferring soon overlap.
 pub(super) const CHUNK: usize = 2 << 20;
 
 /// Two pinned chunks for each of `lanes` threads. No transfer is under way while nobody holds it.
