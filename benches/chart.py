@@ -9,8 +9,8 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 def gains(page: str, heading: str) -> dict[str, float]:
-    """For each row of the section's first table that has peers, the fastest one's time over ours."""
-    table = page.split(f"\n## {heading}\n")[1].split("\n|---")[1].split("\n\n")[0]
+    """For each row of the section's table of workloads that has peers, the fastest one's time over ours."""
+    table = page.split(f"\n## {heading}\n")[1].split("\n| Workload |")[1].split("\n\n")[0]
     rows = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| [^ |]+ ([\d.]+)", table, re.MULTILINE)
     return {name: float(peer) / float(ours) for name, ours, peer in rows}
 

@@ -1,6 +1,6 @@
 """Times the workloads in ndfuse and in its peers, in one run, and prints each ratio beside its target.
 
-    python3 benches/compare.py host             # needs NumPy and SciPy
+    python3 benches/compare.py host             # needs NumPy, SciPy and JAX
     python3 benches/compare.py gpu map flip     # needs CuPy, PyTorch and JAX
     python3 benches/compare.py gpu programs     # only the whole programs
 """
@@ -139,7 +139,7 @@ def compare_workloads(command: list[str], device: str, names: list[str], ha_ndar
         print(f"first result: {cold * 1e3:.3g} ms cold, {statistics.median(warm) * 1e3:.3g} ms warm (target 5)")
     else:
         print(f"C = {times['memcpy']['rayon'] * 1e3:.3g} ms")
-    print("\n| Workload | ndfuse, ms | Peers, ms | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    print("\n| Workload | ndfuse, ms | Peers, ms | Over the best | Ratio | Target | Met |\n|---|---|---|---|---|---|---|")
     workloads = peers.workloads(gpu)
     for name, (limit, unit) in targets.items():
         if name in workloads:
@@ -150,14 +150,15 @@ def compare_workloads(command: list[str], device: str, names: list[str], ha_ndar
             print(f"<!-- {name}: {', '.join(f'{k} {times[name][k] * 1e3:.3g}' for k in sorted(times[name], key=int))} -->")
             times[name] = {"ndfuse": times[name][worst]}
         if "ndfuse" not in times.get(name, {}):
-            print(f"| `{name}` | not run | | | {limit} of {unit} | |")
+            print(f"| `{name}` | not run | | | | {limit} of {unit} | |")
             continue
         ours = times[name]["ndfuse"]
         others = sorted((seconds, peer) for peer, seconds in times[name].items() if peer != "ndfuse")
         listed = ", ".join(f"{peer} {seconds * 1e3:.3g}" for seconds, peer in others)
         ratio = ours / yardstick(times, name, unit)
         verdict = "yes" if ratio <= limit else "no"
-        print(f"| `{name}` | {ours * 1e3:.3g} | {listed} | {ratio:.2f} | {limit} of {unit} | {verdict} |", flush=True)
+        over_best = f"{ours / others[0][0]:.2f}" if others else ""
+        print(f"| `{name}` | {ours * 1e3:.3g} | {listed} | {over_best} | {ratio:.2f} | {limit} of {unit} | {verdict} |", flush=True)
 
 
 def main() -> None:

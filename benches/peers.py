@@ -1,4 +1,4 @@
-"""The workloads in Python: NumPy on the host; CuPy, PyTorch, torch.compile and jax.jit on a GPU."""
+"""The workloads in Python: NumPy and jax.jit on the host; CuPy, PyTorch, torch.compile and jax.jit on a GPU."""
 
 import importlib
 import math
@@ -155,6 +155,7 @@ def median_seconds(call: Callable[[], Any], wait: Callable[[Any], Any], in_a_row
 
 
 def time_on_host(workload: Workload) -> Iterator[tuple[str, float]]:
+    import jax
     import numpy as np
 
     inputs = [np.random.default_rng(k).random(shape).astype(workload.dtype) for k, shape in enumerate(workload.shapes)]
@@ -164,6 +165,10 @@ def time_on_host(workload: Workload) -> Iterator[tuple[str, float]]:
         yield "scipy", median_seconds(workload.prepare(np, *inputs), lambda _: None, 1)
         return
     yield "numpy", median_seconds(lambda: workload.work(np, *inputs), lambda _: None, workload.in_a_row)
+    jax.config.update("jax_enable_x64", workload.dtype == "float64")
+    arrays = [jax.device_put(array, jax.devices("cpu")[0]) for array in inputs]
+    jitted = jax.jit(lambda *inputs: workload.work(jax.numpy, *inputs))
+    yield "jax.jit", median_seconds(lambda: jitted(*arrays), jax.block_until_ready, workload.in_a_row)
 
 
 def time_on_gpu(workload: Workload) -> Iterator[tuple[str, float]]:

@@ -60,7 +60,6 @@ pub mod devices {}
 /// Stated limits, how time and memory grow, and what has been tested.
 ///
 /// [laziness.md]: crate::guide::laziness
-/// [performance.md]: crate::guide::performance
 #[doc = include_str!("../docs/limits.md")]
 pub mod limits {}
 

@@ -2,7 +2,6 @@
 
 use std::cell::LazyCell;
 
-use ndarray::s as ns;
 use ndfuse::prelude::*;
 use ndfuse::{Formula, OpenClCode, Rng};
 use rayon::prelude::*;
@@ -26,13 +25,11 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
     }
 
     bench.time("copy", || x.array() + 1.0, |i| x.at(i[0], i[1]) + 1.0);
-    bench.ndarray("copy", || x.host() + 1.0);
 
     let root = |i: &[usize]| (1.0 - x.at(i[0], i[1]).powi(2)).sqrt();
     bench.time("map", || (1.0 - x.array() * x.array()).sqrt(), root);
     let formula = || Formula::parse("sqrt(1 - x**2)").unwrap().apply(&[("x", x.array())]).unwrap();
     bench.time("map_formula", formula, root);
-    bench.ndarray("map", || x.host().mapv(|v| (1.0 - v * v).sqrt()));
     if !bench.device.is_host() {
         let code = || OpenClCode::new("y = sqrt(1 - x * x);").input("x", x.array()).output::<f32>("y");
         // SAFETY: the code uses only its variables.
@@ -41,21 +38,18 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
 
     let uniform = || Rng::seed(1).uniform((*side, *side), 0.0f32, 1.0);
     let device = bench.device.clone();
-    bench.time("uniform", || uniform().to_device(&device).unwrap(), |i| uniform().get(i).unwrap().into());
+    let fraction = |i: &[usize]| f64::from(philox_word(1, i[0] * side + i[1]) >> 8) / f64::from(1 << 24);
+    bench.time_within("uniform", 0.0, || uniform().to_device(&device).unwrap(), fraction);
 
-    let gelu = |v: f32| 0.5 * v * (1.0 + (0.7978845 * (v + 0.044715 * v * v * v)).tanh());
     bench.time(
         "gelu",
         || x.array().mapv(|v| 0.5 * v * (1.0 + (0.7978845 * (v + 0.044715 * v * v * v)).tanh())),
         |i| gelu(x.host()[[i[0], i[1]]]).into(),
     );
-    bench.ndarray("gelu", || x.host().mapv(gelu));
 
     bench.time("flip", || x.array().flip(1), |i| x.at(i[0], last - i[1]));
-    bench.ndarray("flip", || x.host().slice(ns![.., ..;-1]).as_standard_layout().into_owned());
 
     bench.time("transpose", || x.array().t(), |i| x.at(i[1], i[0]));
-    bench.ndarray("transpose", || x.host().t().as_standard_layout().into_owned());
 
     let shape = (256, 64, side / 128, side / 128);
     let blocks = || x.host().view().into_shape_with_order(shape).unwrap();
@@ -64,25 +58,16 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, r }: &Inputs) {
         || x.array().reshape(shape).unwrap().permuted_axes([0, 2, 3, 1]),
         |i| blocks()[[i[0], i[3], i[1], i[2]]].into(),
     );
-    bench.ndarray("permute", || blocks().permuted_axes([0, 2, 3, 1]).as_standard_layout().into_owned());
 
     bench.time(
         "views",
         || x.array().flip(0) * r.array().row(0) + y.array().t(),
         |i| x.at(last - i[0], i[1]) * r.at(0, i[1]) + y.at(i[1], i[0]),
     );
-    bench.ndarray("views", || &x.host().slice(ns![..;-1, ..]) * &r.host().row(0) + y.host().t());
 
     let average =
         |i: usize, j: usize| 0.25 * (x.at(i - 1, j) + x.at(i + 1, j) + x.at(i, j - 1) + x.at(i, j + 1));
     bench.time("stencil", || stencil(x.array()), |i| average(i[0] + 1, i[1] + 1));
-    bench.ndarray("stencil", || {
-        let u = x.host();
-        0.25 * (&u.slice(ns![..last - 1, 1..last])
-            + &u.slice(ns![2.., 1..last])
-            + u.slice(ns![1..last, ..last - 1])
-            + u.slice(ns![1..last, 2..]))
-    });
 
     let state = LazyCell::new(|| std::cell::RefCell::new(x.array().to_owned().eval().unwrap()));
     let heat_step = || {
@@ -111,6 +96,23 @@ pub fn run_generic(bench: &mut Bench, Inputs { side, x, .. }: &Inputs) {
         let part = || x.array().slice(s![..rows - 4 * (turn.replace(turn.get() + 1) % 32)]);
         bench.time(name, || work(&part()), reference);
     }
+}
+
+pub fn gelu(v: f32) -> f32 {
+    0.5 * v * (1.0 + (0.7978845 * (v + 0.044715 * v * v * v)).tanh())
+}
+
+/// A word of Philox4x32-10's first stream, computed apart from the crate.
+fn philox_word(seed: u32, index: usize) -> u32 {
+    let multiply = |a: u32, b: u32| a.carrying_mul(b, 0);
+    let (mut words, mut key) = ([u32::try_from(index / 4).unwrap(), 0, 0, 0], [seed, 0]);
+    for _ in 0..10 {
+        let ((low0, high0), (low1, high1)) =
+            (multiply(words[0], 0xD251_1F53), multiply(words[2], 0xCD9E_8D57));
+        words = [high1 ^ words[1] ^ key[0], low1, high0 ^ words[3] ^ key[1], low0];
+        key = [key[0].wrapping_add(0x9E37_79B9), key[1].wrapping_add(0xBB67_AE85)];
+    }
+    words[index % 4]
 }
 
 fn stencil(u: &NdArray<f32>) -> NdArray<f32> {

@@ -1,7 +1,6 @@
 //! Random inputs, and timing that checks the result first and waits for the device.
 
 use std::cell::{LazyCell, OnceCell};
-use std::hint::black_box;
 
 use criterion::{Bencher, Criterion, SamplingMode};
 use ndarray::Array2;
@@ -118,17 +117,6 @@ impl Bench {
             LazyCell::force(&checked);
             bencher.iter(|| (work().eval().unwrap(), device.finish().unwrap()));
         });
-    }
-
-    /// Times the same work in ndarray, if the host is what is being measured.
-    pub fn ndarray<R>(&mut self, workload: &str, work: impl Fn() -> R) {
-        if self.device.is_host() {
-            let warm = LazyCell::new(|| drop(work()));
-            self.custom(workload, "ndarray", |bencher| {
-                LazyCell::force(&warm);
-                bencher.iter(|| black_box(work()));
-            });
-        }
     }
 }
 

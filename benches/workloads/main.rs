@@ -5,6 +5,7 @@
 mod clblast;
 mod elementwise;
 mod harness;
+mod in_ndarray;
 mod indexing;
 mod overheads;
 mod products;
@@ -37,4 +38,7 @@ fn main() {
     indexing::run(&mut bench, &inputs);
     overheads::run(&mut bench, &inputs);
     elementwise::run_generic(&mut bench, &inputs);
+    if bench.device.is_host() {
+        in_ndarray::run(&mut bench, &inputs);
+    }
 }

@@ -25,8 +25,6 @@ pub fn run(bench: &mut Bench, Inputs { x, .. }: &Inputs) {
             start.elapsed()
         });
     });
-    let [a, b] = [&p, &q].map(|matrix| matrix.host().row(0).to_owned().into_dyn());
-    bench.ndarray("small", || &a * &b + 2.0 * &a - b.mapv(f32::sqrt));
 
     #[cfg(feature = "opencl")]
     if !device.is_host() {

@@ -16,9 +16,6 @@ fn gemm<T: Float>(bench: &mut Bench, name: &str, side: usize, tolerance: f64) {
         bench.time_within("gemm_clblast/clblast", tolerance, product, reference);
     }
     bench.time_within(name, tolerance, || typed[0].dot(&typed[1]), reference);
-    if name == "gemm_f32" {
-        bench.ndarray(name, || a.host().dot(b.host()));
-    }
 }
 
 pub fn run(bench: &mut Bench, Inputs { side, x, .. }: &Inputs) {

@@ -1,6 +1,5 @@
 //! Reductions and scans.
 
-use ndarray::Axis as Ax;
 use rayon::prelude::*;
 
 use crate::harness::{Bench, Inputs, Matrix};
@@ -12,19 +11,15 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, .. }: &Inputs) {
     let (row, column) = (|i| (0..side).map(move |j| x.at(i, j)), |j| (0..side).map(move |i| x.at(i, j)));
 
     bench.time("sum", || x.array().sum(), |_| total(flat()));
-    bench.ndarray("sum", || x.host().sum());
 
     bench.time("sum_rows", || x.array().sum_axis(1), |i| row(i[0]).sum());
-    bench.ndarray("sum_rows", || x.host().sum_axis(Ax(1)));
 
     bench.time("sum_cols", || x.array().sum_axis(0), |i| column(i[0]).sum());
-    bench.ndarray("sum_cols", || x.host().sum_axis(Ax(0)));
 
     let distance = |_: &[usize]| {
         flat().par_iter().zip(y.host().as_slice().unwrap()).map(|(a, b)| f64::from(a - b).powi(2)).sum()
     };
     bench.time("distance", || (x.array() - y.array()).powi(2).sum(), distance);
-    bench.ndarray("distance", || (x.host() - y.host()).powi(2).sum());
 
     let softmax = || {
         let weights = (x.array() - x.array().max_axis(1).insert_axis(1)).exp();
@@ -32,11 +27,6 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, .. }: &Inputs) {
     };
     bench.time_within("softmax", 1e-8, softmax, |i| {
         x.at(i[0], i[1]).exp() / row(i[0]).map(f64::exp).sum::<f64>()
-    });
-    bench.ndarray("softmax", || {
-        let weights =
-            (x.host() - x.host().fold_axis(Ax(1), f32::MIN, |a, b| a.max(*b)).insert_axis(Ax(1))).exp();
-        &weights / weights.sum_axis(Ax(1)).insert_axis(Ax(1))
     });
 
     bench.time(
@@ -48,9 +38,6 @@ pub fn run(bench: &mut Bench, Inputs { side, x, y, .. }: &Inputs) {
                 / (column(i[1]).map(|v| (v - mean).powi(2)).sum::<f64>() / side as f64).sqrt()
         },
     );
-    bench.ndarray("zscore", || {
-        (x.host() - x.host().mean_axis(Ax(0)).unwrap()) / x.host().std_axis(Ax(0), 0.0)
-    });
 
     let points = if bench.device.is_gpu() { 1 << 20 } else { 1 << 16 };
     let (p, c) = (Matrix::new(&bench.device, (points, 16), 6), Matrix::new(&bench.device, (64, 16), 7));

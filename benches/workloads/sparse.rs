@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use ndarray::{Array1, Zip};
 use ndfuse::prelude::*;
 use ndfuse::solvers::{CgOptions, Solution, cg, mixed_precision_cg};
 use ndfuse::sparse::CsrMatrix;
@@ -35,6 +36,21 @@ fn assemble<I: Iterator<Item = (usize, f64)>>(
         .unwrap()
 }
 
+/// Conjugate gradients on the Laplacian, from zero, with no code of the crate's.
+fn plain_cg(side: usize, mut residual: Array1<f64>, iterations: usize) -> Array1<f64> {
+    let (mut x, mut direction) = (Array1::zeros(side * side), residual.clone());
+    for _ in 0..iterations {
+        let image = Zip::indexed(&direction)
+            .par_map_collect(|row, _| laplacian(side, row).map(|(col, value)| value * direction[col]).sum());
+        let squared = residual.dot(&residual);
+        let step = squared / direction.dot(&image);
+        x.scaled_add(step, &direction);
+        residual.scaled_add(-step, &image);
+        direction = residual.dot(&residual) / squared * direction + &residual;
+    }
+    x
+}
+
 pub fn run(bench: &mut Bench) {
     let (device, side) = (bench.device.clone(), if bench.device.is_gpu() { 4096 } else { 1024 });
     let random = Matrix::new(&device, (1, side * side), 13);
@@ -47,7 +63,8 @@ pub fn run(bench: &mut Bench) {
     bench.time_within("spmv_uneven", 1e-11, || skewed.dot(&x), |i| uneven(side, i[0]).map(term).sum());
 
     let iterate = || cg(&*a, &x, &CgOptions::default().max_iterations(64)).unwrap();
-    bench.time_checked("cg", || assert_eq!(iterate().iterations, 64), || iterate().x);
+    let expected = LazyCell::new(|| plain_cg(side, random.host().iter().map(|&v| v.into()).collect(), 64));
+    bench.time_within("cg", 1e-9, || iterate().x, |i| expected[i[0]]);
 
     // A whole solve takes seconds, so it is timed once, on request.
     if std::env::args().any(|arg| arg.contains("mixed_precision_cg")) {
