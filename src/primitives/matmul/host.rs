@@ -20,6 +20,8 @@ const LONG_SIDE: usize = 512;
 const FEW_TASKS: usize = 4;
 /// Strips of this width are halved, so that their copies stay in the cache, and so is this depth, to make tasks.
 const LONG_STRIP: usize = 2048;
+/// Strips are quick to copy only while they are wide.
+const MIN_STRIP_WIDTH: usize = 512;
 
 /// Adds up rows of `b`. `terms` is only room to work in.
 ///
@@ -76,7 +78,7 @@ pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output:
     let by_strips = is_gemm
         && !call.dtype().is_complex()
         && m <= FEW_ROWS
-        && n >= LONG_SIDE
+        && n >= MIN_STRIP_WIDTH
         && k >= 8 * STRIP
         && b.strides[2] == 1;
     let block = block_shape(batch, whole, is_gemm, by_strips);

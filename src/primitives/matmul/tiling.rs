@@ -8,7 +8,7 @@ const MAX_MODEST: usize = 1 << 31;
 /// From this K on, its shares alone are enough groups.
 const MIN_LONG: usize = 1 << 17;
 /// So few rows or columns would leave most of an ordinary tile empty.
-const FEW_ROWS: usize = 16;
+const MAX_THIN: usize = 16;
 /// A result of this many elements fills a GPU even when each work-item computes a large block of it.
 const MIN_LARGE: usize = 1 << 18;
 
@@ -41,10 +41,10 @@ pub(crate) fn portable<'a>(
 ) -> MatrixTiling<'a> {
     let size = sum_type(dtype).size();
     // A few rows times a large matrix is bound by memory, unless most of each tile is wasted.
-    let is_thin = limits.is_gpu && m.min(n) <= FEW_ROWS && m.max(n) >= 128;
+    let is_thin = limits.is_gpu && m.min(n) <= MAX_THIN && m.max(n) >= 128;
     // A long K is shared between groups, which fills the device as more tiles would.
     let is_long = m.min(n) >= 64 && k >= MIN_LONG;
-    let is_large = limits.is_gpu && (batch * m * n >= MIN_LARGE || is_long) && m.min(n) > FEW_ROWS;
+    let is_large = limits.is_gpu && (batch * m * n >= MIN_LARGE || is_long) && m.min(n) > MAX_THIN;
     // The least and the greatest side of a tile, and its depth. A thin one takes whole cache lines of the matrix.
     let (least, most, depth) = match size {
         4 if is_thin && is_along_k => (8, 64, 32),

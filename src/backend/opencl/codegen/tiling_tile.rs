@@ -17,6 +17,8 @@ const MIN_TILE: usize = 16;
 const TILE_SIDE: usize = 64;
 /// Along this many elements, the last tile being partly empty matters little.
 const LONG_SIDE: usize = 512;
+/// Shorter rows lie so close that a group shares them without tiles.
+const MIN_SHARED_ROW: usize = 512;
 
 /// The axis before the last, if the kernel reads neighbouring rows of one buffer, as stencils do. In a
 /// tile, the first-level cache then serves each row to all its readers.
@@ -31,7 +33,7 @@ fn shared_rows(kernel: &FusedKernel) -> Option<usize> {
             && (cols / 2..=4 * a.strides[axis].unsigned_abs()).contains(&apart)
     };
     let is_shared = || kernel.accesses.iter().any(|a| kernel.accesses.iter().any(|b| is_near(a, b)));
-    (rows >= MIN_TILE && cols >= LONG_SIDE && is_shared()).then_some(axis)
+    (rows >= MIN_TILE && cols >= MIN_SHARED_ROW && is_shared()).then_some(axis)
 }
 
 /// The axes of a tile's side, outermost first: `first`, and while the side is short, those of `free` that
