@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     a.cast::<u8>().save_image("a.png")?;
     assert_eq!(NdArray::<u8>::load_image("a.png")?.to_vec()?, [2, 0, 1, 4]);
 
-    let universe = mpi::initialize().ok_or("MPI was already started")?;
+    let universe = ndfuse::mpi::initialize().ok_or("MPI was already started")?;
     let cluster = Cluster::mpi(&universe.world(), &device)?;
     Chunked::from_array(&cluster, &a)?.save_zarr("a.zarr")?;
     assert_eq!(Chunked::<f32>::open_zarr(&cluster, "a.zarr")?.collect()?.to_vec()?, expected.to_vec()?);
