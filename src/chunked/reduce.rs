@@ -30,21 +30,18 @@ fn fold(
 }
 
 impl<T: Element> Chunked<T> {
-    /// Like [`reduce_chunks`](Self::reduce_chunks), for functions that can fail.
+    /// Like [`reduce_chunks`](Self::reduce_chunks), for functions that can fail. Their errors take the pass's name.
     fn folded<U: Element>(
         pass: Pass,
         reduce: impl Fn(NdArray<T>) -> Result<NdArray<U>> + Sync,
         combine: impl Fn(NdArray<U>, NdArray<U>) -> Result<NdArray<U>> + Sync,
     ) -> Result<NdArray<U>> {
         let operation = pass.operation;
-        // A wrong shape in a user's own closure keeps the name of the operation that they wrote there.
-        let named = |work: &mut dyn FnMut() -> Result<NdArray<U>>| match operation {
-            "reduce_chunks" => Ok(work()?.view),
-            _ => Ok(composite(operation, &[], work)?.view),
+        let reduce = |mut inputs: Vec<View>| {
+            Ok(composite(operation, &[], || reduce(NdArray::new(inputs.remove(0))))?.view)
         };
-        let reduce = |mut inputs: Vec<View>| named(&mut || reduce(NdArray::new(inputs.remove(0))));
-        let combine = |left: View, right: View| {
-            named(&mut || combine(NdArray::new(left.clone()), NdArray::new(right.clone())))
+        let combine = |left, right| {
+            Ok(composite(operation, &[], || combine(NdArray::new(left), NdArray::new(right)))?.view)
         };
         fold(pass, &reduce, &combine).map(NdArray::new)
     }
@@ -93,7 +90,10 @@ impl<T: Element> Chunked<T> {
         reduce: impl Fn(&NdArray<T>) -> NdArray<U> + Sync,
         combine: impl Fn(&NdArray<U>, &NdArray<U>) -> NdArray<U> + Sync,
     ) -> Result<NdArray<U>> {
-        Self::folded(self.pass("reduce_chunks")?, |chunk| Ok(reduce(&chunk)), |a, b| Ok(combine(&a, &b)))
+        // A wrong shape in a user's own closure keeps the name of the operation that they wrote there.
+        let reduce = |mut inputs: Vec<View>| Ok(reduce(&NdArray::new(inputs.remove(0))).view);
+        let combine = |left, right| Ok(combine(&NdArray::new(left), &NdArray::new(right)).view);
+        fold(self.pass("reduce_chunks")?, &reduce, &combine).map(NdArray::new)
     }
 }
 
