@@ -1,8 +1,8 @@
-//! Takes hold of the pending work under some nodes, so that no other thread can change it.
+//! Locks the pending work under some nodes, so that no other thread can change it.
 //!
-//! A kernel may overwrite an input if every handle to it belongs to work that is finished by then. Handles are
-//! counted with `Arc::strong_count`, which means something only while the edges that it is compared with stay as
-//! they are. So the protocol is:
+//! A kernel may overwrite an input if every handle (`Arc`) to it belongs to work that is finished by then. To tell
+//! that, the input's reference count is compared with the number of edges that lead to it, which is valid only while
+//! those edges cannot change. So the protocol is:
 //!
 //! 1. Lock the work of every pending node, newest first. No other thread can then follow or drop its edges, and
 //!    since a node is newer than its inputs, no two threads wait for each other.
@@ -11,8 +11,9 @@
 //! 3. Unlock a node only once it is stored, once its work has been dropped because nothing needs it any more, or
 //!    if nothing under it will be overwritten.
 //!
-//! A weak handle is the exception to the second rule. So whoever upgrades one may only claim the node as a root,
-//! must expect to find neither work nor a result in it, and must not read its elements.
+//! A weak handle is the exception to the second rule, since it can be upgraded at any time. So code that upgrades one
+//! may only claim the node as a root, must allow for the node having neither work nor a result, and must not read its
+//! elements.
 //!
 //! The tests compile this file against loom's `Arc` and `Mutex`, so it names nothing else of the crate.
 
@@ -23,7 +24,7 @@ use smallvec::SmallVec;
 
 use super::sync::{Arc, Mutex, MutexGuard, Ordering, fence};
 
-/// Up to this many nodes, a search is quicker than a hash table.
+/// Up to this many nodes, a linear search is quicker than a hash table.
 const MAX_SEARCHED: usize = 24;
 
 /// A node of a graph whose edges are part of its pending work.
@@ -33,18 +34,18 @@ pub(crate) trait Claimable: Sized + 'static {
     /// The work, until the node is stored.
     fn work(&self) -> &Mutex<Option<Self::Work>>;
     fn inputs(work: &Self::Work) -> impl Iterator<Item = &Arc<Self>>;
-    /// If it may still be pending, a number that no other node has, and that is above those of its inputs.
+    /// The node's serial number, which is unique and above those of its inputs. `None` once the node has a result.
     fn serial(&self) -> Option<u64>;
 }
 
-/// A node's place in a [`Claim`]. The roots come first, and the others in the order in which they were met.
+/// A node's index in a [`Claim`]. The roots come first, and the others in the order in which they were reached.
 pub(crate) type NodeId = usize;
 
 struct Claimed<N: Claimable> {
-    /// Borrows from `node`, so it is dropped first.
+    /// This guard borrows from `node`, so it is declared first in order to be dropped first.
     work: Option<MutexGuard<'static, Option<N::Work>>>,
     node: Option<Arc<N>>,
-    /// Its part of [`Claim::edges`].
+    /// The range of [`Claim::edges`] that lists the node's inputs.
     inputs: Range<u32>,
     readers: u32,
     is_held: bool,
@@ -65,13 +66,13 @@ impl<N: Claimable> Claim<N> {
     pub fn new<'a>(roots: impl IntoIterator<Item = &'a Arc<N>>) -> Claim<N> {
         let (members, edges, pending) = Default::default();
         let mut claim = Claim { members, edges, pending, roots: 0, ids: FxHashMap::default() };
-        // Sorted, so that the newest is last.
+        // The pending nodes that are still to be locked, sorted so that the newest is last.
         let mut unlocked: SmallVec<[(u64, NodeId); 8]> = SmallVec::new();
         roots.into_iter().for_each(|root| _ = claim.meet(root, &mut unlocked));
         claim.roots = claim.members.len();
 
         while let Some((_, id)) = unlocked.pop() {
-            // SAFETY: the member keeps the node alive for as long as it has the guard.
+            // SAFETY: the member's `Arc` keeps the node alive, and the guard is always dropped before that `Arc`.
             let work = unsafe { &*std::ptr::from_ref::<N>(claim.node(id)) }.work().lock();
             let Some(pending) = work.as_ref() else { continue };
             let first = claim.edges.len() as u32;
@@ -87,7 +88,7 @@ impl<N: Claimable> Claim<N> {
         for member in &mut claim.members {
             member.is_held = member.node.as_ref().map_or(0, Arc::strong_count) > 1 + member.readers as usize;
         }
-        // Whatever a thread did before it dropped its handle must come before what a kernel writes.
+        // Another thread's accesses before it dropped its handle must happen before a kernel's writes.
         fence(Ordering::Acquire);
         claim
     }
@@ -140,14 +141,14 @@ impl<N: Claimable> Claim<N> {
         self.members[id].work.as_ref()?.as_ref()
     }
 
-    /// The nodes that its work reads, in the order of its operands.
+    /// The nodes that a node's work reads, in the order of its operands.
     #[inline]
     pub fn inputs(&self, id: NodeId) -> &[NodeId] {
         let Range { start, end } = self.members[id].inputs;
         &self.edges[start as usize..end as usize]
     }
 
-    /// Whether an array, another thread or work outside the claim has a handle to it.
+    /// Whether an array, another thread or work outside the claim has a handle to the node.
     #[inline]
     pub fn is_held(&self, id: NodeId) -> bool {
         self.members[id].is_held
@@ -161,12 +162,12 @@ impl<N: Claimable> Claim<N> {
         }
     }
 
-    /// Lets other threads at a node that stays pending. Nothing under it may be overwritten.
+    /// Unlocks a node that stays pending. Nothing under it may be overwritten afterwards.
     pub fn unlock(&mut self, id: NodeId) {
         self.members[id].work = None;
     }
 
-    /// Lets go of a node that is stored, or that nothing needs any more.
+    /// Drops the claim's handle to a node that is stored, or that nothing needs any more.
     #[inline]
     pub fn release(&mut self, id: NodeId) {
         self.finish(id);

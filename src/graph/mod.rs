@@ -6,7 +6,7 @@ mod readers;
 mod view;
 mod weak;
 
-/// What `claim` is built on. The model check puts loom's types in their place.
+/// The synchronisation types that `claim` uses. Its model-checking test substitutes loom's types for them.
 mod sync {
     pub(super) use std::sync::Arc;
     pub(super) use std::sync::atomic::{Ordering, fence};

@@ -1,4 +1,4 @@
-//! Nodes, and the work that they wait for.
+//! The graph's nodes, and the pending work that computes them.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
 use std::sync::{Arc, OnceLock};
@@ -19,29 +19,29 @@ use crate::op::Op;
 pub(crate) struct Node {
     pub dtype: DType,
     pub len: usize,
-    /// Where it is computed; `None` for generated elements, which are computed where they are used.
+    /// The device that computes the node. `None` for generated elements, which are computed wherever they are used.
     pub place: Option<Device>,
-    /// Its place in the order in which pending nodes were made.
+    /// Increases with each pending node that is made, and so gives the order in which nodes are locked.
     serial: u64,
     pub summary: Summary,
     /// The [weight](Work::weight) of its own work.
     pub weight: u32,
-    /// How many elements earlier kernels computed from it without storing it.
+    /// How many elements earlier kernels have computed from this node without storing it.
     pub computed: AtomicUsize,
     /// Emptied once `result` is set. A thread holds this lock while it computes the node; see `claim`.
     pub work: Mutex<Option<Work>>,
     pub result: OnceLock<Result<Buffer, Box<Error>>>,
-    /// If it is large, the node of each operand that has read it; see `readers`.
+    /// For a large node, the nodes that read it, listed once for each operand; see `readers`.
     pub(super) readers: Mutex<WeakList<Node>>,
 }
 
-/// What the pending work under a node was like when the node was made. Work that several paths lead
-/// to may count several times, and some may have run since, so these are upper bounds.
+/// The size of the pending work under a node, as of when the node was made. Work that several paths lead to may count
+/// several times, and some may have run since, so these are upper bounds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Summary {
-    /// Operations and stored inputs.
+    /// The number of operations and stored inputs.
     pub weight: usize,
-    /// The bytes of the inputs that are stored or will have to be, and of the largest one.
+    /// The total bytes of the inputs that are stored or will have to be, and the bytes of the largest one.
     pub retained: usize,
     pub largest: usize,
 }
@@ -60,22 +60,24 @@ pub(crate) enum Action {
     Call(Arc<Function>, usize),
     /// One output of a user's OpenCL C.
     Snippet(Arc<Snippet>, usize),
-    /// The elements of the first operand, a whole node of any length, at the positions that the second gives.
+    /// The elements of the first operand, which is a whole node of any length, at the positions that the second gives.
     Gather,
     /// The first result of an algorithm on the operands, which are whole nodes of any lengths.
     Primitive(Arc<PrimitiveWork>),
-    /// One of the results after the first of the primitive that is its operand.
+    /// A result of a primitive other than its first. The only operand is the node of the first result.
     Result(Arc<PrimitiveWork>, usize),
     /// The first operand, whole, with the elements in a region replaced by the second.
     Update(Arc<Layout>),
-    /// One element for each row of the operands, whose index runs over all rows in turn. Their length is not 0.
+    /// Reduces each row of the operands to one element. The rows follow each other in the operands' flat index, and
+    /// have the given length, which is not 0.
     Reduce(Arc<Monoid>, usize),
-    /// The running reduction of such rows, which the layout, whose last axis they are, takes to the node's positions.
+    /// The running reduction along each row of the operands. The layout maps the operands' index to the node's
+    /// positions, and its last axis runs along a row.
     Scan(Arc<Monoid>, Arc<Layout>),
 }
 
 impl Action {
-    /// Whether it decides its kernel's domain and where that stores, so that nothing can use it there.
+    /// Whether the action determines its kernel's domain and stores, so that it cannot be fused like elementwise work.
     pub fn needs_own_kernel(&self) -> bool {
         matches!(self, Action::Primitive(_) | Action::Result(..) | Action::Update(_) | Action::Scan(..))
     }
@@ -84,15 +86,15 @@ impl Action {
 /// A primitive's invocation, which the nodes of all its results share.
 pub(crate) struct PrimitiveWork {
     pub call: Invocation,
-    /// Each result after the first, from when it is computed until its node takes it.
+    /// Holds each result after the first, from when it is computed until its node takes it.
     pub waiting: Mutex<Vec<Option<Buffer>>>,
 }
 
-/// How to reduce rows, by way of a state of a few plain numbers.
+/// A reduction, as functions on a state of a few scalars.
 #[derive(Clone)]
 pub(crate) struct Monoid {
     pub identity: Function,
-    /// From the operands to a state, from two states to one, and from a state to the result.
+    /// `lift` maps the operands to a state, `combine` merges two states, and `finish` maps a state to the result.
     pub lift: Function,
     pub combine: Arc<Function>,
     pub finish: Function,
@@ -100,8 +102,8 @@ pub(crate) struct Monoid {
     pub shortcut: Option<Shortcut>,
 }
 
-/// An input of a node. A layout takes the node's own flat index, as a row-major index of the
-/// layout's shape, to a position; no layout means the same position.
+/// An operand of a node. A layout reads the node's own flat index as a row-major index into the layout's shape, and
+/// maps it to a position. Without a layout, the position is the flat index.
 #[derive(Clone)]
 pub(crate) enum Arg {
     Scalar(Scalar),
@@ -124,13 +126,14 @@ impl Work {
         })
     }
 
-    /// Its share of [`Summary::weight`](super::Summary::weight): at least one for each input that it joins to another.
+    /// This work's share of [`Summary::weight`](super::Summary::weight). It is at least 1, and at least 1 for each
+    /// operand after the first.
     #[inline]
     pub fn weight(&self) -> usize {
         let joins = self.operands.len().saturating_sub(1).max(1);
         match &self.action {
             Action::Call(function, _) => joins.max(function.code.instrs.len().min(64) / 2),
-            // Its state may take buffers of its own, in a kernel that is cut into segments.
+            // Each part of the state may need a buffer of its own, if the kernel's rows are cut into segments.
             Action::Reduce(monoid, _) | Action::Scan(monoid, _) => joins + monoid.combine.results.len(),
             _ => joins,
         }
@@ -168,8 +171,8 @@ impl Node {
         Node { result: Err(Box::new(error)).into(), ..Node::new(dtype, len, place) }
     }
 
-    /// A node for `work`, placed on the device among its inputs, or else at `place`. It has failed
-    /// already if an input has, or if the inputs are on two devices.
+    /// A node for `work`. It is placed on the OpenCL device of its inputs if they have one, and otherwise at `place`.
+    /// It has failed already if an input has, or if the inputs are on two such devices.
     #[inline(always)]
     pub fn pending(dtype: DType, len: usize, mut place: Option<Device>, work: Work) -> Node {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
@@ -226,14 +229,15 @@ impl Node {
         self.result.get().map(|result| result.as_ref().map_err(|error| (**error).clone())).transpose()
     }
 
-    /// The elements, if they are stored and only this handle reaches them, so that they can be overwritten
-    /// with elements of type `dtype`. Nobody else may be able to clone the handle.
+    /// The node's buffer, if the node is stored and only this handle reaches it, so that it can be overwritten with
+    /// elements of type `dtype`. The caller must ensure that no other thread can clone the handle.
     #[inline]
     pub fn exclusive_buffer(self: &Arc<Node>, dtype: DType) -> Option<&Buffer> {
         if Arc::strong_count(self) > 1 {
             return None;
         }
-        // The node comes first: until its last other holder has gone, that could still share the buffer.
+        // The node's reference count is read before the buffer's, since another holder of the node could share the
+        // buffer right up to when it drops its handle.
         fence(Ordering::Acquire);
         self.result.get()?.as_ref().ok().filter(|buffer| buffer.is_writable_as(dtype))
     }

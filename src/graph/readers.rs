@@ -1,17 +1,17 @@
-//! Large nodes know the pending work that reads them, so that running it can free them.
+//! Large nodes keep a list of the pending nodes that read them, so that running those readers can free them.
 //!
-//! What is found here may be out of date at once. It decides only what runs early, never what is overwritten.
+//! The answers here may be out of date at once. They decide only what runs early, never what is overwritten.
 
 use std::sync::Arc;
 
 use super::Node;
 
-/// A node of fewer bytes takes less to keep, or to copy, than to look after.
+/// Keeping or copying a node of fewer bytes costs less than tracking its readers.
 pub(crate) const MIN_LARGE: usize = 8 << 10;
 /// More readers than this are not worth a search.
 const MAX_SEARCHED: usize = 64;
 
-/// Whether storing so many `bytes` is cheap next to keeping or copying `large`.
+/// Whether storing `bytes` bytes is cheap compared with keeping or copying `large`.
 #[inline]
 pub(crate) fn is_much_smaller(bytes: usize, large: &Node) -> bool {
     large.bytes() >= MIN_LARGE && bytes <= large.bytes() / 8
@@ -24,21 +24,22 @@ impl Node {
         self.readers.lock().push(reader);
     }
 
-    /// The pending readers, one for each operand, if nothing else holds the node but `handles` of the caller's.
+    /// The pending readers, one for each operand, if they and the caller's `handles` account for all handles to the
+    /// node.
     fn sole_holders(self: &Arc<Node>, handles: usize) -> Option<Vec<Arc<Node>>> {
         let wanted = Arc::strong_count(self).checked_sub(handles).filter(|&count| count <= MAX_SEARCHED)?;
         let readers = self.readers.lock().pending();
         (readers.len() >= wanted).then_some(readers)
     }
 
-    /// Whether no array holds it any more, but only pending work and the caller's one handle. With very many
-    /// readers, it is taken to be so.
+    /// Whether no array holds the node any more, but only pending work and the caller's one handle. With too many
+    /// handles to search, the answer is taken to be yes.
     pub fn is_abandoned(self: &Arc<Node>) -> bool {
         Arc::strong_count(self) > MAX_SEARCHED || self.sole_holders(1).is_some()
     }
 
-    /// Much smaller nodes that are computed from this one, and that are all that keeps it from being overwritten by
-    /// `writer`. There are none if an array holds it too, apart from the caller's one handle.
+    /// The much smaller pending nodes that are computed from this one, and so keep `writer` from overwriting it. The
+    /// list is empty if an array holds this node too, apart from the caller's one handle.
     pub fn small_readers(self: &Arc<Node>, writer: &Arc<Node>) -> Vec<Arc<Node>> {
         let mut found = self.sole_holders(1).unwrap_or_default();
         let mut next = 0;

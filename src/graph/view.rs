@@ -1,4 +1,4 @@
-//! Arrays as the engine sees them.
+//! A node under a layout, which is how the engine sees an array.
 
 use std::sync::Arc;
 

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 
 use super::claim::Claimable;
 
-/// Forgets nodes that have gone or have been computed, so it stays within twice the number of the others.
+/// A list of weak handles. When it is full, it drops the nodes that have been freed or computed, so that its size stays
+/// in proportion to the number of pending ones.
 pub(crate) struct WeakList<N>(SmallVec<[Weak<N>; 2]>);
 
 impl<N> Default for WeakList<N> {
@@ -20,13 +21,14 @@ impl<N: Claimable> WeakList<N> {
     #[inline]
     pub fn push(&mut self, node: &Arc<N>) {
         let nodes = &mut self.0;
-        // A node's memory is freed only with its last weak handle, and the newest are the likeliest to have gone.
+        // A node's allocation is freed only with its last weak handle, and the newest nodes are the likeliest to have
+        // been dropped.
         while nodes.last().is_some_and(|last| last.strong_count() == 0) {
             nodes.pop();
         }
         if nodes.len() == nodes.capacity() {
             nodes.retain(|node| node.upgrade().is_some_and(|node| node.serial().is_some()));
-            // At least as much room again, so that clearing out takes constant time for each node.
+            // Leaving as many free slots as there are survivors makes a push take amortised constant time.
             nodes.reserve(nodes.len());
         }
         nodes.push(Arc::downgrade(node));

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::exec::converted;
 use crate::graph::View;
 
-/// So many bytes stay in the cache between being cleared, filled and put in order.
+/// A piece of this many bytes stays in the cache while it is zeroed, filled and byte-swapped.
 const PIECE: usize = 256 << 10;
 
 /// How a file stores an array.
@@ -40,11 +40,13 @@ impl Encoding {
         Ok(self.arranged(buffer, dtype))
     }
 
-    /// Has `fill` put the bytes from each offset on into pooled memory, which spares a stream of chunks its page faults.
+    /// Reads the elements by calling `fill` with the byte offset and the memory of each piece. The memory comes from
+    /// the pool, which saves page faults when many chunks are read in turn.
     pub fn read_in_pieces(&self, fill: &dyn Fn(usize, &mut [u8]) -> Result<()>) -> Result<View> {
         let buffer = HostBuffer::allocate(self.shape.iter().product(), self.dtype.size())?;
         for range in (0..buffer.bytes().div_ceil(PIECE)).map(|index| piece(index, PIECE, buffer.bytes())) {
-            // SAFETY: the range lies in the buffer, which nothing else uses yet, and is initialised first.
+            // SAFETY: the range lies in the buffer, which nothing else uses yet, and it is zeroed before the slice is
+            // made.
             let bytes = unsafe {
                 let start = buffer.as_ptr().add(range.start);
                 start.write_bytes(0, range.len());

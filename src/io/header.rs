@@ -11,7 +11,7 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 /// Far more than any array of numbers needs.
 const MAX_HEADER: usize = 1 << 20;
 
-/// NumPy has no bf16; the `ml_dtypes` package, and so JAX, saves it as two opaque bytes.
+/// NumPy's code for each type. NumPy has no bf16; the `ml_dtypes` package, and so JAX, saves it as two opaque bytes.
 const CODES: [(&str, DType); 15] = [
     ("b1", DType::Bool),
     ("i1", DType::I8),
@@ -30,8 +30,8 @@ const CODES: [(&str, DType); 15] = [
     ("c16", DType::ComplexF64),
 ];
 
-/// NumPy's other names for those codes, which it never writes but other programs do. C's `long` is taken to have 64 bits:
-/// where it had 32, the file is then too short, and is refused.
+/// NumPy's other names for the [`CODES`], which it never writes but other programs do. C's `long` is taken to have 64
+/// bits. A file from a system where it has 32 is then too short, and is refused.
 const ALIASES: [(&str, &[&str]); 15] = [
     ("b1", &["?", "bool"]),
     ("i1", &["b", "int8"]),
@@ -115,7 +115,7 @@ pub(super) fn bytes(descr: &str, shape: &[usize]) -> Vec<u8> {
     [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:<0$}\n", len - 1).as_bytes()].concat()
 }
 
-/// Parses the little of Python's syntax that headers use.
+/// Parses the small part of Python's syntax that headers use.
 struct HeaderParser<'a> {
     rest: &'a str,
 }

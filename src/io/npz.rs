@@ -45,7 +45,7 @@ pub struct NpzReader<R> {
     archive: ZipArchive<R>,
     /// The members' whole names, in the archive's order.
     members: Vec<String>,
-    /// The place of the first member of each name.
+    /// The index of the first member with each name.
     places: HashMap<String, usize>,
 }
 
@@ -71,7 +71,7 @@ impl<R: Read + Seek> NpzReader<R> {
 
     /// The arrays' names, without `.npy`, in the order that they were saved. See the [example](NpzReader).
     pub fn names(&self) -> Vec<String> {
-        // Archivers add folders, and on macOS a second file for each.
+        // Archivers add entries for folders, and on macOS a metadata file under `__MACOSX/` for each file.
         let arrays =
             self.members.iter().filter(|name| !name.ends_with('/') && !name.starts_with("__MACOSX/"));
         arrays.map(|name| name.strip_suffix(".npy").unwrap_or(name).to_owned()).collect()
@@ -102,7 +102,7 @@ impl<R: Read + Seek> NpzReader<R> {
         Ok(npy)
     }
 
-    /// Which member is the array called `name`.
+    /// The index of the member that holds the array called `name`.
     pub(crate) fn place(&self, name: &str) -> Option<usize> {
         self.places.get(&format!("{name}.npy")).or_else(|| self.places.get(name)).copied()
     }
@@ -116,7 +116,7 @@ impl<R: Read + Seek> NpzReader<R> {
     }
 }
 
-/// A member that must end, with the right checksum, where its stated size does.
+/// Reads a member, and checks that it ends at its stated size. Reading to its end also makes `zip` verify the checksum.
 struct Member<F> {
     file: F,
     left: u64,

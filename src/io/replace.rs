@@ -1,4 +1,4 @@
-//! Writes a file or a folder so that it is either the old one or all of the new one.
+//! Replaces a file or a folder atomically, so that a failure leaves the old one whole.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -24,7 +24,7 @@ pub(crate) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<
     replace().map_err(|error| error.in_file(path))
 }
 
-/// A temporary file that is to replace another, and is removed if it is dropped before.
+/// A temporary file that is to replace another file. It is removed if it is dropped before [`finish`](Self::finish).
 pub(crate) struct Replacement {
     file: NamedTempFile,
     target: PathBuf,
@@ -35,7 +35,7 @@ impl Replacement {
         let existing = match fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Ok(other) if !other.is_file() => return Err(io::Error::other("it is not a regular file").into()),
-            // A rename would get past a read-only file's protection, so ask for the right to write it.
+            // A rename would bypass a read-only file's protection, so the file is opened for writing as a check.
             found => Some(found.and_then(|found| File::options().write(true).open(path).map(|_| found))?),
         };
         let mut builder = tempfile::Builder::new();
@@ -83,7 +83,7 @@ impl FolderReplacement {
         let (new, target) = (self.folder.path(), &self.target);
         let Ok(existing) = fs::metadata(target) else { return Ok(fs::rename(new, target)?) };
         fs::set_permissions(new, existing.permissions())?;
-        // The old folder then has the temporary name, and is removed as that would have been.
+        // After the exchange the old folder has the temporary name, so dropping the `TempDir` removes it.
         #[cfg(any(target_os = "linux", target_vendor = "apple"))]
         if rustix::fs::renameat_with(
             rustix::fs::CWD,
@@ -114,7 +114,8 @@ pub(crate) fn beside(path: &Path, name: &str) -> PathBuf {
     followed(path).with_file_name(name)
 }
 
-/// The folder where `path` is saved. It is asked for first, so that a missing one is not reported under a temporary name.
+/// The folder where `path` is saved. It is checked first, so that the error for a missing folder does not name a
+/// temporary file.
 fn existing_folder(path: &Path) -> Result<PathBuf> {
     let folder = beside(path, ".");
     Ok(fs::metadata(&folder).map(|_| folder)?)
@@ -122,10 +123,10 @@ fn existing_folder(path: &Path) -> Result<PathBuf> {
 
 /// Where symbolic links lead from `path`, whether or not a file is there yet.
 fn followed(path: &Path) -> PathBuf {
-    /// More than any system follows, so a chain that it has just accepted ends before this.
+    /// More links than any system follows, so a chain that the system has accepted ends within this many.
     const MAX_LINKS: usize = 64;
     let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
-    // Going by components drops a slash at the end, through which a link to a folder would not be seen.
+    // Collecting the components drops a trailing slash, which would keep `read_link` from seeing a link to a folder.
     std::iter::successors(Some(path.components().collect()), next)
         .take(MAX_LINKS)
         .last()

@@ -48,7 +48,7 @@ fn damaged(reason: impl fmt::Display) -> Error {
     Error::format(FORMAT, reason)
 }
 
-/// What the header says of a tensor. Its type stays text, so that one newer than this crate spoils no other tensor.
+/// What the header says of a tensor. The type stays a string, so that an unknown type is an error for that tensor only.
 #[derive(Deserialize)]
 struct TensorEntry {
     dtype: String,
@@ -63,7 +63,7 @@ impl TensorEntry {
             .ok()
     }
 
-    /// Checks that its bytes start at `start`, and are as many as its shape takes.
+    /// Checks that the tensor's bytes start at `start`, and are as many as its shape takes.
     fn check(&self, name: &str, start: u64) -> Result<()> {
         let (from, to) = self.data_offsets;
         if from != start || to < from {
@@ -115,7 +115,7 @@ pub struct SafetensorsReader {
     metadata: BTreeMap<String, String>,
 }
 
-/// Reads the header's bytes, from a file of `file_len`.
+/// Reads the header's bytes, from a file of `file_len` bytes.
 fn read_header(file: &mut File, file_len: u64) -> Result<Vec<u8>> {
     let mut prefix = [0; 8];
     if file_len < 8 {
@@ -282,7 +282,7 @@ impl<T: Element> AnyArray for NdArray<T> {
 /// It needs the feature `safetensors`.
 #[derive(Default)]
 pub struct SafetensorsWriter {
-    /// The offsets start at 0 until the order is known.
+    /// Each tensor's offsets are `(0, size)` until `save` has decided the order.
     tensors: BTreeMap<String, (TensorInfo, Box<dyn AnyArray>)>,
     metadata: BTreeMap<String, String>,
 }
@@ -345,7 +345,7 @@ impl SafetensorsWriter {
 
     fn header(&self, tensors: Vec<(String, TensorInfo)>) -> Result<Vec<u8>, safetensors::SafeTensorError> {
         let mut json = serde_json::to_value(Metadata::new(None, tensors)?)?;
-        // The text is added here, in order, so that the same contents always give the same file.
+        // The metadata is added here, sorted by key, so that the same contents always give the same file.
         if !self.metadata.is_empty() {
             json[METADATA] = serde_json::to_value(&self.metadata)?;
         }

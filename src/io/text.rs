@@ -8,8 +8,8 @@ use num_complex::Complex;
 use crate::Element;
 use crate::dtype::DType;
 
-/// Shows an element in the fewest digits that tell it from its neighbours. The parts of a complex one are as in
-/// Python, `1.0+2.0j`, or with the alternate flag apart, `1.0 2.0`.
+/// Shows an element in the fewest digits that read back to the same bits; a half gets the digits of its `f32` value. A
+/// complex number is written as in Python, `1.0+2.0j`, or with the alternate flag as two numbers, `1.0 2.0`.
 pub(crate) struct Exact<T>(pub T);
 
 impl<T: Element> Display for Exact<T> {

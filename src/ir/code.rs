@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::dtype::{DType, Scalar};
 use crate::op::{End, Op};
 
-/// The result of the instruction at this place.
+/// The result of the instruction with this index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Value(pub u32);
 
@@ -21,17 +21,17 @@ impl Value {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
-    /// A parameter of a [`Function`], or in a kernel the result of the primitive that it goes on from.
+    /// A parameter of a [`Function`]. In a kernel that is a primitive's epilogue, the primitive's result.
     Parameter(u32),
-    /// An entry of [`Code::scalars`]: an argument, so that its value is not part of the program.
+    /// An entry of [`Code::scalars`]. It is a kernel argument, so its value is not part of the program.
     Scalar(u32),
-    /// Bits that are part of the algorithm, and so of the program.
+    /// The bits of a constant of the algorithm, which is written into the program.
     Constant(u64),
     /// The element that an access reaches, or its position if it has no buffer.
     Load(u32),
-    /// The element at a position that the code computes, and keeps inside the access's buffer.
+    /// The element at a computed position. The code must keep that position inside the access's buffer.
     Gather(u32, Value),
-    /// One part of the state that an entry of [`Code::reductions`] arrives at.
+    /// One part of the resulting state of an entry of [`Code::reductions`].
     Reduced { reduction: u16, part: u16 },
     /// One output of an entry of [`Code::calls`].
     Output { call: u16, part: u16 },
@@ -95,20 +95,20 @@ pub(crate) struct Reduction {
     pub identity: Parts,
     /// The state that a scan begins from.
     pub start: Parts,
-    /// From the parts of two states to those of one. It is associative.
+    /// Merges two states, given as their parts in turn. It is associative.
     pub combine: Arc<Function>,
     pub commutative: bool,
     pub shortcut: Option<Shortcut>,
 }
 
-/// A kind of reduction that the host has a quicker way for than combining states.
+/// A kind of reduction for which the host has a dedicated loop, which is quicker than combining states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Shortcut {
-    /// The state is a count, an origin, the mean gap to it and the sum of squared deviations, and each input is one
-    /// element, in the second part.
+    /// Variance. The state is a count, an origin, the mean's distance from the origin, and the sum of squared
+    /// deviations. Each input state is a single element, whose value is the origin.
     Moments,
-    /// The state is an element and its position. A NaN wins, or else the element nearest to this end, and of equals
-    /// the least position.
+    /// The position of an extreme. The state is an element and its position. A NaN wins, or else the element nearest to
+    /// this end of the order. Ties go to the lowest position.
     Position(End),
 }
 
@@ -172,7 +172,7 @@ impl Function {
         first.filter(|_| operations.all(|other| other == first))
     }
 
-    /// Whether calling it again costs more than loading a stored result.
+    /// Whether calling the function again costs more than loading a stored result.
     pub fn is_costly(&self) -> bool {
         /// About as many plain instructions as run in the time of one load from memory.
         const MAX_CHEAP: usize = 16;
@@ -218,7 +218,7 @@ impl Code {
         self.push(dtype, Kind::Constant(bits))
     }
 
-    /// Adds an operation that back ends run as it is.
+    /// Adds an operation that back ends run as it is, without the rewriting that [`apply`](Self::apply) does.
     #[inline]
     pub(super) fn primitive(&mut self, op: Op, dtype: DType, args: &[Value]) -> Value {
         let kind = Kind::Apply(op, std::array::from_fn(|k| *args.get(k).unwrap_or(&args[0])));
@@ -226,7 +226,7 @@ impl Code {
             if let Kind::Apply(Op::Complex, parts) = self.instrs[args[0].index()].kind {
                 return parts[usize::from(op == Op::Im)];
             }
-            // On the host, each would be a loop of its own.
+            // An earlier extraction of the same part is reused, since on the host each would be a loop of its own.
             if let Some(earlier) = self.instrs.iter().position(|instr| instr.kind == kind) {
                 return Value(earlier as u32);
             }
@@ -278,7 +278,7 @@ impl Code {
         self.rewritten
     }
 
-    /// The values of the state that a reduction arrives at.
+    /// Adds a value for each part of a reduction's resulting state.
     pub fn reduced(&mut self, reduction: usize) -> Parts {
         let inputs = self.reductions[reduction].inputs.clone();
         (0..)
@@ -301,7 +301,7 @@ impl Code {
         needed
     }
 
-    /// Keeps only what `roots` depend on, each value after those it needs, and renumbers them.
+    /// Removes dead code: keeps only what `roots` depend on, in dependency order, and renumbers `roots` to match.
     pub(super) fn keep_only(&mut self, roots: Vec<&mut Value>) {
         let mut old = std::mem::take(self);
         let mut moved: Vec<Option<Value>> = vec![None; old.instrs.len()];

@@ -11,7 +11,7 @@ use super::{Code, Value};
 use crate::dtype::DType;
 use crate::op::Op;
 
-/// A real or boolean value in code being written.
+/// A value in the code being written, with operators that add instructions.
 #[derive(Clone, Copy)]
 struct Part<'a> {
     code: &'a RefCell<Code>,

@@ -17,7 +17,7 @@ pub(crate) struct MathFunction {
 }
 
 thread_local! {
-    /// The function being recorded. It is here so that a constant can be made from a number alone.
+    /// The function being recorded. It is thread-local so that `From` can make a constant from a number alone.
     static CODE: RefCell<Code> = RefCell::default();
 }
 
@@ -39,7 +39,7 @@ typed!(bool Bool, i32 I32, u32 U32, u64 U64, f32 F32, f64 F64);
 #[derive(Clone, Copy)]
 struct Recorded<T>(Value, PhantomData<T>);
 
-// The math functions are always inlined. If these were too, the one that records them all would take minutes to compile.
+// The math functions are always inlined. If these methods were too, `definition` would take minutes to compile.
 impl<T: Typed> Recorded<T> {
     #[inline(never)]
     fn of(kind: Kind) -> Self {
@@ -170,7 +170,7 @@ macro_rules! record {
     }};
 }
 
-/// Has `record` compiled as a function of its own, which is quicker than as part of a huge one.
+/// Keeps `record` a separate function, which compiles more quickly than as part of one huge function.
 #[inline(never)]
 fn apart(record: impl FnOnce() -> Function) -> Function {
     record()

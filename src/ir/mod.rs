@@ -25,12 +25,12 @@ use crate::op::Op;
 /// A walk through one buffer as the index runs over the kernel's domain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Access {
-    /// The buffer's place in the launch; `None` if the position itself is the value wanted.
+    /// The buffer's index among those of the launch; `None` if the position itself is the value wanted.
     pub buffer: Option<usize>,
     pub dtype: DType,
     pub offset: usize,
     pub strides: Strides,
-    /// Added for each segment, in a kernel whose rows are cut.
+    /// The stride from one segment to the next, in a kernel whose rows are cut into segments.
     pub segment_stride: isize,
     /// Whether the code gives the position, which may be anywhere in the buffer. The strides are then 0.
     pub is_gathered: bool,
@@ -51,8 +51,8 @@ pub(crate) struct Store {
 
 /// One fused pass over memory.
 ///
-/// A buffer is either read or written, but two places in a launch may hold the same memory if every
-/// index reads only what it then writes itself. That store comes last.
+/// Each buffer of a launch is either read or written. An output may share its memory with an input if each index reads
+/// only the element that it then writes. The store to that output comes last.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FusedKernel {
     /// The domain. No axis has length 0 or 1.
@@ -72,7 +72,7 @@ impl FusedKernel {
         FusedKernel::convert([dtype; 2], from, to)
     }
 
-    /// Like [`copy`](Self::copy), from one type to another.
+    /// Like [`copy`](Self::copy), but casts from the first type to the second.
     pub fn convert(dtypes: [DType; 2], from: &Layout, to: &Layout) -> FusedKernel {
         let mut kernel = FusedKernel { shape: from.shape.clone(), ..FusedKernel::default() };
         for (buffer, layout) in [from, to].into_iter().enumerate() {
@@ -142,7 +142,7 @@ impl FusedKernel {
             return;
         }
         if self.code.reductions.is_empty() {
-            // A closure ignored the reduction that these axes were for.
+            // Any reduction axes were for a reduction whose result a closure ignored, and which has gone as dead code.
             let unused = if self.is_per_element(&self.accesses[output]) {
                 0..0
             } else {
@@ -187,7 +187,7 @@ impl FusedKernel {
         self.stores.iter_mut().for_each(|store| store.access = keep(store.access));
     }
 
-    /// Orders `axes` by falling `strides`, after reversing those along which they are negative.
+    /// Orders `axes` by decreasing stride, after reversing those whose stride is negative.
     fn in_memory_order(&mut self, axes: std::ops::Range<usize>, strides: &[isize]) -> Dims {
         let mut order: Dims = axes.filter(|&axis| self.shape[axis] > 1).collect();
         order.iter().filter(|&&axis| strides[axis] < 0).for_each(|&axis| self.reverse(axis));
@@ -203,7 +203,8 @@ impl FusedKernel {
         }
     }
 
-    /// Merges neighbours in `order` that every access walks as one, into a length and an innermost axis.
+    /// Merges neighbouring axes of `order` that every access walks as one. Gives each merged axis as its length and its
+    /// innermost original axis.
     fn merged(&self, order: &[usize]) -> SmallVec<[(usize, usize); 4]> {
         let mut merged: SmallVec<[(usize, usize); 4]> = SmallVec::new();
         for &axis in order {
@@ -221,7 +222,8 @@ impl FusedKernel {
         merged
     }
 
-    /// The axis along which `access` should be read in tiles, because it crosses the last one.
+    /// The outer axis with the smallest stride, if `access` has a larger stride along the last axis, as a transpose
+    /// does. Such an access should be read in tiles.
     pub fn crossing_axis(&self, access: &Access) -> Option<usize> {
         let (last, outer) = access.strides.split_last()?;
         let moving =

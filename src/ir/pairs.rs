@@ -1,8 +1,8 @@
 //! Puts complex arithmetic back together.
 //!
-//! Code holds only the real operations that complex ones are made of. That suits a compiler, but an interpreter
-//! pays a pass for each, and more to split and join the parts. So the commonest become one instruction again,
-//! which does the same real operations and gives the same bits.
+//! Code holds only the real operations that complex ones are made of. That suits a compiler, but the interpreter makes
+//! a pass over the block for each, and more to split and join the parts. So the commonest complex operations become one
+//! instruction again, which does the same real operations and gives the same bits.
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ use crate::op::Op;
 const MAX_INSTRS: usize = 512;
 
 impl FusedKernel {
-    /// If it has complex numbers, the same kernel with `Add`, `Sub`, `Mul`, `Neg` and `Conj` on whole ones.
-    /// Its accesses keep their order, so its rows are cut in the same way.
+    /// The same kernel with `Add`, `Sub`, `Mul`, `Neg` and `Conj` on complex values, or `None` if it accesses none or
+    /// is too long. Its accesses keep their order, so its rows are cut in the same way.
     pub fn with_pairs(&self) -> Option<FusedKernel> {
         let has_complex = self.accesses.iter().any(|access| access.dtype.is_complex());
         let mut kernel = (has_complex && self.code.instrs.len() <= MAX_INSTRS).then(|| self.clone())?;
@@ -48,7 +48,7 @@ impl Pairs<'_> {
         }
     }
 
-    /// The number with these parts, if it can be had from one that is whole already.
+    /// The complex value with these parts, if complex operations can compute it from a value that is complex already.
     fn whole(&mut self, re: Value, im: Value) -> Option<Value> {
         if let Some(&known) = self.found.get(&[re, im]) {
             return known;
@@ -87,7 +87,8 @@ impl Pairs<'_> {
         Some(self.code.primitive(Op::Conj, self.code.dtype(z), &[z]))
     }
 
-    /// Joining the parts of one side is still quicker than splitting the other.
+    /// Applies `op` to complex values, if at least one operand is available as one. Joining the parts of the other
+    /// operand is still quicker than splitting the first.
     fn binary(&mut self, op: Op, left: [Value; 2], right: [Value; 2]) -> Option<Value> {
         let sides = [left, right].map(|[re, im]| (self.whole(re, im), [re, im]));
         let dtype = self.code.dtype(sides[0].0.or(sides[1].0)?);
@@ -96,7 +97,7 @@ impl Pairs<'_> {
         Some(self.code.primitive(op, dtype, &args))
     }
 
-    /// Makes a sum of each part one of whole numbers.
+    /// Turns a reduction that sums real and imaginary parts separately into one sum of complex values.
     fn sum(&mut self, number: usize) {
         let mut reduction = self.code.reductions[number].clone();
         let (&[re, im], ReductionMode::Total, Some((Op::Add, _))) =

@@ -1,7 +1,8 @@
-//! Cuts an elementwise kernel where its code chooses by position, as that of joins, padding and rolls does.
+//! Cuts the domain of an elementwise kernel where its code selects by position, as the code of joins, padding and rolls
+//! does.
 //!
-//! Within each piece the choice is always the same. So the other branch goes, and what was gathered from positions that
-//! the code computed is loaded in the ordinary way. A GPU gains little by that, but an interpreter most of its time.
+//! Within each piece a selection always goes the same way. So the other branch is removed, and gathers at affine
+//! positions become ordinary strided loads. A GPU gains little by that, but the interpreter saves most of its time.
 
 use smallvec::SmallVec;
 
@@ -16,7 +17,7 @@ const MAX_PIECES: usize = 32;
 /// An unsigned value that is `start + Σ index[k] * steps[k]`, wrapped to its type.
 #[derive(Clone)]
 struct Affine {
-    /// It has been wrapped already.
+    /// Already reduced modulo `modulus`.
     start: i128,
     steps: SmallVec<[i128; 4]>,
     modulus: i128,
@@ -64,12 +65,12 @@ fn span(start: i128, steps: impl Iterator<Item = i128>, shape: &[usize]) -> [i12
 /// An axis, and the index along it at which the second piece starts.
 type Cut = (usize, usize);
 
-/// Whether `a + margin <= b` all over the domain, or nowhere. Otherwise, if only one axis matters, where that or
-/// their wrapping first changes.
+/// `Ok(true)` if `a + margin <= b` all over the domain, and `Ok(false)` if `b <= a` all over it. Otherwise, if only one
+/// axis matters, the error is the cut at which the comparison first changes or a value first wraps.
 fn compare(a: &Affine, margin: i128, b: &Affine, shape: &[usize]) -> Result<bool, Option<Cut>> {
     let verdict = |shape: &[usize]| {
         let [least, most] = span(b.start - a.start, a.steps.iter().zip(&b.steps).map(|(a, b)| b - a), shape);
-        // Where either of two equal values will do, they count for both verdicts.
+        // With a margin of 0, as for a minimum or maximum, equal values count for both verdicts, since either will do.
         (!a.wraps(shape) && !b.wraps(shape) && (least >= margin || most <= 0)).then_some(least >= margin)
     };
     verdict(shape).ok_or_else(|| {
@@ -84,7 +85,7 @@ fn compare(a: &Affine, margin: i128, b: &Affine, shape: &[usize]) -> Result<bool
     })
 }
 
-/// What an operation comes to all over the domain.
+/// What an operation simplifies to all over the domain: a constant, or one of its arguments.
 enum Settled {
     Truth(bool),
     Argument(usize),
@@ -100,7 +101,7 @@ impl FusedKernel {
             && self.code.instrs.iter().any(|instr| chooses(instr.kind));
         let (mut waiting, mut pieces) = (vec![is_suited.then(|| self.clone())?], Vec::new());
         while let Some(mut piece) = waiting.pop() {
-            // Bounds are looked at last, since most belong to branches that go.
+            // Clamps by `Minimum` and `Maximum` are cut for last, since most belong to branches that get removed.
             let cut =
                 piece.fold(Op::Less).or_else(|| piece.fold(Op::Minimum)).or_else(|| piece.fold(Op::Maximum));
             match cut.filter(|_| pieces.len() + waiting.len() + 2 <= MAX_PIECES) {
@@ -123,7 +124,8 @@ impl FusedKernel {
         part
     }
 
-    /// Removes the choices that always go one way, and gives a cut that would settle one of those made by `wanted`.
+    /// Folds the comparisons, selections and clamps that always go one way, and turns affine gathers into loads. Gives
+    /// a cut that would settle a remaining `wanted` operation.
     fn fold(&mut self, wanted: Op) -> Option<Cut> {
         let (mut numbers, mut aliases, mut cut) = (Vec::<Option<Affine>>::new(), Vec::<Value>::new(), None);
         for index in 0..self.code.instrs.len() {
@@ -190,7 +192,7 @@ impl FusedKernel {
         }
     }
 
-    /// What an operation comes to all over the domain, or else perhaps a cut that would settle it.
+    /// What an operation simplifies to all over the domain, or else perhaps a cut that would settle it.
     fn settle(
         &self,
         op: Op,

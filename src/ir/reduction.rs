@@ -1,8 +1,8 @@
 //! Kernels that reduce or scan.
 //!
-//! The last axes of such a kernel's domain are its *reduction axes*, and the others number the *rows*. A value
-//! is either per element or, if it is the same along a row, per row. A reduction takes the first kind to the
-//! second, and what is computed from its result belongs to the next *stage*.
+//! The last axes of such a kernel's domain are its *reduction axes*, and the others number the *rows*. A value is
+//! either per element or, if it is constant along a row, per row. A reduction turns per-element values into per-row
+//! ones, and what is computed from its result belongs to the next *stage*.
 
 use smallvec::SmallVec;
 
@@ -10,8 +10,8 @@ use super::{Access, FusedKernel, Kind, Parts, Reduction, ReductionMode, Shortcut
 use crate::dtype::DType;
 use crate::layout::Layout;
 
-/// Rows up to this long are always reduced to a total one element after the other, so that every way of running
-/// them, unrolled ones too, gives the same bits.
+/// Rows up to this long are always reduced sequentially, so that every way of running them, unrolled or not, gives the
+/// same bits. This does not apply to scans.
 pub(crate) const SHORT_AXIS: usize = 16;
 
 /// The stage by which all of `values` have been computed.
@@ -54,7 +54,7 @@ impl FusedKernel {
         self.shape[self.row_rank()..].iter().product()
     }
 
-    /// The part of a row that is reduced on its own.
+    /// The length of the part of a row that is reduced on its own.
     pub fn segment_len(&self) -> usize {
         self.segment.unwrap_or(self.axis_len())
     }
@@ -101,7 +101,7 @@ impl FusedKernel {
         timings
     }
 
-    /// Whether elements are needed again after a reduction, so that a whole row must be at hand.
+    /// Whether a row's elements are needed again after a reduction, so that the whole row must be kept.
     pub fn holds_rows(&self) -> bool {
         let is_reduced_late = |(instr, timing): (&super::Instr, Timing)| {
             matches!(instr.kind, Kind::Reduced { .. }) && timing.stage > 1
@@ -115,7 +115,7 @@ impl FusedKernel {
                     && self.code.instrs.iter().zip(self.timings()).any(is_reduced_late)))
     }
 
-    /// The access in memory that reaches the most distinct elements, of those per element.
+    /// Of the per-element accesses to buffers, the one that reaches the most distinct elements.
     pub fn main_access(&self) -> Option<&Access> {
         let distinct = |access: &&Access| {
             self.shape
@@ -145,12 +145,13 @@ impl FusedKernel {
         (across < along && (across > 0 || along > 1)) || is_longer
     }
 
-    /// Cuts rows into segments: one kernel reduces each, and the others work from those partial states.
-    /// `buffers` is the number that this kernel is run with.
+    /// Cuts rows into segments. The first kernel reduces each segment, and the second combines those partial states. A
+    /// scan has a third, which scans each segment from its carry. `buffers` is the number of buffers that this kernel
+    /// is run with.
     pub fn split(&self, segment: usize, buffers: usize) -> Split {
         let segments = self.axis_len().div_ceil(segment);
         let mut shape = self.shape[..self.row_rank()].to_vec();
-        // Partial states lie the way that the next kernel will want to read them.
+        // The partial states are laid out in the order in which the next kernel reads them.
         let layout = if self.runs_across() {
             shape.insert(0, segments);
             Layout::standard(&shape).pick((1..shape.len()).chain([0]))
@@ -203,7 +204,7 @@ impl FusedKernel {
         Split { temporaries, kernels }
     }
 
-    /// Replaces the stores by ones of the reductions' states, a buffer for each part.
+    /// Replaces the kernel's stores by stores of the reductions' states, with a buffer for each part.
     fn store_states(
         &mut self,
         mode: ReductionMode,
@@ -220,7 +221,7 @@ impl FusedKernel {
         }
     }
 
-    /// Replaces one of each reduction's states by loads, a buffer for each part.
+    /// Replaces the field that `state` selects in each reduction by loads, with a buffer for each part.
     fn load_states(
         &mut self,
         state: fn(&mut Reduction) -> &mut Parts,

@@ -1,8 +1,8 @@
-//! Adds operations on any types to code.
+//! Lowers operations on half and complex types to operations on `f32` and on real parts.
 //!
-//! Operations on half and complex types are rewritten as they are added, so a back end meets those
-//! types only in loads, stores, casts between halves and `f32`, selections of halves, and the
-//! joining and splitting of complex parts, unless it asks for more by way of `pairs`.
+//! They are rewritten as they are added to the code. So a back end meets those types only in loads, stores, casts
+//! between halves and `f32`, selections of halves, and the joining and splitting of complex parts, unless it asks
+//! `pairs` to restore complex operations.
 
 use half::{bf16, f16};
 use smallvec::SmallVec;
@@ -43,7 +43,8 @@ impl Code {
         }
     }
 
-    /// The half next to `x`. In `f32`, a step of between a half and one and a half gaps rounds to it.
+    /// `nextafter` for a 16-bit float. It adds between 0.5 and 1.5 times the gap to the neighbour in `f32`, so that the
+    /// sum rounds to that neighbour.
     fn next_half(&mut self, dtype: DType, x: Value, toward: Value) -> Value {
         use {
             DType::{Bool, F32},

@@ -1,9 +1,11 @@
 //! Takes floats apart into a mantissa and a power of two, and puts them together again, without branches.
 
 pub(crate) trait FloatParts: Copy {
-    /// The power of two of the highest bit. For a zero, an infinity or a NaN it is some small number.
+    /// The exponent of the highest set bit. For a zero, an infinity or a NaN it is meaningless, but of about the size
+    /// of other exponents.
     fn exponent(self) -> i32;
-    /// The number over two to its exponent, of a size from 1 up to 2. A zero, an infinity or a NaN stays.
+    /// The number divided by two to its exponent, which has a magnitude in `[1, 2)`. A zero, an infinity or a NaN is
+    /// unchanged.
     fn mantissa(self) -> Self;
     /// A mantissa times two to the power `n`, rounded once.
     fn scale(self, n: i32) -> Self;
@@ -23,7 +25,7 @@ macro_rules! parts {
             $T::from_bits(((n + BIAS) as $U) << FRACTION_BITS)
         }
 
-        /// The bits of the number once it is normal, and how far its exponent went up for that.
+        /// The bits of the number after scaling it to be normal, and how much that raised its exponent.
         #[inline(always)]
         fn lifted(x: $T) -> ($U, i32) {
             let lift = if x.abs() < power_of_two(TINY) { LIFT } else { 0 };
@@ -45,7 +47,8 @@ macro_rules! parts {
 
             #[inline(always)]
             fn scale(self, n: i32) -> $T {
-                // Half of the range fits one normal factor, and multiplying a mantissa by that is exact.
+                // Half of `n` is always the exponent of a normal number, and multiplying a mantissa by that is exact.
+                // So only the second product rounds.
                 let n = n.clamp(2 - 2 * BIAS, 2 * BIAS);
                 self * power_of_two(n / 2) * power_of_two(n - n / 2)
             }

@@ -1,6 +1,6 @@
-//! Replaces MinGW's fused multiply-add, which rounds twice and overflows on the way. The compiler calls it wherever it may
-//! not use the instruction, and every math function rests on it. Also its `roundf` and `round`, as the first takes the float
-//! just below a half to 1.
+//! Replaces MinGW's `fma` and `fmaf`, which round twice and can overflow in the product. The compiler calls them
+//! wherever it may not use the instruction, and every math function depends on them. It also replaces `round` and
+//! `roundf`, since MinGW's `roundf` rounds the float just below 0.5 to 1.
 
 // SAFETY: this is C's function of the name, with its signature and meaning.
 #[unsafe(no_mangle)]

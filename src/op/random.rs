@@ -1,6 +1,6 @@
-//! The host's side of the operations behind random arrays. Their OpenCL twins are in the table.
+//! The host's versions of the operations behind random arrays. The OpenCL versions are in the table of operations.
 
-/// Half of the [`block`] whose counter is `index / 2` followed by `stream`.
+/// The 64 random bits at `index`: one half of the [`block`] for the counter `index / 2` in `stream`.
 #[inline(always)]
 pub fn philox(index: u64, stream: u64, key: u64) -> u64 {
     let [first, second] = block(index >> 1, stream, key);
@@ -10,7 +10,7 @@ pub fn philox(index: u64, stream: u64, key: u64) -> u64 {
 /// Philox4x32-10, by Salmon, Moraes, Dror and Shaw, with its words in pairs, the low one first.
 #[inline(always)]
 pub fn block(counter: u64, stream: u64, key: u64) -> [u64; 2] {
-    // Only the low halves count. Keeping all in 64 bits lets a loop over this vectorise.
+    // Only the low 32 bits of each word count. Keeping the words in 64 bits lets a loop over this function vectorise.
     let low = |x: u64| x & 0xFFFF_FFFF;
     let (mut a, mut b, mut c, mut d) = (counter, counter >> 32, stream, stream >> 32);
     let mut round = 0;
@@ -25,7 +25,8 @@ pub fn block(counter: u64, stream: u64, key: u64) -> [u64; 2] {
 
 /// Where a permutation of `0..n`, chosen by `key`, takes `x`.
 ///
-/// A Feistel network permutes the numbers of enough bits, and is applied until it gives one below `n`.
+/// A Feistel network permutes all numbers of enough bits to hold `n - 1`. It is applied repeatedly until the result is
+/// below `n` (cycle walking).
 pub fn shuffle(mut x: u64, n: u64, key: u64) -> u64 {
     // With fewer bits, the network could not reach all permutations evenly.
     let bits = (64 - n.wrapping_sub(1).leading_zeros()).max(8);

@@ -2,7 +2,8 @@
 
 use num_traits::Float;
 
-/// `x * y + z`, rounded once where that is the quicker way. Only products of arrays use it.
+/// `x * y + z`, fused only if the processor has `FMA`, which makes that the quicker way. Only sums of products, such as
+/// matrix products, use it.
 #[inline(always)]
 pub fn mul_add<T: Float, const FMA: bool>(x: T, y: T, z: T) -> T {
     if FMA { x.mul_add(y, z) } else { x * y + z }
@@ -30,7 +31,7 @@ pub fn floor_div<T: Float>(x: T, divisor: T) -> T {
     }
 }
 
-/// Converts to `f32`, making the last bit 1 if anything was lost.
+/// Converts to `f32`, rounding to odd: it truncates, and sets the last bit if anything was lost.
 #[inline(always)]
 pub fn narrow_float(x: f64) -> f32 {
     let nearest = x as f32;
@@ -38,7 +39,7 @@ pub fn narrow_float(x: f64) -> f32 {
     f32::from_bits(toward_zero | u32::from(f64::from(nearest) != x))
 }
 
-/// Like [`narrow_float`].
+/// Converts an integer to `f32`, rounding to odd as [`narrow_float`] does.
 #[inline(always)]
 pub fn narrow_integer(x: u64) -> f32 {
     let dropped = 40u32.saturating_sub(x.leading_zeros());

@@ -309,7 +309,7 @@ macro_rules! operation_table {
             float: x.is_sign_negative(), "copysign((T)1, x) < 0";
         }
 
-        // Behind products that keep their exponent apart; see `binary.rs`
+        // Used by products that keep mantissa and exponent apart; see `binary.rs`
 
         Exponent = exponent(x: T) -> i32 {
             float: binary::FloatParts::exponent(x),
@@ -398,14 +398,14 @@ macro_rules! operation_table {
         Erf = erf(x: T) -> T [Float: 0.5 => "0.52050"] { = math::erf; }
         /// `1 - erf(self)`, which stays accurate where that is near zero.
         Erfc = erfc(x: T) -> T [Float: 0.5 => "0.47950"] { = math::erfc; }
-        /// The natural logarithm of the size of the gamma function.
+        /// The natural logarithm of the absolute value of the gamma function.
         LnGamma = ln_gamma(x: T) -> T [Float: 5.0 => "3.17805"] {
             = math::ln_gamma, if math::is_negative => math::ln_gamma_of_negative;
         }
         /// The logistic function, `1 / (1 + exp(-self))`.
         Sigmoid = sigmoid(x: T) -> T [Float: 0.5 => "0.62246"] { = math::sigmoid; }
 
-        // Behind random arrays; see `random.rs`
+        // Used by random arrays; see `random.rs`
 
         MulHigh = mul_high(x: T, y: T) -> T { long: ((u128::from(x) * u128::from(y)) >> 64) as T, "mul_hi(x, y)"; }
         Philox = philox(index: T, stream: T, key: T) -> T {

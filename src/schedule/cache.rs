@@ -1,4 +1,4 @@
-//! The schedules of the graphs that were met last.
+//! Caches the schedules of the most recently evaluated graphs, by their structure.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::graph::Graph;
 
 /// How many schedules one structure may have, for lengths that are planned differently.
 const MAX_VARIANTS: usize = 12;
-/// For how many sets of numbers it keeps the kernels.
+/// How many sets of [`Numbers`] one structure keeps bound kernels for.
 const MAX_BOUND: usize = 4;
 
 #[cfg(test)]
@@ -22,15 +22,15 @@ thread_local! {
     pub(crate) static PLANNED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
-/// What is remembered of one structure, the newest last.
+/// The cached schedules and bound kernels of one structure, the newest last.
 #[derive(Default)]
 struct Variants {
     schedules: VecDeque<Arc<Schedule>>,
-    /// Many loops repeat even their numbers, and then have nothing left to bind.
+    /// Many loops repeat the same lengths, offsets and scalars, and can then reuse the bound kernels as they are.
     bound: VecDeque<(Numbers, Arc<Scheduled>)>,
 }
 
-// The list that memoize evicts by breaks Miri's rules of aliasing.
+// The LRU list behind `Capacity` breaks Miri's aliasing rules.
 #[cfg_attr(miri, memoize(SharedCache))]
 #[cfg_attr(not(miri), memoize(SharedCache, Capacity: 1024))]
 fn variants(_key: GraphKey) -> Arc<RwLock<Variants>> {

@@ -7,14 +7,14 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::layout::{Dims, Layout, Strides, collapse, may_overlap};
 
-/// Takes an index of the domain to a position.
+/// An affine map from an index of the domain to a position in a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Map {
     pub offset: usize,
     pub strides: Strides,
 }
 
-/// A map's place in its domain. Equal maps have equal ids.
+/// A map's index in its domain's list of maps. Equal maps have equal ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct MapId(pub usize);
 
@@ -66,7 +66,7 @@ impl Domain {
         }))
     }
 
-    /// The map that stays at position 0.
+    /// The map that takes every index to position 0.
     pub fn nowhere(&mut self) -> MapId {
         self.intern(Map { offset: 0, strides: smallvec![0; self.shape.len()] })
     }
@@ -88,7 +88,7 @@ impl Domain {
         self.shape.iter().rev().take(axes).product()
     }
 
-    /// How many of the last axes a map stays in place along.
+    /// The number of trailing axes along which a map's stride is 0.
     pub fn constant_tail(&self, id: MapId) -> usize {
         self.map(id).strides.iter().rev().take_while(|&&stride| stride == 0).count()
     }
@@ -97,13 +97,13 @@ impl Domain {
         self.constant_tail(id) >= self.reduced_rank
     }
 
-    /// Whether code under a map is run more than once for some position.
+    /// Whether a node that is read through this map may be computed more than once at some position.
     pub fn repeats(&self, id: MapId) -> bool {
         let rank = if self.is_per_row(id) { self.row_rank() } else { self.shape.len() };
         may_overlap(self.shape[..rank].iter().copied().zip(self.map(id).strides.iter().copied()))
     }
 
-    /// Whether a map takes the rows to each of `len` positions once.
+    /// Whether a map is constant along each row, and takes the rows one-to-one onto `len` positions.
     pub fn covers_by_rows(&self, id: MapId, len: usize) -> bool {
         self.is_per_row(id)
             && self.shape[..self.row_rank()].iter().product::<usize>() == len
@@ -122,7 +122,7 @@ impl Domain {
         self.reduced_rank = 1;
     }
 
-    /// The map to element `step` of the rows of length `len` that `id` gives the numbers of.
+    /// The map to element `step` of each row of length `len`, where map `id` gives the row's number.
     pub fn within_row(&mut self, id: MapId, len: usize, step: usize) -> MapId {
         let map = self.map(id);
         self.intern(Map {
@@ -131,7 +131,7 @@ impl Domain {
         })
     }
 
-    /// The map along the domain's row, through the rows that a per-row map gives the numbers of.
+    /// The map to each element of the domain's rows, where the per-row map `id` gives the row's number.
     pub fn along_rows(&mut self, id: MapId) -> MapId {
         let first = self.within_row(id, self.axis_len(), 0);
         let (mut map, row_rank) = (self.map(first).clone(), self.row_rank());
@@ -150,8 +150,8 @@ impl Domain {
         }
     }
 
-    /// The map that takes `outer`'s position as a row-major index of `layout`, unless no splitting
-    /// of axes makes that affine.
+    /// Composes `outer` with `layout`, reading `outer`'s position as a row-major index into `layout`. It splits axes as
+    /// needed, and gives `None` if no splitting makes the result affine.
     pub fn compose(&mut self, outer: MapId, layout: &Layout) -> Option<MapId> {
         // Nearly always the domain has been split to the layout's own shape by now.
         if outer == Domain::FLAT && !self.is_reducing() {

@@ -1,8 +1,8 @@
 //! Lets a schedule be used again for other lengths and offsets.
 //!
-//! Planning never looks at those itself. It asks questions about them, which are kept with their answers. A
-//! schedule suits any graph of the same structure that gives the same answers, since planning would go the same
-//! way. Asking again also builds each kernel's domain for the new numbers.
+//! Planning never reads lengths and offsets directly. It asks an [`Oracle`] questions about them, and each question is
+//! kept with its answer as a *guard*. A schedule suits any graph of the same structure that gives the same answers,
+//! since planning would go the same way. Asking again also builds each kernel's domain for the new numbers.
 
 use super::domain::Domain;
 use crate::graph::{Action, Arg, Graph, NodeId};
@@ -16,7 +16,8 @@ type Guard = Box<dyn Fn(&mut Domain, &Graph) -> bool + Send + Sync>;
 pub(super) struct Guards(Vec<Guard>);
 
 impl Guards {
-    /// The domain that the questions lead to for `graph`, if they all get their answers.
+    /// Asks the questions again for `graph`. If all answers are the same, gives the domain that the questions have
+    /// built.
     #[inline]
     pub fn check(&self, graph: &Graph) -> Option<Domain> {
         let mut domain = Domain::new(1);
@@ -24,7 +25,7 @@ impl Guards {
     }
 }
 
-/// A graph's numbers and a domain, which can be reached only by asking.
+/// Holds a graph's numbers and a kernel's domain, which planning can reach only through [`ask`](Self::ask).
 pub(super) struct Oracle<'a> {
     graph: &'a Graph,
     domain: Domain,
@@ -36,7 +37,7 @@ impl<'a> Oracle<'a> {
         Oracle { graph, domain: Domain::new(1), guards: Guards::default() }
     }
 
-    /// The answer to a question, which may also change the domain.
+    /// Answers a question, and records the two as a guard. The question may also change the domain.
     pub fn ask<A: Copy + PartialEq + Send + Sync + 'static>(
         &mut self,
         question: impl Fn(&mut Domain, &Graph) -> A + Send + Sync + 'static,
@@ -65,7 +66,7 @@ pub(super) fn target_layout(graph: &Graph, id: NodeId) -> &Layout {
     }
 }
 
-/// How many elements make each of a pending reduction's.
+/// The length of the rows that a pending reduction reduces.
 #[inline]
 pub(super) fn axis_len(graph: &Graph, id: NodeId) -> usize {
     match graph.work(id).map(|work| &work.action) {

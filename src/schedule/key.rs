@@ -1,4 +1,5 @@
-//! The structure of a graph: all that planning may look at without asking.
+//! The structure of a graph, which is the key of the schedule cache. It has all that planning may look at without
+//! asking the oracle.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,7 +23,7 @@ pub(crate) enum Goal {
     Cut,
 }
 
-/// A structure in full, so that no two are ever mistaken for each other.
+/// A graph's whole structure and not only its hash, so that a collision cannot give the wrong schedule.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct GraphKey {
     hash: u64,
@@ -35,7 +36,7 @@ impl Hash for GraphKey {
     }
 }
 
-/// Keeps what it is given instead of mixing it.
+/// A `Hasher` that records its input instead of mixing it, so that `Hash` implementations can write the key.
 struct Recorder(Vec<u32>);
 
 impl Hasher for Recorder {
@@ -55,7 +56,7 @@ impl Hasher for Recorder {
         self.0.push(number);
     }
 
-    /// These are counts of what is in memory, and the variants of enums.
+    /// 32 bits are enough, since these are only enum discriminants and counts of nodes, operands and the like.
     #[inline]
     fn write_usize(&mut self, number: usize) {
         self.0.push(number as u32);
@@ -66,7 +67,7 @@ impl Hasher for Recorder {
     }
 }
 
-/// Whether earlier kernels have computed as much from a node as storing it would have taken.
+/// Whether earlier kernels have recomputed at least as many elements as the node has, so that it is now worth storing.
 #[inline]
 pub(crate) fn is_overused(node: &Node) -> bool {
     node.computed.load(Relaxed) >= node.len
@@ -84,14 +85,15 @@ pub(super) fn functions(action: &Action) -> SmallVec<[&Function; 4]> {
     }
 }
 
-/// The bits of the scalars in all of a graph's work: for each node those of its operands, and then of its functions.
+/// The bits of all scalars in a graph's work. For each node, the scalar operands come first, and then the scalars of
+/// its functions.
 pub(super) type Scalars = SmallVec<[u64; 16]>;
 
 /// All that a graph's kernels depend on besides its structure.
 #[derive(PartialEq)]
 pub(super) struct Numbers {
     pub scalars: Scalars,
-    /// The lengths of nodes and of reductions, and all of each layout.
+    /// The lengths of nodes and of reductions, and each layout's offset, shape and strides.
     sizes: Vec<usize>,
 }
 
@@ -103,7 +105,7 @@ impl Numbers {
     }
 }
 
-/// What a graph is reduced to in one pass.
+/// A graph's structure and numbers, collected in one pass.
 pub(super) struct Description {
     pub key: GraphKey,
     pub numbers: Numbers,
@@ -179,7 +181,7 @@ fn record(Work { action, operands }: &Work, key: &mut Recorder, numbers: &mut Nu
     }
 }
 
-/// How many of the graph's scalars are this work's.
+/// How many entries of the graph's [`Scalars`] belong to `work`. A scalar operand takes two, in case it is complex.
 pub(super) fn scalar_count(work: &Work) -> usize {
     let in_functions: usize =
         functions(&work.action).iter().map(|function| function.code.scalars.len()).sum();

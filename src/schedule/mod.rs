@@ -1,7 +1,8 @@
-//! Cuts the pending graph into steps, and remembers how.
+//! Cuts the pending graph into steps, and caches the resulting schedule.
 //!
-//! A [`Schedule`](step::Schedule) depends on a graph's structure. Its lengths, offsets and scalars are parameters, so the second
-//! step of a loop only finds the schedule and [binds](step::Schedule::bind) it.
+//! A [`Schedule`](step::Schedule) depends on a graph's structure. The graph's *numbers*, which are its lengths,
+//! strides, offsets and scalars, are parameters. So later iterations of a loop only look the schedule up and
+//! [bind](step::Schedule::bind) it.
 
 mod cache;
 mod domain;

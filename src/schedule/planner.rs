@@ -11,15 +11,15 @@ use crate::graph::{Action, Graph, NodeId};
 
 /// The most outputs that one kernel is asked for.
 const MAX_GROUP: usize = 8;
-/// The weight of work that is computed again by each kernel that needs it, as that is cheaper than storing it.
+/// Up to this weight, shared work is recomputed by each kernel that needs it, as that is cheaper than storing it.
 const MAX_REPEATED: usize = 8;
 
 struct Planner<'a> {
     graph: &'a Graph,
     structure: Structure<'a>,
-    /// For the questions that are about no one kernel.
+    /// Answers the questions that belong to no particular kernel.
     oracle: Oracle<'a>,
-    /// The questions of drafts that were not used.
+    /// The guards of drafts that were discarded. They steered the planning, so the schedule must check them too.
     abandoned: Vec<Guards>,
     steps: Vec<Step>,
     /// The nodes whose steps are waiting for others to be planned.
@@ -28,7 +28,7 @@ struct Planner<'a> {
     promised: Vec<NodeId>,
 }
 
-/// `overused` says of each node whether it [is](super::key::is_overused).
+/// Plans the steps that reach `goal`. `overused` says of each node whether it [is overused](super::key::is_overused).
 pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
     let (structure, oracle) = (Structure::new(graph, overused), Oracle::new(graph));
     let (abandoned, steps, waiting, promised) = Default::default();
@@ -36,7 +36,8 @@ pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
     let place = planner.place(0, None);
     match goal {
         Goal::Roots => {
-            // In the order of the program, whatever reads an array comes before whatever overwrites it.
+            // The roots are stored oldest first, since in program order an array's readers come before whatever
+            // overwrites it.
             let roots = planner.structure.pending().rev().filter(|&id| id < graph.roots).collect();
             planner.store_all(roots, None, |_, _| true);
         }
@@ -59,13 +60,13 @@ pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
         }
     }
     let Planner { structure, oracle, mut abandoned, steps, .. } = planner;
-    // These come first, since drafts rely on their answers.
+    // The planner's own guards are checked first, since the drafts' questions rely on their answers.
     abandoned.insert(0, oracle.guards);
     Schedule { steps, left_pending: structure.pending().collect(), has_run: false.into(), guards: abandoned }
 }
 
 impl<'a> Planner<'a> {
-    /// The node whose place says where `id` is computed; generated elements are computed where `user` is.
+    /// The node whose device computes `id`. That is `id` itself, or `user` if `id` is generated and so has no device.
     fn place(&self, id: NodeId, user: Option<NodeId>) -> Option<NodeId> {
         self.structure.place(id).map(|_| id).or(user)
     }
@@ -116,7 +117,8 @@ impl<'a> Planner<'a> {
         [true, false].into_iter().find_map(attempt).expect("a kernel that holds no rows always fits")
     }
 
-    /// Reductions among them may share a pass over their input, unless that has just failed for all of them.
+    /// Plans the steps that store a draft's prerequisites. Those with reductions may share a kernel, and so a pass over
+    /// their input, unless the draft was itself a failed attempt to share one among all its outputs.
     fn store_prerequisites(&mut self, draft: &Draft, place: Option<NodeId>) {
         let is_stuck = draft.outputs.iter().all(|output| draft.prerequisites.contains(output));
         let may_share = |structure: &Structure<'_>, id| structure.cost(id).has_reduction && !is_stuck;
@@ -126,8 +128,8 @@ impl<'a> Planner<'a> {
         self.promised.truncate(depth);
     }
 
-    /// Whether a reduction that a waiting draft gave its axes to has been stored. That draft must then be made again
-    /// before anything else is stored for it, since it may now fuse the reductions that it had to ask for.
+    /// Whether a reduction that determined a waiting draft's reduction axes has been stored since. That draft must then
+    /// be redone before anything else is stored for it, since it may now fuse reductions that were its prerequisites.
     fn is_overtaken(&self) -> bool {
         self.promised.iter().any(|&id| !self.structure.live.is_pending(id))
     }
@@ -161,26 +163,28 @@ impl<'a> Planner<'a> {
         self.waiting.truncate(depth);
     }
 
-    /// Whether a draft is still the best kernel, which it is not if some of its work has been stored.
+    /// Whether a draft can be committed. It must be redone if it is misshapen, or if some of its work has been stored
+    /// since it was made.
     fn is_current(&self, draft: &Draft) -> bool {
         !draft.is_misshapen
             && !self.is_overtaken()
             && draft.fused.iter().chain(&draft.outputs).all(|&id| self.structure.live.is_pending(id))
     }
 
+    /// The liveness after `draft` has run, and the nodes that can then be released.
     fn after(&self, draft: &Draft) -> (Liveness<'a>, Vec<NodeId>) {
         let mut live = self.structure.live.clone();
-        // Inputs come first, so that none is taken for unneeded work.
+        // An output that feeds another is marked as stored first, so that it is not mistaken for unneeded work.
         let outputs = draft.fused.iter().filter(|id| draft.outputs.contains(id));
         let released = outputs.flat_map(|&output| live.store(output)).collect();
         (live, released)
     }
 
-    /// Makes outputs of the fused nodes that are needed again and too costly to compute twice. If the kernel cannot
-    /// store one, gives that one, to be stored first.
+    /// Adds to the draft's outputs the fused nodes that are needed again and too costly to compute twice. If the kernel
+    /// cannot store such a node, returns that node, which must be stored first.
     fn share_work(&self, draft: &mut Draft, oracle: &mut Oracle<'a>) -> Vec<NodeId> {
         let mut live = self.after(draft).0;
-        // Storing a node spares all that is under it, so the last come first.
+        // Storing a node saves recomputing all that is under it, so the nodes nearest to the outputs are tried first.
         for id in draft.fused.clone().into_iter().rev() {
             if !live.is_pending(id) || !live.is_needed(id) {
                 continue;
@@ -210,7 +214,7 @@ impl<'a> Planner<'a> {
         Vec::new()
     }
 
-    /// The stored nodes that a fused one is computed from, or on the way to those the one that it `stops_at`.
+    /// The stored nodes that the fused node `id` is computed from. The search treats `stops_at` as if it were stored.
     fn sources(&self, draft: &Draft, id: NodeId, stops_at: Option<NodeId>) -> Vec<NodeId> {
         let is_inner = |id: &NodeId| draft.fused.contains(id) && Some(*id) != stops_at;
         let mut under = vec![id];
@@ -225,8 +229,8 @@ impl<'a> Planner<'a> {
         under
     }
 
-    /// Whether storing a node would replace several buffers of its size that no array holds, as it does for the state
-    /// of an iteration. Otherwise it would be computed again from those, by a kernel of its own.
+    /// Whether storing a node would free several buffers of its length that no array holds, as it does for the state of
+    /// an iteration. Otherwise a separate kernel would later recompute the node from those buffers.
     fn frees_buffers(&self, draft: &Draft, id: NodeId, oracle: &mut Oracle<'a>) -> bool {
         let mut sources = self.sources(draft, id, draft.primitive);
         sources.retain(|&source| !self.structure.is_held(source));
@@ -236,7 +240,8 @@ impl<'a> Planner<'a> {
             })
     }
 
-    /// The nodes to store so that a write need not copy its base, if that takes less than the copy would.
+    /// The pending readers of a write's base, or results computed from them, to store first so that the write need not
+    /// copy the base. The list is empty if they would have more elements than the copy, or cannot run yet.
     fn readers_in_the_way(&self, draft: &Draft, oracle: &mut Oracle<'a>) -> Vec<NodeId> {
         let (structure, live) = (&self.structure, self.after(draft).0);
         let Some(base) = draft.base.filter(|&base| live.is_read(base) && !structure.is_held(base)) else {
@@ -260,7 +265,7 @@ impl<'a> Planner<'a> {
             if must_wait[id] {
                 return Vec::new();
             }
-            // Going on to the end of an expression stores it in one kernel.
+            // Following a chain of sole readers to its end lets one kernel compute the whole expression.
             while let [next] = readers(id)[..]
                 && !structure.is_held(id)
                 && !must_wait[next]
@@ -279,7 +284,8 @@ impl<'a> Planner<'a> {
 
     fn commit(&mut self, draft: &Draft, guards: Guards, place: Option<NodeId>) {
         let (structure, (live, releases)) = (&self.structure, self.after(draft));
-        // A primitive reads its inputs at any time, so only the one that it says it overwrites can be a donor.
+        // A primitive reads its inputs in any order, so the only one of them that can be a donor is the one that it
+        // declares it overwrites.
         let mut unordered = draft.primitive.map_or(Vec::new(), |id| structure.inputs(id).to_vec());
         if let Some(at) = unordered.iter().position(|&input| Some(input) == draft.base) {
             unordered.remove(at);

@@ -8,7 +8,8 @@ use crate::dtype::DType;
 use crate::graph::{Action, Graph, NodeId, Work};
 use crate::op::Op;
 
-/// Each reader repeats a chain of casts, so a long one would swell every kernel that uses it.
+/// The most weight that counts as trivial. Each reader recomputes a trivial chain of casts, so a long one would swell
+/// every kernel that uses it.
 const MAX_TRIVIAL_WEIGHT: usize = 16;
 
 /// What it would take to compute a node inside another's kernel.
@@ -41,7 +42,7 @@ impl Liveness<'_> {
         !self.is_stored[id]
     }
 
-    /// Whether work in the graph still has to read it.
+    /// Whether work in the graph still has to read the node.
     pub fn is_read(&self, id: NodeId) -> bool {
         self.reads[id] > 0
     }
@@ -50,7 +51,8 @@ impl Liveness<'_> {
         self.is_read(id) || self.graph.is_held(id)
     }
 
-    /// Notes that a node is stored, and gives the nodes that no work reads any more and that are not left pending.
+    /// Marks a node as stored, and gives the nodes that this releases: those that no work reads any more, apart from
+    /// held ones that are still pending.
     pub fn store(&mut self, id: NodeId) -> Vec<NodeId> {
         self.is_stored[id] = true;
         let (mut released, mut finished) = (Vec::new(), vec![id]);
@@ -93,7 +95,7 @@ impl<'a> Structure<'a> {
         }
     }
 
-    /// Moves on to after a step.
+    /// Moves on to the state after a step. The cached costs are cleared, since the step has stored nodes.
     pub fn advance(&mut self, live: Liveness<'a>) {
         self.live = live;
         self.costs.get_mut().fill(None);
@@ -126,7 +128,7 @@ impl<'a> Structure<'a> {
         self.graph.node(id).place.as_ref()
     }
 
-    /// Whether its elements are sure to be on the host, once they are stored.
+    /// Whether a node's elements are sure to be on the host, once they are stored.
     pub fn is_on_host(&self, id: NodeId) -> bool {
         match self.graph.node(id).buffer() {
             Ok(Some(buffer)) => buffer.on_host().is_some(),
@@ -163,7 +165,7 @@ impl<'a> Structure<'a> {
         };
         for &input in self.inputs(id) {
             let below = match self.work(input).map(|work| &work.action) {
-                // It may be computed in the same kernel, but its own inputs never are.
+                // A primitive may be computed in the same kernel, but its own inputs never are.
                 Some(Action::Primitive(_)) => Cost { is_costly: true, is_trivial: false, ..STORED },
                 Some(action) if action.needs_own_kernel() => STORED,
                 _ => self.cost(input),
@@ -190,7 +192,7 @@ impl<'a> Structure<'a> {
         self.under(roots).map(|id| self.work(id).map_or(1, Work::weight)).sum()
     }
 
-    /// Some nodes, the pending work under them, and its stored inputs, each once.
+    /// Visits `roots`, the pending nodes under them and the stored nodes that those read, each once.
     fn under(&self, roots: &[NodeId]) -> impl Iterator<Item = NodeId> {
         let (mut is_seen, mut unvisited) = (vec![false; self.count()], roots.to_vec());
         std::iter::from_fn(move || {

@@ -18,7 +18,7 @@ pub(crate) struct Schedule {
     pub left_pending: Vec<NodeId>,
     /// Whether it has been run, so that its programs have been asked for.
     pub has_run: AtomicBool,
-    /// The questions that led to these steps, apart from their own.
+    /// The guards that belong to no step: the planner's own, and those of discarded drafts.
     pub(super) guards: Vec<Guards>,
 }
 
@@ -37,9 +37,9 @@ pub(crate) struct Step {
     pub donors: Vec<NodeId>,
     /// For each output, the stored nodes that it is computed from.
     pub sources: Vec<Vec<NodeId>>,
-    /// The held nodes that it computes without storing them.
+    /// The held nodes that the step computes without storing them.
     pub recomputed: Vec<NodeId>,
-    /// The nodes that neither later steps nor the work that is left need.
+    /// The nodes that can be dropped after the step, since neither later steps nor work left pending need them.
     pub releases: Vec<NodeId>,
     pub(super) template: KernelTemplate,
     pub(super) guards: Guards,
@@ -56,7 +56,7 @@ impl Step {
         self.inputs.len() + self.outputs.len()
     }
 
-    /// Whether its base has to be copied, because someone still needs that as it is.
+    /// Whether the step has to copy its base, because the old elements are still needed.
     pub fn copies_base(&self) -> bool {
         self.base.is_some_and(|base| !self.donors.contains(&base))
     }
@@ -65,26 +65,28 @@ impl Step {
 /// Where one of a kernel's scalars comes from.
 #[derive(Clone, Copy)]
 pub(super) enum ScalarSource {
-    /// This one of the graph's [`Scalars`](super::key::Scalars).
+    /// An index into the graph's [`Scalars`](super::key::Scalars).
     Graph(usize),
     /// The last position in a node.
     Last(NodeId),
-    /// The offset of a node's operand, and the length and stride of one of its axes.
+    /// From the layout of a node's operand: its offset, and the length and the stride of one of its axes.
     Offset(NodeId, usize),
     Len(NodeId, usize, usize),
     Stride(NodeId, usize, usize),
-    /// A part of the one element that a map reaches in a node on the host.
+    /// The real or imaginary part of the single element that a map reaches in a node on the host.
     Element(NodeId, MapId, usize),
 }
 
-/// A kernel without its numbers. The offset of each access is a [`MapId`], and each scalar a place in `scalars`.
+/// A kernel without its numbers. Until it is bound, each access's offset holds a [`MapId`], and each scalar holds an
+/// index into `scalars`.
 #[derive(Clone, Default)]
 pub(super) struct KernelTemplate {
     pub kernel: FusedKernel,
     pub scalars: Vec<ScalarSource>,
 }
 
-/// A scalar of a kernel that is an element on the host, which may not have been computed yet.
+/// A kernel's scalar argument that is read from a node on the host. The node may not have been computed yet, so the
+/// value is filled in when the step runs.
 pub(crate) struct HostElement {
     pub scalar: usize,
     pub node: NodeId,
@@ -152,7 +154,7 @@ impl Step {
 }
 
 impl Schedule {
-    /// The schedule for a graph of the structure that it was planned for, if it suits that one's numbers too.
+    /// Binds the schedule to a graph of the structure that it was planned for. Gives `None` if a guard fails.
     #[inline]
     pub(super) fn bind(self: &Arc<Self>, graph: &Graph, scalars: &[u64]) -> Option<Scheduled> {
         self.guards.iter().try_for_each(|guards| guards.check(graph).map(drop))?;

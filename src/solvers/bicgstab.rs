@@ -4,8 +4,8 @@ use super::restarts::{self, Correction, Round};
 use super::{KrylovOptions, LinearOperator, Solution, number};
 use crate::{Float, NdArray, Result, eval};
 
-/// Solves `A x = b` for any square `A`, with two products and a few vectors for each iteration. `b` may have any shape that
-/// `A` keeps. Where it breaks down or stalls, [`gmres`](super::gmres) may not.
+/// Solves `A x = b` for any square `A`, with two products for each iteration and a few vectors of storage. `b` may have
+/// any shape that `A` preserves. Where this method breaks down or stalls, [`gmres`](super::gmres) may still converge.
 ///
 /// Failing to converge is not an error: the [`Solution`] says so, and why.
 ///
@@ -28,7 +28,8 @@ pub fn bicgstab<T: Float>(
     restarts::solve("bicgstab", a, b, options, |round| iterate(round, options.check_every))
 }
 
-/// Its scalars stay on the device, and once it has ended, iterations change nothing.
+/// One round of BiCGSTAB. Its scalars stay on the device, and iterations that are queued after it has stopped change
+/// nothing.
 fn iterate<T: Float>(round: Round<'_, T>, check_every: usize) -> Result<Correction<T>> {
     let Round { a, precondition, residual: shadow, goal, most, report } = round;
     let (dot, goal) = (|x: &NdArray<T>, y: &NdArray<T>| (x * y).sum(), T::lit(goal * goal));
@@ -47,7 +48,7 @@ fn iterate<T: Float>(round: Round<'_, T>, check_every: usize) -> Result<Correcti
         let s = (&r - &alpha * &v).eval()?;
         let along_s = precondition(&s)?.eval()?;
         let t = a(&along_s)?.eval()?;
-        // Where the first half of the step has left nothing, the second has nothing to divide by.
+        // If the first half of the step has left a zero residual, this is 0 / 0, and `omega` is set to 0.
         let omega = dot(&t, &s) / dot(&t, &t);
         let omega = omega.is_finite().if_else(&omega, T::zero()).eval()?;
         x = moves.if_else(&x + &alpha * along_p + &omega * along_s, &x);

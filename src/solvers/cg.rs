@@ -5,7 +5,7 @@ use super::options::{CgOptions, Solution};
 use super::{Stop, magnitude, norm, number};
 use crate::{Error, Float, NdArray, Result, eval};
 
-/// Solves `A x = b` for a symmetric positive definite `A`. `b` may have any shape that `A` keeps.
+/// Solves `A x = b` for a symmetric positive definite `A`. `b` may have any shape that `A` preserves.
 ///
 /// Failing to converge is not an error: the [`Solution`] says so, and why.
 ///
@@ -58,15 +58,16 @@ pub fn mixed_precision_cg(
     refine::<f64, f32, f64>(&|x| a.apply(x), &|x| a_f32.apply(x), b, options, options.inner_tolerance)
 }
 
-/// The most iterations in a narrower type before the true residual replaces their estimate, which drifts.
+/// The most iterations in a narrower type before the true residual is recomputed, since the recurrence's estimate of it
+/// drifts.
 const NARROW_ROUND: usize = 128;
 
 fn apply<T: Float>(map: LinearMap<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
     image("cg", map, x)
 }
 
-/// Corrects `x` by solves in `U` until its true residual is small enough. Iterations only estimate that, so
-/// even in one precision a second round may be needed. `W` is the wider of the two.
+/// Iterative refinement: corrects `x` by solves in `U` until the true residual is small enough. The iteration only
+/// estimates the residual, so even in one precision a second round may be needed. `W` is the wider of `T` and `U`.
 fn refine<T: Float, U: Float, W: Float>(
     a: LinearMap<'_, T>,
     inner: LinearMap<'_, U>,
@@ -84,13 +85,13 @@ fn refine<T: Float, U: Float, W: Float>(
     let (precondition, limit) = (|r: &NdArray<U>| options.precondition("cg", r), options.limit(b.len()));
     let (mut iterations, mut previous, mut broke_down) = (0, f64::INFINITY, false);
     let round = if size_of::<U>() < size_of::<T>() { NARROW_ROUND } else { usize::MAX };
-    // The last round's estimate of the residual, its direction, and their scale.
+    // The last round's estimate of the residual, its search direction, and the scale of both.
     let mut last: Option<([NdArray<U>; 2], f64)> = None;
     loop {
         let residual = (b - apply(a, &x)?).eval()?;
         let left = norm(&residual)?;
         let relative_residual = if left == 0.0 { 0.0 } else { left / size };
-        // Starting afresh loses what the directions have learnt, so that is only for when the estimate has strayed.
+        // A restart loses the conjugacy of the search directions, so it is done only when the estimate has drifted.
         if let Some(([estimate, _], scale)) = &last
             && norm(&(&residual - estimate.cast::<T>() * T::lit(*scale)))? > 0.5 * left
         {
@@ -132,15 +133,17 @@ fn refine<T: Float, U: Float, W: Float>(
     }
 }
 
-/// One solve from zero. Its scalars stay on the device, and once it has ended, steps change nothing.
+/// One run of conjugate gradients from zero. Its scalars stay on the device, and steps that are queued after it has
+/// stopped change nothing.
 struct Iteration<'a, T, W> {
     a: LinearMap<'a, T>,
     precondition: LinearMap<'a, T>,
-    /// Rounding this would be what most parts the true residual from `r`, so it may be wider.
+    /// Rounding `x` is the main cause of drift between the true residual and `r`, so it may have a wider type.
     x: NdArray<W>,
     r: NdArray<T>,
     p: NdArray<T>,
-    /// The residual's products with itself and with its preconditioned self, and the former's goal.
+    /// `squares` is `r · r`, `rho` is the product of `r` with the preconditioned `r`, and `goal` is the value of
+    /// `squares` to stop at.
     squares: NdArray<T>,
     rho: NdArray<T>,
     goal: NdArray<T>,
@@ -149,18 +152,19 @@ struct Iteration<'a, T, W> {
 }
 
 impl<'a, T: Float, W: Float> Iteration<'a, T, W> {
-    /// For shrinking the residual `r` by `factor`.
+    /// Starts a run that is to shrink the residual `r` by `factor`.
     fn new(r: NdArray<T>, a: LinearMap<'a, T>, precondition: LinearMap<'a, T>, factor: f64) -> Result<Self> {
         let r = r.eval()?;
         let p = precondition(&r)?.eval()?;
         let (squares, rho) = ((&r * &r).sum(), (&r * &p).sum());
-        // Beyond this, the estimate of the residual means nothing, and would underflow in the end.
+        // The goal has a floor, below which the estimate of the residual means nothing and would underflow in the end.
         let goal = (&squares * T::lit(factor * factor).max(T::epsilon().powi(3))).eval()?;
         let (x, count, is_running) = (NdArray::zeros(r.shape()), NdArray::scalar(0), NdArray::scalar(true));
         Ok(Iteration { a, precondition, x, r, p, squares, rho, goal, count, is_running })
     }
 
-    /// Goes on in an earlier round's direction, mended so that its product with the new residual is `rho`.
+    /// Continues with an earlier round's search direction, corrected so that its product with the new residual is
+    /// `rho`.
     fn resume(&mut self, direction: NdArray<T>) -> Result<()> {
         let lacking = (&self.r * (&self.p - &direction)).sum() / &self.rho;
         self.p = (direction + lacking * &self.p).eval()?;

@@ -1,4 +1,4 @@
-//! A few eigenvalues at one end of a large symmetric operator's, by Knyazev's LOBPCG.
+//! A few eigenvalues at one end of the spectrum of a large symmetric operator, by Knyazev's LOBPCG.
 //!
 //! A whole block of vectors is improved at once, so a repeated value is found as often as it occurs, which Lanczos's method
 //! with one vector does not promise.
@@ -10,12 +10,13 @@ use crate::linalg::{Eigh, eigh, qr};
 use crate::{Error, Float, NdArray, Number, Result, Rng, concatenate, s, stack};
 
 const NAME: &str = "eigsh";
-/// Vectors beyond those asked for, which keep a near neighbour from slowing the last one down.
+/// Extra vectors beyond those asked for, so that a nearby eigenvalue does not slow the last wanted one down.
 const GUARDS: usize = 2;
-/// The iterations that may pass without a better residual, beyond as many as it took to reach the best.
+/// The search has stalled once the residual has not improved for this many iterations, plus as many as it took to reach
+/// the best one.
 const PATIENCE: usize = 200;
 
-/// An end of the eigenvalues, by value and not by magnitude. See [`eigsh`] for an example.
+/// An end of the spectrum, by value and not by magnitude. See [`eigsh`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Which {
@@ -25,8 +26,8 @@ pub enum Which {
     Smallest,
 }
 
-/// The `k` eigenvalues at one end of those of a symmetric operator on vectors of length `n`, in rising order, and their
-/// vectors. It needs the feature `linalg`.
+/// The `k` largest or smallest eigenvalues of a symmetric operator on vectors of length `n`, in rising order, and their
+/// eigenvectors. It needs the feature `linalg`.
 ///
 /// It ends when each `‖A v - λ v‖` is within the tolerance, relative to the largest magnitude of an eigenvalue that it has
 /// seen. An iteration takes `3 (k + 2)` products. The initial guess may be a vector, or have up to `k` columns. A
@@ -67,7 +68,7 @@ pub fn eigsh<T: Float>(
     Ok(Eigh { values: values.cast().eval()?, vectors: rows.t().cast().eval()? })
 }
 
-/// The first vectors, as rows. With few unknowns they span everything, and one step finds the answer.
+/// The starting vectors, as rows. With few unknowns they span the whole space, and one step finds the answer.
 fn start<T: Float>(n: usize, k: usize, options: &KrylovOptions<T>) -> Result<NdArray<Summed<T>>> {
     let count = if 3 * (k + GUARDS) >= n { n } else { k + GUARDS };
     let random = Rng::seed(0).normal((count, n), Summed::<T>::lit(0.0), Summed::<T>::lit(1.0));
@@ -129,7 +130,8 @@ fn smallest<T: Float, W: Float>(
             None => residuals,
         });
         if iterations > 0 {
-            // The step just taken, without the earlier vectors themselves, which are the first of the basis.
+            // The third block is the step just taken: the new vectors without their parts along the previous ones,
+            // which are the first `count` of the basis.
             parts.push(weights.slice(s![.., count..]).dot(&basis.slice(s![count..])));
         }
         (directions, iterations) = (concatenate(0, &parts)?.eval()?, iterations + 1);

@@ -4,9 +4,9 @@ use super::restarts::{self, Correction, Round};
 use super::{KrylovOptions, LinearOperator, Solution};
 use crate::{Error, Float, NdArray, Result, concatenate, s};
 
-/// Solves `A x = b` for any square `A`. `b` may have any shape that `A` keeps. Each iteration takes one product, and keeps one
-/// more vector, until after `restart` of them it starts afresh; 30 is usual. The residual never grows, but with too few it may
-/// stall. The host waits for a device at each iteration.
+/// Solves `A x = b` for any square `A`. `b` may have any shape that `A` preserves. Each iteration takes one product and
+/// stores one more basis vector. After `restart` iterations the method starts afresh; 30 is usual. The residual never
+/// grows, but it may stall if `restart` is too small. The host waits for a device at each iteration.
 ///
 /// Failing to converge is not an error: the [`Solution`] says so, and why.
 ///
@@ -34,13 +34,13 @@ pub fn gmres<T: Float>(
     restarts::solve("gmres", a, b, options, |round| cycle(round, restart.min(b.len())))
 }
 
-/// The small problem of least squares in the basis so far, kept triangular by Givens's rotations.
+/// The small least-squares problem in the Krylov basis so far, kept triangular by Givens rotations.
 #[derive(Default)]
 struct Projection {
     columns: Vec<Vec<f64>>,
-    /// The cosine and the sine of each.
+    /// The cosine and the sine of each rotation.
     rotations: Vec<[f64; 2]>,
-    /// The rotated right-hand side, whose last element is the residual's length.
+    /// The rotated right-hand side. The magnitude of its last element is the residual's norm.
     side: Vec<f64>,
 }
 
@@ -92,7 +92,8 @@ fn cycle<T: Float>(round: Round<'_, T>, restart: usize) -> Result<Correction<T>>
         iterations += 1;
         let (known, mut w) =
             (basis.slice(s![..iterations]), a(&precondition(&next.reshape(shape)?)?)?.flatten().eval()?);
-        // Classical Gram-Schmidt is two products. Done twice, it is as accurate as any.
+        // Classical Gram-Schmidt takes only two matrix-vector products, and done twice it is as accurate as any other
+        // method.
         let mut overlaps = NdArray::zeros(iterations);
         for _ in 0..2 {
             let part = known.dot(&w).eval()?;

@@ -1,4 +1,4 @@
-//! Iterative solvers, written against the public array API alone. They run wherever their inputs are.
+//! Iterative solvers, written as ordinary array operations. They run wherever their inputs are.
 
 mod bicgstab;
 mod cg;
@@ -45,7 +45,7 @@ pub enum Stop {
     Breakdown,
 }
 
-/// Is given the iterations so far and the relative error.
+/// A callback that is given the iterations so far and the relative error.
 type Progress = Option<Arc<dyn Fn(usize, f64) + Send + Sync>>;
 
 /// The value of an array with one element.
@@ -53,14 +53,14 @@ fn number<T: crate::Float>(array: &crate::NdArray<T>) -> crate::Result<f64> {
     Ok(array.item()?.to_f64().expect("a float fits f64"))
 }
 
-/// A power of two near the largest magnitude in `array`, or that itself if it is zero or not finite. Dividing
-/// by it is exact, and keeps squares in range.
+/// A power of two near the largest magnitude in `array`, or that magnitude itself if it is zero or not finite. Dividing
+/// by the power is exact, and keeps squares in range.
 fn magnitude<T: crate::Float>(array: &crate::NdArray<T>) -> crate::Result<f64> {
     let largest = if array.is_empty() { 0.0 } else { number(&array.abs().max())? };
     Ok(if largest > 0.0 && largest.is_finite() { libm::ldexp(1.0, libm::ilogb(largest)) } else { largest })
 }
 
-/// The Euclidean norm, whatever the scale.
+/// The Euclidean norm, without overflow or underflow in the squares.
 fn norm<T: crate::Float>(x: &crate::NdArray<T>) -> crate::Result<f64> {
     number(&x.cast::<Summed<T>>().norm_l2())
 }

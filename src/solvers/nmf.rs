@@ -45,7 +45,7 @@ impl<T: Float> Default for NmfOptions<T> {
     }
 }
 
-/// Each has an [example](NmfOptions).
+/// See [`NmfOptions`] for an example of these methods.
 impl<T: Float> NmfOptions<T> {
     /// The seed of the random factors to start from: by default 0.
     #[must_use]
@@ -53,7 +53,7 @@ impl<T: Float> NmfOptions<T> {
         NmfOptions { seed, ..self }
     }
 
-    /// Factors to start from instead. Their zeros stay zero.
+    /// Factors to start from, instead of random ones. Their zeros stay zero.
     #[must_use]
     pub fn initial_factors(self, w: &NdArray<T>, h: &NdArray<T>) -> Self {
         NmfOptions { initial_factors: Some([w.clone(), h.clone()]), ..self }
@@ -78,26 +78,26 @@ impl<T: Float> NmfOptions<T> {
         NmfOptions { max_iterations, ..self }
     }
 
-    /// How many updates to make between computing the error, which costs about as much as one: by default 10.
+    /// How many updates to make between checks of the error: by default 10. A check costs about as much as an update.
     #[must_use]
     pub fn check_every(self, iterations: usize) -> Self {
         NmfOptions { check_every: iterations.max(1), ..self }
     }
 
-    /// Is called at each check, with the iterations so far and the relative error.
+    /// Sets a callback that is called at each check, with the iterations so far and the relative error.
     #[must_use]
     pub fn progress(self, callback: impl Fn(usize, f64) + Send + Sync + 'static) -> Self {
         NmfOptions { progress: Some(Arc::new(callback)), ..self }
     }
 }
 
-/// What [`nmf`], which has an example, arrived at.
+/// The result of [`nmf`], which has an example.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Nmf<T> {
     /// The left factor, with a column for each component.
     pub w: NdArray<T>,
-    /// The right factor, with a row for each.
+    /// The right factor, with a row for each component.
     pub h: NdArray<T>,
     /// How many updates were made.
     pub iterations: usize,
@@ -161,7 +161,7 @@ fn factorise<T: Float, U: Float>(
     let [mut w, mut h] = match given {
         Some(factors) => factors.each_ref().map(shrunk),
         None => {
-            // The product starts with the matrix's mean.
+            // The range is chosen so that the elements of `W H` have the matrix's mean on average.
             let mean = if size > 0.0 { number(&v.mean())? } else { 0.0 };
             let (mut rng, high) = (Rng::seed(options.seed), U::lit(2.0 * (mean / rank as f64).sqrt()));
             [[v.nrows(), rank], [rank, v.ncols()]].map(|shape| rng.uniform(shape, U::zero(), high))
@@ -205,7 +205,7 @@ fn rescaled<T: Float>(factor: &NdArray<T>, numerator: NdArray<T>, denominator: N
     })
 }
 
-/// `array`, computed, if it has this shape and only elements that a factorisation can take.
+/// Evaluates `array`, and checks that it has this shape and only finite elements that are not negative.
 fn checked_elements<T: Float>(name: &str, array: &NdArray<T>, shape: [usize; 2]) -> Result<NdArray<T>> {
     if array.shape() != shape {
         return Err(Error::shape("nmf", array.shape(), format!("{name} must have shape {shape:?}")));

@@ -1,4 +1,4 @@
-//! What the solvers multiply by.
+//! The linear operators and preconditioners that the solvers take.
 
 use crate::sparse::CsrMatrix;
 use crate::{Element, Error, Float, NdArray, Number, Result, checked};
@@ -39,7 +39,7 @@ impl<T: Element, F: Fn(&NdArray<T>) -> NdArray<T>> LinearOperator<T> for F {
 
 pub(super) type LinearMap<'a, T> = &'a dyn Fn(&NdArray<T>) -> Result<NdArray<T>>;
 
-/// The image of `x`, which must have its shape.
+/// Applies `map` to `x`, and checks that the result has the shape of `x`.
 pub(super) fn image<T: Float>(
     operation: &'static str,
     map: LinearMap<'_, T>,

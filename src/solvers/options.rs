@@ -1,4 +1,4 @@
-//! What the solvers of linear systems take and give.
+//! The options and the result of the solvers of linear systems.
 
 use std::fmt;
 use std::sync::Arc;
@@ -48,7 +48,7 @@ impl<T: Float> Default for CgOptions<T> {
     }
 }
 
-/// Each has an [example](CgOptions).
+/// See [`CgOptions`] for an example of these methods.
 impl<T: Float> CgOptions<T> {
     /// The relative residual to reach: by default 10⁻⁸ for `f64`, and 10⁻⁵ otherwise.
     #[must_use]
@@ -56,7 +56,8 @@ impl<T: Float> CgOptions<T> {
         CgOptions { tolerance, ..self }
     }
 
-    /// The factor by which a round of [`mixed_precision_cg`](super::mixed_precision_cg) shrinks the residual at most: by default 10⁻⁴.
+    /// A round of [`mixed_precision_cg`](super::mixed_precision_cg) ends once it has shrunk the residual by this
+    /// factor: by default 10⁻⁴.
     #[must_use]
     pub fn inner_tolerance(self, inner_tolerance: f64) -> Self {
         CgOptions { inner_tolerance, ..self }
@@ -88,7 +89,8 @@ impl<T: Float> CgOptions<T> {
         CgOptions { preconditioner: Some(Arc::new(preconditioner)), ..self }
     }
 
-    /// Is called at each check, with the iterations so far and an estimate of the relative residual.
+    /// Sets a callback that is called at each check, with the iterations so far and an estimate of the relative
+    /// residual.
     #[must_use]
     pub fn progress(self, callback: impl Fn(usize, f64) + Send + Sync + 'static) -> Self {
         CgOptions { progress: Some(Arc::new(callback)), ..self }
@@ -96,7 +98,7 @@ impl<T: Float> CgOptions<T> {
 }
 
 impl<T: Float> CgOptions<T> {
-    /// The norm of `b`, and where to start for it.
+    /// Checks the tolerance, `b` and the initial guess. Gives the norm of `b`, and the first iterate.
     pub(super) fn start(&self, operation: &'static str, b: &NdArray<T>) -> Result<(f64, NdArray<T>)> {
         let size = norm(b)?;
         self.check_tolerance(operation)?;
@@ -115,7 +117,7 @@ impl<T: Float> CgOptions<T> {
         if self.tolerance >= 0.0 { Ok(()) } else { Err(Error::argument(operation, reason())) }
     }
 
-    /// The most iterations for so many unknowns.
+    /// The most iterations for this many unknowns.
     pub(super) fn limit(&self, unknowns: usize) -> usize {
         self.max_iterations.unwrap_or(unknowns.saturating_mul(10))
     }
@@ -137,7 +139,7 @@ impl<T: Float> CgOptions<T> {
     }
 }
 
-/// What a solver such as [`cg`](super::cg), which has an example, arrived at.
+/// The result of a solver such as [`cg`](super::cg), which has an example.
 #[derive(Clone)]
 #[non_exhaustive]
 #[must_use = "check `converged` before using `x`"]
@@ -148,7 +150,7 @@ pub struct Solution<T> {
     pub iterations: usize,
     /// `‖b - A x‖ / ‖b‖`, computed afresh from `x`.
     pub relative_residual: f64,
-    /// Whether that is within the tolerance.
+    /// Whether the relative residual is within the tolerance.
     pub converged: bool,
     /// Why the solver stopped.
     pub stop: Stop,

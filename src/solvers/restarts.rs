@@ -1,19 +1,19 @@
-//! The loop round a method that only estimates its residual.
+//! The outer loop of GMRES and BiCGSTAB, which only estimate their residual. It restarts them from the true one.
 
 use super::operator::{LinearMap, LinearOperator, image};
 use super::options::{KrylovOptions, Solution};
 use super::{Stop, Summed, norm};
 use crate::{Float, NdArray, Number, Result};
 
-/// One run of a method from zero, for a residual of length 1.
+/// The input for one run of a method, which starts from zero with a residual of norm 1.
 pub(super) struct Round<'a, T> {
     pub a: LinearMap<'a, T>,
     pub precondition: LinearMap<'a, T>,
     pub residual: NdArray<T>,
-    /// The length to bring the residual down to, and the most iterations for that.
+    /// The norm to bring the residual down to, and the most iterations for that.
     pub goal: f64,
     pub most: usize,
-    /// Is given the round's iterations so far, and the residual's length.
+    /// A callback that is given the round's iterations so far, and the residual's norm.
     pub report: &'a dyn Fn(usize, f64),
 }
 
@@ -27,7 +27,8 @@ pub(super) struct Correction<T> {
 /// A round that leaves more than this share of the residual has made no progress.
 const STALLED: f64 = 0.9999;
 
-/// Corrects `x` by rounds of `method`, and judges only by the true residual. A round that does not help is left out.
+/// Corrects `x` by rounds of `method`, and judges only by the true residual. A correction that does not lower it is
+/// discarded.
 pub(super) fn solve<T: Float>(
     operation: &'static str,
     a: &(impl LinearOperator<T> + ?Sized),
@@ -56,7 +57,7 @@ pub(super) fn solve<T: Float>(
             a: &|x| Ok(image(operation, &|x| a.apply(x), &x.cast())?.cast()),
             precondition: &|r| options.precondition(operation, r),
             residual: (residual.cast::<Summed<T>>() / Summed::<T>::lit(left)).eval()?,
-            // Below rounding, an estimate means nothing.
+            // Below the machine epsilon, the estimate of the residual means nothing.
             goal: (options.tolerance / relative).max(T::epsilon().to_f64().expect("a float fits f64")),
             most: limit - iterations,
             report: &|done, length| options.report(iterations + done, length * relative),
@@ -64,7 +65,7 @@ pub(super) fn solve<T: Float>(
         let corrected = (x.cast::<Summed<T>>() + correction.x * Summed::<T>::lit(left)).cast().eval()?;
         let (new_residual, new_left) = residual_of(&corrected)?;
         iterations += correction.iterations;
-        // A breakdown after some progress may pass, since the next round starts from another residual.
+        // A breakdown after some progress does not stop the solver, since the next round starts from another residual.
         if !(0.0..STALLED * left).contains(&new_left) {
             halt = Some(if correction.broke_down || !new_left.is_finite() {
                 Stop::Breakdown

@@ -1,4 +1,4 @@
-//! Sparse matrices from and to their three lists, from dense ones, and transposed.
+//! Conversions of sparse matrices from and to CSR lists and from dense arrays, and the transpose.
 
 use super::CsrMatrix;
 use crate::array::composite;
@@ -110,7 +110,7 @@ impl<T: Number> CsrMatrix<T> {
     }
 }
 
-/// The row of each entry, and its place in the lists.
+/// The row of each entry, and its index in the lists of columns and values.
 pub(super) fn places(starts: &[usize]) -> impl Iterator<Item = (usize, usize)> {
     starts.windows(2).enumerate().flat_map(|(row, ends)| (ends[0]..ends[1]).map(move |at| (row, at)))
 }

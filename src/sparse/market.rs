@@ -79,7 +79,7 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    /// The line's `count` words, which up to `spare` more and a comment may follow.
+    /// The line's words. There must be `count` of them, or up to `spare` more. A comment may follow.
     fn words(&self, count: usize, spare: usize, what: &str) -> Result<impl Iterator<Item = &str>> {
         let data = self.bytes.split(|&byte| byte == b'%').next().unwrap_or_default();
         let words = std::str::from_utf8(data).map_err(|_| self.error("it is not text"))?.split_whitespace();
@@ -113,7 +113,7 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    /// Whether the entries have coordinates, and their kind.
+    /// Reads the first line, and gives whether the entries have coordinates, their field and their symmetry.
     fn banner(&mut self) -> Result<(bool, Field, Symmetry)> {
         self.advance(true)?;
         let line = String::from_utf8_lossy(&self.bytes).to_lowercase();
@@ -166,7 +166,8 @@ fn read<T: Number>(reader: &mut dyn Read) -> Result<CsrMatrix<T>> {
     if symmetry != Symmetry::General && rows != cols {
         return Err(lines.error(format!("a matrix of {rows} by {cols} cannot have a symmetry")));
     }
-    // An array lists its columns in turn, from the diagonal on if the rest follows by symmetry.
+    // The array format lists the columns in turn. With a symmetry each starts at the diagonal, or just below it if the
+    // matrix is skew-symmetric.
     let (first_row, listed) = match symmetry {
         Symmetry::General => (None, rows as u64 * cols as u64),
         Symmetry::Skew => (Some(1), rows as u64 * (rows as u64).saturating_sub(1) / 2),

@@ -45,7 +45,8 @@ pub struct CsrMatrix<T> {
     diagonal: NdArray<T>,
 }
 
-/// The column and the place in `triplets` of each, in the order of rows, and where each row's end.
+/// Sorts the triplets by row, with a counting sort. Gives each one's column and its index in `triplets`, and where each
+/// row ends.
 fn by_rows<T>(rows: usize, triplets: &[(usize, usize, T)]) -> Result<(Vec<[u32; 2]>, Vec<u32>)> {
     let (mut entries, mut next) = (filled_vec(triplets.len(), [0; 2])?, filled_vec(rows, 0)?);
     triplets.iter().for_each(|entry| next[entry.0] += 1);

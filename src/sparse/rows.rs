@@ -19,17 +19,18 @@ pub(super) struct Rows<T> {
     cuts: Option<Box<Cuts<T>>>,
 }
 
-/// A division of the entries into spans, and of those into blocks. Both arrays end with a count.
+/// Divides the entries into spans, such as rows, and groups the spans into blocks. Each array lists where they start,
+/// and ends with the total count.
 #[derive(Clone)]
 struct Spans {
     blocks: NdArray<u32>,
     starts: NdArray<u32>,
 }
 
-/// How the rows too long for a block are added up beforehand.
+/// The means of summing the rows that are too long for a block, in pieces and before the main product.
 #[derive(Clone)]
 struct Cuts<T> {
-    /// Their pieces. All that lies between two long rows is one more span, whose sum is not used.
+    /// The pieces of the long rows. All that lies between two long rows is one more span, whose sum is not used.
     pieces: Spans,
     /// A small matrix of ones, which adds up each long row's pieces.
     totals: Rows<T>,
@@ -57,7 +58,8 @@ impl Spans {
 
 impl<T: Number> Cuts<T> {
     fn new(rows: &[u32]) -> Result<Self> {
-        // A long row has at least one whole block, and so at most three entries in any list for each block.
+        // Each long row has more entries than a block, so no list below gets more than three items for each block's
+        // worth of entries.
         let room = || uninitialised_vec(3 * (rows[rows.len() - 1] as usize / SPARSE_BLOCK + 1));
         let (mut pieces, mut starts, mut columns) = (room()?, room()?, room()?);
         for row in long_rows(rows) {
@@ -89,7 +91,7 @@ impl<T: Number> Rows<T> {
         &self.whole.starts
     }
 
-    /// The product with a matrix whose rows are dense.
+    /// The product with a dense matrix whose rows are contiguous.
     pub fn product(&self, dense: &View) -> Result<View> {
         let sums = |Spans { blocks, starts }: &Spans, totals: Option<&View>| {
             let mut inputs = vec![&blocks.view, &starts.view, &self.columns.view, &self.values.view, dense];

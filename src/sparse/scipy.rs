@@ -70,7 +70,7 @@ impl Members {
         Ok((values?, shape))
     }
 
-    /// The entries of compressed rows of blocks. Plain compressed rows have blocks of one element.
+    /// The entries of a BSR matrix. A CSR matrix is read as one whose blocks have a single element.
     fn compressed<T: Number>(&mut self, rows: usize) -> Result<Triplets<T>> {
         let ((values, shape), starts, columns) =
             (self.values()?, self.indices("indptr")?, self.indices("indices")?);
@@ -120,7 +120,8 @@ impl Members {
         try_collect((0..values.len()).map(|at| (rows[at], cols[at], values[at])))
     }
 
-    /// A diagonal has a place for every column, so what lies outside the matrix and what is zero are only padding.
+    /// The entries of a DIA matrix. Each stored diagonal has a slot for every column, so zeros and slots outside the
+    /// matrix are taken for padding.
     fn diagonals<T: Number>(&mut self, rows: usize, cols: usize) -> Result<Triplets<T>> {
         let ((values, shape), offsets) = (self.values::<T>()?, self.integers("offsets")?);
         let len = match shape[..] {

@@ -13,7 +13,7 @@ pub(super) enum FileValue {
 }
 
 impl FileValue {
-    /// It as a `T`, unless that would do more than round it.
+    /// Converts the number to `T`. A float may be rounded, but any other value that `T` cannot hold gives `None`.
     pub fn convert<T: Number>(self) -> Option<T> {
         let z = match self {
             FileValue::Whole(value) if T::DTYPE.is_integer() => return num_traits::cast::<_, T>(value),

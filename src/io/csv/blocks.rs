@@ -1,4 +1,4 @@
-//! Cuts a stream of text into blocks of whole records, which can be parsed apart.
+//! Cuts a stream of text into blocks of whole records, which can be parsed independently.
 
 use std::io::Read;
 
@@ -13,7 +13,7 @@ pub(super) const MAX_RECORD: usize = 64 << 20;
 
 pub(super) struct TextBlocks<'a> {
     reader: &'a mut dyn Read,
-    /// What has been read and not handed out. It starts with a record.
+    /// The bytes that have been read and not yet handed out. They begin at the start of a record.
     pending: Vec<u8>,
     has_ended: bool,
 }
@@ -88,7 +88,8 @@ impl<'a> TextBlocks<'a> {
                 return Ok(None);
             }
             if self.has_ended {
-                // The parser takes a quote that is never closed for a cell. Such a cell would swallow this extra record.
+                // The `csv` crate accepts a quote that is never closed. An extra record is appended to detect that,
+                // since such a quote would swallow it.
                 reserve(&mut self.pending, len + 2)?;
                 self.pending.extend(b"\n0");
             }

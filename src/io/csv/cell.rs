@@ -1,4 +1,4 @@
-//! What one cell holds.
+//! Parses the text of one cell.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ use crate::dtype::{DType, by_dtype};
 use crate::io::text::whole;
 use crate::{Element, Number};
 
-/// What some countries put between thousands, and nobody uses as a decimal mark.
+/// Thousands separators that are never used as a decimal mark.
 const GAPS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 
 pub(super) fn is_missing(text: &str) -> bool {
@@ -19,12 +19,12 @@ pub(super) fn is_missing(text: &str) -> bool {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Notation {
     pub decimal_comma: bool,
-    /// Whether the other of point and comma is known to stand between thousands.
+    /// Whether the mark that is not the decimal one, a point or a comma, is known to separate thousands.
     pub groups: bool,
 }
 
 impl Notation {
-    /// The number as Rust writes it, unless one of its marks is out of place.
+    /// Rewrites a number in Rust's notation. Gives `None` if a decimal mark or a thousands separator is out of place.
     fn plain(self, text: &str) -> Option<String> {
         let (decimal, other) = if self.decimal_comma { (',', '.') } else { ('.', ',') };
         let text = text.replace('\u{2212}', "-");
@@ -46,7 +46,8 @@ impl Notation {
         Some(plain.replace(decimal, "."))
     }
 
-    /// Whether `text` is a number of any size, or for those types a complex one or a truth value.
+    /// Whether `text` is a number, even one that does not fit `dtype`. Complex numbers and truth values count only if
+    /// `dtype` is such a type.
     pub fn is_number(self, text: &str, dtype: DType) -> bool {
         let fits = |plain: &str| match dtype {
             DType::Bool if value::<bool>(plain).is_some() => true,
@@ -76,7 +77,7 @@ impl Notation {
         value(&if is_missing(text) { Cow::from("nan") } else { self.plain(text)?.into() })
     }
 
-    /// Why [`parse`](Self::parse) has refused `text`, unless that is simply text.
+    /// Why [`parse`](Self::parse) has refused `text`, or `None` if it is no number in any notation.
     pub fn fault(self, text: &str, dtype: DType) -> Option<String> {
         const OPTIONS: &str = "set decimal_comma(true) or decimal_comma(false)";
         Some(match Notation::readings(text, dtype) {
@@ -94,7 +95,8 @@ impl Notation {
     }
 }
 
-/// A short number that has no point, with one in place of its comma.
+/// Copies `cell` into `room` with its commas replaced by points. Gives `None` if it has a point already, or does not
+/// fit.
 #[inline]
 fn with_point<'a>(cell: &[u8], room: &'a mut [u8]) -> Option<&'a str> {
     let room = room.get_mut(..cell.len()).filter(|_| !cell.contains(&b'.'))?;
@@ -126,7 +128,7 @@ fn complex<F: num_traits::Float + std::str::FromStr>(text: &str) -> Option<Compl
     Some(Complex::new(float(re)?, float(im)?))
 }
 
-/// The element that a number in Rust's notation stands for, if that takes no more than rounding a float.
+/// Parses a number in Rust's notation. A float may be rounded, but any other value that `T` cannot hold gives `None`.
 #[inline]
 fn value<T: Element>(text: &str) -> Option<T> {
     use bytemuck::checked::cast;

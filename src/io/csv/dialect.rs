@@ -26,7 +26,7 @@ pub(super) struct Dialect {
     pub start: usize,
 }
 
-/// The place of the column called `name`.
+/// The index of the column called `name`. Letter case is ignored unless a name matches exactly.
 fn find_column(names: &[String], name: &str) -> Result<usize> {
     let lowercase = name.to_lowercase();
     let is_exact = names.iter().any(|other| other == name);
@@ -39,7 +39,8 @@ fn find_column(names: &[String], name: &str) -> Result<usize> {
     }
 }
 
-/// The notation of the first cell that can only be read in one way. Thousands are grouped only if a cell proves it.
+/// The notation of the first cell that can be read in only one way. The other mark separates thousands only if a cell
+/// proves that.
 fn find_notation(cells: impl Iterator<Item = String>, dtype: DType) -> Notation {
     let mut found = None::<Notation>;
     for cell in cells {
@@ -60,8 +61,8 @@ pub(super) fn announced_delimiter(sample: &[u8]) -> Option<u8> {
     }
 }
 
-/// Looks at `sample`, whose first line has the number `line`. Unless it is `all` that there will be, a sample without numbers
-/// gives no answer.
+/// Detects the dialect from `sample`, whose first line has the number `line`. Gives `None` to ask for a longer sample
+/// if this one has too few rows with numbers, unless `all` says that there will be no more.
 pub(super) fn detect(
     sample: &[u8],
     line: usize,

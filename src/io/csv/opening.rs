@@ -1,7 +1,7 @@
 //! The first rows of a file: how well a delimiter splits them, and where the data starts.
 //!
-//! Only lines without data may be passed over as a title or a header. Whatever is in doubt is left to be read as data, where
-//! it gives an error with its line.
+//! Only lines without data may be skipped as a title or a header. A doubtful line is left to be read as data, where it
+//! gives an error with its line number.
 
 use std::cmp::Reverse;
 
@@ -51,12 +51,13 @@ impl SampleRow {
         self.contents.iter().rposition(|&content| content != Content::Empty).map_or(0, |last| last + 1)
     }
 
-    /// Whether it has text in a column where `data` has a number.
+    /// Whether this row has text in a column where `data` has a number.
     fn has_text_above(&self, data: &SampleRow) -> bool {
         self.contents.iter().zip(&data.contents).any(|pair| pair == (&Content::Text, &Content::Number))
     }
 
-    /// Whether it has the cells to name the columns of `data`. A title has only its first, and perhaps empty ones after it.
+    /// Whether this row has the right number of cells to name the columns of `data`. A title has only its first cell
+    /// filled, and so does not.
     fn could_name(&self, data: &SampleRow) -> bool {
         let fits = self.filled() <= data.cells.len() && data.filled() <= self.cells.len();
         fits && (self.filled() > 1 || data.filled() <= 1)
@@ -98,12 +99,13 @@ impl<'a> Opening<'a> {
         self.line + count_lines(&self.text[..row.start])
     }
 
-    /// The last run of rows with numbers, upwards.
+    /// The last run of rows with numbers, from the bottom up.
     fn data(&self) -> impl Iterator<Item = &SampleRow> {
         self.rows.iter().rev().skip_while(|row| !row.has_numbers()).take_while(|row| row.has_numbers())
     }
 
-    /// How well the delimiter does: by the bytes that it makes numbers of, and then by splitting anything.
+    /// How well the delimiter fits: first the number of bytes in cells that parse as numbers, and to break ties,
+    /// whether it splits the last row at all.
     pub fn score(&self) -> (usize, bool) {
         let split = self.data().filter(|row| row.cells.len() > 1);
         let cells = split.flat_map(|row| row.cells.iter().zip(&row.contents));
@@ -112,8 +114,8 @@ impl<'a> Opening<'a> {
         (bytes, splits_last && (self.delimiter != BLANKS || bytes > 0))
     }
 
-    /// Whether blanks only pad the cells or stand in their text: the delimiter is next to one, or also splits a heading into as
-    /// many cells as the data.
+    /// Whether this delimiter shows that blanks are only padding or part of the cells' text. It does if it stands next
+    /// to a space, or if it splits a heading into as many cells as the data has.
     pub fn rules_out_blanks(&self) -> bool {
         let Some(last) = self.data().next().filter(|_| self.delimiter != BLANKS && self.score().0 > 0) else {
             return false;
@@ -135,7 +137,7 @@ impl<'a> Opening<'a> {
         if options.header == Some(false) {
             return Ok((None, 0));
         }
-        // A title may be one of the names, and so may a cell of the data, but neither has more cells than the header.
+        // A title or a row of data may contain the wanted names too, but neither has more cells than the header.
         let named = (0..rows.len())
             .filter(|&place| options.columns.as_ref().is_some_and(|names| has_names(names, &rows[place])));
         if let Some(header) = named.min_by_key(|&place| Reverse(rows[place].cells.len())) {
@@ -157,7 +159,8 @@ impl<'a> Opening<'a> {
                 row.has_text_above(model) || !row.could_name(&rows[first]) && row.count(Content::Text) > 0;
             !row.has_numbers() && is_row_of_text
         };
-        // Of headings that follow each other, the fullest is the header.
+        // Among adjacent headings, the one with the most text cells is the header. A heading with words that follows a
+        // gap replaces the earlier ones.
         let (mut header, mut below_headings) = (None::<usize>, 0);
         for (place, row) in rows[..first].iter().enumerate().filter(|(_, row)| is_heading(row)) {
             let is_better = |other: usize| {
@@ -186,7 +189,8 @@ impl<'a> Opening<'a> {
         }
     }
 
-    /// Refuses a table that only seems to have no header. Its rows start at `start`, and `data` is one of them.
+    /// Fails if no header was found, but a row looks as if it could be one. The table's rows start at `start`, and
+    /// `data` is one of them.
     fn check_headless(&self, start: usize, data: &SampleRow) -> Result<()> {
         let raw = String::from_utf8_lossy(self.text[data.start..data.end].trim_ascii());
         if let Some(title) = start.checked_sub(1).map(|last| &self.rows[last]) {
@@ -203,7 +207,8 @@ impl<'a> Opening<'a> {
                     ),
                 ));
             }
-            // With blanks, a title has as many cells as words. But R quotes its names, and gives the row labels none.
+            // With blanks as the delimiter, each word of a title is a cell, so its cell count proves nothing. But
+            // quoted names are a header from R, which has no name for the column of row labels.
             let is_quoted = self.text[title.start..].starts_with(b"\"");
             if names > 1 && (self.delimiter != BLANKS || is_quoted) {
                 return Err(at_line(

@@ -1,4 +1,4 @@
-//! What a user can say about a table, where the file itself does not.
+//! The options of the CSV reader.
 
 /// Overrides what [`read_csv`](super::read_csv) would find in the file.
 ///
@@ -35,7 +35,7 @@ impl CsvOptions {
         CsvOptions { header: Some(header), ..self }
     }
 
-    /// Ignores so many lines at the top, counting empty ones and comments. See the [example](CsvOptions).
+    /// Ignores this many lines at the top, counting empty ones and comments. See the [example](CsvOptions).
     #[must_use]
     pub fn skip_rows(self, skip_rows: usize) -> Self {
         CsvOptions { skip_rows, ..self }

@@ -1,5 +1,6 @@
-//! Reads rows of the usual kind in one scan, in which a number's own end is the end of its cell. That is twice as fast as
-//! splitting first. It stops at the first comment, empty row or fault, and leaves those to the general parser.
+//! The fast path for ordinary rows. It parses numbers straight from the text, and the end of each number gives the end
+//! of its cell. That is twice as fast as splitting into cells first. It stops at the first comment, empty row or error,
+//! and leaves those to the general parser.
 
 use std::borrow::Cow;
 
@@ -15,7 +16,7 @@ use crate::backend::host::{filled_vec, reserve, try_collect};
 use crate::dtype::{DType, by_dtype};
 use crate::error::Result;
 
-/// So many digits are exact in an `f64`.
+/// An integer of this many digits is exact in an `f64`.
 const EXACT_DIGITS: usize = 15;
 
 #[inline(always)]
@@ -24,7 +25,7 @@ fn leading_float<F: FastFloat + Float + Element, T: Element>(text: &[u8]) -> Opt
     number.is_finite().then(|| (cast(number), len))
 }
 
-/// The short run of digits that `text` starts with, and its length.
+/// The value and the length of the run of digits that `text` starts with, up to [`EXACT_DIGITS`] of them.
 #[inline(always)]
 fn leading_digits(text: &[u8]) -> Option<(i64, usize)> {
     let digits = text.iter().take(EXACT_DIGITS).take_while(|byte| byte.is_ascii_digit());
@@ -72,7 +73,8 @@ impl RowScanner<'_> {
         self.separates(byte) || is_line_end(byte)
     }
 
-    /// The cell that `text` starts with and its length, if it is a usual number and nothing else, but perhaps in quotes.
+    /// The value and the length of the cell that `text` starts with, if it holds only a number in a usual form, perhaps
+    /// in quotes.
     #[inline(always)]
     fn number<T: Element>(&self, text: &[u8]) -> Option<(T, usize)> {
         let quotes = usize::from(text.first() == Some(&b'"'));

@@ -16,7 +16,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::{Element, NdArray};
 
-/// With several blocks for each thread, none waits long for the last of a batch.
+/// With several blocks for each thread, no thread waits long for the last block of a batch.
 const BLOCKS_PER_THREAD: usize = 4;
 
 /// The numbers of a CSV file, and the names of their columns. [`read_csv`] has an example.
@@ -27,11 +27,11 @@ const BLOCKS_PER_THREAD: usize = 4;
 pub struct Table<T: Element> {
     /// The name of each column, or none if the file has no header.
     pub names: Vec<String>,
-    /// A matrix on the host, with a row for each of the file's.
+    /// A matrix on the host, with a row for each row of data.
     pub values: NdArray<T>,
 }
 
-/// Takes all that is above the data from `blocks`. Gives the dialect, and the number of the next line.
+/// Consumes the lines above the data. Gives the dialect, and the number of the next line.
 fn read_top(blocks: &mut TextBlocks, options: &CsvOptions, dtype: DType) -> Result<(Dialect, usize)> {
     if options.delimiter.is_some_and(|byte| !byte.is_ascii() || matches!(byte, b'"' | b'\r' | b'\n')) {
         return Err(Error::argument(
@@ -88,7 +88,8 @@ impl<T: Element> Reading<T> {
         Ok(())
     }
 
-    /// Doubling could take twice the result's size, so this goes by the share of the file that `len` elements came from.
+    /// Reserves room for at least `len` elements. Doubling could take twice the result's size, so the final size is
+    /// estimated from the share of the file that has been read.
     fn make_room(&mut self, len: usize) -> Result<()> {
         if len <= self.values.capacity() {
             return Ok(());
@@ -100,7 +101,8 @@ impl<T: Element> Reading<T> {
     }
 }
 
-/// Some more blocks, and how the text has ended if it has.
+/// The next batch of blocks. If there are no more after it, also `Ok` for the end of the text, or the error that
+/// stopped the reading.
 fn next_batch(blocks: &mut TextBlocks, delimiter: u8) -> (Vec<Vec<u8>>, Option<Result<()>>) {
     let mut batch = Vec::new();
     while batch.len() < BLOCKS_PER_THREAD * parallel::threads() {
@@ -122,7 +124,7 @@ fn read<T: Element>(reader: &mut dyn Read, total_bytes: u64, options: &CsvOption
         let mut added = Ok(());
         let (mut add, mut read) =
             (|| added = table.add(&dialect, &batch), || next_batch(&mut blocks, dialect.delimiter));
-        // The reader may not leave this thread, which reads on while the others parse.
+        // The reader need not be `Send`, so this thread reads the next batch while the others parse.
         (batch, ending) = if parallel::threads() > 1 {
             rayon::in_place_scope(|scope| {
                 scope.spawn(|_| add());
@@ -135,7 +137,8 @@ fn read<T: Element>(reader: &mut dyn Read, total_bytes: u64, options: &CsvOption
         added?;
     }
     table.add(&dialect, &batch)?;
-    // Only now is it known on which line the text that could not be cut into blocks starts.
+    // An error from cutting the text into blocks has no line number. That is known only now that all earlier blocks are
+    // parsed.
     ending.transpose().map_err(|error| match error {
         Error::Format { reason, .. } => at_line(table.line, reason),
         other => other,

@@ -24,7 +24,7 @@ pub(super) fn is_line_end(byte: &u8) -> bool {
 
 /// How many lines end in `text`, with LF, CRLF or CR.
 pub(super) fn count_lines(text: &[u8]) -> usize {
-    // Counted in bytes, a run of them at a time, this is vectorised.
+    // Counting in a `u8`, over runs too short to overflow it, lets the loop vectorise.
     let ends = |(run, after): (&[u8], &[u8])| {
         let is_end =
             |(&byte, &next): (&u8, &u8)| u8::from((byte == b'\n') | ((byte == b'\r') & (next != b'\n')));
@@ -34,7 +34,7 @@ pub(super) fn count_lines(text: &[u8]) -> usize {
     runs.map(ends).sum::<usize>() + usize::from(text.last().is_some_and(is_line_end))
 }
 
-/// A cell without the spaces round it, nor the quotes that those hid from the parser.
+/// A cell without the spaces round it, and without any quotes that those spaces hid from the parser.
 #[inline]
 pub(super) fn trimmed(cell: &[u8]) -> &[u8] {
     match cell.trim_ascii() {
@@ -43,7 +43,7 @@ pub(super) fn trimmed(cell: &[u8]) -> &[u8] {
     }
 }
 
-/// Goes through the records of a text that starts with one. Empty lines are not records.
+/// Goes through the records of a text that begins at the start of a record. Empty lines are not records.
 pub(super) struct Records<'a> {
     text: &'a [u8],
     reader: Reader<&'a [u8]>,

@@ -11,7 +11,7 @@ use crate::error::Result;
 pub(super) struct ParsedBlock<T> {
     pub values: Vec<T>,
     pub rows: usize,
-    /// How many lines the block has, or how many come before its fault.
+    /// How many lines the block has, or how many come before its first error.
     pub lines: usize,
     pub fault: Option<String>,
 }
@@ -62,7 +62,7 @@ impl Dialect {
         format!("in column {name}, \"{text:.40}\" {reason}")
     }
 
-    /// Reads up to the end of `block`, or its first fault.
+    /// Reads up to the end of `block`, or up to its first error. `is_first` says that no rows come before the block.
     pub fn parse<T: Element>(&self, block: &[u8], is_first: bool) -> Result<ParsedBlock<T>> {
         let lines = count_lines(block);
         let mut values = uninitialised_vec(lines.saturating_mul(self.selected.len()).min(block.len()))?;

@@ -12,13 +12,13 @@ use crate::{Element, NdArray};
 
 /// How many cells one task writes out, which makes some tens of kilobytes.
 const CELLS_PER_TASK: usize = 2048;
-/// How many tasks' text is held at a time.
+/// How many tasks' text is held in memory at a time.
 const TASKS_PER_BATCH: usize = 256;
 
 impl<T: Element> NdArray<T> {
-    /// Saves a matrix with commas and no header, and a vector as one column. Each number has the fewest digits that read back to
-    /// the same bits, but a NaN keeps only its sign. An existing file is replaced only once the new one is complete. See
-    /// [`load_csv`](Self::load_csv) for an example.
+    /// Saves a matrix with commas and no header, and a vector as one column. Each number has the fewest digits that
+    /// read back to the same bits, except that a half is written as its `f32` value, and a NaN keeps only its sign. An
+    /// existing file is replaced only once the new one is complete. See [`load_csv`](Self::load_csv) for an example.
     ///
     /// It needs the feature `csv`.
     ///

@@ -25,8 +25,8 @@ impl<T: Element, P: Pixel<Subpixel = T>> From<ImageBuffer<P, Vec<T>>> for NdArra
     }
 }
 
-/// Fails if pending work does, or unless the shape is `[height, width, channels]` with the pixel's channels. For grey pixels it
-/// may also be `[height, width]`.
+/// Converts an array of shape `[height, width, channels]` with the pixel's channels, or for grey pixels also
+/// `[height, width]`. Fails for any other shape, or if pending work does.
 impl<T: Element, P: Pixel<Subpixel = T>> TryFrom<NdArray<T>> for ImageBuffer<P, Vec<T>> {
     type Error = Error;
 
@@ -43,7 +43,7 @@ impl<T: Element, P: Pixel<Subpixel = T>> TryFrom<NdArray<T>> for ImageBuffer<P, 
     }
 }
 
-/// As for an owned array, with a copy.
+/// Like the conversion from an owned array, but copies the elements.
 impl<T: Element, P: Pixel<Subpixel = T>> TryFrom<&NdArray<T>> for ImageBuffer<P, Vec<T>> {
     type Error = Error;
 

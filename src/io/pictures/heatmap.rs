@@ -15,7 +15,7 @@ const SHADES: usize = 256;
 fn colours<T: Real>(elements: &[T]) -> Result<Vec<u8>> {
     let palette: [_; SHADES] =
         std::array::from_fn(|shade| colorous::VIRIDIS.eval_rational(shade, SHADES).as_array());
-    // Halved, no difference of two numbers overflows.
+    // The elements are halved so that no difference of two can overflow.
     let halves = || elements.iter().map(|element| element.to_f64().unwrap_or(f64::NAN) / 2.0);
     let finite = halves().filter(|half| half.is_finite());
     let (low, high) = finite.fold((f64::MAX, f64::MIN), |(low, high), half| (low.min(half), high.max(half)));

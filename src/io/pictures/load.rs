@@ -26,7 +26,7 @@ fn densest(format: ImageFormat) -> u64 {
         ImageFormat::Png => 1032 * 8,
         // Each block of 64 pixels takes at least one bit.
         ImageFormat::Jpeg => 64 * 8,
-        // A blank fax takes one bit for each row, which this allows for rows of 8,192.
+        // In TIFF's fax compression a blank row takes one bit. This bound allows that for rows of up to 8,192 pixels.
         _ => 1 << 16,
     }
 }
@@ -54,7 +54,7 @@ fn decoded<S: Sample + bytemuck::Pod, T: Sample>(
     shape: [usize; 3],
 ) -> Result<NdArray<T>> {
     let mut samples = filled_vec(shape.iter().product(), S::zero())?;
-    // For a progressive JPEG or a TIFF, the decoder holds up to twice as much again.
+    // For a progressive JPEG or a TIFF, the decoder allocates up to twice the picture's size on top of `samples`.
     ensure_room::<[S; 2]>(samples.len())?;
     decoder.read_image(bytemuck::cast_slice_mut(&mut samples)).map_err(damaged)?;
     Ok(rescaled(&NdArray::from_shape_vec(shape, samples)?))

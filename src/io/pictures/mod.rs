@@ -39,7 +39,7 @@ macro_rules! samples {
 
 samples!(u8, u16, f32);
 
-/// The same shades in another type. The cast to integers saturates, and takes NaN to 0.
+/// Rescales a picture to the range of another sample type. The cast to integers saturates, and takes NaN to 0.
 fn rescaled<S: Sample, T: Sample>(picture: &NdArray<S>) -> NdArray<T> {
     let white = |dtype| match dtype {
         DType::U8 => 255.0,

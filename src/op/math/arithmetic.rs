@@ -1,4 +1,4 @@
-//! What the math functions are written in.
+//! The trait of operations that the math functions are written in.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Shl, Shr, Sub};
@@ -6,7 +6,7 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Shl, Shr, Sub};
 /// A longer polynomial is split into its odd and even powers, which a processor can work on at once.
 const LONGEST_CHAIN: usize = 10;
 
-/// Numbers for `f32`, and for `f64`.
+/// A table of constants, in one version for `f32` and one for `f64`.
 #[derive(Clone, Copy)]
 pub(crate) struct Constants {
     pub single: &'static [f32],
@@ -39,7 +39,7 @@ pub(crate) trait Arithmetic:
     const IS_DOUBLE: bool;
     const FRACTION_BITS: usize = if Self::IS_DOUBLE { 52 } else { 23 };
     const BIAS: i32 = if Self::IS_DOUBLE { 1023 } else { 127 };
-    /// Adding this rounds a small number to a whole one, which is then in the low bits of the sum.
+    /// Adding this rounds a small number to an integer, which is then in the low bits of the sum.
     const ROUNDER: f64 = 1.5 * two_to(Self::FRACTION_BITS as i32);
 
     fn abs(self) -> Self;
@@ -56,7 +56,7 @@ pub(crate) trait Arithmetic:
     fn bits(constant: u64) -> Self::Bits;
     /// Whether any of the bits in `mask` is set.
     fn has_bits(self, mask: u64) -> Self::Bool;
-    /// `n & mask`, converted.
+    /// `n & mask`, converted to a float.
     fn from_masked(n: Self::I32, mask: i32) -> Self;
 
     #[inline(always)]
@@ -137,7 +137,7 @@ pub(crate) trait Arithmetic:
         let low = Self::from(FRAC_1_SQRT_2).to_bits();
         let moved = self.to_bits() + (Self::from(1.0).to_bits() - low);
         let fraction = moved & Self::bits((1 << Self::FRACTION_BITS) - 1);
-        // Writing the exponent into the rounder converts it without an instruction that AVX2 lacks.
+        // Adding the exponent to the bits of `ROUNDER` converts it to a float without an instruction that AVX2 lacks.
         let biased = Self::from_bits(Self::from(Self::ROUNDER).to_bits() + (moved >> Self::FRACTION_BITS));
         (Self::from_bits(fraction + low), biased - (Self::ROUNDER + f64::from(Self::BIAS)))
     }

@@ -6,7 +6,7 @@ use super::arithmetic::Arithmetic;
 use super::coefficients::{EXP, EXP2, LN_2};
 use super::wide::Wide;
 
-/// From here on, `exp(-x)` is nothing beside `exp(x)`.
+/// From here on, `exp(-x)` is negligible beside `exp(x)`.
 const ONE_SIDED: f64 = 20.0;
 
 /// Limits an argument to a range at whose ends the exponential is 0 and infinite.
@@ -23,14 +23,15 @@ pub(super) struct Exponent<F> {
 }
 
 impl<F: Arithmetic> Exponent<F> {
-    /// The nearest to `x * factor`, for [`power`](Self::power), which is then 2 to the `n + shift`.
+    /// Rounds `x * factor` to the integer `n`, such that [`power`](Self::power) gives 2 to the `n + shift`.
     #[inline(always)]
     pub fn normal(x: F, factor: f64, shift: i32) -> Self {
         let offset = F::ROUNDER + f64::from(F::BIAS + shift);
         Exponent { sum: x.mul_add(factor, offset), offset }
     }
 
-    /// The same for [`scale`](Self::scale), which takes twice the range.
+    /// Like [`normal`](Self::normal), but for use with [`scale`](Self::scale), which takes twice the range of
+    /// exponents.
     #[inline(always)]
     fn any(x: F, factor: f64, shift: i32) -> Self {
         Exponent::normal(x, factor, F::BIAS + shift)
@@ -61,7 +62,7 @@ impl<F: Arithmetic> Exponent<F> {
     }
 }
 
-/// `exp(x) - 1`, within `ln(2) / 2` of 0.
+/// `exp(x) - 1`, for an `x` within `ln(2) / 2` of 0.
 #[inline(always)]
 pub(super) fn exp_m1_near_zero<F: Arithmetic>(x: F) -> F {
     (x * x).mul_add(x.polynomial(EXP), x)
@@ -87,13 +88,14 @@ pub(crate) fn exp<F: Arithmetic>(x: F) -> F {
     shifted_exp(limited(x), 0)
 }
 
-/// Errs by less than a quarter of the last place before it rounds, so it finds a result that is exact.
+/// `exp` of a double-length number. The error before the last rounding is under a quarter of an ulp, so a result that
+/// the type can hold comes out exactly.
 #[inline(always)]
 pub(super) fn exp_of_wide<F: Arithmetic>(x: Wide<F>) -> F {
     let (high, ln_2) = (limited(x.high), Wide::<F>::constant(LN_2));
     let n = Exponent::any(high, LOG2_E, 0);
     let rest = n.value().mul_add(-ln_2.high, high);
-    // Beside an infinity, the low part is NaN.
+    // The low part is dropped if the argument was clamped, since beside an infinity it is NaN.
     let low = n.value().mul_add(-ln_2.low, F::select(high.equal(x.high), x.low, 0.0));
     let head = Wide::ordered_sum(F::from(1.0), rest);
     let tail = (rest * rest).mul_add(rest.polynomial(EXP), head.low);

@@ -5,7 +5,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::Arithmetic;
 
-/// An argument or a result of a math function that is computed at once.
+/// A number that a math function computes with directly, rather than recording code for it.
 #[derive(Clone, Copy)]
 pub(crate) struct Immediate<T>(pub T);
 

@@ -11,7 +11,7 @@ fn turned<F: Arithmetic>(quarters: F, angle: F) -> F {
     quarters.mul_add(F::entry(HALF_PI, 0), quarters.mul_add(F::entry(HALF_PI, 1), angle))
 }
 
-/// Whether `|x|` is over a half; and `acos(|x|)` if so, or else `asin(|x|)`.
+/// Gives whether `|x|` is above 0.5, and with it `acos(|x|)` if so, or else `asin(|x|)`.
 #[inline(always)]
 fn nearer_angle<F: Arithmetic>(x: F) -> (F::Bool, F) {
     // acos(x) is 2 asin(√((1 - x) / 2)).
@@ -34,7 +34,7 @@ pub(crate) fn acos<F: Arithmetic>(x: F) -> F {
     turned(quarters, angle.copysign(F::select(is_steep, x, -x)))
 }
 
-/// `atan(x)`, from 0 to 1.
+/// `atan(x)`, for an `x` from 0 to 1.
 #[inline(always)]
 fn shallow_atan<F: Arithmetic>(x: F) -> F {
     let square = x * x;

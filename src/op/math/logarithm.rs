@@ -7,7 +7,7 @@ use super::coefficients::{ATANH, LN, LN_2, LOG10_2, TWO_THIRDS};
 use super::exponential::exp_of_wide;
 use super::wide::Wide;
 
-/// From here on, 1 is nothing beside `x`, whose square is still finite.
+/// From here on, 1 is negligible beside `x`. Up to here, the square of `x` is finite even in `f32`.
 const LARGE: f64 = two_to(60);
 
 /// `ln(1 + x)`, for `1 + x` from `√½` to `√2`.
@@ -67,7 +67,7 @@ pub(crate) fn log<F: Arithmetic>(x: F, base: F) -> F {
 pub(crate) fn ln_1p<F: Arithmetic>(x: F) -> F {
     let sum = x + 1.0;
     let (mantissa, exponent) = sum.split_normal();
-    // This finds the mantissa less 1 from `x`, with the bits that the sum has lost.
+    // This computes `mantissa - 1` from `x` itself, which keeps the bits that `sum` has lost.
     let down = (-exponent).exp2_of_whole();
     let gap = F::select(x.less(LARGE), x.mul_add(down, down - 1.0), mantissa - 1.0);
     let result = or_special(exponent.mul_add(F::entry(LN_2, 0), ln_1p_near_zero(gap)), sum);

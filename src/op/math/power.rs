@@ -21,7 +21,7 @@ pub(crate) fn powf<F: Arithmetic>(x: F, y: F) -> F {
 
 #[inline(always)]
 pub(crate) fn powi<F: Arithmetic>(x: F, n: F::I32) -> F {
-    // An `f32` cannot hold every `i32`, but two can.
+    // An `f32` cannot hold every `i32`, but the sum of two can.
     let y = Wide::sum(F::from_masked(n, !0xFF), F::from_masked(n, 0xFF));
     let size = exp_of_wide(wide_ln(x.abs()) * y);
     F::select(y.high.equal(0.0), 1.0, F::select(F::from_masked(n, 1).equal(1.0), size.copysign(x), size))
@@ -39,7 +39,7 @@ pub(crate) fn cbrt<F: Arithmetic>(x: F) -> F {
         let miss = (-rest * inverse).mul_add(inverse * inverse, 1.0);
         (inverse, steps) = (miss.mul_add(inverse * (1.0 / 3.0), inverse), steps - 1);
     }
-    // A last step, with the exact cube, finds a root that is exact.
+    // A last Newton step uses the exact cube, so that a root that the type can hold comes out exactly.
     let rough = rest * inverse * inverse;
     let square = Wide::product(rough, rough);
     let excess = square.low.mul_add(rough, square.high.mul_add(rough, -rest));

@@ -9,18 +9,19 @@ use super::logarithm::wide_ln;
 use super::trig::size_of_sin_pi;
 use super::wide::Wide;
 
-/// As `-exp_m1(ln(erfc(x)))`, which is accurate near 0 and near 1 with a single polynomial.
+/// Computed as `-exp_m1(ln(erfc(x)))`, which is accurate near 0 and near 1 with a single polynomial.
 #[inline(always)]
 pub(crate) fn erf<F: Arithmetic>(x: F) -> F {
     let size = x.abs().at_most(if F::IS_DOUBLE { 6.0 } else { 4.0 });
     let ln_erfc = (-size).mul_add(size.polynomial(ERF), -size);
     let n = Exponent::normal(ln_erfc, LOG2_E, 0);
-    // The low part of `ln(2)` would count only where the power is too small to.
+    // The low part of `ln(2)` is left out. It matters only for a large `n`, where the power is too small to affect the
+    // result.
     let rest = n.value().mul_add(-F::entry(LN_2, 0), ln_erfc);
     exp_m1_near_zero(rest).mul_add(n.power(), n.power() - 1.0).copysign(x)
 }
 
-/// As `exp(-x²) / (1 + 2x)` times a factor that is near 1 everywhere.
+/// Computed as `exp(-x²) / (1 + 2x)` times a factor that is near 1 everywhere.
 #[inline(always)]
 pub(crate) fn erfc<F: Arithmetic>(x: F) -> F {
     let size = x.abs().at_most(if F::IS_DOUBLE { 28.0 } else { 11.0 });
@@ -66,12 +67,14 @@ fn wide_ln_gamma<F: Arithmetic>(x: F) -> Wide<F> {
 
 #[inline(always)]
 pub(crate) fn ln_gamma<F: Arithmetic>(x: F) -> F {
-    // Only a NaN has a NaN for its result. Any other comes from an infinite part.
+    // Only a NaN argument should give NaN. Any other NaN here comes from an infinite intermediate, and the result is
+    // then infinite.
     let result = wide_ln_gamma(x).rounded();
     F::select(result.is_finite(), result, x.abs() + f64::INFINITY)
 }
 
-/// By Euler's reflection, whose terms cancel near the zeros that lie between -17 and -2.
+/// `ln_gamma` of a negative number, by Euler's reflection formula. Its terms cancel near the zeros that lie between -17
+/// and -2.
 #[inline(always)]
 pub(crate) fn ln_gamma_of_negative<F: Arithmetic>(x: F) -> F {
     let (size, mirrored) = (-x, wide_ln_gamma(-x));

@@ -6,16 +6,16 @@ use super::arithmetic::{Arithmetic, two_to};
 use super::coefficients::{COS, HALF_PI, SIN, TWO_OVER_PI_DIGITS};
 use super::wide::Wide;
 
-/// An angle as some right angles and a rest of at most 0.85.
+/// An angle as a whole number of right angles, and a remainder of at most 0.85 radians.
 #[derive(Clone, Copy)]
 struct Reduced<F> {
-    /// Their number, in the low bits of a sum with [`Arithmetic::ROUNDER`].
+    /// The number of right angles, in the low bits of a sum with [`Arithmetic::ROUNDER`].
     quarters: F,
     rest: Wide<F>,
 }
 
 impl<F: Arithmetic> Reduced<F> {
-    /// Cody and Waite's method, which takes away the right angles in three parts.
+    /// Cody and Waite's reduction, which subtracts the multiple of `π / 2` in three parts.
     #[inline(always)]
     fn of(x: F) -> Self {
         let quarters = x.mul_add(FRAC_2_PI, F::ROUNDER);
@@ -33,7 +33,8 @@ impl<F: Arithmetic> Reduced<F> {
         let (digit_bits, digit) = (F::FRACTION_BITS as i32 + 1, |place| F::entry(TWO_OVER_PI_DIGITS, place));
         let (mut scaled, mut kept, mut next) = (x, [digit(0), digit(1), digit(2), digit(3), digit(4)], 5);
         while next < F::count(TWO_OVER_PI_DIGITS) {
-            // The product with the first digit is then a number of whole turns.
+            // From this size on, the product with the first kept digit is a whole number of turns, so that digit can be
+            // skipped.
             let skips = !scaled.abs().less(two_to(2 * digit_bits + 1));
             let [a, b, c, d, e] = kept;
             let shift = |new: F, old: F| F::select(skips, new, old);
@@ -46,7 +47,7 @@ impl<F: Arithmetic> Reduced<F> {
         Reduced { rest: sum.rest * Wide::constant(HALF_PI), ..sum }
     }
 
-    /// Adds a number of right angles, while the rest is still counted in those too.
+    /// Adds `term`, which is in units of right angles. At this stage `rest` is in those units too.
     #[inline(always)]
     fn plus(mut self, term: Wide<F>) -> Self {
         for part in [term.high, term.low] {
@@ -58,7 +59,7 @@ impl<F: Arithmetic> Reduced<F> {
         self
     }
 
-    /// The sine and the cosine of the rest.
+    /// The sine and the cosine of the remainder.
     #[inline(always)]
     fn sin_cos(self) -> (F, F) {
         let Wide { high, low } = self.rest;

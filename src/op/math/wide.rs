@@ -1,4 +1,4 @@
-//! Numbers with about twice the precision, as the sum of two.
+//! Double-length arithmetic: a number with about twice the precision, as the unevaluated sum of two floats.
 
 use std::ops::{Add, Div, Mul, Neg};
 
@@ -50,7 +50,7 @@ impl<F: Arithmetic> Wide<F> {
         Wide::ordered_sum(self.high, small.high).with_more(self.low + small.low)
     }
 
-    /// Adds something as small as the low part.
+    /// Adds a term that is as small as the low part.
     #[inline(always)]
     pub fn with_more(self, low: F) -> Self {
         Wide { high: self.high, low: self.low + low }

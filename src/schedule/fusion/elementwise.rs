@@ -11,9 +11,10 @@ use crate::schedule::step::ScalarSource;
 
 /// Below this many elements a second launch costs more than repeating any work.
 const MIN_WORTH_STORING: usize = 1 << 16;
-/// Gathering an element this many times takes longer than storing it, as windows over padding would.
+/// Gathering each element this many times takes longer than storing it. Sliding windows over a padded array are such a
+/// case.
 const MIN_STORED_GATHERS: usize = 4;
-/// The weight of cheap work that is fused under each view of it: a few operations on stored arrays.
+/// Up to this weight, cheap work is fused again for each view that reads it. That is a few operations on stored arrays.
 const MAX_DUPLICATED: usize = 4;
 
 impl<'g> Fuser<'_, 'g> {
@@ -22,7 +23,7 @@ impl<'g> Fuser<'_, 'g> {
         self.structure.work(id).filter(|_| !self.draft.prerequisites.contains(&id))
     }
 
-    /// Has a node stored before the kernel runs, if it is pending.
+    /// Makes a node a prerequisite of the kernel, if it is pending.
     pub(super) fn require(&mut self, id: NodeId) {
         if self.work(id).is_some() {
             self.draft.prerequisites.push(id);
@@ -78,11 +79,11 @@ impl<'g> Fuser<'_, 'g> {
                 }))
     }
 
-    /// Reads a node from memory, having it stored first if need be.
+    /// Reads a node from memory, and makes it a prerequisite if it is pending.
     pub(super) fn load(&mut self, id: NodeId, map: MapId) -> Value {
         self.require(id);
         let dtype = self.structure.dtype(id);
-        // One element of the host's reaches a device as an argument, with no transfer.
+        // A single element on the host is passed to a device as a kernel argument, with no transfer.
         let is_argument = !self.device.is_host()
             && self.structure.is_on_host(id)
             && self.oracle.ask(move |domain, _| domain.map(map).strides.iter().all(|&stride| stride == 0));
@@ -98,7 +99,7 @@ impl<'g> Fuser<'_, 'g> {
         value
     }
 
-    /// The place of a stored node among the kernel's buffers.
+    /// The index of a stored node among the kernel's buffers.
     pub(super) fn input_slot(&mut self, id: NodeId) -> usize {
         let inputs = &mut self.draft.inputs;
         inputs.iter().position(|&input| input == id).unwrap_or_else(|| {
@@ -107,7 +108,7 @@ impl<'g> Fuser<'_, 'g> {
         })
     }
 
-    /// Adds a node's work, unless its views cannot be followed from `map`.
+    /// Adds the code that computes a node. If its work cannot be fused under `map`, loads the node instead.
     pub(super) fn compute(&mut self, id: NodeId, work: &Work, map: MapId) -> Value {
         let value = match &work.action {
             Action::Reduce(monoid, _) => self.reduce(id, monoid, map),
@@ -135,7 +136,8 @@ impl<'g> Fuser<'_, 'g> {
         }
     }
 
-    /// Where the scalars of a node's operand start among the graph's; past its last operand, those of its functions.
+    /// The index among the graph's scalars at which those of a node's operand start. An `operand` past the last gives
+    /// the start of the scalars of the node's functions.
     fn first_scalar(&self, id: NodeId, operand: usize) -> usize {
         let earlier = self.structure.work(id).expect("it is pending").operands.iter().take(operand);
         self.structure.first_scalar(id)
@@ -159,11 +161,12 @@ impl<'g> Fuser<'_, 'g> {
         self.draft.kernel().code.scalar(Scalar { dtype: scalar.dtype, parts })
     }
 
-    /// The values of a node's operands after the first `skip`, which are nodes, unless one of their views cannot be
-    /// followed from `map`.
+    /// The values of a node's operands after the first `skip`, which must be arrays. Gives `None` if an operand's
+    /// layout cannot be composed with `map`.
     pub(super) fn operands(&mut self, id: NodeId, skip: usize, map: MapId) -> Option<Vec<Value>> {
         let operands = self.structure.work(id).expect("it is pending").operands.iter().enumerate().skip(skip);
-        // All maps come first, since going down one operand may split the domain against another.
+        // All maps are composed first, since fusing one operand may split the domain in a way that does not suit
+        // another.
         let mut maps = Vec::new();
         for (index, operand) in operands.clone() {
             maps.push(match operand {

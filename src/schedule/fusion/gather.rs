@@ -16,7 +16,7 @@ impl Fuser<'_, '_> {
     /// The value of a gather node, whose first operand is read at the positions that its second gives.
     pub(super) fn gather(&mut self, id: NodeId, map: MapId) -> Option<Value> {
         let (source, position) = (self.structure.inputs(id)[0], self.operands(id, 1, map)?[0]);
-        // Clamped, so that no access strays: not past an array's end, nor for an index that fails its check.
+        // The position is clamped, so that the load stays in the buffer even for an index that fails its check.
         let last = self.number(position, ScalarSource::Last(source));
         let position = self.arithmetic(Op::Minimum, position, last);
         let value = self.value_at(source, position);
@@ -55,7 +55,8 @@ impl Fuser<'_, '_> {
         value
     }
 
-    /// Whether pending work can be done after the gather instead of before it.
+    /// Whether a node's pending work can be applied to the gathered elements, instead of being stored before the
+    /// gather.
     fn may_move(&mut self, id: NodeId, work: &Work) -> bool {
         let cost = self.structure.cost(id);
         let has_layout =
@@ -93,7 +94,8 @@ impl Fuser<'_, '_> {
         self.apply(id, &args)
     }
 
-    /// Where an operand's layout takes the row-major `index`. Strides wrap, so negative ones come out right.
+    /// The position that an operand's layout gives the row-major `index`. The arithmetic wraps, so negative strides
+    /// come out right.
     fn through_layout(&mut self, id: NodeId, operand: usize, index: Value) -> Value {
         let rank = self.oracle.ask(move |_, graph| operand_layout(graph, id, operand).rank());
         let mut rest = self.draft.kernel().code.apply(Op::Cast, DType::U64, &[index]);

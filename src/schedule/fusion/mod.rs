@@ -33,11 +33,12 @@ pub(super) struct Draft {
     /// See the fields of [`Step`](super::Step).
     pub primitive: Option<NodeId>,
     pub base: Option<NodeId>,
-    /// Whether its domain was shaped for work that then could not be fused.
+    /// Whether the domain was shaped for work that then could not be fused, so that the draft must be redone.
     pub is_misshapen: bool,
     /// The value of each node under each map that reached it.
     values: FxHashMap<(NodeId, MapId), Value>,
-    /// The reductions that run along the domain's reduction axes, with where they would be stored.
+    /// The reductions that run along the domain's reduction axes: each one's node, the map to store it by, and its
+    /// value.
     reductions: Vec<(NodeId, MapId, Value)>,
     template: KernelTemplate,
 }
@@ -58,7 +59,7 @@ impl Draft {
         &mut self.template.kernel
     }
 
-    /// The nodes that it reduces along its domain's axes.
+    /// The nodes that the kernel reduces along its domain's reduction axes.
     pub fn reductions(&self) -> impl Iterator<Item = NodeId> {
         self.reductions.iter().map(|reduction| reduction.0)
     }
@@ -67,8 +68,9 @@ impl Draft {
         !self.template.kernel.code.reductions.is_empty()
     }
 
-    /// Where a fused node could be stored too, with its value: a reduction that the kernel needs, or any node that
-    /// it computes at its own flat index.
+    /// The map and the value with which a fused node could be stored as a further output. That is possible for a
+    /// reduction that the kernel needs, and in a plain elementwise kernel for any node that is computed at the flat
+    /// index.
     pub fn extra_store(&self, id: NodeId) -> Option<(MapId, Value)> {
         let kernel = &self.template.kernel;
         let (map, value) = match self.reductions.iter().find(|reduction| reduction.0 == id) {
@@ -76,7 +78,7 @@ impl Draft {
             None if self.base.is_some() || self.has_reductions() => return None,
             None => (Domain::FLAT, *self.values.get(&(id, Domain::FLAT))?),
         };
-        // What a closure ignores is not part of the kernel that was found to fit.
+        // A value that a closure ignores is dead code, and was left out when the kernel was checked to fit.
         kernel.code.needed_by(kernel.stores.iter().map(|store| store.value))[value.index()]
             .then_some((map, value))
     }
@@ -107,17 +109,20 @@ struct Fuser<'a, 'g> {
     draft: Draft,
     /// The value of each node at each computed position.
     gathered: FxHashMap<(NodeId, Value), Value>,
-    /// How many reductions along the domain's axes, unrolled ones, and later steps of unrolled ones it is now inside.
+    /// The current depth of nesting in reductions along the domain's axes, in unrolled reductions, and in steps of
+    /// unrolled reductions other than their first.
     reducing: usize,
     unrolling: usize,
     repeating: usize,
-    /// Whether elements may be used again after a reduction, whether that was tried, and whether it failed.
+    /// A kernel *holds rows* if it uses a row's elements again after reducing them. These say whether that is allowed,
+    /// whether it was tried, and whether it failed.
     may_hold_rows: bool,
     tried_holding: bool,
     holding_failed: bool,
 }
 
-/// One kernel for pending `roots` of one length. Gives `None` only if it `may_hold_rows` and should not have.
+/// One kernel for pending `roots` of one length. Gives `None` only if `may_hold_rows` is set and holding rows turned
+/// out not to work.
 pub(super) fn fuse<'g>(
     structure: &Structure<'g>,
     oracle: &mut Oracle<'g>,

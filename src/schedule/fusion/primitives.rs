@@ -1,4 +1,4 @@
-//! Makes a primitive the first part of the kernel that uses its result, which is then its epilogue.
+//! Fuses a primitive with the elementwise work on its result, which becomes the primitive's epilogue.
 
 use super::Fuser;
 use crate::graph::{Action, NodeId};
@@ -46,7 +46,7 @@ impl Fuser<'_, '_> {
         self.draft.kernel().code.primitive_result(self.structure.dtype(id))
     }
 
-    /// Has the primitive stored first if the rest of the kernel turned out not to suit it.
+    /// Makes the primitive a prerequisite if the rest of the kernel turned out to be unfit for its epilogue.
     pub(super) fn check_epilogue(&mut self) {
         if let Some(id) = self.draft.primitive.filter(|id| !self.draft.outputs.contains(id))
             && (!self.suits(id) || self.oracle.ask(|domain, _| domain.is_reducing()))

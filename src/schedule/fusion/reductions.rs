@@ -12,31 +12,33 @@ use crate::ir::{Function, Reduction, ReductionMode, SHORT_AXIS, Value};
 use crate::schedule::domain::{Domain, MapId};
 use crate::schedule::guards::{axis_len, target_layout};
 
-/// Rows this short are better off as elementwise code, if there are enough of them to be worth a program of its own.
+/// Rows up to `ALWAYS_UNROLLED` long are quicker as elementwise code. That takes a program for each row length, so
+/// there must be at least `MIN_UNROLLED_ROWS` of them.
 const ALWAYS_UNROLLED: usize = 4;
 const MIN_UNROLLED_ROWS: usize = 64;
-/// The most weight that unrolling one reduction may come to, and the most code to unroll into.
+/// The most weight that one unrolled reduction may add, and the most instructions that unrolling may bring a kernel to.
 const MAX_UNROLLED_WEIGHT: usize = 256;
 const MAX_UNROLLED_CODE: usize = 768;
 
-/// Longer rows are unrolled if they read each stored element many times, as distances between pairs do. Those elements
-/// then stay in registers, and the rows' results need not be stored.
+/// Rows up to `LONGEST_REUSING` long are unrolled if they read each stored element `MIN_REUSES` times or more, as
+/// pairwise distances do. Those elements then stay in registers, and the rows' results need not be stored.
 const LONGEST_REUSING: usize = 64;
 const MIN_REUSES: usize = 8;
 
 /// How a reduction is fused.
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
-    /// Along the domain's reduction axes, whose elements this map reaches.
+    /// Along the domain's reduction axes. The map gives the positions of the rows' elements.
     Joined(MapId),
-    /// As so many steps of elementwise code.
+    /// As this many steps of elementwise code.
     Unrolled(usize),
     Stored,
 }
 
 impl Fuser<'_, '_> {
-    /// Whether pending work with a reduction in it must be stored before it is read through `map`, because that
-    /// would have to keep whole rows at hand. Where it may, this makes the broadcast axes the reduction axes.
+    /// Whether pending work that contains a reduction must be stored before it is read through `map`, because fusing it
+    /// would repeat the reduction or hold whole rows. If rows may be held, this makes the axes that `map` broadcasts
+    /// along the reduction axes.
     pub(super) fn must_store_reduced(&mut self, map: MapId) -> bool {
         let (may_hold, is_inside) = (self.may_hold_rows, self.reducing > 0);
         let longest = if may_hold { self.device.longest_held_row() } else { 0 };
@@ -81,7 +83,8 @@ impl Fuser<'_, '_> {
             };
             (way, domain.is_reducing() && domain.is_per_row(map))
         });
-        // Whatever made reduction axes for this one's sake was wrong to.
+        // If the domain was given reduction axes for this reduction and it cannot use them, the attempt to hold rows
+        // has failed.
         self.holding_failed |= wastes_axes;
         match way {
             Way::Joined(elements) => {
@@ -163,7 +166,7 @@ impl Fuser<'_, '_> {
         Some(self.draft.kernel().code.inline(&finish, &state)[0])
     }
 
-    /// Whether fusing should start again, without keeping rows at hand.
+    /// Whether fusing should start again, without holding rows.
     pub(super) fn cannot_hold_rows(&mut self) -> bool {
         if !self.tried_holding || !self.may_hold_rows {
             return false;

@@ -20,7 +20,8 @@ impl Fuser<'_, '_> {
         let value = self.operands(id, 1, Domain::FLAT).expect("the value has no layout")[0];
         self.record(id);
 
-        // The value may not read what the kernel overwrites, except each element its own.
+        // The new value may read the overwritten region only at the position that is being written. Otherwise it is
+        // stored first.
         let reads = self.draft.values.keys().filter(|&&(node, map)| node == base && map != target);
         let reads: Vec<MapId> = reads.map(|read| read.1).collect();
         let is_hazard = self.gathered.keys().any(|gathered| gathered.0 == base)
