@@ -15,6 +15,9 @@ use crate::ir::{Function, Shortcut, Snippet};
 use crate::layout::Layout;
 use crate::op::Op;
 
+/// The most instructions of a traced function that count towards its weight, so that a long one still fits a kernel.
+const MAX_WEIGHED_INSTRS: usize = 64;
+
 /// A flat sequence of elements: stored, still to be computed, or failed.
 pub(crate) struct Node {
     pub dtype: DType,
@@ -132,7 +135,7 @@ impl Work {
     pub fn weight(&self) -> usize {
         let joins = self.operands.len().saturating_sub(1).max(1);
         match &self.action {
-            Action::Call(function, _) => joins.max(function.code.instrs.len().min(64) / 2),
+            Action::Call(function, _) => joins.max(function.code.instrs.len().min(MAX_WEIGHED_INSTRS) / 2),
             // Each part of the state may need a buffer of its own, if the kernel's rows are cut into segments.
             Action::Reduce(monoid, _) | Action::Scan(monoid, _) => joins + monoid.combine.results.len(),
             _ => joins,

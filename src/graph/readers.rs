@@ -10,11 +10,13 @@ use super::Node;
 pub(crate) const MIN_LARGE: usize = 8 << 10;
 /// More readers than this are not worth a search.
 const MAX_SEARCHED: usize = 64;
+/// A result that is this many times smaller than a node is cheap to store, compared with keeping or copying the node.
+const MUCH_SMALLER: usize = 8;
 
 /// Whether storing `bytes` bytes is cheap compared with keeping or copying `large`.
 #[inline]
 pub(crate) fn is_much_smaller(bytes: usize, large: &Node) -> bool {
-    large.bytes() >= MIN_LARGE && bytes <= large.bytes() / 8
+    large.bytes() >= MIN_LARGE && bytes <= large.bytes() / MUCH_SMALLER
 }
 
 impl Node {

@@ -14,6 +14,8 @@ use crate::graph::View;
 
 /// A piece of this many bytes stays in the cache while it is zeroed, filled and byte-swapped.
 const PIECE: usize = 256 << 10;
+/// A stream is read this many words at a time, so that memory grows with the data and not with the header's claim.
+const WORDS_PER_READ: usize = 1 << 17;
 
 /// How a file stores an array.
 #[derive(Clone, Debug)]
@@ -110,7 +112,7 @@ fn read_words<W: PrimInt + bytemuck::Pod>(
     let count = usize::try_from(bytes / size_of::<W>() as u128).unwrap_or(usize::MAX);
     let mut words = uninitialised_vec::<W>(if available.is_some() { count } else { 0 })?;
     while words.len() < count {
-        let (start, step) = (words.len(), (count - words.len()).min(1 << 17));
+        let (start, step) = (words.len(), (count - words.len()).min(WORDS_PER_READ));
         if words.capacity() < start + step {
             let out_of_memory = |_| Error::out_of_memory(host::NAME, bytes);
             words.try_reserve_exact((count - start).min(start.max(step))).map_err(out_of_memory)?;

@@ -10,6 +10,8 @@ use crate::layout::{MAX_RANK, check_shape};
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Far more than any array of numbers needs.
 const MAX_HEADER: usize = 1 << 20;
+/// The most characters of a header that an error quotes, so that the message stays short.
+const MAX_QUOTED: usize = 24;
 
 /// NumPy's code for each type. NumPy has no bf16; the `ml_dtypes` package, and so JAX, saves it as two opaque bytes.
 const CODES: [(&str, DType); 15] = [
@@ -129,7 +131,7 @@ impl<'a> HeaderParser<'a> {
     fn expected(&self, what: &str) -> Error {
         damaged(format!(
             "its header should have {what} at {:?}",
-            self.rest.trim().chars().take(24).collect::<String>()
+            self.rest.trim().chars().take(MAX_QUOTED).collect::<String>()
         ))
     }
 
@@ -203,7 +205,10 @@ impl<'a> HeaderParser<'a> {
             Some('M' | 'm') => "dates or durations; save them as int64",
             _ => "an unsupported type",
         };
-        Err(damaged(format!("its dtype {:?} means {holds}", descr.chars().take(24).collect::<String>())))
+        Err(damaged(format!(
+            "its dtype {:?} means {holds}",
+            descr.chars().take(MAX_QUOTED).collect::<String>()
+        )))
     }
 
     fn header(mut self) -> Result<Encoding> {

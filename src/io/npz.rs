@@ -12,6 +12,11 @@ use super::{NpyReader, header};
 use crate::error::{Error, Result};
 use crate::{Element, NdArray};
 
+/// A member of this many bytes is written as ZIP64. That is safely below the 4 GiB that plain ZIP can hold.
+const MIN_ZIP64: usize = 1 << 31;
+/// How many bytes of a text member are read, which is plenty for the name of a sparse format.
+const MAX_SHORT_TEXT: u64 = 64;
+
 fn damaged(reason: impl fmt::Display) -> Error {
     Error::format(".npz", reason)
 }
@@ -111,7 +116,7 @@ impl<R: Read + Seek> NpzReader<R> {
     pub(crate) fn short_text(&mut self, place: usize) -> Result<String> {
         let (mut file, mut bytes) = (self.archive.by_index(place).map_err(from_zip)?, Vec::new());
         header::dictionary(&mut file)?;
-        file.take(64).read_to_end(&mut bytes)?;
+        file.take(MAX_SHORT_TEXT).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).replace('\0', ""))
     }
 }
@@ -181,7 +186,7 @@ impl<W: Write + Seek> NpzWriter<W> {
 
     fn start(&mut self, name: &str, bytes: usize) -> Result<()> {
         let options =
-            SimpleFileOptions::default().compression_method(self.method).large_file(bytes >= 1 << 31);
+            SimpleFileOptions::default().compression_method(self.method).large_file(bytes >= MIN_ZIP64);
         self.archive.start_file(format!("{name}.npy"), options).map_err(|error| match error {
             ZipError::Io(cause) => cause.into(),
             other => Error::argument("add_array", format!("cannot add {name:?}: {other}")),

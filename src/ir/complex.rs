@@ -11,6 +11,15 @@ use super::{Code, Value};
 use crate::dtype::DType;
 use crate::op::Op;
 
+/// If its larger part is between these, a number may be near the unit circle, where `ln(hypot)` would lose digits.
+const NEAR_CIRCLE_FROM: f64 = 0.7;
+const NEAR_CIRCLE_TO: f64 = 2.0;
+/// Beyond these, `ln` scales the parts, so that their `hypot` is neither subnormal nor infinite in `f32`.
+const TINY_PART: f64 = 1e-30;
+const HUGE_PART: f64 = 1e30;
+/// Beyond this real part, the real part of `tanh` rounds to ±1, and the general formula would soon overflow.
+const TANH_SATURATES: f64 = 20.0;
+
 /// A value in the code being written, with operators that add instructions.
 #[derive(Clone, Copy)]
 struct Part<'a> {
@@ -285,12 +294,13 @@ fn sqrt<'a>((a, b): Pair<'a>) -> Pair<'a> {
 
 fn ln<'a>((a, b): Pair<'a>) -> Pair<'a> {
     let (large, small) = by_size((a, b));
-    let near_circle = large.is(Op::Greater, 0.7).with(Op::And, large.is(Op::Less, 2.0));
+    let near_circle =
+        large.is(Op::Greater, NEAR_CIRCLE_FROM).with(Op::And, large.is(Op::Less, NEAR_CIRCLE_TO));
     let near = ((large - 1.0) * (large + 1.0) + small * small).map(Op::Ln1p) * 0.5;
     // Scaling keeps the magnitude of finite parts from overflowing or turning subnormal.
     let pair = |x: f64| (a.constant(x), a.constant(-x.ln()));
-    let plain = large.is(Op::Less, 1e-30).choose_pair(pair(2f64.powi(60)), pair(1.0));
-    let (scale, correction) = large.is(Op::Greater, 1e30).choose_pair(pair(0.5), plain);
+    let plain = large.is(Op::Less, TINY_PART).choose_pair(pair(2f64.powi(60)), pair(1.0));
+    let (scale, correction) = large.is(Op::Greater, HUGE_PART).choose_pair(pair(0.5), plain);
     let far = (a * scale).with(Op::Hypot, b * scale).map(Op::Ln) + correction;
     (near_circle.choose(near, far), b.with(Op::Atan2, a))
 }
@@ -301,5 +311,5 @@ fn tanh<'a>((a, b): Pair<'a>) -> Pair<'a> {
     let divisor = secant_squared * sinh * sinh + 1.0;
     let near = (secant_squared * (sinh * sinh + 1.0).map(Op::Sqrt) * sinh / divisor, tan / divisor);
     let far = (a.map(Op::Signum), tan / secant_squared * 4.0 * (a.abs() * -2.0).map(Op::Exp));
-    a.abs().is(Op::Greater, 20.0).choose_pair(far, near)
+    a.abs().is(Op::Greater, TANH_SATURATES).choose_pair(far, near)
 }

@@ -28,8 +28,9 @@ pub fn block(counter: u64, stream: u64, key: u64) -> [u64; 2] {
 /// A Feistel network permutes all numbers of enough bits to hold `n - 1`. It is applied repeatedly until the result is
 /// below `n` (cycle walking).
 pub fn shuffle(mut x: u64, n: u64, key: u64) -> u64 {
-    // With fewer bits, the network could not reach all permutations evenly.
-    let bits = (64 - n.wrapping_sub(1).leading_zeros()).max(8);
+    /// With fewer bits, the network could not reach all permutations evenly.
+    const MIN_BITS: u32 = 8;
+    let bits = (64 - n.wrapping_sub(1).leading_zeros()).max(MIN_BITS);
     let mask = |bits: u32| (1u64 << bits) - 1;
     let mut is_moving = x < n;
     while is_moving {

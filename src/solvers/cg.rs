@@ -61,6 +61,10 @@ pub fn mixed_precision_cg(
 /// The most iterations in a narrower type before the true residual is recomputed, since the recurrence's estimate of it
 /// drifts.
 const NARROW_ROUND: usize = 128;
+/// The estimate has drifted if it differs from the true residual by more than this share of that residual's norm.
+const MAX_DRIFT: f64 = 0.5;
+/// The solver has stagnated if more than this share of the residual is left from one restart to the next.
+const STALLED: f64 = 0.99;
 
 fn apply<T: Float>(map: LinearMap<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
     image("cg", map, x)
@@ -93,7 +97,7 @@ fn refine<T: Float, U: Float, W: Float>(
         let relative_residual = if left == 0.0 { 0.0 } else { left / size };
         // A restart loses the conjugacy of the search directions, so it is done only when the estimate has drifted.
         if let Some(([estimate, _], scale)) = &last
-            && norm(&(&residual - estimate.cast::<T>() * T::lit(*scale)))? > 0.5 * left
+            && norm(&(&residual - estimate.cast::<T>() * T::lit(*scale)))? > MAX_DRIFT * left
         {
             last = None;
         }
@@ -101,7 +105,7 @@ fn refine<T: Float, U: Float, W: Float>(
             _ if relative_residual <= tolerance => Some(Stop::Tolerance),
             _ if broke_down || !left.is_finite() => Some(Stop::Breakdown),
             _ if iterations >= limit => Some(Stop::IterationLimit),
-            _ => (last.is_none() && left > 0.99 * previous).then_some(Stop::Stagnation),
+            _ => (last.is_none() && left > STALLED * previous).then_some(Stop::Stagnation),
         };
         if let Some(stop) = stop {
             return Solution::new(&x.to_device(&residual.device())?, iterations, relative_residual, stop);

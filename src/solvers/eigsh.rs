@@ -15,6 +15,8 @@ const GUARDS: usize = 2;
 /// The search has stalled once the residual has not improved for this many iterations, plus as many as it took to reach
 /// the best one.
 const PATIENCE: usize = 200;
+/// A residual counts as an improvement only below this share of the best one, so that noise does not.
+const IMPROVED: f64 = 0.99;
 
 /// An end of the spectrum, by value and not by magnitude. See [`eigsh`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -113,7 +115,7 @@ fn smallest<T: Float, W: Float>(
         if worst <= options.tolerance * scale {
             return Ok((values.slice(s![..k]), x.slice(s![..k])));
         }
-        best = if worst < 0.99 * best.0 { (worst, iterations) } else { best };
+        best = if worst < IMPROVED * best.0 { (worst, iterations) } else { best };
         let reason = match () {
             _ if iterations >= options.limit(n) => Some("did not converge in the iterations allowed"),
             _ if count == n || iterations > 2 * best.1 + PATIENCE => {

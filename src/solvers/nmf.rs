@@ -7,6 +7,9 @@ use super::{Progress, Stop, magnitude, number};
 use crate::layout::check_shape;
 use crate::{Error, Float, NdArray, Result, Rng};
 
+/// Up to this binary exponent in the factors, the updates stay in range, and a scaled copy of the matrix is spared.
+const MAX_UNSCALED_EXPONENT: i32 = 10;
+
 /// How [`nmf`] runs.
 ///
 /// ```
@@ -137,7 +140,7 @@ pub fn nmf<T: Float>(v: &NdArray<T>, rank: usize, options: &NmfOptions<T>) -> Re
     // The updates overflow and underflow long before the elements do, so halves are widened, and a matrix
     // far from 1 is scaled by the square of a power of two.
     let exponent = Some(magnitude(&v)?).filter(|&largest| largest > 0.0).map_or(0, libm::ilogb) / 2;
-    let root = if exponent.abs() > 10 { libm::ldexp(1.0, exponent) } else { 1.0 };
+    let root = if exponent.abs() > MAX_UNSCALED_EXPONENT { libm::ldexp(1.0, exponent) } else { 1.0 };
     match size_of::<T>() {
         8 => factorise::<T, f64>(&v, rank, given, root, options),
         _ => factorise::<T, f32>(&v, rank, given, root, options),

@@ -10,6 +10,8 @@ use crate::{Element, Number};
 
 /// Thousands separators that are never used as a decimal mark.
 const GAPS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
+/// A cell with a decimal comma is rewritten on the stack up to this many bytes, and otherwise takes the slow path.
+const MAX_SHORT_CELL: usize = 32;
 
 pub(super) fn is_missing(text: &str) -> bool {
     ["", "NA", "N/A", "#N/A", "nan", "null"].iter().any(|word| word.eq_ignore_ascii_case(text))
@@ -66,8 +68,11 @@ impl Notation {
     #[inline]
     pub fn parse<T: Element>(self, cell: &[u8]) -> Option<T> {
         let text = str::from_utf8(cell).ok()?;
-        let usual =
-            if self.decimal_comma { with_point(cell, &mut [0; 32]).and_then(value) } else { value(text) };
+        let usual = if self.decimal_comma {
+            with_point(cell, &mut [0; MAX_SHORT_CELL]).and_then(value)
+        } else {
+            value(text)
+        };
         usual.or_else(|| self.parse_rare(text.trim()))
     }
 

@@ -24,13 +24,14 @@ pub(super) fn is_line_end(byte: &u8) -> bool {
 
 /// How many lines end in `text`, with LF, CRLF or CR.
 pub(super) fn count_lines(text: &[u8]) -> usize {
-    // Counting in a `u8`, over runs too short to overflow it, lets the loop vectorise.
+    /// Counting in a `u8` lets the loop vectorise, and a run of this many bytes cannot overflow it.
+    const RUN: usize = 128;
     let ends = |(run, after): (&[u8], &[u8])| {
         let is_end =
             |(&byte, &next): (&u8, &u8)| u8::from((byte == b'\n') | ((byte == b'\r') & (next != b'\n')));
         usize::from(run.iter().zip(after).map(is_end).sum::<u8>())
     };
-    let runs = text.chunks(128).zip(text.get(1..).unwrap_or_default().chunks(128));
+    let runs = text.chunks(RUN).zip(text.get(1..).unwrap_or_default().chunks(RUN));
     runs.map(ends).sum::<usize>() + usize::from(text.last().is_some_and(is_line_end))
 }
 

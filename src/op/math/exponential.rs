@@ -8,6 +8,8 @@ use super::wide::Wide;
 
 /// From here on, `exp(-x)` is negligible beside `exp(x)`.
 const ONE_SIDED: f64 = 20.0;
+/// Below this magnitude `exp(x) - 1` rounds to `x`, whose last bit could be lost by halving if it is subnormal.
+const LINEAR_BELOW: f64 = 1e-20;
 
 /// Limits an argument to a range at whose ends the exponential is 0 and infinite.
 #[inline(always)]
@@ -117,7 +119,7 @@ pub(crate) fn exp_m1<F: Arithmetic>(x: F) -> F {
     let bounded = x.at_most((f64::from(F::BIAS) + 1.4) / LOG2_E).at_least(-2.0 * ONE_SIDED);
     let n = Exponent::normal(bounded, LOG2_E, -1);
     let half = exp_m1_near_zero(n.remainder(bounded)).mul_add(n.power(), n.power() - 0.5);
-    F::select(x.abs().less(1e-20), x, half + half)
+    F::select(x.abs().less(LINEAR_BELOW), x, half + half)
 }
 
 #[inline(always)]

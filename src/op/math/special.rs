@@ -9,10 +9,19 @@ use super::logarithm::wide_ln;
 use super::trig::size_of_sin_pi;
 use super::wide::Wide;
 
+/// From here on, `erf` rounds to 1 in `f32`, and in `f64`.
+const ERF_IS_ONE_F32: f64 = 4.0;
+const ERF_IS_ONE_F64: f64 = 6.0;
+/// From here on, `erfc` underflows to 0 in `f32`, and in `f64`.
+const ERFC_IS_ZERO_F32: f64 = 11.0;
+const ERFC_IS_ZERO_F64: f64 = 28.0;
+/// Below this magnitude, `ln_gamma(-x)` and `ln_gamma(x)` are equal to within rounding.
+const SYMMETRIC_BELOW: f64 = 1e-17;
+
 /// Computed as `-exp_m1(ln(erfc(x)))`, which is accurate near 0 and near 1 with a single polynomial.
 #[inline(always)]
 pub(crate) fn erf<F: Arithmetic>(x: F) -> F {
-    let size = x.abs().at_most(if F::IS_DOUBLE { 6.0 } else { 4.0 });
+    let size = x.abs().at_most(if F::IS_DOUBLE { ERF_IS_ONE_F64 } else { ERF_IS_ONE_F32 });
     let ln_erfc = (-size).mul_add(size.polynomial(ERF), -size);
     let n = Exponent::normal(ln_erfc, LOG2_E, 0);
     // The low part of `ln(2)` is left out. It matters only for a large `n`, where the power is too small to affect the
@@ -24,7 +33,7 @@ pub(crate) fn erf<F: Arithmetic>(x: F) -> F {
 /// Computed as `exp(-x²) / (1 + 2x)` times a factor that is near 1 everywhere.
 #[inline(always)]
 pub(crate) fn erfc<F: Arithmetic>(x: F) -> F {
-    let size = x.abs().at_most(if F::IS_DOUBLE { 28.0 } else { 11.0 });
+    let size = x.abs().at_most(if F::IS_DOUBLE { ERFC_IS_ZERO_F64 } else { ERFC_IS_ZERO_F32 });
     let (share, bell) = (size / (size + 3.0), exp_of_wide(Wide::product(size, -size)));
     let tail = bell.mul_add(share * (share - 0.5).polynomial(ERFC), bell) / size.mul_add(2.0, 1.0);
     F::select(x.less(0.0), -tail + 2.0, tail)
@@ -79,7 +88,7 @@ pub(crate) fn ln_gamma<F: Arithmetic>(x: F) -> F {
 pub(crate) fn ln_gamma_of_negative<F: Arithmetic>(x: F) -> F {
     let (size, mirrored) = (-x, wide_ln_gamma(-x));
     let reflected = -(wide_ln(size_of_sin_pi(x) * FRAC_1_PI * size) + mirrored);
-    // Next to 0, where the product would underflow, the two sides are alike.
-    let result = Wide::select(size.less(1e-17), mirrored, reflected).rounded();
+    // Next to 0 the product would underflow, so the value at `-x` is used.
+    let result = Wide::select(size.less(SYMMETRIC_BELOW), mirrored, reflected).rounded();
     F::select(size.round_ties_even().equal(size), f64::INFINITY, result)
 }

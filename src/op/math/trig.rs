@@ -6,6 +6,10 @@ use super::arithmetic::{Arithmetic, two_to};
 use super::coefficients::{COS, HALF_PI, SIN, TWO_OVER_PI_DIGITS};
 use super::wide::Wide;
 
+/// The largest angles, in `f32` and in `f64`, that are reduced with a three-part `π / 2`. Its error grows with the angle.
+const MAX_MODERATE_F32: f64 = 1e6;
+const MAX_MODERATE_F64: f64 = 1e13;
+
 /// An angle as a whole number of right angles, and a remainder of at most 0.85 radians.
 #[derive(Clone, Copy)]
 struct Reduced<F> {
@@ -90,7 +94,7 @@ impl<F: Arithmetic> Reduced<F> {
 /// Whether `x` is beyond the range of [`sin`], [`cos`] and [`tan`].
 #[inline(always)]
 pub(crate) fn is_huge_angle<F: Arithmetic>(x: F) -> F::Bool {
-    x.abs().greater(if F::IS_DOUBLE { 1e13 } else { 1e6 })
+    x.abs().greater(if F::IS_DOUBLE { MAX_MODERATE_F64 } else { MAX_MODERATE_F32 })
 }
 
 #[inline(always)]

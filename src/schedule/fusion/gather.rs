@@ -11,6 +11,10 @@ use crate::schedule::step::ScalarSource;
 
 /// Work on fewer elements takes less time than a launch, however few of them are read.
 const MIN_SPARSE: usize = 1 << 16;
+/// A gather is sparse if its source has at least this many times the elements that it reads.
+const SPARSE_RATIO: usize = 8;
+/// Costly work is stored first if a gather would compute each of its elements more than this many times on average.
+const MAX_COSTLY_READS: usize = 2;
 
 impl Fuser<'_, '_> {
     /// The value of a gather node, whose first operand is read at the positions that its second gives.
@@ -64,10 +68,12 @@ impl Fuser<'_, '_> {
         let is_repeated = (self.is_fused(id) && self.repeating == 0)
             || self.structure.is_overused(id)
             || (cost.is_costly
-                && self.oracle.ask(move |domain, graph| domain.len() > 2 * graph.node(id).len));
+                && self
+                    .oracle
+                    .ask(move |domain, graph| domain.len() > MAX_COSTLY_READS * graph.node(id).len));
         // Following a layout takes a division for each axis, which pays only if most elements are left out.
         let is_sparse = move |domain: &mut Domain, graph: &Graph| {
-            graph.node(id).len >= MIN_SPARSE.max(domain.len().saturating_mul(8))
+            graph.node(id).len >= MIN_SPARSE.max(domain.len().saturating_mul(SPARSE_RATIO))
         };
         matches!(work.action, Action::Copy | Action::Apply(_) | Action::Call(..))
             && !self.is_elsewhere(id)
