@@ -85,7 +85,8 @@ impl TensorEntry {
     }
 }
 
-/// A .safetensors file whose header has been read. Each tensor is read when it is asked for, and costs only its own size.
+/// A .safetensors file whose header has been read. Each tensor is read when it is asked for, and costs only its own
+/// size.
 ///
 /// It needs the feature `safetensors`.
 ///
@@ -276,8 +277,8 @@ impl<T: Element> AnyArray for NdArray<T> {
     }
 }
 
-/// Collects arrays for a .safetensors file. They stay where they are until it is saved, and then come to the host one at a
-/// time. [`SafetensorsReader`] has an example.
+/// Collects arrays for a .safetensors file. They stay where they are until it is saved, and then come to the host one
+/// at a time. [`SafetensorsReader`] has an example.
 ///
 /// It needs the feature `safetensors`.
 #[derive(Default)]

@@ -146,7 +146,8 @@ macro_rules! operation_table {
             float: rounding::floor_mod(x, divisor),
                 "T r; REMAINDER(r, x, divisor);
                  return r == 0 ? copysign((T)0, divisor) : (r < 0) != (divisor < 0) ? r + divisor : r;";
-            signed: x.checked_rem(divisor).map_or(0, |r| if r != 0 && (r < 0) != (divisor < 0) { r + divisor } else { r }),
+            signed: x.checked_rem(divisor)
+                    .map_or(0, |r| if r != 0 && (r < 0) != (divisor < 0) { r + divisor } else { r }),
                 "T r = divisor == 0 || divisor == -1 ? 0 : x % divisor;
                  return r != 0 && (r < 0) != (divisor < 0) ? r + divisor : r;";
             unsigned: x.checked_rem(divisor).unwrap_or(0), "divisor == 0 ? 0 : x % divisor";

@@ -1,7 +1,7 @@
 //! A few eigenvalues at one end of the spectrum of a large symmetric operator, by Knyazev's LOBPCG.
 //!
-//! A whole block of vectors is improved at once, so a repeated value is found as often as it occurs, which Lanczos's method
-//! with one vector does not promise.
+//! A whole block of vectors is improved at once, so a repeated value is found as often as it occurs, which Lanczos's
+//! method with one vector does not promise.
 
 use super::operator::image;
 use super::{KrylovOptions, LinearOperator, Summed, number};
@@ -31,13 +31,13 @@ pub enum Which {
 /// The `k` largest or smallest eigenvalues of a symmetric operator on vectors of length `n`, in rising order, and their
 /// eigenvectors. It needs the feature `linalg`.
 ///
-/// It ends when each `‖A v - λ v‖` is within the tolerance, relative to the largest magnitude of an eigenvalue that it has
-/// seen. An iteration takes `3 (k + 2)` products. The initial guess may be a vector, or have up to `k` columns. A
+/// It ends when each `‖A v - λ v‖` is within the tolerance, relative to the largest magnitude of an eigenvalue that it
+/// has seen. An iteration takes `3 (k + 2)` products. The initial guess may be a vector, or have up to `k` columns. A
 /// preconditioner speeds up the search for the smallest.
 ///
 /// # Errors
-/// [`Error::Linalg`] if it stalls or runs out of iterations, or the operator gives a number that is not finite. Also if `k` is
-/// more than `n`, or the operator or the initial guess has the wrong shape.
+/// [`Error::Linalg`] if it stalls or runs out of iterations, or the operator gives a number that is not finite. Also if
+/// `k` is more than `n`, or the operator or the initial guess has the wrong shape.
 ///
 /// ```
 /// use ndfuse::NdArray;

@@ -40,8 +40,8 @@ pub enum Stop {
     Stagnation,
     /// All the iterations allowed have been used.
     IterationLimit,
-    /// The method cannot go on: a number was not finite or a divisor was zero, or for conjugate gradients the matrix or the
-    /// preconditioner is not positive definite.
+    /// The method cannot go on: a number was not finite or a divisor was zero, or for conjugate gradients the matrix or
+    /// the preconditioner is not positive definite.
     Breakdown,
 }
 

@@ -12,8 +12,8 @@ impl<T: Number> CsrMatrix<T> {
     /// `starts[i]` up to `starts[i + 1]`. A row's columns may come in any order, and entries at one place are added up.
     ///
     /// # Errors
-    /// Unless `starts` has one more element than there are rows, and rises from 0 to the length of the other two lists. Also
-    /// as for [`from_triplets`](Self::from_triplets).
+    /// Unless `starts` has one more element than there are rows, and rises from 0 to the length of the other two lists.
+    /// Also as for [`from_triplets`](Self::from_triplets).
     ///
     /// ```
     /// use ndfuse::{array, sparse::CsrMatrix};

@@ -291,8 +291,8 @@ impl<T: Number> CsrMatrix<T> {
         }
     }
 
-    /// Saves the matrix as a Matrix Market file of coordinates, whose numbers read back exactly. It is compressed if the
-    /// name ends in `.gz`. An existing file is replaced only once the new one is complete.
+    /// Saves the matrix as a Matrix Market file of coordinates, whose numbers read back exactly. It is compressed if
+    /// the name ends in `.gz`. An existing file is replaced only once the new one is complete.
     ///
     /// # Errors
     /// If a transfer or writing fails, or compression is asked for without the feature `npz`.

@@ -198,9 +198,9 @@ impl<T: Number> CsrMatrix<T> {
         load(path.as_ref()).map_err(|error| error.in_file(path.as_ref()))
     }
 
-    /// Saves the matrix for `scipy.sparse.load_npz`, under exactly this name. SciPy has no sparse halves, so those are saved
-    /// as `f32`. An existing file is replaced only once the new one is complete. See [`load_npz`](Self::load_npz) for an
-    /// example.
+    /// Saves the matrix for `scipy.sparse.load_npz`, under exactly this name. SciPy has no sparse halves, so those are
+    /// saved as `f32`. An existing file is replaced only once the new one is complete. See [`load_npz`](Self::load_npz)
+    /// for an example.
     ///
     /// It needs the feature `npz`.
     ///

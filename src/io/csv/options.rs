@@ -41,8 +41,8 @@ impl CsvOptions {
         CsvOptions { skip_rows, ..self }
     }
 
-    /// Reads only the columns of these names, in this order, so the others may hold text. Letter case matters only between
-    /// names that differ in nothing else. See the [example](CsvOptions).
+    /// Reads only the columns of these names, in this order, so the others may hold text. Letter case matters only
+    /// between names that differ in nothing else. See the [example](CsvOptions).
     #[must_use]
     pub fn columns(self, names: &[&str]) -> Self {
         CsvOptions { columns: Some(names.iter().map(|name| name.trim().to_owned()).collect()), ..self }

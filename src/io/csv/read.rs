@@ -151,12 +151,12 @@ fn read<T: Element>(reader: &mut dyn Read, total_bytes: u64, options: &CsvOption
 ///
 /// It needs the feature `csv`.
 ///
-/// The delimiter, the header and the decimal mark are found from the first rows, unless `options` give them. Titles, empty
-/// rows and comments are passed over. An empty cell, `NA`, `N/A`, `#N/A`, `nan` and `null` are NaN.
+/// The delimiter, the header and the decimal mark are found from the first rows, unless `options` give them. Titles,
+/// empty rows and comments are passed over. An empty cell, `NA`, `N/A`, `#N/A`, `nan` and `null` are NaN.
 ///
 /// # Errors
-/// If reading fails. Also, with the line, if a cell is text, does not fit `T` or could mean two things, or a row has the wrong
-/// length. The message names the option that helps.
+/// If reading fails. Also, with the line, if a cell is text, does not fit `T` or could mean two things, or a row has
+/// the wrong length. The message names the option that helps.
 ///
 /// ```
 /// use ndfuse::array;

@@ -37,8 +37,8 @@ impl<T: Real> NdArray<T> {
     ///
     /// It needs the feature `image`.
     ///
-    /// The colours are those of viridis, whose steps all look equally large: from dark purple for the least finite element to
-    /// yellow for the greatest. Infinities take the colours of those ends, and NaN is magenta.
+    /// The colours are those of viridis, whose steps all look equally large: from dark purple for the least finite
+    /// element to yellow for the greatest. Infinities take the colours of those ends, and NaN is magenta.
     ///
     /// # Errors
     /// Unless the array has two axes, and otherwise as for `save_image`.

@@ -116,9 +116,9 @@ impl<T: Sample> NdArray<T> {
     ///
     /// It needs the feature `image`.
     ///
-    /// The channels are the file's: grey, or red, green and blue, and then alpha if it has that. Shades are scaled to the
-    /// [range of `T`](Sample), and a photograph is turned upright as its EXIF data says. Of a file with several pages or
-    /// frames, this is the first.
+    /// The channels are the file's: grey, or red, green and blue, and then alpha if it has that. Shades are scaled to
+    /// the [range of `T`](Sample), and a photograph is turned upright as its EXIF data says. Of a file with several
+    /// pages or frames, this is the first.
     ///
     /// # Errors
     /// If the file cannot be read, is damaged, or has more than 2³⁰ pixels.

@@ -74,14 +74,14 @@ fn encode<S: Sample>(
 }
 
 impl<T: Sample> NdArray<T> {
-    /// Saves an array of shape `[height, width]` or `[height, width, channels]` as PNG, JPEG or TIFF, by the name's ending.
-    /// An existing file is replaced only once the new one is complete. See [`load_image`](Self::load_image) for the
-    /// channels, and an example.
+    /// Saves an array of shape `[height, width]` or `[height, width, channels]` as PNG, JPEG or TIFF, by the name's
+    /// ending. An existing file is replaced only once the new one is complete. See [`load_image`](Self::load_image) for
+    /// the channels, and an example.
     ///
     /// It needs the feature `image`.
     ///
-    /// PNG and TIFF get 8 bits from `u8`, and otherwise 16. JPEG gets 8, at quality 90. Floats are clamped to the range from
-    /// 0 to 1, and NaN is black. In TIFF, grey with alpha is saved as colour with alpha.
+    /// PNG and TIFF get 8 bits from `u8`, and otherwise 16. JPEG gets 8, at quality 90. Floats are clamped to the range
+    /// from 0 to 1, and NaN is black. In TIFF, grey with alpha is saved as colour with alpha.
     ///
     /// # Errors
     /// If the shape or the name's ending is none of these, a JPEG would have alpha, or pending work or writing fails.

@@ -6,7 +6,8 @@ use super::arithmetic::{Arithmetic, two_to};
 use super::coefficients::{COS, HALF_PI, SIN, TWO_OVER_PI_DIGITS};
 use super::wide::Wide;
 
-/// The largest angles, in `f32` and in `f64`, that are reduced with a three-part `π / 2`. Its error grows with the angle.
+/// The largest angles, in `f32` and in `f64`, that are reduced with a three-part `π / 2`. Its error grows with the
+/// angle.
 const MAX_MODERATE_F32: f64 = 1e6;
 const MAX_MODERATE_F64: f64 = 1e13;
 
