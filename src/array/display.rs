@@ -7,11 +7,15 @@ use crate::layout::Layout;
 
 /// Arrays with fewer elements are printed whole.
 const MIN_ELIDED: usize = 500;
+/// In a larger array, the last two axes are printed whole up to this length, as in ndarray.
+const MAX_WHOLE_MATRIX_AXIS: usize = 11;
+/// Earlier axes have a lower limit, as in ndarray, since each of their entries is a whole matrix.
+const MAX_WHOLE_OUTER_AXIS: usize = 6;
 
 /// How many entries to show at each end of an axis, or `None` for all of them.
 fn edges(shape: &[usize], whole: bool) -> Vec<Option<usize>> {
     let edge = |(axis, &len): (usize, &usize)| {
-        let limit = if axis + 2 >= shape.len() { 11 } else { 6 };
+        let limit = if axis + 2 >= shape.len() { MAX_WHOLE_MATRIX_AXIS } else { MAX_WHOLE_OUTER_AXIS };
         (!whole && len > limit).then_some(limit / 2)
     };
     shape.iter().enumerate().map(edge).collect()

@@ -13,6 +13,9 @@ use crate::graph::{Action, Arg, Work};
 use crate::layout::IntoShape;
 use crate::op::{Op, random};
 
+/// For a range of up to this many integers, 64 random bits keep the bias within one part in 2³².
+const MAX_NARROW_RANGE: u64 = 1 << 32;
+
 /// A source of random arrays.
 ///
 /// Elements come from the counter-based generator Philox4x32-10, in the kernel that uses them, so a
@@ -204,7 +207,7 @@ impl Rng {
             let count = (end - first) as u64;
             let scaled =
                 |bits: Expr<u64>| Expr::<u64>::apply(Op::MulHigh, &[bits.term(), Expr::from(count).term()]);
-            if count <= 1 << 32 {
+            if count <= MAX_NARROW_RANGE {
                 return scaled(stream.long(i)).cast::<T>() + low;
             }
             // A wider range takes a fraction of 128 bits to be as even.

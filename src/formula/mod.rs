@@ -16,6 +16,10 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::graph::View;
 
+/// An unknown name of up to this length is reported as a missing input even if a function has that name, since `re` and
+/// `im` are plausible names for inputs.
+const MAX_AMBIGUOUS_NAME_LEN: usize = 2;
+
 /// An expression over named arrays, given as text at run time.
 ///
 /// It becomes the same work as its spelling with operators and methods, so it fuses and runs on any
@@ -115,7 +119,7 @@ fn look_up(name: &str, inputs: &[(&str, &View)]) -> Result<FormulaValue> {
         (Some(_), Some(_), _) => Err(error_at(0, format!("two inputs are named `{name}`"))),
         (Some((_, view)), ..) => Ok(FormulaValue::Array((*view).clone())),
         (.., Some((_, constant))) => Ok(FormulaValue::Constant(*constant)),
-        _ if functions::find(name).is_some() && name.len() > 2 => {
+        _ if functions::find(name).is_some() && name.len() > MAX_AMBIGUOUS_NAME_LEN => {
             Err(error_at(0, format!("`{name}` is a function: expected `(` after it")))
         }
         _ => {

@@ -14,9 +14,14 @@ use crate::op::End;
 use crate::primitives::select::Extremes;
 use crate::primitives::sort::Sort;
 
+/// On the host, a row of up to this many elements takes less time to sort than to select from.
+const MAX_SHORT_ON_HOST: usize = 32;
+/// A device sorts longer rows than the host does, since selecting takes a work-group for each row.
+const MAX_SHORT_ON_DEVICE: usize = 96;
+
 /// Whether sorting these rows takes less time than selecting from them, for which a device needs a group for each.
 pub(crate) fn are_short(rows: &View) -> bool {
-    rows.shape()[1] <= if rows.node.device().is_host() { 32 } else { 96 }
+    rows.shape()[1] <= if rows.node.device().is_host() { MAX_SHORT_ON_HOST } else { MAX_SHORT_ON_DEVICE }
 }
 
 /// The positions in each dense row of its `k` extremes, the most extreme first.

@@ -8,6 +8,10 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::op::Aggregate;
 
+/// Factors in this range are far from both ends of `f32`, so scaling by them does not overflow, and no device flushes
+/// a value that matters to zero.
+const SAFE_SCALES: std::ops::Range<f64> = 1e-30..1e30;
+
 /// Refuses edges that do not make bins.
 fn check_edges<T: Real>(operation: &'static str, edges: &[T]) -> Result<()> {
     let falls = |pair: &[T]| pair[0].partial_cmp(&pair[1]).is_none_or(|order| order.is_gt());
@@ -30,8 +34,7 @@ fn even_spacing<T: Real, F: Float>(edges: &[T]) -> Option<[F; 2]> {
     let is_near = |(index, &edge): (usize, &T)| {
         ((wide(edge) - first) * scale - index as f64).abs() + 4.0 * rounding < 0.5
     };
-    // Far from both ends of the range, nothing overflows, and no device flushes what matters to zero.
-    let is_tame = [scale, last - first].iter().all(|x| (1e-30..1e30).contains(x));
+    let is_tame = [scale, last - first].iter().all(|x| SAFE_SCALES.contains(x));
     (is_tame && edges.iter().enumerate().all(is_near)).then(|| [first, scale].map(F::lit))
 }
 
