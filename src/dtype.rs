@@ -74,13 +74,13 @@ impl DType {
         matches!(self, ComplexF32 | ComplexF64)
     }
 
-    /// Whether back ends compute in it directly, as they do in all but half and complex types.
+    /// Whether the back ends compute in this type directly, which they do for all but the half and complex types.
     #[inline]
     pub(crate) const fn is_plain(self) -> bool {
         !self.is_half() && !self.is_complex()
     }
 
-    /// The type of a complex number's parts; any other type is its own.
+    /// The type of a complex number's real and imaginary parts. Any other type gives itself.
     pub(crate) const fn part(self) -> DType {
         match self {
             ComplexF32 => F32,

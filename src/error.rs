@@ -115,7 +115,7 @@ pub enum Error {
     Linalg {
         /// The operation that was called.
         operation: &'static str,
-        /// The place of the first such matrix in its batch, counted in row-major order.
+        /// The index of the first such matrix in its batch, counted in row-major order.
         matrix: usize,
         /// What is wrong with it.
         reason: &'static str,
@@ -137,7 +137,7 @@ pub enum Error {
         device: String,
         /// The size of the request.
         bytes: u128,
-        /// The size of the device's largest buffer, if the request is past it.
+        /// The largest buffer that the device allows, in bytes, if the request exceeds that.
         limit: Option<u128>,
     },
     /// The OpenCL compiler rejected a program.
@@ -191,7 +191,7 @@ pub enum Error {
     #[error("rank {rank} failed: {reason}")]
     #[non_exhaustive]
     Remote {
-        /// That rank.
+        /// The rank on which the work failed.
         rank: usize,
         /// The text of its error.
         reason: String,
@@ -206,7 +206,7 @@ fn past(limit: &Option<u128>) -> String {
     limit.map_or_else(String::new, |limit| format!(", as the limit for one buffer there is {limit} bytes"))
 }
 
-/// Why two shapes do not suit an operation that does not broadcast, where that is not plain to see.
+/// A hint for a shape mismatch in an operation that does not broadcast, where the shapes alone do not show the cause.
 fn misfit(operation: &str, left: &[usize], right: &[usize]) -> &'static str {
     let pairs_axes = matches!(operation, "windows" | "convolve" | "correlate");
     if pairs_axes && left.len() != right.len() { ": they must have the same number of axes" } else { "" }
@@ -239,7 +239,7 @@ impl Error {
         Error::OutOfMemory { device: device.into(), bytes, limit: None }
     }
 
-    /// Puts a wrong shape or axis down to `caller`, the operation that was made of the one that found it.
+    /// Makes a shape, axis or matrix error name `caller`, the operation that the user called, instead of an inner one.
     pub(crate) fn in_operation(mut self, caller: &'static str) -> Error {
         if let Error::ShapeMismatch { operation, .. }
         | Error::InvalidShape { operation, .. }
@@ -267,10 +267,11 @@ thread_local! {
 
 /// Runs `work`, returning the first wrong shape, axis or index as an error instead of panicking.
 ///
-/// Nothing unwinds: the faulty call yields a failed array, as does everything computed from it,
-/// and `work` carries on to its end. Only calls on the current thread are covered, and not those in the
-/// closure of [`mapv_host`](crate::NdArray::mapv_host). If `work` itself waits in rayon, as `join` and `par_iter`
-/// do, the thread may run other jobs of its pool meanwhile, and covers those too: put `checked` inside such calls.
+/// Nothing unwinds: the faulty call yields a failed array, as does everything computed from it, and `work` carries on
+/// to its end. Only calls on the current thread are covered, and not those in the closure of
+/// [`mapv_host`](crate::NdArray::mapv_host). If `work` itself waits in rayon, as `join` and `par_iter` do, the thread
+/// may run other jobs of its pool meanwhile, and their errors are caught here too. To avoid that, call `checked` inside
+/// the closures that you give to rayon.
 ///
 /// ```
 /// use ndfuse::{array, checked};

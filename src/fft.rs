@@ -61,8 +61,8 @@ where
     a.derive(|view| complex("ifft", view, &resolve("ifft", view, &axes.axes())?, true))
 }
 
-/// The transform of real numbers. Of `n` results along the last of `axes`, it keeps the first `n / 2 + 1`,
-/// since the rest follow from those. See the [example](self).
+/// The transform of real numbers. Of the `n` results along the last of `axes`, it keeps the first `n / 2 + 1`, since
+/// the rest follow by conjugate symmetry. See the [example](self).
 #[must_use]
 #[track_caller]
 pub fn rfft<T: Float>(a: &NdArray<T>, axes: impl IntoAxes) -> NdArray<Complex<T>>
@@ -124,7 +124,7 @@ pub fn ifftshift<T: Element>(a: &NdArray<T>, axes: impl IntoAxes) -> NdArray<T> 
     shifted("ifftshift", a, &axes.axes(), -1)
 }
 
-/// `count` frequencies of `n` samples, of which those from `negative` on lie below zero.
+/// The first `count` frequencies of a transform of `n` samples. Those from index `negative` on are below zero.
 #[track_caller]
 fn frequencies<T: Float>(
     operation: &'static str,

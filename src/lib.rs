@@ -15,8 +15,8 @@
 //!
 //! # Making arrays
 //!
-//! An [`NdArray<T>`] has up to 32 axes, and elements that are `bool`, integers, floats of 16 to 64 bits, or complex. The
-//! number of axes is not part of its type.
+//! An [`NdArray<T>`] has up to 32 axes, and elements that are `bool`, integers, floats of 16 to 64 bits, or complex.
+//! The number of axes is not part of its type.
 //!
 //! ```
 //! # use ndfuse::prelude::*;
@@ -34,9 +34,9 @@
 //!
 //! # Views
 //!
-//! Slices, transposes, flips and broadcasts share their parent's elements, and are arrays like any other. Arrays are values:
-//! cloning takes constant time, and a write never changes another array. So to change part of one, write through it, with
-//! [`set_slice`](NdArray::set_slice) or [`slice_mut`](NdArray::slice_mut).
+//! Slices, transposes, flips and broadcasts share their parent's elements, and are arrays like any other. Arrays are
+//! values: cloning takes constant time, and a write never changes another array. So to change part of an array, call
+//! [`set_slice`](NdArray::set_slice) or [`slice_mut`](NdArray::slice_mut) on that array, not on a view of it.
 //!
 //! ```
 //! # use ndfuse::prelude::*;
@@ -50,8 +50,8 @@
 //! # Expressions
 //!
 //! Operators and methods broadcast as in NumPy, and are lazy: they check shapes at once, but run only when elements are
-//! wanted, [fused](guide::laziness) into as few kernels as possible. Types never promote; [`cast`](NdArray::cast) instead,
-//! which fuses too. A reduction gives an array with no axes, which [`item`](NdArray::item) reads.
+//! wanted, [fused](guide::laziness) into as few kernels as possible. Types never promote; [`cast`](NdArray::cast)
+//! instead, which fuses too. A reduction gives an array with no axes, which [`item`](NdArray::item) reads.
 //!
 //! ```
 //! # use ndfuse::prelude::*;
@@ -68,8 +68,8 @@
 //!
 //! # Loops
 //!
-//! Write a loop the obvious way. Pending work runs by itself before it grows large, buffers that nothing else holds are
-//! written in place, and each step uses the programs of the one before.
+//! Write a loop the obvious way. Pending work runs automatically before it grows large, buffers that nothing else holds
+//! are overwritten in place, and each iteration reuses the compiled programs of the previous one.
 //!
 //! ```
 //! # use ndfuse::prelude::*;
@@ -84,8 +84,9 @@
 //!
 //! # Devices
 //!
-//! Data starts on the host, and [`to_device`](NdArray::to_device) moves it. Work on a host array and a device array runs on
-//! the device. [`Device::best`] is a GPU if there is one that passes a check of its driver, and otherwise the host.
+//! Data starts on the host, and [`to_device`](NdArray::to_device) moves it. Work on a host array and a device array
+//! runs on the device. [`Device::best`] is a GPU if there is one that passes a check of its driver, and otherwise the
+//! host.
 //!
 //! ```
 //! # use ndfuse::prelude::*;
@@ -101,8 +102,8 @@
 //!
 //! # Errors
 //!
-//! What runs work, touches files or takes outside data returns a [`Result`]; running out of memory is such an error. A wrong
-//! shape or axis panics at your line, as in ndarray, unless you ask for an error with [`checked`].
+//! A call that runs work, touches files or takes outside data returns a [`Result`]; running out of memory is such an
+//! error. A wrong shape or axis panics at your line, as in ndarray, unless you ask for an error with [`checked`].
 //!
 //! ```
 //! # use ndfuse::prelude::*;
@@ -113,9 +114,10 @@
 //!
 //! # Features
 //!
-//! OpenCL devices, fast products, Fourier transforms and .npz archives are on by default. `linalg` adds decompositions, and
-//! `csv`, `image`, `safetensors` and `zarr` those files. `full` is everything that needs no system package, and so all but
-//! `mpi` and `link-opencl`. [The whole list](guide::devices#building) has the rest, and each item says which it needs.
+//! OpenCL devices, fast matrix products, Fourier transforms and .npz archives are on by default. `linalg` adds
+//! decompositions, and `csv`, `image`, `safetensors` and `zarr` add those file formats. `full` is every feature that
+//! needs no system package, which is all but `mpi` and `link-opencl`. [The whole list](guide::devices#building) has the
+//! rest, and each item's documentation names the feature that it needs.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]

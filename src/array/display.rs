@@ -68,8 +68,8 @@ fn print_axis<T>(
     f.write_str("]")
 }
 
-/// Prints the elements, leaving out the middle of a large array unless `{:#}` is used. Only those shown
-/// are computed and transferred. If that fails, the error is printed instead.
+/// Prints the elements, leaving out the middle of a large array unless `{:#}` is used. Only the elements shown are
+/// computed and transferred. If that fails, the error is printed instead.
 ///
 /// ```
 /// assert_eq!(format!("{:.1}", ndfuse::array![[1.0, 2.0], [3.0, 4.0]]), "[[1.0, 2.0],\n [3.0, 4.0]]");

@@ -13,7 +13,7 @@ mod sealed {
         note = "elements are bool, i8 to i64, u8 to u64, f16, bf16, f32, f64 and Complex; for usize, take i64"
     )]
     pub trait Element: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
-        /// What indexing gives inside `checked` when there is no element to give.
+        /// The value that `a[index]` refers to when it fails inside `checked`, since it must return a reference.
         const PLACEHOLDER: &'static Self;
     }
 }

@@ -52,8 +52,8 @@ mod with_ndarray {
         }
     }
 
-    /// Runs pending work. As in [`NdArray::into_vec`], nothing is copied if the array is, in row-major order,
-    /// all of some memory that it has to itself, and that came from a `Vec` or from ndarray.
+    /// Runs pending work. As in [`NdArray::into_vec`], nothing is copied if the array covers its whole buffer in
+    /// row-major order, nothing else shares the buffer, and the buffer came from a `Vec` or from ndarray.
     impl<T: Element, D: Dimension> TryFrom<NdArray<T>> for Array<T, D> {
         type Error = Error;
 
@@ -134,7 +134,7 @@ mod with_serde {
     use crate::backend::host::try_push;
     use crate::{Element, NdArray};
 
-    /// The form that ndarray gives its `ArrayD`.
+    /// The serialised form of ndarray's `ArrayD`.
     #[derive(Serialize, Deserialize)]
     #[serde(rename = "Array")]
     struct Stored<Shape, Data> {
@@ -143,7 +143,7 @@ mod with_serde {
         data: Data,
     }
 
-    /// A sequence that is read as a `Vec` is, but gives an error if memory runs out.
+    /// Deserialises like a `Vec`, but gives an error instead of aborting if memory runs out.
     struct List<T>(Vec<T>);
 
     impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {

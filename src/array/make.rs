@@ -68,7 +68,8 @@ impl<T: Element> NdArray<T> {
         Ok(NdArray::new(on_host(T::DTYPE, HostBuffer::from_vec(elements), &shape)))
     }
 
-    /// Calls `f` for each index, now, in row-major order. Indices have the shape's own form.
+    /// Calls `f` for each index, now, in row-major order. An index has the same form as the shape, such as a pair for a
+    /// pair.
     ///
     /// # Panics
     /// If the shape is past the limits on rank or size.
@@ -143,14 +144,15 @@ impl<T: Element> NdArray<T> {
         NdArray::filled("scalar", &[], value)
     }
 
-    /// An array whose elements are `f` of their positions in `layouts`, which all have shape `shape`.
+    /// An array whose elements are `f` of their positions in `layouts`, which all have shape `shape`. A layout of
+    /// `None` stands for the row-major position.
     pub(crate) fn from_positions<const N: usize>(
         operation: &'static str,
         shape: &[usize],
         layouts: [Option<Layout>; N],
         f: impl Fn([Expr<i64>; N]) -> Expr<T>,
     ) -> Result<View> {
-        // Narrow positions convert to floats much faster.
+        // 32-bit positions convert to floats much faster than 64-bit ones.
         let dtype = if check_shape(operation, shape)? <= i32::MAX as usize { DType::I32 } else { DType::I64 };
         let function = trace(&[dtype; N], None, &|terms| {
             vec![f(std::array::from_fn(|k| Expr::apply(Op::Cast, &[terms[k]]))).term()]

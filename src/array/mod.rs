@@ -1,4 +1,4 @@
-//! The typed face of the engine: [`NdArray`] and [`Expr`], a file for each family of operations.
+//! The typed public interface: [`NdArray`] and [`Expr`], with a file for each family of operations.
 
 mod compose;
 mod display;
@@ -72,12 +72,13 @@ pub struct NdArray<T> {
     element: PhantomData<T>,
 }
 
-/// What has been worked out from an array's elements, and is kept until they change.
+/// Values computed from an array's elements, cached until the elements change.
 #[derive(Default)]
 struct Derived {
-    /// What indexing borrows from when the elements are not stored on the host.
+    /// A row-major copy on the host, for indexing and `as_slice` to borrow from when they cannot borrow the array's own
+    /// buffer.
     host_copy: OnceLock<View>,
-    /// Where a mask is true, since one mask often filters several arrays.
+    /// The positions where a mask is true. They are cached because one mask often filters several arrays.
     true_positions: OnceLock<View>,
 }
 
@@ -91,8 +92,8 @@ impl<T> Clone for NdArray<T> {
     }
 }
 
-/// The array that stands for a call that went wrong. Misuse is raised, unless it only follows from an
-/// input having failed before.
+/// The failed array that a call returns when it cannot return `error`. The error is also raised as misuse, unless
+/// memory ran out or an input had already failed. In the latter case the array carries the input's error instead.
 #[cold]
 #[track_caller]
 pub(crate) fn failure(error: Error, dtype: DType, inputs: &[&View]) -> View {
@@ -106,13 +107,14 @@ pub(crate) fn failure(error: Error, dtype: DType, inputs: &[&View]) -> View {
     View::whole(Arc::new(Node::failed(dtype, shape.iter().product(), place, earlier.unwrap_or(error))), shape)
 }
 
-/// The array that stands for a call whose look at an argument failed. That is no misuse, so it is not raised.
+/// The failed array that a call returns when it could not evaluate an argument to validate it. That is not the caller's
+/// mistake, so the error is not raised.
 #[cold]
 pub(crate) fn unreadable(error: Error, dtype: DType, shape: &[usize]) -> View {
     View::whole(Arc::new(Node::failed(dtype, shape.iter().product(), None, error)), shape)
 }
 
-/// Runs an operation that is made of others, so that a wrong shape or axis is put down to the one that was called.
+/// Runs an operation that is built from others, so that a shape or axis error names `operation` and not an inner one.
 pub(crate) fn composite<R>(
     operation: &'static str,
     inputs: &[&View],
@@ -129,13 +131,13 @@ impl<T: Element> NdArray<T> {
         NdArray { view, derived: OnceLock::new(), element: PhantomData }
     }
 
-    /// The view, for replacing it or what it shows.
+    /// The view, for replacing it or changing its elements. This drops the cached values.
     pub(crate) fn view_mut(&mut self) -> &mut View {
         self.derived.take();
         &mut self.view
     }
 
-    /// One of the views that are [`Derived`] from it, which `make` gives the first time.
+    /// The view cached in `slot` of this array's [`Derived`]. `make` computes it on the first call.
     fn remembered(
         &self,
         slot: fn(&Derived) -> &OnceLock<View>,
@@ -148,7 +150,7 @@ impl<T: Element> NdArray<T> {
         Ok(slot.get().expect("just set"))
     }
 
-    /// The result of a call that cannot return an error.
+    /// Unwraps `result` for a call that cannot return an error. An error goes to [`failure`].
     #[inline]
     #[track_caller]
     pub(crate) fn or_raise(result: Result<View>, inputs: &[&View]) -> Self {
@@ -158,14 +160,14 @@ impl<T: Element> NdArray<T> {
         }
     }
 
-    /// An array made from this one alone by a call that cannot return an error.
+    /// Like [`or_raise`](Self::or_raise), for an operation whose only input is this array.
     #[inline]
     #[track_caller]
     pub(crate) fn derive<U: Element>(&self, make: impl FnOnce(&View) -> Result<View>) -> NdArray<U> {
         NdArray::or_raise(make(&self.view), &[&self.view])
     }
 
-    /// An array that is made of other operations on this one and `others`; see [`composite`].
+    /// Builds an array from other operations on this array and `others`; see [`composite`].
     #[track_caller]
     pub(crate) fn compose<U: Element>(
         &self,
@@ -177,7 +179,7 @@ impl<T: Element> NdArray<T> {
         NdArray::or_raise(composite(operation, &inputs, || Ok(make()?.view)), &inputs)
     }
 
-    /// An array of `value` that is where this one is, or fails as it does.
+    /// An array filled with `value`, on this array's device. If this array has failed, its error is returned.
     pub(crate) fn filled_here<U: Element>(&self, shape: &[usize], value: U) -> Result<NdArray<U>> {
         let filled = self.view.node.buffer().map(|_| NdArray::from_elem(shape, value))?;
         self.view.node.place.as_ref().map_or(Ok(filled.clone()), |place| filled.to_device(place))
@@ -192,7 +194,8 @@ impl<T: Element> NdArray<T> {
         self.view.shape()
     }
 
-    /// How many elements apart neighbours along each axis are stored, or will be.
+    /// The distance in elements between neighbours along each axis. For a pending array, these are the strides that it
+    /// will have once stored.
     ///
     /// ```
     /// assert_eq!(ndfuse::array![[1, 2, 3], [4, 5, 6]].flip(0).strides(), [-3, 1]);
@@ -280,8 +283,8 @@ impl<T: Element> NdArray<T> {
         T::DTYPE
     }
 
-    /// Where the elements are, or will be computed. A generated array, such as
-    /// [`zeros`](Self::zeros), reports the host until [`to_device`](Self::to_device) binds it.
+    /// The device where the elements are, or will be computed. A generated array, such as [`zeros`](Self::zeros),
+    /// reports the host until [`to_device`](Self::to_device) assigns it a device.
     ///
     /// ```
     /// assert!(ndfuse::array![1, 2].device().is_host());

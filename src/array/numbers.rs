@@ -102,20 +102,20 @@ pub trait Integer: Real + Bitwise + PrimInt + Rem<Output = Self> {}
     note = "types never promote: `cast::<f32>()` first"
 )]
 pub trait Inexact: Number + Neg<Output = Self> + sealed::Computed {
-    /// The type itself if it is real, and else that of its parts.
+    /// The type itself if it is real, or else the type of its real and imaginary parts.
     type Part: Float;
-    /// The narrowest complex type that holds it.
+    /// The narrowest complex type that can hold this type's values.
     type AsComplex: Inexact;
 }
 
 mod sealed {
     pub trait Computed {
-        /// The type that long computations on it are carried out in.
+        /// The type in which long computations on this type are carried out.
         type ComputedAs: super::Inexact;
     }
 }
 
-/// `f32` for a half, and else `T`.
+/// `f32` if `T` is `f16` or `bf16`, and otherwise `T`.
 pub(crate) type Working<T> = <T as sealed::Computed>::ComputedAs;
 
 macro_rules! inexact {

@@ -1,4 +1,4 @@
-//! Scalars and arrays as arguments, and the broadcasting that joins them in a node.
+//! Scalars and arrays as arguments, and how they are broadcast together into the operands of a node.
 
 use smallvec::SmallVec;
 
@@ -11,7 +11,7 @@ use crate::graph::{self, Action, View, Work};
 use crate::layout::{Dims, common_shape};
 use crate::op::Op;
 
-/// An [`Operand`] without its type.
+/// An [`Operand`] with its element type erased.
 pub struct OperandRef<'a>(Form<'a>);
 
 enum Form<'a> {
@@ -29,7 +29,7 @@ impl<'a> OperandRef<'a> {
         OperandRef(Form::Scalar(scalar))
     }
 
-    /// It as an array, which for a scalar has no axes.
+    /// The operand as an array. A scalar becomes an array with no axes.
     pub(crate) fn to_view(&self) -> View {
         match self.0 {
             Form::Scalar(scalar) => View::whole(
@@ -48,6 +48,8 @@ impl<'a> OperandRef<'a> {
         }
     }
 
+    /// This operand as the input of a node of shape `shape`, if it needs no layout: a scalar, or a whole array of that
+    /// shape.
     #[inline(always)]
     fn as_is(&self, shape: &[usize]) -> Option<graph::Arg> {
         match self.0 {

@@ -18,10 +18,10 @@ const MAX_NARROW_RANGE: u64 = 1 << 32;
 
 /// A source of random arrays.
 ///
-/// Elements come from the counter-based generator Philox4x32-10, in the kernel that uses them, so a
-/// random array takes no memory unless it is evaluated itself. A seed gives the same uniform numbers,
-/// integers and permutations on every device and at any number of threads; normal and exponential numbers may differ
-/// in their last bits. It is not for cryptography.
+/// Elements come from the counter-based generator Philox4x32-10, in the kernel that uses them, so a random array takes
+/// no memory unless it is evaluated itself. A seed gives the same numbers on every device and at any number of threads.
+/// Only on a device without correctly rounded `f32` division and square root may normal and exponential numbers differ
+/// in their last bits. The generator is not for cryptography.
 ///
 /// ```
 /// let mut rng = ndfuse::Rng::seed(7);
@@ -33,7 +33,7 @@ const MAX_NARROW_RANGE: u64 = 1 << 32;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rng {
     seed: u64,
-    /// How many arrays it has made; each has its own stream.
+    /// The number of arrays made so far, which is also the number of the next array's stream.
     calls: u64,
 }
 
@@ -45,11 +45,12 @@ struct RandomStream {
 }
 
 impl RandomStream {
+    /// The 64-bit word at `index` in the stream.
     fn long(self, index: Expr<u64>) -> Expr<u64> {
         Expr::apply(Op::Philox, &[index.term(), Expr::from(self.number).term(), Expr::from(self.key).term()])
     }
 
-    /// Each [`long`](Self::long) is two of these, the low half first.
+    /// The 32-bit word at `index` in the stream. Each [`long`](Self::long) supplies two, the low half first.
     fn word(self, index: Expr<u64>) -> Expr<u32> {
         let (long, one) = (self.long(index >> Expr::fixed(1u64)), Expr::fixed(1u64));
         (index & one).cast::<bool>().if_else((long >> Expr::fixed(32u64)).cast::<u32>(), long.cast::<u32>())
@@ -61,26 +62,27 @@ impl RandomStream {
     }
 }
 
-/// A multiple of 2⁻²⁴ below 1.
+/// A uniform number in `[0, 1)`, as a multiple of 2⁻²⁴.
 fn fraction(bits: Expr<u32>) -> Expr<f32> {
     (bits >> Expr::fixed(8u32)).cast::<i32>().cast::<f32>() * 2f32.powi(-24)
 }
 
-/// A number in `(0, 1]`. All 32 bits count near zero, which is where the tails of a logarithm come from.
+/// A uniform number in `(0, 1]`. It keeps all 32 bits near zero, where its logarithm gives a distribution's tail.
 fn above_zero(bits: Expr<u32>) -> Expr<f32> {
     (bits.cast::<f32>() + 0.5) * 2f32.powi(-32)
 }
 
-/// The whole parts of the weights times two to the `exponent`, worked out in `F`.
+/// Each weight times `2^exponent`, computed in `F` and truncated to an integer.
 fn scaled<T: Real, F: Float>(weights: &NdArray<T>, exponent: i32) -> NdArray<u64> {
     weights.mapv(|x| Expr::<F>::apply(Op::Scale, &[x.cast::<F>().term(), Expr::from(exponent).term()]).cast())
 }
 
-/// A multiple of 2⁻⁵³ below 1.
+/// A uniform number in `[0, 1)`, as a multiple of 2⁻⁵³.
 fn long_fraction(bits: Expr<u64>) -> Expr<f64> {
     (bits >> Expr::fixed(11u64)).cast::<i64>().cast::<f64>() * 2f64.powi(-53)
 }
 
+/// Maps `[0, 1)` to the range from `low` to `high`, even where `high - low` overflows.
 fn stretch<F: Float>(fraction: Expr<F>, low: F, high: F) -> Expr<F> {
     if (high - low).is_finite() {
         return fraction * (high - low) + low;
@@ -89,14 +91,14 @@ fn stretch<F: Float>(fraction: Expr<F>, low: F, high: F) -> Expr<F> {
     stretch(fraction, low / two, high / two) * two
 }
 
-/// The largest number below a finite one.
+/// The largest float below `value`, which must be finite.
 fn next_down<T: Float>(value: T) -> Expr<T> {
     let mut scalar = erase(if value.is_zero() { T::neg_zero() } else { value });
     scalar.parts[0] = if value > T::zero() { scalar.parts[0] - 1 } else { scalar.parts[0] + 1 };
     Expr::new(Term::Constant(scalar))
 }
 
-/// Box and Muller's transform of a number in `(0, 1]` and one in `[0, 1)`.
+/// The Box–Muller transform of `size` in `(0, 1]` and `turn` in `[0, 1)`.
 fn gaussian<F: Float>(size: Expr<F>, turn: Expr<F>, mean: F, std: F) -> Expr<F> {
     (size.ln() * F::lit(-2.0)).sqrt() * (turn * F::lit(TAU)).cos() * std + mean
 }
@@ -126,7 +128,8 @@ impl Rng {
         let view = match problem {
             Some(reason) => Err(Error::argument(operation, reason)),
             None => {
-                // With no cast in between, a compiler sees that neighbours share a block of bits.
+                // The position is a `u64` from the start. With no cast in between, a compiler can see that neighbouring
+                // elements share a Philox block.
                 let function =
                     trace(&[DType::U64], None, &|terms| vec![element(stream, Expr::new(terms[0])).term()]);
                 let work = Work::new(Action::Call(Arc::new(function), 0), [Arg::Position(DType::U64, None)]);
@@ -136,7 +139,7 @@ impl Rng {
         NdArray::or_raise(view, &[])
     }
 
-    /// Numbers spread evenly from `low` up to `high`, which never occurs unless the two are equal.
+    /// Uniformly distributed numbers from `low` up to `high`. `high` itself never occurs unless it equals `low`.
     ///
     /// # Panics
     /// If a bound is not finite, `high` is below `low`, or the shape is past the limits.
@@ -210,7 +213,7 @@ impl Rng {
             if count <= MAX_NARROW_RANGE {
                 return scaled(stream.long(i)).cast::<T>() + low;
             }
-            // A wider range takes a fraction of 128 bits to be as even.
+            // A wider range needs a 128-bit fraction to keep the bias as small.
             let [coarse, fine] = stream.two_longs(i);
             let rest = coarse * count;
             (scaled(coarse) + (rest + scaled(fine)).less(rest).cast::<u64>()).cast::<T>() + low
@@ -258,7 +261,8 @@ impl Rng {
     }
 
     /// Indices into `weights`, each drawn with a probability in proportion to its weight. The weights need not add up
-    /// to 1, and one of 0 is never drawn. They are computed now, to check them, and the result is on their device.
+    /// to 1, and an index of weight 0 is never drawn. The weights are computed now, to check them, and the result is on
+    /// their device.
     ///
     /// # Panics
     /// Unless `weights` is a vector of finite numbers, none below 0 and some above; or if the shape is past the limits.
@@ -291,7 +295,8 @@ impl Rng {
                 );
                 return Err(Error::argument("choice", reason));
             }
-            // As whole numbers, their running sums are exact, and stay level across a weight of 0.
+            // The weights are scaled to integers, so that their running sum is exact and does not move at a weight of
+            // 0.
             let exponent = 62 - len.ilog2() as i32 - libm::frexp(most).1;
             let shares = if T::DTYPE == DType::F64 {
                 scaled::<T, f64>(weights, exponent)

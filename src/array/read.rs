@@ -38,9 +38,9 @@ impl<T: Element> Evaluate for NdArray<T> {
     }
 }
 
-/// Runs the pending work of several arrays. Those with as many elements on one device share kernels,
-/// eight at most to each, and so read common inputs once. Scans, writes, products, sorts and transforms keep
-/// their own. Views stay views.
+/// Runs the pending work of several arrays. Arrays with the same number of elements on the same device share kernels,
+/// at most eight to a kernel, and so read their common inputs once. Scans, writes, products, sorts and transforms get
+/// their own kernels. Unlike [`NdArray::eval`], this does not copy a view into standard layout.
 ///
 /// # Errors
 /// If any of the work fails.
@@ -62,7 +62,7 @@ pub fn eval(arrays: &[&dyn Evaluate]) -> Result<()> {
 /// Copies the elements of `view` to `to`, in row-major order.
 ///
 /// # Safety
-/// `to` must have room for them.
+/// `to` must have room for all the elements.
 unsafe fn read_into(view: &View, to: *mut u8) -> Result<()> {
     let view = engine::readable(view)?;
     // SAFETY: a view lies inside its node; the rest is the caller's promise.
@@ -74,12 +74,13 @@ pub(crate) fn dense_on_host(view: &View) -> Result<View> {
     engine::standard(&engine::to_device(&engine::standard(view)?, &Device::host())?)
 }
 
-/// Calls `f` with the bytes of the view's elements in row-major order, copying them only if they are not on the host so.
+/// Calls `f` with the bytes of the view's elements in row-major order. They are copied only if they are not already on
+/// the host in that order.
 pub(crate) fn with_bytes<R>(view: &View, f: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
     let view = dense_on_host(view)?;
     let len = view.layout.len() * view.node.dtype.size();
     match host_address(&view, view.layout.offset).filter(|_| len > 0) {
-        // SAFETY: the elements follow each other and have no padding, and nobody writes them while `view` shares them.
+        // SAFETY: the elements are contiguous and have no padding, and nobody writes them while `view` shares them.
         Some(start) => f(unsafe { std::slice::from_raw_parts(start, len) }),
         None => f(&[]),
     }
@@ -108,8 +109,8 @@ impl<T: Element> NdArray<T> {
         engine::standard(&self.view).map(NdArray::new)
     }
 
-    /// This array on `device`. Pending work runs where it was, and only the elements that the array
-    /// shows are moved. A generated array moves nothing: it is bound, and generated there.
+    /// This array on `device`. Pending work runs on the array's current device, and only the elements that the view
+    /// covers are moved. A generated array, such as [`zeros`](Self::zeros), moves nothing: it is generated on `device`.
     ///
     /// # Errors
     /// If pending work or the transfer fails.
@@ -175,7 +176,8 @@ impl<T: Element> NdArray<T> {
     pub fn into_vec(self) -> Result<Vec<T>> {
         if self.view.is_whole() {
             evaluate(&self.view.node)?;
-            // Weak handles may be left from when it was pending, so the node has to be taken apart.
+            // Weak references may remain from when the node was pending, so `Arc::get_mut` could fail. Unwrapping the
+            // `Arc` does not mind them.
             let View { node, layout } = self.view;
             let mut node = match Arc::try_unwrap(node) {
                 Ok(node) => node,
@@ -213,7 +215,7 @@ impl<T: Element> NdArray<T> {
     /// The only element.
     ///
     /// # Errors
-    /// Unless there is exactly one, or if pending work fails.
+    /// Unless the array has exactly one element, or if pending work fails.
     ///
     /// ```
     /// assert_eq!(ndfuse::array![[7]].item()?, 7);
@@ -227,7 +229,7 @@ impl<T: Element> NdArray<T> {
         self.element(self.view.layout.offset)
     }
 
-    /// The element at `index`. Of pending elementwise work, only this element is computed.
+    /// The element at `index`. If elementwise work is pending, only this element is computed.
     ///
     /// # Errors
     /// If the index is out of range, or pending work fails.
@@ -255,7 +257,8 @@ impl<T: Element> NdArray<T> {
         Ok(element)
     }
 
-    /// Calls `f` with the elements in row-major order, copying them only if they are not on the host so.
+    /// Calls `f` with the elements in row-major order. They are copied only if they are not already on the host in that
+    /// order.
     pub(crate) fn with_elements<R>(&self, f: impl FnOnce(&[T]) -> Result<R>) -> Result<R> {
         let view = dense_on_host(&self.view)?;
         match host_address(&view, view.layout.offset).filter(|_| !self.is_empty()) {

@@ -68,7 +68,7 @@ impl<T: Element> Expr<T> {
         Expr::new(record(op, T::DTYPE, args))
     }
 
-    /// A constant of an algorithm, of a plain type, which a compiler can work with.
+    /// A constant that goes into the program text, so that a compiler can fold it. `T` must not be half or complex.
     pub(crate) fn fixed(value: T) -> Expr<T> {
         Expr::new(Term::Fixed(erase(value)))
     }
@@ -119,7 +119,7 @@ pub(super) fn record(op: Op, dtype: DType, args: &[Term]) -> Term {
     recorded.expect(ESCAPED)
 }
 
-/// Calls `body` with a term for each of `parameters`, and gives the function of them that it returns.
+/// Calls `body` with a term for each of `parameters`, and returns the recorded function from those to its results.
 #[track_caller]
 pub(crate) fn trace(
     parameters: &[DType],

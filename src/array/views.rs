@@ -22,13 +22,15 @@ impl<T: Element> NdArray<T> {
         NdArray::new(reshaped(&self.view, shape))
     }
 
+    /// A view of the same node, with the layout that `layout` makes from this array's.
     #[inline]
     #[track_caller]
     pub(crate) fn relaid(&self, layout: impl FnOnce(&Layout) -> Result<Layout>) -> Self {
         self.derive(|view| Ok(view.with(layout(&view.layout)?)))
     }
 
-    /// Like [`relaid`](Self::relaid), for a view that may leave out most elements.
+    /// Like [`relaid`](Self::relaid), for a view that may leave out most elements. A small view may become a copy, so
+    /// that it does not keep a large buffer alive; see [`detached`].
     #[inline]
     #[track_caller]
     fn part(&self, layout: impl FnOnce(&Layout) -> Result<Layout>) -> Self {
@@ -41,7 +43,7 @@ impl<T: Element> NdArray<T> {
     /// [`slice_mut`](Self::slice_mut) for that.
     ///
     /// # Panics
-    /// If an index or bound is out of range, a step is 0, or there are too few axes.
+    /// If an index or bound is out of range, a step is 0, or the slice has more axes than the array.
     ///
     /// ```
     /// # use ndfuse::prelude::*;
@@ -214,7 +216,7 @@ impl<T: Element> NdArray<T> {
         self.relaid(|layout| Ok(layout.diagonal()))
     }
 
-    /// The elements along one axis, in row-major order.
+    /// All the elements as a one-dimensional array, in row-major order.
     ///
     /// ```
     /// # use ndfuse::prelude::*;
@@ -229,7 +231,7 @@ impl<T: Element> NdArray<T> {
     /// where a window is, and its last axes are the window's own.
     ///
     /// # Panics
-    /// If the window has another rank than the array, or does not fit inside it.
+    /// If the window and the array have different numbers of axes, or the window does not fit inside the array.
     ///
     /// ```
     /// # use ndfuse::prelude::*;
@@ -294,7 +296,7 @@ impl<T: Element> NdArray<T> {
         NdArray::new(crate::exec::dense(&self.view))
     }
 
-    /// A compact copy. A view keeps all of its storage alive; the copy lets go of it once evaluated.
+    /// A compact copy. A view keeps its whole buffer alive; the copy releases that buffer once it is evaluated.
     ///
     /// ```
     /// # use ndfuse::prelude::*;

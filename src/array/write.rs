@@ -13,8 +13,8 @@ use crate::op::Op;
 
 /// A region of an array that can be written to, from [`NdArray::slice_mut`].
 ///
-/// It has the assigning operators too. Writes are lazy like all work, and cost the region rather than
-/// the array unless the storage is still shared when they run.
+/// It also has the assigning operators, such as `+=`. Writes are lazy like all work. Their cost is proportional to the
+/// region, unless the storage is still shared when they run, in which case the whole array is copied.
 ///
 /// ```
 /// # use ndfuse::prelude::*;
@@ -26,7 +26,7 @@ use crate::op::Op;
 #[must_use = "nothing is written until `assign`, `fill` or an assigning operator is used"]
 pub struct SliceMut<'a, T> {
     array: &'a mut NdArray<T>,
-    /// Positions in the array's node.
+    /// The positions to write, as a layout over the array's node.
     region: Layout,
 }
 
@@ -36,15 +36,16 @@ impl<T: Element> fmt::Debug for SliceMut<'_, T> {
     }
 }
 
-/// Whether writing should go to a compact copy: because elements share positions, or because the
-/// alternative is to copy a shared storage that is larger than the view.
+/// Whether a write should first copy the view into compact storage. That is so if its elements share positions, or if
+/// it is part of a larger node that is shared or pending, all of which would otherwise be copied or computed.
 fn wants_own_storage(view: &View) -> bool {
     view.layout.may_overlap()
         || (view.layout.len() < view.node.len
             && (Arc::strong_count(&view.node) > 1 || view.node.is_pending()))
 }
 
-/// Points out, once, what may be a write to a temporary view. Nothing tells that from a write to a view that is kept.
+/// Warns, once per process, of a write to a view of a shared array. That is a mistake if the view is a temporary, but a
+/// temporary cannot be told from a view that the caller keeps.
 #[inline]
 fn warn_if_part_of_another(view: &View) {
     static WARNING: Once = Once::new();
@@ -77,7 +78,7 @@ pub(super) fn written(
             defer_at(dtype, base.len, base.place.clone(), Work::new(Action::Copy, [value]))
         }
         _ => {
-            // The value needs a node of its own, to be stored in if it overlaps the region.
+            // The value needs a node of its own, which serves as a temporary if the value overlaps the region.
             let value = match &value {
                 graph::Arg::Array(node, layout) if layout.is_some() || Arc::ptr_eq(node, base) => {
                     graph::Arg::Array(defer(dtype, region.len(), Work::new(Action::Copy, [value])), None)
@@ -117,7 +118,8 @@ impl<T: Element> SliceMut<'_, T> {
         self.run_if_small(value);
     }
 
-    /// Ends a write. Its value is dropped first, since that may be a view that shares the array.
+    /// Ends a write by running it now if it is small. `value` is dropped first, since it may be a view of the array,
+    /// which would force a copy.
     #[inline]
     pub(super) fn run_if_small(&self, value: impl Sized) {
         self.array.run_if_small(value);
@@ -177,7 +179,7 @@ impl<T: Element> NdArray<T> {
             || Arc::strong_count(&self.view.node) > 1
             || wants_own_storage(&self.view)
         {
-            // Donation makes this happen in place where it can.
+            // The result reuses this array's buffer if nothing else holds it when the work runs.
             self.replace(combined(operation, op, &self.view, &right), &right);
         } else {
             SliceMut { region: self.view.layout.clone(), array: self }.update(operation, op, right);
@@ -258,7 +260,8 @@ impl<T: Element> NdArray<T> {
     /// Sets one element, now. It takes constant time once the storage is this array's alone; on a
     /// device it also waits for queued work, so prefer [`slice_mut`](Self::slice_mut) there.
     ///
-    /// Call it on the array that should change. A view is an array of its own, so `a.row(0).set(0, 3.0)` leaves `a` as it is.
+    /// Call it on the array that should change. A view is an array of its own, so `a.row(0).set(0, 3.0)` leaves `a` as
+    /// it is.
     ///
     /// # Errors
     /// If the index is out of range, or pending work or a needed copy fails. The array is then unchanged.

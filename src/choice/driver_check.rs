@@ -1,7 +1,7 @@
 //! Compares a driver with the host before it is trusted.
 //!
-//! There is one small kernel of each form that some driver has got wrong. They are evaluated together, so they take one
-//! build. The example `selftest` is the thorough form of this.
+//! The check has one small kernel of each kind that some driver has miscompiled. They are evaluated together, so they
+//! need only one build. The example `selftest` is the thorough version of this check.
 
 use std::sync::Arc;
 
@@ -12,10 +12,10 @@ use crate::backend::opencl::{Context, Variant};
 use crate::device::{Backend, Device};
 use crate::error::{Error, Result};
 
-/// A device that cannot divide exactly is off by less than this.
+/// The relative error allowed, which covers a device whose division is not correctly rounded.
 const TOLERANCE: f32 = 1e-5;
 
-/// Why the device should not be used, if it should not. It is found and logged once.
+/// `Ok` if the device passes the check, or else why it does not. The verdict is computed once, and a failure is logged.
 pub(super) fn verdict(context: &Arc<Context>) -> std::result::Result<(), String> {
     let find = || {
         let verdict = context.stored_verdict().unwrap_or_else(|| {
@@ -28,7 +28,7 @@ pub(super) fn verdict(context: &Arc<Context>) -> std::result::Result<(), String>
                 Err(Error::Build { log, .. }) => {
                     Err(format!("its driver cannot build the kernels: {}", log.trim()))
                 }
-                // This may pass, so it is not stored.
+                // Any other error may be temporary, so it is not stored in the disk cache.
                 Err(error) => return Err(error.to_string()),
             };
             context.store_verdict(&verdict);
@@ -40,7 +40,7 @@ pub(super) fn verdict(context: &Arc<Context>) -> std::result::Result<(), String>
     context.verdict.get_or_init(find).clone()
 }
 
-/// The first form whose results are not the host's.
+/// Describes the first test kernel whose results differ from the host's, if any does.
 fn wrong_form(device: &Device) -> Result<Option<&'static str>> {
     let (there, here) = (forms(device)?, forms(&Device::host())?);
     eval(&there.each_ref().map(|form| &form.1 as &dyn Evaluate))?;

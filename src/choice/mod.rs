@@ -20,15 +20,15 @@ impl Device {
         [Device::host()].into_iter().chain(opencl_devices().0).collect()
     }
 
-    /// The strongest GPU, or the host if there is none. An OpenCL driver for the CPU is slower than
-    /// the host, so it is never chosen unasked.
+    /// The strongest GPU, or the host if there is none. An OpenCL driver for the CPU is slower than the host, so it is
+    /// chosen only on request.
     ///
-    /// A driver is first checked: a few small kernels must agree with the host. That takes one build, and the verdict is
-    /// kept in the disk cache. A device that fails is passed over, with a warning in the log.
+    /// A driver is first checked: a few small kernels must agree with the host. That takes one build, and the verdict
+    /// is kept in the disk cache. A device that fails is passed over, with a warning in the log.
     ///
-    /// The environment variable `NDFUSE_DEVICE` overrides the choice, with any query that
-    /// [`find`](Self::find) takes. If it matches nothing, this logs a warning and gives the host. A device that has
-    /// failed its check is given only if the variable has its name or number.
+    /// The environment variable `NDFUSE_DEVICE` overrides the choice, with any query that [`find`](Self::find) takes.
+    /// If it matches nothing, this logs a warning and gives the host. A device that has failed its check is used only
+    /// if the variable selects it by name or number.
     ///
     /// ```
     /// println!("running on {}", ndfuse::Device::best().name());
@@ -40,7 +40,8 @@ impl Device {
         })
     }
 
-    /// Like [`best`](Self::best), but reports what that only logs. Having no GPU is not an error.
+    /// Like [`best`](Self::best), but returns an error where `best` logs a warning and falls back to the host. Having
+    /// no GPU is not an error.
     ///
     /// # Errors
     /// If `NDFUSE_DEVICE` matches no device, or each device that could be chosen cannot be opened or fails its check.
@@ -63,8 +64,8 @@ impl Device {
         Ok(device)
     }
 
-    /// The device that `query` names, in any letter case. If that has failed its [check](Self::best), this logs a
-    /// warning and gives it all the same; `gpu` and `opencl` prefer one that has passed.
+    /// The device that `query` names, in any letter case. If the device fails its [check](Self::best), this logs a
+    /// warning but still returns it. The queries `gpu` and `opencl` prefer a device that passes.
     ///
     /// | Query | Device |
     /// |---|---|
@@ -75,7 +76,7 @@ impl Device {
     /// | anything else | the first OpenCL device whose name contains it |
     ///
     /// # Errors
-    /// If nothing matches, saying what there is instead and why; or if the device cannot be opened.
+    /// If nothing matches, in which case the error lists what was found instead; or if the device cannot be opened.
     ///
     /// ```
     /// assert!(ndfuse::Device::find("Host")?.is_host());
@@ -127,7 +128,7 @@ impl Device {
         Ok(self)
     }
 
-    /// Why the device should not be used, if it should not.
+    /// `Ok` if the device passes the driver check, or else why it does not. The host always passes.
     fn verdict(&self) -> std::result::Result<(), String> {
         match &self.0 {
             Backend::Host => Ok(()),
@@ -155,8 +156,8 @@ fn opencl_devices() -> (Vec<Device>, Vec<String>) {
     (Vec::new(), vec!["ndfuse was built without its `opencl` feature".into()])
 }
 
-/// Prefers those that pass their check, then GPUs, then those with memory of their own, then more of it; among equals,
-/// the first.
+/// Picks a device, preferring those that pass their check, then GPUs, then those with dedicated memory, then those with
+/// more memory. Among equals, the first wins.
 fn strongest(devices: impl Iterator<Item = Device>) -> Option<Device> {
     let mut devices: Vec<Device> = devices.collect();
     devices.sort_by_key(|device| match &device.0 {

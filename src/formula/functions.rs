@@ -1,4 +1,4 @@
-//! The functions that a formula can call: the table of operations, and a few made of those.
+//! The functions that a formula can call: the rows of the operation table, and a few that are composed of them.
 
 use super::values::{Constant, FormulaValue};
 use super::{error_at, whole};
@@ -88,7 +88,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("wrapping_add", "add"), ("wrapping_mul", "mul"), ("wrapping_neg", "neg"), ("wrapping_sub", "sub"),
 ];
 
-/// The call that is being worked out: the inputs' type, and the name or symbol for errors to give.
+/// The call being evaluated: the element type of the inputs, and the name or symbol to show in errors.
 #[derive(Clone, Copy)]
 pub(super) struct Site {
     element: DType,
@@ -97,7 +97,8 @@ pub(super) struct Site {
 
 type Body = fn(Site, &[FormulaValue]) -> Result<FormulaValue>;
 
-/// Functions that are not one operation, with their numbers of arguments. They hide rows of the same name.
+/// Functions composed of several operations, with their numbers of arguments. Each overrides a table row of the same
+/// name.
 const COMPOSITES: &[(&str, usize, Body)] = &[
     ("power", 2, |t, v| power(t, &v[0], &v[1])),
     ("square", 1, |t, v| apply(Op::Mul, t, [&v[0], &v[0]])),
@@ -131,7 +132,7 @@ const COMPOSITES: &[(&str, usize, Body)] = &[
 #[derive(Clone, Copy)]
 pub(super) struct NamedFunction {
     pub definition: FunctionBody,
-    /// The name by which it was found, and what stands in the text, which is that or an operator.
+    /// `name` is the name that was looked up. `written` is what errors show: the same name, or an operator's symbol.
     pub name: &'static str,
     pub written: &'static str,
 }
@@ -169,7 +170,7 @@ impl NamedFunction {
         }
     }
 
-    /// Its value in a formula whose inputs have type `element`.
+    /// Applies the function to `args`, in a formula whose inputs have type `element`.
     pub fn call(&self, element: DType, args: Vec<FormulaValue>) -> Result<FormulaValue> {
         let site = Site { element, written: self.written };
         let value = match self.definition {
@@ -186,7 +187,7 @@ fn undefined(site: Site, dtype: DType, hint: &str) -> Error {
     error_at(0, format!("`{}` is not defined for {dtype}{hint}", site.written))
 }
 
-/// The result of an operation on numbers alone, if it can be worked out before they are given a type.
+/// Constant folding: the result of an operation on constants only, if it can be computed before they are given a type.
 fn folded(op: Op, element: DType, args: &[&FormulaValue]) -> Option<Result<FormulaValue>> {
     let numbers: Vec<Constant> = args.iter().map(|arg| arg.constant()).collect::<Option<_>>()?;
     let exact = element.is_integer().then(|| whole::fold(op, &numbers)).flatten();
@@ -195,8 +196,8 @@ fn folded(op: Op, element: DType, args: &[&FormulaValue]) -> Option<Result<Formu
     Some(exact.or_else(rounded)?.map(FormulaValue::Constant))
 }
 
-/// A mask for integers of type `dtype`. It is a pattern of bits, so it may be written with either sign, as in
-/// `x & ~1` for unsigned ones, and `x | 1 << 31` for `i32`.
+/// Converts a constant operand of a bitwise operator to the range of `dtype`. It is a bit pattern, so it may be written
+/// with either sign, as in `x & ~1` for unsigned types and `x | 1 << 31` for `i32`.
 fn as_mask(value: &FormulaValue, dtype: DType) -> FormulaValue {
     let (bits, number) = (8 * dtype.size() as u32, value.constant().and_then(Constant::whole));
     match number.filter(|number| dtype.is_integer() && (-1 << bits..1 << bits).contains(number)) {
@@ -295,7 +296,8 @@ fn power(site: Site, base: &FormulaValue, exponent: &FormulaValue) -> Result<For
     }
 }
 
-/// `pow` takes only a `u32`. A negative exponent gives the whole part of the reciprocal.
+/// An integer power with exponents from an array. `Op::Pow` takes only a `u32`, so a 64-bit exponent is split in two. A
+/// negative exponent gives the integer part of the reciprocal.
 fn integer_power(site: Site, base: &FormulaValue, exponent: &FormulaValue) -> Result<FormulaValue> {
     let mut power = apply(Op::Pow, site, [base, exponent])?;
     if site.element.size() == 8 {

@@ -22,8 +22,8 @@ const MAX_AMBIGUOUS_NAME_LEN: usize = 2;
 
 /// An expression over named arrays, given as text at run time.
 ///
-/// It becomes the same work as its spelling with operators and methods, so it fuses and runs on any
-/// device. The text never reaches a compiler.
+/// A formula builds the same graph as the equivalent operators and methods, so it fuses and runs on any device. The
+/// text never reaches a compiler.
 ///
 /// The syntax and precedence are Python's, with `where(condition, yes, no)`, the constants `pi`, `e`,
 /// `tau`, `inf` and `nan`, and the elementwise functions under their Rust and NumPy names. A formula
@@ -39,7 +39,7 @@ const MAX_AMBIGUOUS_NAME_LEN: usize = 2;
 #[derive(Clone)]
 pub struct Formula {
     text: String,
-    /// Each uses only earlier ones, and the last is the result.
+    /// Each step uses only earlier steps, and the last one is the result.
     steps: Vec<ParseStep>,
 }
 
@@ -69,8 +69,8 @@ impl Formula {
         Ok(Formula { steps: parse::parse(text)?, text: text.to_owned() })
     }
 
-    /// The formula's value, with `inputs` broadcast together. An input may be unused, and may take the
-    /// name of a constant. A true or false result becomes 1 or 0. See the [example](Formula).
+    /// The formula's value, with the inputs that it uses broadcast together. An input may be unused, and may have the
+    /// name of a constant, which it then hides. A true or false result becomes 1 or 0. See the [example](Formula).
     ///
     /// # Errors
     /// If a name has no input or two, the shapes do not broadcast, or a function or number does not
@@ -93,7 +93,8 @@ impl Formula {
                 Parsed::Constant(constant) => Ok(FormulaValue::Constant(*constant)),
                 Parsed::Name(name) => look_up(name, inputs),
                 Parsed::Call(function, args) => {
-                    // A long formula is run in parts as it is built, whose memory is free only once they are let go.
+                    // A long formula starts to run while it is being built, so each value is dropped after its last use
+                    // to free its memory.
                     let mut take = |arg: usize| {
                         uses[arg] -= 1;
                         if uses[arg] == 0 {
@@ -129,7 +130,7 @@ fn look_up(name: &str, inputs: &[(&str, &View)]) -> Result<FormulaValue> {
     }
 }
 
-/// Gives a step's column to an error that has room for one.
+/// Sets the column of a formula error. Code that does not know the column creates such errors with column 0.
 fn locate(error: Error, column: usize) -> Error {
     match error {
         Error::Formula { reason, .. } => Error::Formula { column, reason },

@@ -19,17 +19,17 @@ pub(super) struct ParseStep {
 pub(super) enum Parsed {
     Constant(Constant),
     Name(String),
-    /// With the numbers of the steps that are its arguments.
+    /// A function, and the indices of the steps that are its arguments.
     Call(NamedFunction, Vec<usize>),
 }
 
-/// How tightly operators bind, for those that the parser must tell apart.
+/// The precedence levels that the parser refers to by name. A higher level binds more tightly.
 const NOT: u8 = 3;
 const COMPARISON: u8 = 4;
 const SIGN: u8 = 10;
 const POWER: u8 = 11;
 
-/// A binary operator's precedence and function.
+/// Each binary operator's symbol, precedence and function.
 const BINARY: [(&str, u8, &str); 19] = [
     ("or", 1, "logical_or"),
     ("and", 2, "logical_and"),

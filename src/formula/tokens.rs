@@ -9,7 +9,7 @@ use crate::error::Result;
 /// The most characters in a formula.
 const MAX_LEN: usize = 10_000;
 
-/// Longer ones first, so that `**` is not read as two `*`.
+/// The operators and punctuation. Longer symbols come first, so that `**` is not read as two `*`.
 const SYMBOLS: [&str; 21] = [
     "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "<", ">", "&", "|", "~", "(",
     ")", ",",

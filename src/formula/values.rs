@@ -1,4 +1,4 @@
-//! What a formula computes with: arrays, and numbers that have no type until they meet one.
+//! The values of a formula: arrays, and constants that get an element type only when they are combined with an array.
 
 use std::f64::consts::{E, PI, TAU};
 
@@ -106,7 +106,7 @@ impl Constant {
 #[derive(Clone)]
 pub(super) enum FormulaValue {
     Constant(Constant),
-    /// Of the inputs' type, of its real part, or of `bool`.
+    /// An array whose elements have the inputs' type, the type of its real part, or `bool`.
     Array(View),
 }
 
@@ -142,7 +142,7 @@ impl FormulaValue {
         }
     }
 
-    /// Applies `op` to values that are first converted to the types beside them.
+    /// Applies `op` to `args`, each first converted to the type that it is paired with.
     pub fn apply(op: Op, result: DType, args: &[(&FormulaValue, DType)]) -> Result<FormulaValue> {
         let arrays: Vec<Option<View>> = (args.iter())
             .map(

@@ -1,4 +1,4 @@
-//! Exact operations on a formula's whole numbers. Done in the inputs' type, they could wrap unnoticed.
+//! Exact arithmetic on a formula's integer constants, which could wrap unnoticed if it were done in the inputs' type.
 
 use num_complex::Complex;
 
@@ -33,8 +33,8 @@ pub(super) fn is_arithmetic(op: Op) -> bool {
     matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::FloorDiv | Op::FloorMod | Op::Powf)
 }
 
-/// The result that Python gives, or an error if that takes more than 128 bits. There is none for an operation
-/// whose meaning depends on the type, for a division by zero, or for a negative power or shift.
+/// The result that Python gives, or an error if that takes more than 128 bits. It is `None` for an operation whose
+/// meaning depends on the type, for a division by zero, and for a negative power or shift.
 pub(super) fn fold(op: Op, args: &[Constant]) -> Option<Result<Constant>> {
     match (op, args) {
         (Op::Select, &[condition, yes, no]) => {
@@ -48,7 +48,7 @@ pub(super) fn fold(op: Op, args: &[Constant]) -> Option<Result<Constant>> {
     }
     let (a, b) = (args[0].whole()?, args[args.len() - 1].whole()?);
     let truth = |holds: bool| Some(Ok(Truth(holds)));
-    // How far a shift or a power goes, once more would change nothing.
+    // A count past the 128 bits of `i128` is capped, which changes no result. Its parity is kept for powers of -1.
     let count = || (b >= 0).then(|| if b > 128 { 128 + (b % 2) as u32 } else { b as u32 });
     let value = match op {
         Op::Equal => return truth(a == b),

@@ -106,7 +106,7 @@ impl Layout {
         in_order || self.len() == 0
     }
 
-    /// Whether this is all of a storage of `len` elements, in order.
+    /// Whether the layout covers a whole buffer of `len` elements, in row-major order.
     #[inline]
     pub fn is_whole(&self, len: usize) -> bool {
         match (&self.shape[..], &self.strides[..]) {
@@ -129,10 +129,12 @@ impl Layout {
         })
     }
 
-    /// Whether two layouts that are not empty may share a position. It tells rows, columns and blocks apart.
+    /// Whether two non-empty layouts may share a position. It can tell that distinct rows, columns or blocks of one
+    /// array are disjoint, and otherwise errs towards true.
     pub fn may_meet(&self, other: &Layout) -> bool {
         let ((low, high), (other_low, other_high)) = (self.span(), other.span());
-        // The first of a layout's positions within rows of `pitch`, and how far past that they reach.
+        // Seeing memory as rows of `pitch` elements: the layout's first column, and how many columns further it
+        // reaches.
         let columns = |layout: &Layout, low: usize, pitch: usize| {
             let within = layout.axes().filter(|axis| !axis.1.unsigned_abs().is_multiple_of(pitch));
             (low % pitch, within.map(|(len, stride)| (len - 1) * stride.unsigned_abs()).sum::<usize>())
@@ -197,7 +199,7 @@ impl Layout {
     }
 }
 
-/// Resolves a place in `0..=len` that counts from the end if negative.
+/// Resolves an index in `0..=len`. A negative one counts from the end.
 fn from_either_end(index: i128, len: usize) -> Option<usize> {
     let index = if index < 0 { index + len as i128 } else { index };
     usize::try_from(index).ok().filter(|&index| index <= len)

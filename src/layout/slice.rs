@@ -91,7 +91,7 @@ slice_elem_from! {
 macro_rules! s {
     ($($elem:expr $(; $step:expr)?),* $(,)?) => {
         &[$({
-            // `1..-1` is not empty here.
+            // `1..-1` is not an empty range here, since -1 counts from the end.
             #[allow(clippy::reversed_empty_ranges)]
             let elem = $crate::SliceElem::from($elem);
             elem$(.step($step))?

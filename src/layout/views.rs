@@ -24,7 +24,7 @@ impl Layout {
         Layout::from_axes(axes.into_iter().map(|axis| (self.shape[axis], self.strides[axis])), self.offset)
     }
 
-    /// `len` indices along `axis` from `start` on, which must lie inside it.
+    /// The layout of the indices `start..start + len` along `axis`, which must be in range.
     pub fn narrowed(&self, axis: usize, start: usize, len: usize) -> Layout {
         assert!(start + len <= self.shape[axis]);
         let mut layout = self.clone();
@@ -86,7 +86,7 @@ impl Layout {
         Ok(layout)
     }
 
-    /// The window's positions, followed by the window's own axes.
+    /// The layout of all windows: first the axes that say where a window starts, then the window's own axes.
     pub fn windows(&self, window: &[usize]) -> Result<Layout> {
         if window.len() != self.rank() || window.iter().zip(&self.shape).any(|(window, len)| window > len) {
             return Err(Error::mismatch("windows", &self.shape, window));
@@ -95,11 +95,11 @@ impl Layout {
         let within = window.iter().copied().zip(self.strides.iter().copied());
         let layout = Layout::from_axes(positions.chain(within), self.offset);
         check_shape("windows", &layout.shape)?;
-        // An empty window has one position more than there are elements; its strides must not count.
+        // An empty window has one more start than the axis has elements, so the real strides could lead out of bounds.
         Ok(if layout.len() == 0 { Layout::standard(&layout.shape) } else { layout })
     }
 
-    /// The same elements in row-major order under a shape of the same size, if strides can say that.
+    /// The same elements in row-major order under a shape of the same size, if strides can express that.
     pub fn reshape(&self, shape: &[usize]) -> Option<Layout> {
         let mut layout = Layout { offset: self.offset, ..Layout::standard(shape) };
         if self.is_standard() {

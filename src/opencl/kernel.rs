@@ -1,4 +1,4 @@
-//! Whole kernels of the caller's, run on arrays.
+//! Running the user's own OpenCL kernels on arrays.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ use crate::{Element, NdArray, exec};
 
 const NAME: &str = "Kernel";
 
-/// A kernel of yours, for what does not work an element at a time. Threads may share it.
+/// Your own OpenCL kernel, for work that is not elementwise. Threads may share it.
 ///
 /// ```
 /// use ndfuse::{Device, NdArray, array, opencl::Kernel};
@@ -140,7 +140,7 @@ impl<'a> Launch<'a> {
         self.with(Argument::Output(array.view_mut()))
     }
 
-    /// Adds a number, whose type must be as large as the parameter's. See the [example](Kernel).
+    /// Adds a number, whose type must have the same size as the kernel's parameter. See the [example](Kernel).
     pub fn scalar<T: Element>(self, value: T) -> Self {
         self.with(Argument::Scalar(bytemuck::bytes_of(&value).to_vec()))
     }

@@ -5,8 +5,8 @@
 //! Handles that you pass in are retained for as long as they are needed, so you may release yours at any
 //! time. Handles that you get are [`ocl::core`]'s owning wrappers, whose `as_ptr` gives the raw one.
 //!
-//! All of a device's work goes to one in-order queue. Your commands on that queue need no events, but work
-//! is lazy: an array's commands are queued when it is evaluated, not when it is written down.
+//! All of a device's work goes to one in-order queue. Your commands on that queue need no events, but work is lazy: an
+//! array's commands are queued when it is evaluated, not when its expression is built.
 //!
 //! ```
 //! use ndfuse::opencl::{self, ocl};
@@ -58,7 +58,8 @@ fn from_start(view: &View) -> Result<View> {
     if view.layout.offset == 0 { Ok(view) } else { exec::ready(&exec::copy(&view)) }
 }
 
-/// The view with its elements in the device's own memory, even those that it usually leaves on the host.
+/// The view with its elements in device memory, even if they would usually stay on the host, as `f64` does for a device
+/// without it.
 fn in_device_memory(view: View) -> Result<View> {
     let (buffer, device) = (exec::evaluate(&view.node)?, view.node.device());
     if buffer.is_on(&device) {
@@ -74,9 +75,9 @@ fn device_buffer(view: &View) -> Result<&DeviceBuffer> {
     Ok(buffer.on_opencl().expect("the view is placed on a device"))
 }
 
-/// A device that works on your queue. Each queue is a device of its own, and the same queue gives an
-/// equal one. The handles are released when the last `Device` and array on it are dropped, and host
-/// arrays keep no copies there (see [`Device::release_cached_memory`]). See the [example](self).
+/// A device that works on your queue. Each queue is a device of its own, and the same queue gives an equal device. The
+/// handles are released once the last `Device` and array on it are dropped and no host array has a cached copy there
+/// (see [`Device::release_cached_memory`]). See the [example](self).
 ///
 /// # Safety
 /// Each handle must be null or a live object of its kind.
@@ -120,8 +121,8 @@ pub unsafe fn array_from_raw<T: Element>(
 /// straight into it, unless that work reads the same buffer. See the [example](self).
 ///
 /// # Safety
-/// `mem` must be null or a live memory object that no other queue uses meanwhile. Arrays that wrap it change,
-/// though `a[[i, j]]` goes on reading a copy that it made earlier.
+/// `mem` must be null or a live memory object that no other queue uses meanwhile. Arrays that wrap it change too,
+/// though `a[[i, j]]` and `as_slice` go on reading any host copy that they made earlier.
 ///
 /// # Errors
 /// If the array is on the host or its work fails, or the buffer belongs to another context, is too small,
@@ -169,8 +170,9 @@ pub unsafe fn raw_queue(device: &Device) -> Result<CommandQueue> {
     Ok(context_of("raw_queue", device)?.handles()?.queue.clone())
 }
 
-/// Evaluates `array`, and gives a buffer that starts with its elements in row-major order: its own if they
-/// lie so, and else a copy. ndfuse never reuses or overwrites that buffer. See the [example](self).
+/// Evaluates `array`, and gives a buffer that starts with its elements in row-major order. That is the array's own
+/// buffer if it already has that layout, and otherwise a copy. ndfuse never reuses or overwrites the buffer. See the
+/// [example](self).
 ///
 /// # Safety
 /// Writing to the buffer may change this array and others that share its storage, and must not happen while
@@ -183,11 +185,11 @@ pub unsafe fn raw_buffer<T: Element>(array: &NdArray<T>) -> Result<Mem> {
     Ok(device_buffer(&in_device_memory(from_start(&array.view)?)?)?.share())
 }
 
-/// Has all that is queued on the device from now on wait for `events`. The caller does not wait. See the
-/// [example](self).
+/// Makes everything that is queued on the device from now on wait for `events`. The calling thread does not wait. See
+/// the [example](self).
 ///
 /// # Safety
-/// Each event must be null or live, and complete in the end; flush the queue that it came from.
+/// Each event must be null or live, and must eventually complete; flush the queue that it came from.
 ///
 /// # Errors
 /// If the device is the host, or an event belongs to another context.
@@ -211,7 +213,7 @@ pub unsafe fn wait_for_events(device: &Device, events: &[cl_event]) -> Result<()
     Ok(())
 }
 
-/// An event that completes with all that has been queued on the device. Evaluate arrays first: pending
+/// An event that completes once everything queued on the device so far has finished. Evaluate arrays first: pending
 /// work is not queued yet. See the [example](self).
 ///
 /// # Safety

@@ -7,8 +7,8 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::layout::IntoAxis;
 
-/// The number a fraction `t` of the way from `a` to `b`. It is exact at `a` and between equal numbers, never
-/// overflows, and beside an infinity is that infinity.
+/// Linear interpolation, a fraction `t` of the way from `a` to `b`. It is exact if `t` is 0 or `a` equals `b`, and
+/// never overflows. Strictly between a finite number and an infinity, it gives that infinity.
 pub(crate) fn lerp<T: Float>(a: Expr<T>, b: Expr<T>, t: Expr<T>) -> Expr<T> {
     let (gap, rest) = (b - a, T::one() - t);
     let from_nearer_end = t.less(T::lit(0.5)).if_else(a + gap * t, b - gap * rest);
@@ -16,11 +16,11 @@ pub(crate) fn lerp<T: Float>(a: Expr<T>, b: Expr<T>, t: Expr<T>) -> Expr<T> {
 }
 
 impl<T: Float> NdArray<T> {
-    /// For each element, the value there of the straight lines through the points (`xp`, `fp`). Beyond the first
-    /// or the last point it is that point's value. `xp` is computed now, to check its order.
+    /// Piecewise linear interpolation through the points (`xp`, `fp`), evaluated at each element. Beyond the first or
+    /// the last point it gives that point's value. `xp` is computed now, to check its order.
     ///
     /// # Panics
-    /// Unless `xp` and `fp` are vectors of one length with at least one element, and `xp` has no NaN and never falls.
+    /// Unless `xp` and `fp` are non-empty vectors of the same length, and `xp` has no NaN and never decreases.
     ///
     /// ```
     /// # use ndfuse::prelude::*;
@@ -36,7 +36,7 @@ impl<T: Float> NdArray<T> {
             let (1, len @ 1..) = (xp.ndim(), xp.len()) else {
                 return Err(Error::shape("interp", xp.shape(), "xp must be a vector of at least one point"));
             };
-            // A single point is compared with itself, which shows a NaN.
+            // A single point is compared with itself, which detects a NaN.
             let pairs = (len - 1).max(1);
             match xp.narrowed(0, 0, pairs).less_equal(xp.narrowed(0, len - pairs, pairs)).all().item() {
                 Ok(true) => self.interpolated(xp, fp),

@@ -62,12 +62,13 @@ fn slide(operation: &'static str, x: &View, mask: &View, mode: Mode) -> Result<V
     Ok(reshaped(&result, &shape[3 - rank..]))
 }
 
-/// The same correlation with the mask as its input, since each result costs as much as the mask is large.
+/// The same correlation with input and mask swapped. Each result costs one product per element of the mask, so the
+/// smaller array should be the mask.
 fn exchanged(x: &View, mask: &View, mut before: [usize; 3]) -> (View, View, [usize; 3]) {
     let [mut input, taps] = [mask, x].map(reversed);
     for (axis, before) in before.iter_mut().enumerate() {
         let (reach, len) = (*before + x.shape()[axis], mask.shape()[axis]);
-        // No result may need the start of the new input, which is then left out.
+        // If no result needs the start of the new input, that part is left out.
         let unused = len.saturating_sub(reach);
         let layout = &mut input.layout;
         layout.offset = layout.offset.wrapping_add_signed(unused as isize * layout.strides[axis]);
@@ -84,9 +85,9 @@ impl<T: Number> NdArray<T> {
     /// The sum of products with `mask`, conjugated if it is complex, at each place that the mask can slide
     /// to: `scipy.signal.correlate`. The array is zero outside its edges. Halves are added up as `f32`.
     ///
-    /// From about 300 elements on, a mask of floats is applied by Fourier transforms if there is enough work. A result's
-    /// rounding error then follows the largest elements within a few masks of it. Integers stay exact, and a NaN or an
-    /// infinity still reaches only the results that it touches.
+    /// A float mask of about 300 elements or more is applied by Fourier transforms if there is enough work. A result's
+    /// rounding error then scales with the largest elements within a few mask lengths of it. Integers stay exact, and a
+    /// NaN or an infinity still affects only the results whose window contains it.
     ///
     /// # Panics
     /// Unless both have the same number of axes, from one to three, and the mask has elements; or in

@@ -75,8 +75,8 @@ impl<T: Element> NdArray<T> {
 }
 
 impl<T: Number> NdArray<T> {
-    /// The differences between neighbours along `axis`, taken `n` times over. Each time the axis loses an
-    /// element, while it has any.
+    /// The differences between neighbours along `axis`, applied `n` times. Each time the axis gets one element shorter,
+    /// until it is empty.
     ///
     /// # Panics
     /// If the axis does not exist.

@@ -9,7 +9,7 @@ use crate::layout::Layout;
 /// The most operands, since choosing their order takes cubic time.
 const MAX_OPERANDS: usize = 64;
 
-/// A letter, or for the axes under `...`, their place from the right.
+/// Names an axis: an ASCII letter, or for an axis covered by `...`, its index among those axes, counted from the right.
 type Label = u8;
 
 /// An array with a distinct label for each axis.
@@ -20,9 +20,9 @@ struct Labelled<T> {
 
 /// Sums products of arrays, whose axes are named by letters, as NumPy's `einsum` does.
 ///
-/// `spec` has each operand's letters, separated by commas, and then `->` and the result's. Without the
-/// arrow, the result has the letters that occur once, in alphabetical order. A letter repeated in one
-/// operand takes a diagonal, `...` stands for axes that broadcast, and so does any axis of length 1.
+/// `spec` has each operand's letters, separated by commas, and then `->` and the result's letters. Without the arrow,
+/// the result has the letters that occur once, in alphabetical order. A letter repeated in one operand takes a
+/// diagonal. `...` stands for axes that broadcast, and any axis of length 1 broadcasts too.
 ///
 /// Operands are multiplied in pairs, each time the pair that shrinks the data most.
 ///
@@ -39,7 +39,8 @@ struct Labelled<T> {
 pub fn einsum<T: Number>(spec: &str, operands: &[impl Borrow<NdArray<T>>]) -> Result<NdArray<T>> {
     let arrays: Vec<&NdArray<T>> = operands.iter().map(Borrow::borrow).collect();
     let (inputs, output, lens) = parse(spec, &arrays.iter().map(|array| array.shape()).collect::<Vec<_>>())?;
-    // Only a plain product of two operands has no sums on the way, which halves would round.
+    // Halves are widened unless this is a plain product of two operands, since intermediate results would be rounded. A
+    // lone label is one that is summed within a single operand.
     let is_lone = |label: &Label| {
         let has_in_full = |(own, array): &(&Vec<Label>, &&NdArray<T>)| {
             own.iter()
@@ -60,7 +61,7 @@ pub fn einsum<T: Number>(spec: &str, operands: &[impl Borrow<NdArray<T>>]) -> Re
 /// The length of each label's axes.
 type Lens = [usize; 128];
 
-/// The labels of each operand and of the result.
+/// Returns the labels of each operand, the labels of the result, and the length of each label.
 fn parse(spec: &str, shapes: &[&[usize]]) -> Result<(Vec<Vec<Label>>, Vec<Label>, Lens)> {
     let wrong = |reason: String| Error::argument("einsum", format!("in {spec:?}, {reason}"));
     if shapes.len() > MAX_OPERANDS {
@@ -178,7 +179,7 @@ impl<T: Number> Labelled<T> {
         }
     }
 
-    /// Sums over all other labels than `wanted`.
+    /// Sums over every label that is not in `wanted`.
     fn keeping(&self, wanted: &[Label]) -> Labelled<T> {
         let axes: Vec<usize> =
             (0..self.labels.len()).filter(|&axis| !wanted.contains(&self.labels[axis])).collect();

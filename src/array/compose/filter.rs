@@ -11,9 +11,9 @@ use crate::graph::View;
 use crate::primitives::compact::{Compact, Count, block_len};
 
 impl<T: Element> NdArray<T> {
-    /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask over only the first
-    /// axes keeps whole slices. The mask is computed now, to learn the result's length, and remembers where it
-    /// is true, so that further arrays cost less to filter by it.
+    /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask over only the first axes keeps
+    /// whole slices. The mask is computed now, to learn the result's length. It caches the positions where it is true,
+    /// so filtering further arrays by it costs less.
     ///
     /// # Errors
     /// If the array's shape does not start with the mask's, or the mask's work fails.
@@ -32,7 +32,7 @@ impl<T: Element> NdArray<T> {
             .ok_or_else(|| Error::mismatch("filter", self.shape(), mask.shape()))?;
         let rows = reshaped(&self.view, &[&[mask.len()], rest].concat());
         let find = || by_reach!(mask.len(), P => mask.true_positions(P::DTYPE));
-        // The owner of a lent buffer may change it at any time.
+        // The user's own OpenCL code may change a shared buffer at any time, so its positions are not cached.
         let is_lent = mask.view.node.buffer()?.is_some_and(Buffer::is_lent);
         let positions =
             if is_lent { &find()? } else { mask.remembered(|derived| &derived.true_positions, find)? };

@@ -13,7 +13,7 @@ use crate::graph::{Action, Arg, View, Work};
 use crate::layout::{Dims, IntoAxis, IntoIndex, Layout, Strides, check_shape, common_shape};
 use crate::primitives::check::Check;
 
-/// Evaluates `$body` with `$P` as the narrowest unsigned type for positions up to `$len`.
+/// Evaluates `$body` with `$P` as the type for positions up to `$len`: `u32` up to `i32::MAX`, and `u64` beyond.
 macro_rules! by_reach {
     ($len:expr, $P:ident => $body:expr) => {
         if $len <= i32::MAX as usize {
@@ -34,7 +34,7 @@ pub(super) fn wrapped<P: Integer>(value: usize) -> P {
 
 /// The array of `offset + Σ index[k] * strides[k]`.
 pub(crate) fn positions<P: Integer>(shape: &[usize], strides: &[isize], offset: usize) -> NdArray<P> {
-    // No layout may lead below zero, so the falling strides are taken away separately.
+    // A layout's positions cannot be negative, so the negative strides are summed separately and subtracted.
     let part = |sign: isize| {
         let layout = Layout::from_axes(
             shape.iter().copied().zip(strides.iter().map(|stride| (sign * stride).max(0))),
@@ -59,7 +59,8 @@ pub(super) fn gathered<P: Integer>(source: &View, positions: &NdArray<P>) -> Vie
     View::whole(defer(source.node.dtype, positions.len(), work), positions.shape())
 }
 
-/// A number that means nothing, but whatever uses it fails unless all `indices` are from `least` up to the length of the axis.
+/// A scalar with a meaningless value that carries a bounds check: any work that uses it fails unless all `indices` are
+/// in `least..shape[axis]`.
 pub(crate) fn check_indices(
     operation: &'static str,
     (shape, axis): (&[usize], usize),
@@ -84,9 +85,9 @@ pub(crate) fn check_indices(
 
 /// Indices along an axis.
 enum Picks<'a> {
-    /// A user's, which may count from the end, with their [check](check_indices).
+    /// A user's indices, which may be negative to count from the end, with their [bounds check](check_indices).
     Checked(&'a NdArray<i64>, NdArray<u8>),
-    /// Integers of any type that are known to lie along it.
+    /// Indices of any integer type that are known to be in range.
     Valid(&'a View),
 }
 
@@ -108,7 +109,8 @@ fn taken(source: &View, axis: usize, indices: Picks<'_>, shape: &[usize], stride
     })
 }
 
-/// The shape and strides of the slices of `source` along `axis` at `indices`, and those laid out to broadcast to it.
+/// For selecting the slices of `source` along `axis` at `indices`: the result's shape with the source's strides (0 on
+/// the axes of `indices`), and `indices` reshaped to broadcast to that shape.
 fn slicing(operation: &'static str, source: &View, axis: usize, indices: &View) -> Result<(Layout, View)> {
     let Layout { shape, strides, .. } = &source.layout;
     let result = [&shape[..axis], indices.shape(), &shape[axis + 1..]].concat();
@@ -118,19 +120,19 @@ fn slicing(operation: &'static str, source: &View, axis: usize, indices: &View) 
     Ok((Layout::from_axes(result.into_iter().zip(strides), 0), spread))
 }
 
-/// The slices of `source` along `axis`, at integer `indices` that are known to lie along it.
+/// The slices of `source` along `axis`, at integer `indices` that are known to be in range.
 pub(crate) fn slices_at(source: &View, axis: usize, indices: &View) -> Result<View> {
     let (result, spread) = slicing("select", source, axis, indices)?;
     Ok(taken(source, axis, Picks::Valid(&spread), &result.shape, &result.strides))
 }
 
-/// From each row of a matrix, the elements at that row of integer `indices`, which are known to lie along it.
+/// Takes from each row of a matrix the elements at the same row of `indices`, which are known to be in range.
 pub(crate) fn taken_from_rows(rows: &View, indices: &View) -> View {
     taken(rows, 1, Picks::Valid(indices), indices.shape(), &[rows.layout.strides[0], 0])
 }
 
 impl<T: Element> NdArray<T> {
-    /// The slices at `indices` along `axis`, which the axes of `indices` replace: NumPy's `take`.
+    /// The slices at `indices` along `axis`: NumPy's `take`. In the result, the axes of `indices` replace that axis.
     ///
     /// Negative indices count from the end. If one is out of range, reading the result, or anything
     /// computed from it, gives [`Error::IndexOutOfRange`].
@@ -164,8 +166,9 @@ impl<T: Element> NdArray<T> {
         )
     }
 
-    /// For each of `indices`, the element at that index along `axis`, and at its own along the others, where
-    /// the two arrays broadcast. Indices are checked as in [`select`](Self::select).
+    /// Picks elements along `axis` by `indices`, as NumPy's `take_along_axis` does: for a matrix and axis 1, element
+    /// `[i, j]` of the result is `self[[i, indices[[i, j]]]]`. The other axes broadcast. Indices are checked as in
+    /// [`select`](Self::select).
     ///
     /// # Panics
     /// If the axis does not exist, the two have different numbers of axes, or the others do not broadcast.
@@ -196,7 +199,7 @@ impl<T: Element> NdArray<T> {
         )
     }
 
-    /// Moves the elements `shift` places up `axis`, and those that fall off the end round to its start.
+    /// Moves the elements `shift` places towards the end of `axis`. Those that pass the end wrap around to the start.
     ///
     /// # Panics
     /// If the axis does not exist.

@@ -1,7 +1,7 @@
 //! Joining arrays.
 //!
-//! A join of a few parts is elementwise work, which chooses a part by its index, and so fuses with what uses it. Any
-//! other is a write for each part, which fuses with what makes that part.
+//! A join of a few parts is elementwise work that chooses a part by index, so it fuses with the work that uses the
+//! result. Any other join is one write for each part, and each write fuses with the work that computes its part.
 
 use std::borrow::Borrow;
 
@@ -18,10 +18,11 @@ use crate::graph::{Action, Arg, Node, View, Work};
 use crate::layout::{IntoAxis, check_shape};
 use crate::op::Op;
 
-/// Choosing among parts reads all of them for each element, so it is for this many at most.
+/// Choosing by index reads every part for each element, so it is used for at most this many parts.
 const MAX_CHOSEN: usize = 4;
-/// Where parts take turns in shorter runs than this, writing each by itself would go over all of the result.
+/// Where the parts alternate in runs shorter than this, each part's write would touch all of the result's memory.
 const MIN_WRITTEN_RUN: usize = 16;
+/// Up to this many parts are chosen by index if they alternate in such short runs, even if they are pending.
 const MAX_INTERLEAVED: usize = 8;
 
 pub(super) fn views<T: Element>(arrays: &[impl Borrow<NdArray<T>>]) -> Result<Vec<View>> {
@@ -61,7 +62,8 @@ fn is_better_chosen(parts: &[View], shape: &[usize], axis: usize) -> bool {
     let is_interleaved = parts.len() <= MAX_INTERLEAVED
         && parts.len() == shape[axis]
         && shape[axis + 1..].iter().product::<usize>() < MIN_WRITTEN_RUN;
-    // Pending work on one part would be done for all elements, and all the storage of a part that is elsewhere moved.
+    // A pending part would be computed for every element of the result, and a part on another device would have its
+    // whole buffer moved.
     let is_ready = |part: &View| !part.node.is_pending() && part.node.place == parts[0].node.place;
     parts.len() > 1
         && parts.iter().all(|part| part.layout.len() > 0)
@@ -79,7 +81,8 @@ fn chosen(operation: &'static str, parts: &[View], shape: &[usize], axis: usize)
             .map(|(stride, len)| len.saturating_mul(stride.unsigned_abs()));
         steps.fold(part.node.len.saturating_mul(parts.len()).max(shape[axis]), usize::saturating_add)
     };
-    // A part that is repeated along the axis is read again from the cache, but only if it lies near.
+    // A part of length 1 can be broadcast along the axis, but its repeats come from the cache only if the runs are
+    // short.
     let is_near = shape[axis + 1..].iter().product::<usize>() < MIN_WRITTEN_RUN;
     by_reach!(parts.iter().map(reach).max().unwrap_or(0), P => {
         let (index, mut start, mut result) = (coordinate::<P>(shape, axis), 0, None);
@@ -87,7 +90,8 @@ fn chosen(operation: &'static str, parts: &[View], shape: &[usize], axis: usize)
             let spread = match part.shape()[axis] {
                 1 if is_near => part.with(part.layout.broadcast(operation, shape)?),
                 len => {
-                    // With no stride of its own along the axis, it would be read in full for every other part too.
+                    // This stride puts the other parts' indices out of range, where the gather clamps them. Otherwise
+                    // this part would be read in full for every other part too.
                     let mut part = part.clone();
                     if len == 1 && parts.len() == shape[axis] {
                         part.layout.strides[axis] = part.node.len as isize;

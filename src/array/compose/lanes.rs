@@ -1,4 +1,4 @@
-//! Brings any axis of any view into the forms that primitives take.
+//! Rearranges the lanes of a view (its one-dimensional slices along an axis) into the forms that primitives take.
 
 use std::cmp::Reverse;
 
@@ -23,7 +23,7 @@ pub(crate) fn as_rows(view: &View, axes: &[usize]) -> View {
     dense(&reshaped(&moved, &[kept.iter().product(), merged.iter().product()]))
 }
 
-/// Undoes [`as_rows`] for one axis of an array of `shape`, which takes the length of the rows.
+/// Undoes [`as_rows`] for one axis of an array of `shape`. In the result, that axis is as long as the rows.
 pub(crate) fn from_rows(operation: &'static str, rows: &View, shape: &[usize], axis: usize) -> Result<View> {
     let (last, moved) = (shape.len() - 1, [&shape[..axis], &shape[axis + 1..], &rows.shape()[1..]].concat());
     check_shape(operation, &moved)?;
@@ -31,7 +31,8 @@ pub(crate) fn from_rows(operation: &'static str, rows: &View, shape: &[usize], a
     Ok(result.with(result.layout.pick((0..axis).chain([last]).chain(axis..last))))
 }
 
-/// Has `work` turn the view's lanes along `axis`, as the dense rows of a matrix, into another such matrix.
+/// Passes the view's lanes along `axis` to `work` as the dense rows of a matrix, and turns the rows that it returns
+/// back into lanes.
 pub(crate) fn along_lanes(
     operation: &'static str,
     view: &View,
@@ -41,8 +42,8 @@ pub(crate) fn along_lanes(
     from_rows(operation, &work(&as_rows(view, &[axis]))?, view.shape(), axis)
 }
 
-/// Has `work` turn the view, as `[outer, len, inner]` with `axis` in the middle, into one with another `len`. The other
-/// axes go before or after it as they lie in memory, so that a transposed view needs no copy.
+/// Passes the view to `work` as `[outer, len, inner]` with `axis` in the middle, and restores the axes of the result,
+/// whose `len` may differ. The other axes are grouped in memory order, so that a transposed view needs no copy.
 pub(crate) fn round_axis(view: &View, axis: usize, work: impl FnOnce(&View) -> Result<View>) -> Result<View> {
     let mut order: Dims = (0..view.layout.rank()).collect();
     order.sort_by_key(|&axis| Reverse(view.layout.strides[axis].unsigned_abs()));

@@ -13,21 +13,21 @@ use crate::graph::View;
 use crate::layout::{Dims, Layout};
 use crate::op::Op;
 
-/// Transforming takes about as long for each number and doubling of the block as this many direct products do.
+/// The cost of the transforms, in direct products, per element and per level (the base-2 logarithm of the block size).
 const PRODUCTS_PER_LEVEL: usize = 20;
 /// Fewer direct products than this take less time than the transforms' launches.
 const MIN_PRODUCTS: usize = 1 << 26;
-/// No memory holds the arrays of more, and the sizes of their blocks could overflow.
+/// The arrays for more products than this fit in no memory, and the sizes of their blocks could overflow.
 const MAX_PRODUCTS: usize = usize::MAX / 16;
 /// A block is at least this many times as long as the mask, so that most of it gives results.
 const MIN_BLOCK_RATIO: usize = 3;
 
-/// How one axis is cut.
+/// How one axis is cut into overlapping blocks.
 #[derive(Clone, Copy)]
 struct Blocks {
     count: usize,
     len: usize,
-    /// How many results each gives, which is also how far apart they start.
+    /// How many results each block gives, which is also the distance between the starts of blocks.
     step: usize,
 }
 
@@ -39,8 +39,8 @@ impl Blocks {
     }
 }
 
-/// An estimate of what [`Correlate`](crate::primitives::correlate::Correlate) gives for floats, if that is quicker
-/// to come by than the direct sums. A block with an infinity or a NaN has no finite result.
+/// An estimate by transforms of what [`Correlate`](crate::primitives::correlate::Correlate) gives for floats, or `None`
+/// if the direct sums are quicker. A block that contains an infinity or a NaN gives no finite result.
 pub(super) fn estimate(x: &View, mask: &View, before: [usize; 3], shape: [usize; 3]) -> Result<Option<View>> {
     let products = shape.iter().fold(mask.layout.len(), |products, &len| products.saturating_mul(len));
     if x.node.dtype.is_integer() || !(MIN_PRODUCTS..MAX_PRODUCTS).contains(&products) {
@@ -73,7 +73,7 @@ where
         let blocks = cut(&NdArray::<Complex<F>>::new(x.clone()), before, axes);
         return join(&filtered(&blocks, &mask)?, shape, axes);
     }
-    // Two real blocks go through one transform, as the parts of complex numbers. The real mask keeps them apart.
+    // Two real blocks share one transform, as the real and imaginary parts. They do not mix, since the mask is real.
     let paired = (0..3).max_by_key(|&axis| axes[axis].count).expect("there are axes");
     axes[paired].count = axes[paired].count.next_multiple_of(2);
     let blocks = cut(&NdArray::<F>::new(converted(x, F::DTYPE)), before, axes);
@@ -102,7 +102,7 @@ fn cut<T: Number>(x: &NdArray<T>, before: [usize; 3], axes: [Blocks; 3]) -> NdAr
     NdArray::new(padded.with(Layout::from_axes(starts.chain(within), padded.layout.offset)))
 }
 
-/// The results that each block has all the inputs of.
+/// Correlates each block with the mask, and keeps the results whose inputs all lie inside the block.
 fn filtered<C: Number>(blocks: &NdArray<C>, mask: &NdArray<C>) -> Result<NdArray<C>> {
     let (lens, taps) = (&blocks.shape()[3..], mask.shape());
     let transform = |array: &NdArray<C>, inverse: bool| {

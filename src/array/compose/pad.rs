@@ -1,4 +1,4 @@
-//! Adding elements round an array.
+//! Padding: adding elements around an array.
 
 use super::gather::{by_reach, coordinate, gathered, positions, wrapped};
 use crate::array::{Element, Expr, Integer, NdArray};
@@ -21,9 +21,9 @@ use crate::layout::{Dims, check_shape};
 pub enum Padding {
     /// The nearest element.
     Edge,
-    /// The mirror image in the nearest element, which is not repeated.
+    /// The mirror image about the outermost element, which is not repeated.
     Reflect,
-    /// The mirror image in the edge, which starts with the nearest element.
+    /// The mirror image about the edge, so the outermost element is repeated.
     Symmetric,
     /// The elements at the other end.
     Wrap,
@@ -43,7 +43,7 @@ impl Padding {
         };
         let (i, lap) = (i - wrapped::<P>(before), wrapped::<P>(period));
         let phase = if before.max(after) <= period {
-            // Whichever of these is not in the first period is larger, since numbers below zero wrap.
+            // The smallest of the three is the one in the first period, since negative numbers wrap to large ones.
             i.minimum(i + lap).minimum(i - lap)
         } else {
             (i + wrapped::<P>(before.next_multiple_of(period))) % lap
@@ -56,7 +56,7 @@ impl Padding {
     }
 }
 
-/// The shape of a padded view, and a bound on the positions that its indices come to.
+/// The shape of a padded view, and an upper bound on the positions that are computed for it.
 fn padded_shape(operation: &'static str, view: &View, widths: &[(usize, usize)]) -> Result<(Dims, usize)> {
     if widths.len() != view.layout.rank() && widths.len() != 1 {
         let reason = format!("it takes one pair of widths, or one for each axis, not {}", widths.len());
@@ -71,8 +71,8 @@ fn padded_shape(operation: &'static str, view: &View, widths: &[(usize, usize)])
     Ok((shape, check_shape(operation, &[furthest])?.max(view.node.len)))
 }
 
-/// An array of `shape` that has the view's elements from index `before` on, and any of them elsewhere. No position
-/// may be beyond what `P` holds.
+/// An array of `shape` that holds the view's elements from index `before` on, and arbitrary elements of its node
+/// elsewhere. Every position must fit in `P`.
 pub(super) fn placed<P: Integer>(view: &View, shape: &[usize], before: impl Iterator<Item = usize>) -> View {
     let strides = &view.layout.strides;
     let lead = before
@@ -86,7 +86,7 @@ impl<T: Element> NdArray<T> {
     /// single entry serves all axes.
     ///
     /// # Panics
-    /// If `widths` has another length, or the result would be too large.
+    /// If `widths` has neither one entry nor one for each axis, or the result would be too large.
     ///
     /// ```
     /// # use ndfuse::prelude::*;
@@ -128,7 +128,7 @@ impl<T: Element> NdArray<T> {
             if self.is_empty() {
                 return Ok(self.filled_here(&shape, T::default())?.view);
             }
-            // An index is moved on by up to two lengths before it is folded back.
+            // An index is increased by up to twice the axis's length before it is reduced to one period.
             by_reach!(reach.saturating_mul(2), P => {
                 let axes = view.layout.axes().zip(widths.iter().cycle()).enumerate();
                 let steps = axes.map(|(axis, ((len, stride), &widths))| {

@@ -11,15 +11,15 @@ use crate::layout::{Dims, IntoAxes, check_shape, common_shape};
 use crate::op::Op;
 use crate::primitives::matmul::{MIN_DOT_LEN, Matmul};
 
-/// On a device, matrices with results this small would leave most of a tile idle.
+/// On a device, a result matrix of at most this many elements would leave most of a tile idle.
 const MAX_TINY: usize = 64;
 
 fn is_repeated(view: &View, axis: usize) -> bool {
     view.shape()[axis] > 1 && view.layout.strides[axis] == 0
 }
 
-/// Whether a product with a vector goes through a large stored matrix as it lies. The host has loops for that which
-/// are quicker than a fused one.
+/// Whether a matrix-vector product reads a large stored matrix in memory order. The host has dedicated loops for that
+/// case, which are quicker than a fused reduction.
 fn streams_matrix(a: &View, b: &View) -> bool {
     let (matrix, across) = if a.shape()[1] == 1 { (b, 2) } else { (a, 1) };
     matches!(matrix.node.dtype, DType::F32 | DType::F64)
@@ -75,7 +75,7 @@ impl<T: Number> NdArray<T> {
             Ok(matrices.with(matrices.layout.broadcast("dot", &[&batch[..], &sides].concat())?))
         };
         let (a, b) = (spread(self, left, [m, k])?, spread(other, right, [k, n])?);
-        // Putting all matrices along one axis would copy such an operand once for each repeat.
+        // An operand is unstackable if merging its batch axes into one would copy it once for each broadcast repeat.
         let is_unstackable = |view: &View, sides: [usize; 2]| {
             (0..batch.len()).any(|axis| is_repeated(view, axis))
                 && view.layout.reshape(&[count, sides[0], sides[1]]).is_none()
@@ -87,7 +87,7 @@ impl<T: Number> NdArray<T> {
             return Ok(reshaped(&dense(&Self::regrouped_product(&a, &b)?), &shape));
         }
         let (mut a, mut b) = (reshaped(&a, &[count, m, k]), reshaped(&b, &[count, k, n]));
-        // Matrices that follow each other, all times the same one, are one tall matrix.
+        // A contiguous stack of matrices that are all multiplied by the same matrix is one tall matrix.
         if count > 1
             && b.layout.strides[0] == 0
             && let Some(tall) = a.layout.reshape(&[1, count * m, k])
@@ -112,8 +112,9 @@ impl<T: Number> NdArray<T> {
         Ok(reshaped(&product, &shape))
     }
 
-    /// The product of stacks with the same batch axes. Those along which `b` repeats become more rows of `a`, and those
-    /// along which only `a` does more columns of `b`, so that neither is copied for each repeat.
+    /// The product of stacks with the same batch axes. Batch axes along which `b` is broadcast become more rows of `a`,
+    /// and those along which only `a` is broadcast become more columns of `b`, so that neither is copied for each
+    /// repeat.
     fn regrouped_product(a: &View, b: &View) -> Result<View> {
         let rank = a.layout.rank() - 2;
         let axes =
@@ -137,7 +138,7 @@ impl<T: Number> NdArray<T> {
         Ok(product.with(product.layout.pick(places)))
     }
 
-    /// A product that is bound by memory is a reduction like any other, and fuses like one.
+    /// The product as an ordinary reduction, which can fuse. It is for products that are limited by memory bandwidth.
     fn sum_of_products(&self, other: &NdArray<T>) -> NdArray<T> {
         if const { T::DTYPE.is_half() } {
             return self.cast::<f32>().sum_of_products(&other.cast()).cast();
@@ -145,7 +146,8 @@ impl<T: Number> NdArray<T> {
         (self.insert_axis(3) * other.insert_axis(1)).sum_axis(2)
     }
 
-    /// The matrix of each element times each of `other`, both in row-major order.
+    /// The outer product: the matrix of each element times each element of `other`. Both arrays are flattened in
+    /// row-major order.
     ///
     /// # Panics
     /// If the result would be too large.
@@ -161,7 +163,7 @@ impl<T: Number> NdArray<T> {
         Self::new(combine_or_raise("outer", Action::Apply(Op::Mul), T::DTYPE, &args))
     }
 
-    /// The inner products of the vectors along the last axis, with this array's conjugated. The other axes
+    /// The inner products of the vectors along the last axis. This array's elements are conjugated, and the other axes
     /// broadcast.
     ///
     /// # Panics
@@ -211,7 +213,8 @@ impl<T: Number> NdArray<T> {
     #[must_use]
     #[track_caller]
     pub fn tensordot(&self, other: &NdArray<T>, axes: impl IntoAxes, other_axes: impl IntoAxes) -> Self {
-        // An array as a matrix of the remaining axes by the paired ones, and the lengths of both kinds.
+        // Reshapes an array to a matrix with the remaining axes as rows and the paired ones as columns, and gives the
+        // lengths of both groups.
         let split = |array: &Self, axes: &[i128]| {
             let paired = array.view.layout.distinct_axes("tensordot", axes)?;
             let moved = Self::new(array.view.with(array.view.layout.with_last(&paired)));

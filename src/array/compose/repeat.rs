@@ -13,7 +13,7 @@ use crate::layout::{Dims, IntoAxis, IntoShape, Layout, check_shape, common_shape
 /// Views of the arrays in the shape that they broadcast to.
 ///
 /// # Errors
-/// If they do not.
+/// If the shapes do not broadcast.
 ///
 /// ```
 /// use ndfuse::{array, broadcast_arrays};
@@ -34,8 +34,8 @@ fn broadcast_together<T: Element>(operation: &'static str, views: Vec<View>) -> 
     Ok(arrays)
 }
 
-/// Views of the vectors as the coordinates of a grid. As in NumPy, the first runs along axis 1, the second
-/// along axis 0, and any others along their own.
+/// Views of the vectors as the coordinates of a grid. As in NumPy, the first runs along axis 1, the second along axis
+/// 0, and each later one along the axis of its own number.
 ///
 /// # Errors
 /// If one is not a vector, or the grid would be too large.
@@ -63,7 +63,7 @@ pub fn meshgrid<T: Element>(vectors: &[impl Borrow<NdArray<T>>]) -> Result<Vec<N
     broadcast_together("meshgrid", views)
 }
 
-/// Axes, with some that repeat among them, read in the shape that merges those.
+/// Views the elements through `axes`, in which a stride of 0 repeats them, and reshapes that to `shape`.
 fn repeated(
     operation: &'static str,
     view: &View,
@@ -102,8 +102,8 @@ impl<T: Element> NdArray<T> {
         })
     }
 
-    /// Repeats the whole array along each axis, as often as `counts` says. The two are aligned at their last
-    /// axes, as in broadcasting.
+    /// Repeats the whole array along each axis, as often as `counts` says. `counts` and the shape are aligned at their
+    /// last axes, as in broadcasting.
     ///
     /// # Panics
     /// If the result would be too large.
@@ -158,7 +158,7 @@ impl<T: Element> NdArray<T> {
         (0..len).map(move |index| array.index_axis(axis, index))
     }
 
-    /// All of [`axis_iter`](Self::axis_iter), which has an example.
+    /// Collects the slices of [`axis_iter`](Self::axis_iter), which has an example.
     ///
     /// # Panics
     /// If the axis does not exist.

@@ -51,9 +51,9 @@ fn scattered(
 }
 
 impl<T: Element> NdArray<T> {
-    /// A copy in which the slices that [`select`](Self::select) would take are `values`, which broadcast to
-    /// its shape. Of equal indices, the last one wins. They are checked as in `select`. If nothing else holds this
-    /// array when the work runs, as in `a = a.scatter(..)`, it costs only the slices.
+    /// A copy in which the slices that [`select`](Self::select) would take are replaced by `values`, which broadcast to
+    /// the shape of that selection. If an index is repeated, its last value wins. Indices are checked as in `select`.
+    /// If nothing else holds this array when the work runs, as in `a = a.scatter(..)`, only the slices are written.
     ///
     /// # Panics
     /// If the axis does not exist, the values do not broadcast, or there are 2³² indices or more.

@@ -1,4 +1,4 @@
-//! Sorting, searching, and the sets that follow from them.
+//! Sorting, searching, and the set operations built on them.
 
 use super::gather::slices_at;
 use super::lanes::{along_lanes, check_lane};
@@ -21,8 +21,8 @@ fn sort(operation: &'static str, view: &View, axis: i128, indices: bool) -> Resu
     })
 }
 
-/// How many elements of a sorted vector lie below each of `values`, or if `right` not above it. `dtype` is `i64`, or
-/// `u32` if that is enough.
+/// For each of `values`, how many elements of a sorted vector are less than it, or with `right`, less or equal. `dtype`
+/// is the result's type: `i64`, or `u32` if that is wide enough.
 pub(crate) fn searched(
     operation: &'static str,
     sorted: &View,
@@ -34,7 +34,7 @@ pub(crate) fn searched(
 }
 
 impl<T: Real> NdArray<T> {
-    /// Each lane along `axis` in rising order. The sort is stable, the two zeros are equal, and NaN comes last.
+    /// Sorts each lane along `axis` in ascending order. The sort is stable, `-0.0` equals `0.0`, and NaN comes last.
     ///
     /// # Panics
     /// If the axis does not exist, or has 2³² elements or more.
@@ -143,7 +143,7 @@ impl<T: Real> NdArray<T> {
         Ok((values, concatenate(0, &[starts, NdArray::from_elem(1, self.len() as i64)])?.diff(1, 0)))
     }
 
-    /// The [`unique`](Self::unique) elements, as in its example, and which of them each element is.
+    /// The [`unique`](Self::unique) elements, as in its example, and each element's index among them.
     ///
     /// # Errors
     /// As for `unique`.
@@ -160,7 +160,7 @@ impl<T: Real> NdArray<T> {
         Ok((values, NdArray::new(slices_at(&self.flatten().argsort(0).view, 0, &starts.view)?)))
     }
 
-    /// The distinct elements, and where each first stands among the sorted ones.
+    /// The distinct elements, and the position in the sorted array at which the run of each starts.
     fn runs(&self, operation: &'static str) -> Result<(Self, NdArray<i64>)> {
         let sorted = Self::new(sort(operation, &self.flatten().view, 0, false)?).eval()?;
         let starts = if sorted.is_empty() {

@@ -19,7 +19,7 @@ const MAX_SHORT_ON_HOST: usize = 32;
 /// A device sorts longer rows than the host does, since selecting takes a work-group for each row.
 const MAX_SHORT_ON_DEVICE: usize = 96;
 
-/// Whether sorting these rows takes less time than selecting from them, for which a device needs a group for each.
+/// Whether sorting these rows takes less time than selecting from them.
 pub(crate) fn are_short(rows: &View) -> bool {
     rows.shape()[1] <= if rows.node.device().is_host() { MAX_SHORT_ON_HOST } else { MAX_SHORT_ON_DEVICE }
 }
@@ -40,7 +40,7 @@ fn extreme_positions(operation: &'static str, rows: &View, k: usize, end: End) -
     }
     let order = match end {
         End::Smallest => NdArray::<i64>::new(argsort(rows)?),
-        // Sorted backwards and then read backwards, equal elements are in their own order.
+        // Sorting the reversed row and reversing the result keeps equal elements in their original order.
         End::Largest => {
             len as i64
                 - 1
@@ -50,7 +50,7 @@ fn extreme_positions(operation: &'static str, rows: &View, k: usize, end: End) -
     Ok(order.narrowed(1, 0, k).view)
 }
 
-/// The values and the indices.
+/// The values and the indices of the `k` elements nearest to `end` in each lane.
 #[track_caller]
 fn extremes(operation: &'static str, view: &View, axis: i128, k: usize, end: End) -> [View; 2] {
     let find = || {

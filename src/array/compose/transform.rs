@@ -7,7 +7,7 @@ use crate::exec::invoke;
 use crate::graph::View;
 use crate::primitives::fft::Fft;
 
-/// Transforms lanes as ones of `len`, into `kept` elements of `dtype`.
+/// Applies a transform of length `len` to each lane along `axis`, and keeps `kept` results of type `dtype`.
 pub(crate) fn along(
     operation: &'static str,
     view: &View,
@@ -23,7 +23,7 @@ pub(crate) fn along(
 
 /// The transform of complex numbers over `axes`.
 pub(crate) fn complex(operation: &'static str, view: &View, axes: &[usize], inverse: bool) -> Result<View> {
-    // The densest axis first, which needs no copy.
+    // The axis with the smallest stride goes first, since it needs no copy.
     let mut axes = axes.to_vec();
     axes.sort_by_key(|&axis| view.layout.strides[axis].unsigned_abs());
     axes.iter().try_fold(view.clone(), |view, &axis| {

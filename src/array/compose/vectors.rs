@@ -1,4 +1,4 @@
-//! Products of vectors and blocks that add nothing up.
+//! Cross and Kronecker products, which need no reduction.
 
 use crate::array::{NdArray, Number, stack};
 use crate::error::Error;
@@ -45,7 +45,7 @@ impl<T: Number> NdArray<T> {
             let shape: Dims =
                 outer.iter().zip(&inner).map(|(blocks, len)| blocks.saturating_mul(*len)).collect();
             check_shape("kron", &shape)?;
-            // The axes of the two take turns, and each has length 1 along the other's.
+            // The axes of the two arrays are interleaved, and each array has length 1 along the other's axes.
             let axes = outer.iter().zip(&inner).flat_map(|(&blocks, &len)| [(blocks, 1), (1, len)]);
             let (left, right): (Dims, Dims) = axes.filter(|&lens| lens != (1, 1)).unzip();
             (self.reshape(&left[..])? * other.reshape(&right[..])?).reshape(&shape[..])

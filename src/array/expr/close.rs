@@ -6,7 +6,7 @@ use crate::array::{Element, Expr, Float, NdArray, Number, Operand};
 use crate::error::Error;
 
 impl<T: Element> NdArray<T> {
-    /// `is_near` takes the two elements, and the relative and the absolute tolerance.
+    /// The shared part of `is_close`. `is_near` takes the two elements and `[rtol, atol]`.
     #[track_caller]
     fn close_to<F: Float>(
         &self,
@@ -33,7 +33,7 @@ fn is_within<F: Float>(distance: Expr<F>, size: Expr<F>, [rtol, atol]: [F; 2]) -
 
 impl<T: Float> NdArray<T> {
     /// Whether each element differs from that of `other` by at most `atol + rtol * other.abs()`, as in NumPy. An
-    /// infinity is close to itself, and NaN to nothing.
+    /// infinity is close only to itself, and NaN to nothing.
     ///
     /// # Panics
     /// If the shapes do not broadcast, or a tolerance is not at least 0.

@@ -5,7 +5,7 @@ use num_complex::Complex;
 use crate::array::{Element, Expr, Float, Inexact, Integer, NdArray, Operand, Real};
 use crate::op::{Op, operation_table};
 
-/// The parts of a method that differ between the two types.
+/// The parts of a method that differ between `NdArray` and `Expr`.
 macro_rules! flavour {
     (NdArray, erase $value:expr, $ty:ty) => {
         Operand::<$ty>::argument(&$value)
@@ -95,7 +95,7 @@ macro_rules! table_methods {
 
 operation_table!(table_methods);
 
-/// The methods that are not one row of the table.
+/// Defines the methods that do not come from a single row of the operation table.
 macro_rules! other_methods {
     ($($Self:ident)*) => {$(
         impl<T: Element> $Self<T> {
@@ -154,7 +154,7 @@ macro_rules! other_methods {
 
         impl<T: Inexact> $Self<T> {
             method! { $Self
-                /// Raises to a whole power. Exponents from -1 to 4 become plain arithmetic.
+                /// Raises to an integer power. The exponents -1, 1, 2, 3 and 4 become plain arithmetic.
                 ["2.0", "powi(-2)" => "0.25000"]
                 fn powi(x; n: i32) -> T {
                     match n {
@@ -284,7 +284,7 @@ impl<T: Float> Expr<T> {
 }
 
 impl<T: Real> NdArray<T> {
-    /// -1, 0 or 1, as in NumPy: unlike [`signum`](Self::signum), it is 0 for either zero.
+    /// The sign as -1, 0 or 1, as in NumPy. Unlike [`signum`](Self::signum), it is 0 for both `0.0` and `-0.0`.
     ///
     /// ```
     /// assert_eq!(ndfuse::array![-2.0, 0.0].sign(), ndfuse::array![-1.0, 0.0]);

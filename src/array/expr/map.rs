@@ -107,7 +107,7 @@ fn map<Z: Zip, U: Element>(
     }))
 }
 
-/// Records `f` now, and gives what applies it to an array as `mapv` would.
+/// Traces `f` now, and returns a function that applies the traced code to an array as `mapv` would.
 pub(crate) fn recorded<T: Element, U: Element, F: Fn(Expr<T>) -> Expr<U>>(f: F) -> Box<ArrayFunction<T, U>> {
     let function = Arc::new(trace(&[T::DTYPE], None, &|terms| vec![f(Expr::new(terms[0])).term()]));
     Box::new(move |x| {
@@ -152,8 +152,8 @@ impl<T: Element> NdArray<T> {
         map("zip_map", (self, others), |(x, others)| f(x, others))
     }
 
-    /// Applies any Rust function to every element, now, on all the host's cores. The result is on the
-    /// host, wherever this array is. A [`checked`](crate::checked) round the call does not cover `f`.
+    /// Applies any Rust function to every element, now, on all the host's cores. The result is on the host, wherever
+    /// this array is. A [`checked`](crate::checked) around the call does not catch errors inside `f`.
     ///
     /// # Errors
     /// If evaluating this array fails, or memory runs out.
@@ -175,7 +175,8 @@ impl<T: Element> NdArray<T> {
                     unsafe { start.add(index).write(f(x)) };
                 }
             };
-            // Which thread runs an element is chance, so it must not decide whether misuse panics.
+            // `checked` covers only the calling thread. Any thread may get an element, so it is suspended here, and
+            // misuse in `f` always panics.
             parallel::share(len.div_ceil(step), &|tasks| {
                 unchecked(|| tasks.for_each(|task| run(piece(task, step, len))))
             });

@@ -12,14 +12,14 @@ use crate::graph::{Action, View};
 use crate::ir::Snippet;
 
 const NAME: &str = "OpenClCode";
-/// The most inputs, and the most outputs.
+/// The limit on the number of inputs, and separately on the number of outputs.
 const MAX_NAMES: usize = 32;
 
 /// OpenCL C statements that compute elements of some outputs from elements of some inputs.
 ///
-/// Each input and output is a variable of its name, and outputs start as zero. `f16` and `bf16` appear as
-/// `float`, and complex numbers as `float2` or `double2`. The code is lazy, and fuses with the work around
-/// it; a kernel runs it once for each element, however many of its outputs it uses.
+/// Each input and output is a variable with the name that you gave it, and outputs start as zero. `f16` and `bf16`
+/// appear as `float`, and complex numbers as `float2` or `double2`. The code is lazy, and fuses with the work around
+/// it. A kernel runs the code once for each element, however many of the outputs that kernel uses.
 ///
 /// ```
 /// use ndfuse::{Device, OpenClCode, array};
@@ -42,7 +42,7 @@ pub struct OpenClCode {
     outputs: Vec<DType>,
 }
 
-/// The pending outputs of an [`OpenClCode`], which has an example.
+/// The pending outputs of an [`OpenClCode`]. See the [example](OpenClCode).
 #[derive(Clone)]
 pub struct Outputs(Vec<(String, View)>);
 
@@ -82,9 +82,9 @@ impl OpenClCode {
     /// [example](OpenClCode).
     ///
     /// # Safety
-    /// The code runs unchecked, on a CPU driver inside this process. For every element it must end, be
-    /// free of undefined behaviour, touch no memory but its own variables and constants, and use no
-    /// work-item function or barrier. It may be run any number of times for an element.
+    /// The code runs unchecked, and with a CPU driver it runs inside this process. For every element it must terminate,
+    /// be free of undefined behaviour, touch no memory but its own variables and constants, and use no work-item
+    /// function or barrier. It may be run any number of times for an element.
     ///
     /// # Errors
     /// [`Error::Build`] has the compiler's log, with lines counted from the start of the body (`snippet`)
@@ -142,7 +142,7 @@ impl Outputs {
     /// The output called `name`. See the [example](OpenClCode).
     ///
     /// # Errors
-    /// If there is none, or it was declared with another type than `T`.
+    /// If no output has that name, or it was declared with a type other than `T`.
     pub fn get<T: Element>(&self, name: &str) -> Result<NdArray<T>> {
         match self.0.iter().find(|output| output.0 == name) {
             Some((_, view)) if view.node.dtype == T::DTYPE => Ok(NdArray::new(view.clone())),

@@ -48,7 +48,7 @@ macro_rules! assign {
     };
 }
 
-/// Everything with an array or expression of `$E` on the left, and `$R` as the right side's element type.
+/// All `impl`s of an operator with an array or expression of `$E` on the left, and elements of `$R` on the right.
 macro_rules! array_on_left {
     ($op:ident $Trait:ident $method:ident $Assign:ident $assign:ident $generics:tt $bounds:tt $E:ty, $R:ty: $($right:ty),+; $($expr:ty),+) => {
         $(
@@ -73,7 +73,7 @@ macro_rules! array_on_left {
     };
 }
 
-/// Coherence wants these for each concrete type of scalar.
+/// The `impl`s with a scalar on the left. The orphan rule forbids a generic one, so each scalar type gets its own.
 macro_rules! scalar_on_left {
     ($op:ident $Trait:ident $method:ident: $($S:ty),+) => { $(scalar_on_left!($op $Trait $method: $S => $S);)+ };
     ($op:ident $Trait:ident $method:ident: $S:ty => $E:ty) => {

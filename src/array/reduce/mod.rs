@@ -228,12 +228,12 @@ impl<T: Number> NdArray<T> {
 }
 
 impl End {
-    /// The value that never wins: an infinity, or the integer nearest to it.
+    /// The identity of a maximum or minimum: the infinity at the other end, or the integer nearest to that infinity.
     pub(super) fn opposite<T: Real>(self) -> T {
         T::lit(if self == End::Largest { f64::NEG_INFINITY } else { f64::INFINITY })
     }
 
-    /// Carries the best element so far with its position, of type `P`.
+    /// The reducer for `argmax` or `argmin`. Its state is the best element so far and its position, of type `P`.
     fn position<T: Real, P: Integer>(self) -> Reducer {
         let combine = |(a, i): (Expr<T>, Expr<P>), (b, j): (Expr<T>, Expr<P>)| {
             let (mut wins, mut ties) =
@@ -254,12 +254,12 @@ impl End {
 
 impl<T: Real> NdArray<T> {
     monoid! {
-        /// The largest element, or NaN if there is one.
+        /// The largest element, or NaN if any element is NaN.
         max, max_axis(IntoAxes) -> T = max_over; "[[1, 5], [3, 2]]", "" => "5", "1" => "[5, 3]"; "there is no element to choose from"
     }
 
     monoid! {
-        /// The smallest element, or NaN if there is one.
+        /// The smallest element, or NaN if any element is NaN.
         min, min_axis(IntoAxes) -> T = min_over; "[[1, 5], [3, 2]]", "" => "1", "1" => "[1, 2]"; "there is no element to choose from"
     }
 
@@ -273,7 +273,7 @@ impl<T: Real> NdArray<T> {
         argmin, argmin_axis(IntoAxis) -> i64 = argmin_over; "[[5, 1], [1, 7]]", "" => "1", "1" => "[1, 0]"; "there is no element to choose from"
     }
 
-    /// Like `count_over`, where none is too few.
+    /// Like `count_over`, but a count of zero is an error.
     fn candidates(&self, operation: &'static str, over: Over<'_>) -> Result<usize> {
         match self.count_over(operation, over)? {
             0 => Err(Error::shape(operation, self.shape(), "there is no element to choose from")),
@@ -281,7 +281,7 @@ impl<T: Real> NdArray<T> {
         }
     }
 
-    /// The extremes over `axes`, which exist; of no elements, the value that never wins.
+    /// The maximum or minimum over `axes`, which must exist. An empty lane gives [`End::opposite`].
     pub(super) fn extreme_axis(&self, axes: &[usize], end: End) -> Self {
         let reducer = match end {
             End::Largest => {
@@ -326,7 +326,7 @@ impl<T: Real> NdArray<T> {
     }
 }
 
-/// Returns `$method` of this array widened to `f32` and rounded back, if its elements are halves.
+/// If the elements are `f16` or `bf16`, returns early with `$method` computed in `f32` and rounded back.
 macro_rules! widen_halves {
     ($array:ident.$method:ident($($argument:expr),*)) => {
         if const { T::DTYPE.is_half() } {
@@ -348,12 +348,12 @@ impl<T: Inexact> NdArray<T> {
     }
 }
 
-/// The sum of squared deviations, in one pass, by merging `(count, origin, mean, sum)` as Chan does.
-/// The mean is kept relative to one of the elements, so no digits go to an offset that all share.
+/// The sum of squared deviations in one pass, by merging `(count, origin, mean, sum)` with Chan's parallel formula. The
+/// mean is relative to `origin`, one of the elements, so an offset common to all elements costs no precision.
 fn squared_deviations<T: Float>() -> Reducer {
-    // As constants, they let a compiler work out the shares of the first merges.
+    // As compile-time constants, these let a compiler fold the weights (`share`) of the first merges.
     let [zero, one] = [T::zero(), T::one()].map(Expr::fixed);
-    // Each element is an origin at first, so an infinite one gives NaN wherever it stands.
+    // Each element starts as an origin, so checking the origins turns an infinity at any position into NaN.
     #[allow(clippy::eq_op)]
     let nan_unless_finite = |x: Expr<T>| x - x;
     type Moments<T> = (Expr<T>, Expr<T>, Expr<T>, Expr<T>);
@@ -372,8 +372,8 @@ fn squared_deviations<T: Float>() -> Reducer {
 
 impl<T: Float> NdArray<T> {
     monoid! {
-        /// The variance: the sum of squared deviations from the mean, over the count less `ddof`. Use 0
-        /// for a population and 1 for a sample. It is NaN unless the count is more than `ddof` and all are finite.
+        /// The variance: the sum of squared deviations from the mean, divided by `count - ddof`. Use a `ddof` of 0 for
+        /// a population and 1 for a sample. It is NaN unless the count is more than `ddof` and all elements are finite.
         var, var_axis(IntoAxes)(ddof: f64) -> T = var_over; "[[1.0, 3.0], [3.0, 1.0]]", "0.0" => "1.0", "1, 1.0" => "[2.0, 2.0]"
     }
 

@@ -1,4 +1,4 @@
-//! The generic reduction, of which every other and every scan is an instance.
+//! The generic reduction, from which all other reductions and all scans are built.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::ir::{Function, Kind, Shortcut};
 use crate::layout::{Dims, Layout};
 use crate::op::Op;
 
-/// What a reduction carries along: an [`Expr`], or a small tuple of them.
+/// The state of a reduction: a tuple of one to four [`Expr`]s.
 pub(crate) trait StateTuple: Sized {
     fn dtypes() -> Vec<DType>;
     fn terms(self) -> Vec<Term>;
@@ -45,8 +45,9 @@ states!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
 type Traced<'a> = &'a dyn Fn(&[Term]) -> Vec<Term>;
 
-/// Traces a function whose first `states` groups of parameters are states of type `state`, and splits
-/// complex numbers among them, and among its results if they are a state, into real parts.
+/// Traces a function that takes `states` states, each with the types `state`, followed by parameters of the types
+/// `plain`. Complex numbers in those states are split into real and imaginary parts, and so are the results if
+/// `gives_state`.
 #[track_caller]
 fn trace_parts(
     plain: &[DType],
@@ -74,7 +75,7 @@ fn trace_parts(
     })
 }
 
-/// A reduction that is still to be given its array. Halves are carried as `f32` throughout.
+/// A traced reduction that can be applied to any array of its element type. Halves are carried as `f32` throughout.
 #[derive(Clone)]
 pub(crate) struct Reducer {
     monoid: Arc<Monoid>,
@@ -89,13 +90,15 @@ fn remembered(_maker: TypeId, make: &dyn Fn() -> Reducer) -> Reducer {
 }
 
 impl Reducer {
-    /// What `make` gives, which is traced only once, since that takes longer than a small reduction.
+    /// The reducer that `make` returns, cached by the type of `make`, since tracing takes longer than a small
+    /// reduction.
     pub fn fixed<F: Fn() -> Reducer + 'static>(make: F) -> Reducer {
         const { assert!(size_of::<F>() == 0, "it must capture nothing") };
         remembered(TypeId::of::<F>(), &make)
     }
 
-    /// `lift` makes a state of an element and its position in the row, and `finish` the result of one.
+    /// `lift` turns an element and its position in the row into a state, `combine` merges two states, and `finish`
+    /// turns the last state into the result.
     #[track_caller]
     pub fn new<T: Element, P: Element, S: StateTuple, U: Element>(
         identity: impl Fn() -> S,
@@ -143,7 +146,7 @@ impl Reducer {
         Reducer { monoid: Arc::new(monoid), position: uses_position.then_some(position), result }
     }
 
-    /// Says that the order of elements matters only to rounding, which lets them be read as they lie.
+    /// Declares that the order of the elements affects only rounding, so that they can be read in memory order.
     pub fn commutative(mut self) -> Reducer {
         Arc::make_mut(&mut self.monoid).commutative = true;
         self

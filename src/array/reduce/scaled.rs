@@ -1,4 +1,4 @@
-//! Reduces that keep their state in range, so that only a result that is too large or small overflows or underflows.
+//! Reductions that rescale their state, so that they overflow or underflow only if the result itself does.
 
 use num_complex::Complex;
 
@@ -20,8 +20,8 @@ pub(crate) fn product<T: Number>(axis_len: usize) -> Reducer {
     }
 }
 
-/// Multiplies mantissas, which stay between 1 and 2, and adds exponents as an `E`. In a tree, plain products of
-/// every second element could overflow and underflow where a running product does neither.
+/// Multiplies mantissas, which stay between 1 and 2, and adds exponents as an `E`. A plain product in a tree could
+/// overflow in one branch and underflow in another, where a left-to-right product does neither.
 fn product_of_mantissas<T: Number, E: Integer>() -> Reducer {
     let lift = |x: Expr<T>, _: Expr<i32>| {
         (
@@ -53,11 +53,12 @@ where
     Reducer::fixed(|| root_of_squares(|z: Expr<Complex<T>>| [z.re(), z.im()]))
 }
 
-/// The square root of the sum of the squares of all elements' `parts`, for `f32` and `f64`. As in Blue's
-/// algorithm there are three sums: of the parts as they are, scaled down, and scaled up. All are plain sums, in
-/// one pass, and the end picks one that stayed in range.
+/// The square root of the sum of the squares of all elements' `parts`, for `f32` and `f64`. As in Blue's algorithm
+/// there are three sums: of the parts unscaled, scaled down, and scaled up. All three are computed in one pass, and
+/// `finish` picks one that stayed in range.
 fn root_of_squares<X: Element, T: Float, const N: usize>(parts: fn(Expr<X>) -> [Expr<T>; N]) -> Reducer {
-    // Scaled by two to `scale`, the squares of all floats beyond two to `edge` or its reciprocal are normal.
+    // A float above `2^edge` has a normal square once divided by `2^scale`, and so has one below `2^-edge` once
+    // multiplied by it.
     let (edge, scale) = if T::DTYPE == DType::F64 { (100, 600) } else { (30, 90) };
     let power = |n| Expr::fixed(T::lit(libm::ldexp(1.0, n)));
     let lift = |x: Expr<X>, _: Expr<i32>| {
@@ -65,7 +66,8 @@ fn root_of_squares<X: Element, T: Float, const N: usize>(parts: fn(Expr<X>) -> [
             let squares = parts(x).map(scaled).map(|part| part * part);
             squares.into_iter().reduce(|a, b| a + b).expect("an element has a part")
         };
-        // Small parts count for nothing beside an overflow, and are raised because subnormal squares are slow.
+        // This sum is used only if the plain one overflows, when small parts are negligible. They are raised to
+        // `2^edge` because subnormal squares are slow.
         let shrunk = |part: Expr<T>| part.abs().maximum(power(edge)) * power(-scale);
         (sum(&|part| part), sum(&shrunk), sum(&|part| part * power(scale)))
     };

@@ -1,4 +1,4 @@
-//! Exponentials of lanes, taken after the largest element has been subtracted so that they cannot overflow.
+//! Softmax and its relatives. Each lane's largest element is subtracted first, so the exponentials cannot overflow.
 
 use crate::array::{Float, NdArray};
 use crate::layout::IntoAxis;
@@ -61,7 +61,7 @@ impl<T: Float> NdArray<T> {
         (self - shift.insert_axis(axis)).exp().sum_axis(axis).ln() + shift
     }
 
-    /// The logarithm of [`softmax`](Self::softmax), which stays finite where that would round to zero.
+    /// The logarithm of [`softmax`](Self::softmax). It stays finite even where the softmax would round to zero.
     ///
     /// # Panics
     /// If there is no such axis.

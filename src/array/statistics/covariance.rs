@@ -1,11 +1,11 @@
-//! How variables vary together.
+//! Covariance and correlation matrices.
 
 use crate::array::{Float, NdArray};
 use crate::error::{Error, Result};
 
 impl<T: Float> NdArray<T> {
-    /// The covariance matrix of the variables in the rows, which have an observation in each column. Transpose a
-    /// table whose columns are the variables. `ddof` is as in [`var`](Self::var), which a vector gives.
+    /// The covariance matrix, where each row is a variable and each column an observation. Transpose a table whose
+    /// columns are the variables. `ddof` is as in [`var`](Self::var), and a vector gives its variance.
     ///
     /// # Panics
     /// Unless the array has one or two axes.
@@ -46,7 +46,7 @@ impl<T: Float> NdArray<T> {
             [_, count] => count as f64,
             _ => return Err(Error::shape("cov", self.shape(), "the array must have one or two axes")),
         };
-        // A transposed table is centred as it lies, and the product reads it in place.
+        // A transposed table is centred in its memory order, and the product reads it in place.
         let is_transposed = self.strides()[0].unsigned_abs() < self.strides()[1].unsigned_abs();
         let centred = if is_transposed { self.t().centred(0).t() } else { self.centred(1) };
         let freedom = count - ddof.unwrap_or(0.0);
@@ -58,8 +58,8 @@ impl<T: Float> NdArray<T> {
         Ok((covariance / deviations.insert_axis(1) / deviations).clamp(-T::one(), T::one()))
     }
 
-    /// The deviations from the means along `axis`. They are taken from the first element first, so that no digits go
-    /// to an offset that all share, and equal elements give exactly zero.
+    /// The deviations from the means along `axis`. The first element is subtracted beforehand, so that an offset common
+    /// to all elements costs no precision, and equal elements give exactly zero.
     fn centred(&self, axis: usize) -> Self {
         if self.is_empty() {
             return self.clone();

@@ -12,8 +12,8 @@ use crate::op::{Aggregate, End};
 /// An array whose slices along one axis each belong to a group, from [`grouped`](NdArray::grouped).
 ///
 /// In each result, that axis has an index for each group. Sums are as accurate as [`sum`](NdArray::sum), and have the
-/// same bits on every run. A group with no slices has a `count` and a `sum` of 0. Any other result is NaN for it; for
-/// integers, `min` is the greatest of the type and `max` the least.
+/// same bits on every run. An empty group has a `count` and a `sum` of 0, and NaN for any other result. For integers,
+/// its `min` is the type's largest value and its `max` the smallest.
 ///
 /// ```
 /// # use ndfuse::prelude::*;
@@ -28,7 +28,7 @@ use crate::op::{Aggregate, End};
 #[derive(Clone)]
 #[must_use]
 pub struct Grouped<T> {
-    /// Inside `checked`, after a wrong argument, this has failed and there are no labels.
+    /// After a wrong argument inside `checked`, this is a failed array and `labels` is `None`.
     values: NdArray<T>,
     labels: Option<Labels>,
     axis: usize,
@@ -46,14 +46,15 @@ impl<T: Element> fmt::Debug for Grouped<T> {
 }
 
 impl<T: Element> NdArray<T> {
-    /// The array for reductions over the slices along `axis` that have the same label, as pandas' `groupby` is.
+    /// Groups the slices along `axis` by their labels, for reductions over each group, as pandas' `groupby` does.
     /// [`Grouped`] has an example.
     ///
-    /// Labels are from 0 to `groups - 1`; [`unique_inverse`](Self::unique_inverse) makes them of other keys. If one is not,
-    /// reading a result gives [`Error::IndexOutOfRange`].
+    /// Labels go from 0 to `groups - 1`; [`unique_inverse`](Self::unique_inverse) turns other keys into such labels. If
+    /// a label is out of range, reading a result gives [`Error::IndexOutOfRange`].
     ///
     /// # Panics
-    /// If the axis does not exist, `labels` is not a vector as long as it, or there are no groups or 2³² or more.
+    /// If the axis does not exist, `labels` is not a vector as long as the axis, `groups` is 2³² or more, or there are
+    /// labels but no groups.
     #[track_caller]
     #[doc(alias = "groupby", alias = "segment_sum")]
     pub fn grouped(&self, axis: impl IntoAxis, labels: &NdArray<i64>, groups: usize) -> Grouped<T> {
@@ -83,7 +84,7 @@ impl<T: Element> NdArray<T> {
 }
 
 impl<T: Integer> NdArray<T> {
-    /// How often each number from 0 to `len - 1` occurs. If any other does, reading the result gives
+    /// How often each number from 0 to `len - 1` occurs. If any other number occurs, reading the result gives
     /// [`Error::IndexOutOfRange`].
     ///
     /// # Panics
@@ -154,7 +155,7 @@ impl<T: Inexact> Grouped<T> {
 }
 
 impl<T: Real> Grouped<T> {
-    /// Each group's smallest element, or NaN if it has one. See the [example](Grouped).
+    /// Each group's smallest element, or NaN if the group contains a NaN. See the [example](Grouped).
     #[must_use]
     #[track_caller]
     pub fn min(&self) -> NdArray<T> {
@@ -163,7 +164,7 @@ impl<T: Real> Grouped<T> {
         })
     }
 
-    /// Each group's largest element, or NaN if it has one. See the [example](Grouped).
+    /// Each group's largest element, or NaN if the group contains a NaN. See the [example](Grouped).
     #[must_use]
     #[track_caller]
     pub fn max(&self) -> NdArray<T> {

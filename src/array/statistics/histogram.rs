@@ -25,7 +25,8 @@ fn check_edges<T: Real>(operation: &'static str, edges: &[T]) -> Result<()> {
     }
 }
 
-/// The first edge and the bins in a unit, if scaling by those in `F` misses no number's bin by more than one.
+/// `[first, scale]`, if the edges are spaced evenly enough that `(x - first) * scale`, computed in `F`, is within one
+/// bin of the right one for every `x`.
 fn even_spacing<T: Real, F: Float>(edges: &[T]) -> Option<[F; 2]> {
     let (bins, wide) = ((edges.len() - 1) as f64, |x: T| x.to_f64().expect("a real number fits f64"));
     let (first, last) = (wide(edges[0]), wide(edges[edges.len() - 1]));
@@ -43,7 +44,7 @@ impl<T: Real> NdArray<T> {
     /// its upper one too. NaNs and elements outside the edges are not counted. `edges` is computed now, to check it.
     ///
     /// # Panics
-    /// Unless `edges` is a vector of at least two numbers that never fall.
+    /// Unless `edges` is a vector of at least two numbers that never decrease and are not NaN.
     ///
     /// ```
     /// # use ndfuse::prelude::*;
@@ -55,8 +56,8 @@ impl<T: Real> NdArray<T> {
         self.compose("histogram", &[&edges.view], || self.by_bin("histogram", edges, Labels::count))
     }
 
-    /// Like [`histogram`](Self::histogram), but adds up `weights`, which broadcast to this array's shape. The sums
-    /// are as those of [`Grouped`](crate::Grouped).
+    /// Like [`histogram`](Self::histogram), but adds up `weights`, which broadcast to this array's shape. The sums are
+    /// as accurate and repeatable as those of [`Grouped`](crate::Grouped).
     ///
     /// # Panics
     /// As `histogram` does, and if the weights do not broadcast.
@@ -75,7 +76,7 @@ impl<T: Real> NdArray<T> {
         })
     }
 
-    /// Has `reduce` work on the bin of each element.
+    /// Labels each element with its bin, and passes the labels to `reduce`.
     fn by_bin<U: Element>(
         &self,
         operation: &'static str,
@@ -110,9 +111,11 @@ impl<T: Real> NdArray<T> {
         reduce(&Labels::lenient(operation, &labels, bins)?)
     }
 
-    /// For evenly spaced edges, the number of the last one that is not above each element that lies among them.
+    /// For evenly spaced edges, the index of the last edge at or below each element. For an element outside the edges,
+    /// the result is meaningless.
     fn bins_by_scale<F: Float>(&self, edges: &Self, [first, scale]: [F; 2]) -> Result<NdArray<u32>> {
-        // The element lies within one bin of the nearest edge, which then decides.
+        // Scaling finds the nearest edge, and an exact comparison with that edge decides between the bins on either
+        // side.
         let last = F::lit((edges.len() - 1) as f64);
         let nearest =
             self.mapv(|x| ((x.cast::<F>() - first) * scale + F::lit(0.5)).minimum(last).cast::<u32>());

@@ -1,4 +1,4 @@
-//! Labels in the narrow form that reductions by label read.
+//! Group labels as 16-bit or 32-bit integers, the form that reductions by label read.
 
 use crate::array::compose::gather::{check_indices, slices_at};
 use crate::array::compose::lanes::round_axis;
@@ -11,21 +11,21 @@ use crate::graph::{Action, View};
 use crate::op::{Aggregate, Op};
 use crate::primitives::bins::{Bins, MAX_GROUPS};
 
-/// Up to this many labels, a second look at all of them costs less than the launches that find the suspect.
+/// Up to this many labels, checking them all costs less than the extra launches that find the one label to check.
 const MAX_CHECKED_WHOLE: usize = 1 << 20;
 
 /// Which group each of some elements belongs to.
 #[derive(Clone)]
 pub(crate) struct Labels {
-    /// A dense vector of `u16` or `u32`, in which `groups` stands for none.
+    /// A dense vector of `u16` or `u32`, in which the value `groups` means no group.
     narrow: View,
     pub groups: usize,
-    /// Whatever uses this fails if a label that must have a group has none.
+    /// Carries the bounds check: any work that uses this scalar fails if a checked label is out of range.
     check: NdArray<u8>,
 }
 
 impl Labels {
-    /// Labels of which those past the last group belong to none.
+    /// Labels without a bounds check: any label of `groups` or more belongs to no group. None may be negative.
     pub fn lenient<P: Integer>(
         operation: &'static str,
         labels: &NdArray<P>,
@@ -43,7 +43,7 @@ impl Labels {
         Ok(Labels { narrow: dense(&narrow), groups, check: NdArray::zeros(()) })
     }
 
-    /// Labels that must all have a group.
+    /// Labels with a bounds check: reading a result fails unless they are all in `0..groups`.
     pub fn checked(operation: &'static str, labels: &NdArray<i64>, groups: usize) -> Result<Labels> {
         if groups == 0 && !labels.is_empty() {
             return Err(Error::argument(operation, "there are labels, but no groups"));
@@ -52,7 +52,7 @@ impl Labels {
             (labels.flatten(), Labels::lenient(operation, &labels.cast::<u64>(), groups)?);
         let suspects = match lenient.narrow.node.dtype {
             _ if labels.len() <= MAX_CHECKED_WHOLE => labels,
-            // If any label has no group, then the largest narrow one is such a label.
+            // Labels out of range were narrowed to `groups`, so checking the largest narrowed one is enough.
             DType::U16 => labels.at_largest(NdArray::<u16>::new(lenient.narrow.clone()))?,
             _ => labels.at_largest(NdArray::<u32>::new(lenient.narrow.clone()))?,
         };
@@ -70,7 +70,7 @@ impl Labels {
         Ok(self.passed(&NdArray::new(counts).flatten()))
     }
 
-    /// Combines the slices of `values` along `axis`, which has one for each label.
+    /// Combines the slices of `values` along `axis` by group. That axis has one slice for each label.
     pub fn aggregate<T: Number>(
         &self,
         operation: &'static str,
@@ -112,6 +112,7 @@ impl Labels {
         slices_at(&results.view, axis, &self.narrow).map(NdArray::new)
     }
 
+    /// Makes `result` depend on the bounds check, so that reading it fails if a label is out of range.
     fn passed<T: Element>(&self, result: &NdArray<T>) -> NdArray<T> {
         result.zip_map(&self.check, |x, _| x)
     }

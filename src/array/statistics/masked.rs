@@ -12,9 +12,9 @@ use crate::op::End;
 
 /// An array of which only some elements count, from [`masked`](NdArray::masked) or [`skip_nan`](NdArray::skip_nan).
 ///
-/// Its reductions are lazy and fuse like those of an array. The others may hold anything, NaN too. With nothing counted,
-/// a `count` or `sum` is 0 and a position -1. Any other result is NaN; for integers, `min` is then the greatest of the type
-/// and `max` the least.
+/// Its reductions are lazy and fuse like those of an array. The elements that do not count may hold anything, even NaN.
+/// With nothing counted, a `count` or `sum` is 0, a position is -1, and any other result is NaN. For integers, `min` is
+/// then the type's largest value and `max` the smallest.
 ///
 /// ```
 /// # use ndfuse::prelude::*;
@@ -26,7 +26,7 @@ use crate::op::End;
 #[must_use]
 pub struct Masked<T> {
     values: NdArray<T>,
-    /// Of the same shape.
+    /// Has the same shape as `values`.
     mask: NdArray<bool>,
 }
 
@@ -37,8 +37,8 @@ impl<T: Element> fmt::Debug for Masked<T> {
 }
 
 impl<T: Element> NdArray<T> {
-    /// The array for reductions that count only the elements where `mask`, which broadcasts to its shape, is true.
-    /// That is NumPy's `where=`, and the opposite of a mask in `numpy.ma`. [`Masked`] has an example.
+    /// Prepares reductions that count only the elements where `mask` is true. The mask broadcasts to this array's
+    /// shape. It is NumPy's `where=`, and the opposite of a mask in `numpy.ma`. [`Masked`] has an example.
     ///
     /// # Panics
     /// If the mask does not broadcast.
@@ -50,7 +50,7 @@ impl<T: Element> NdArray<T> {
 }
 
 impl<T: Float> NdArray<T> {
-    /// The array for reductions that leave out NaNs, as NumPy's `nanmean` and its kin do. [`Masked`] has an example.
+    /// Prepares reductions that leave out NaNs, like NumPy's `nanmean` and its relatives. [`Masked`] has an example.
     #[doc(alias = "nansum", alias = "nanmean", alias = "nanmax", alias = "nanmedian")]
     pub fn skip_nan(&self) -> Masked<T> {
         Masked { values: self.clone(), mask: self.equal(self) }
@@ -116,7 +116,7 @@ impl<T: Element> Masked<T> {
     }
 
     fn counts(&self, axes: &[usize]) -> NdArray<i64> {
-        // Narrow counters are twice as quick.
+        // 32-bit counters are twice as quick as 64-bit ones.
         let is_short = self.lane_len(axes) <= i32::MAX as usize;
         if is_short {
             self.mask.cast::<i32>().sum_axis(axes).cast()
@@ -133,7 +133,7 @@ impl<T: Element> Masked<T> {
         Masked { values: self.values.cast(), mask: self.mask.clone() }
     }
 
-    /// A reduction over `axes`, with those back at length 1.
+    /// Puts the reduced `axes` back with length 1, so that `reduced` broadcasts against the values.
     fn spread<U: Element>(&self, reduced: &NdArray<U>, axes: &[usize]) -> NdArray<U> {
         let mut shape = self.values.view.layout.shape.clone();
         axes.iter().for_each(|&axis| shape[axis] = 1);
@@ -168,13 +168,13 @@ impl<T: Inexact> Masked<T> {
 
 impl<T: Real> Masked<T> {
     reduction! {
-        /// The largest counted element, or NaN if one is counted.
+        /// The largest counted element, or NaN if a counted element is NaN.
         max, max_axis(IntoAxes) -> T = |m, name, over| m.reduce(name, over, |m, axes| m.extremes(axes, End::Largest));
         "7.0", "[3.0, 7.0]"
     }
 
     reduction! {
-        /// The smallest counted element, or NaN if one is counted.
+        /// The smallest counted element, or NaN if a counted element is NaN.
         min, min_axis(IntoAxes) -> T = |m, name, over| m.reduce(name, over, |m, axes| m.extremes(axes, End::Smallest));
         "1.0", "[1.0, 5.0]"
     }
@@ -193,7 +193,7 @@ impl<T: Real> Masked<T> {
         "0", "[0, 1]"
     }
 
-    /// The extremes, or with nothing counted the value that never wins.
+    /// The maximum or minimum of the counted elements, or [`End::opposite`] if none is counted.
     fn winners(&self, axes: &[usize], end: End) -> NdArray<T> {
         self.or(end.opposite()).extreme_axis(axes, end)
     }
@@ -220,7 +220,7 @@ impl<T: Real> Masked<T> {
     }
 }
 
-/// The row-major position of the first true element over rising `axes`, or -1.
+/// The row-major position of the first true element over `axes`, which are in ascending order, or -1 if there is none.
 fn first_true<P: Integer>(mask: &NdArray<bool>, axes: &[usize]) -> NdArray<i64> {
     let lane = Layout::standard(&axes.iter().map(|&axis| mask.shape()[axis]).collect::<Dims>());
     let mut strides = Strides::from_elem(0, mask.ndim());
@@ -256,7 +256,7 @@ impl<T: Float> Masked<T> {
         "2.5", "[1.5, 5.5]"; "`q` is not from 0 to 1, or a lane has 2³² elements or more"
     }
 
-    /// The variances, or their `roots`.
+    /// The variances, or with `roots` the standard deviations.
     fn spreads(&self, axes: &[usize], ddof: f64, roots: bool) -> NdArray<T> {
         if const { T::DTYPE.is_half() } {
             return self.widened().spreads(axes, ddof, roots).cast();

@@ -10,8 +10,9 @@ pub(super) mod rolling;
 
 use super::{Float, NdArray};
 
-/// The variance of `count` numbers from the sum of their deviations from a rounded mean, and that of the squares.
-/// The first sum takes the rounding out again. It is NaN unless there are any, and more than `ddof`.
+/// The variance of `count` numbers, from the sum of their `deviations` from a computed mean and the sum of the
+/// `squares` of those. The first sum corrects for the mean's rounding error. The result is NaN unless `count` is more
+/// than both 0 and `ddof`.
 fn variance<T: Float>(
     deviations: &NdArray<T>,
     squares: &NdArray<T>,

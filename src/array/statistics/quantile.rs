@@ -44,8 +44,8 @@ impl<T: Float> NdArray<T> {
         self.quantile_over("median_axis", Some(&axes.axes()), None, 0.5)
     }
 
-    /// The number a fraction `q` of the way through the elements in rising order, on the straight line between the
-    /// two nearest. It is NaN if any element is, or there are none; [`skip_nan`](Self::skip_nan) leaves those out.
+    /// The value a fraction `q` of the way through the sorted elements, interpolated linearly between the two nearest.
+    /// It is NaN if any element is NaN or there are none; [`skip_nan`](Self::skip_nan) leaves NaNs out.
     ///
     /// # Panics
     /// Unless `q` is from 0 to 1, or if there are 2³² elements or more.
@@ -73,7 +73,8 @@ impl<T: Float> NdArray<T> {
         self.quantile_over("quantile_axis", Some(&axes.axes()), None, q)
     }
 
-    /// Several [quantiles](Self::quantile) along `axis`. The result lacks that axis, and has a new first one for them.
+    /// Several [quantiles](Self::quantile) along `axis`. The result lacks that axis, and has a new first axis with an
+    /// index for each of `qs`.
     ///
     /// # Panics
     /// As `quantile` does, and if the axis does not exist.
@@ -121,9 +122,9 @@ impl<T: Float> NdArray<T> {
         if self.is_empty() || qs.is_empty() {
             return self.filled_here(&shape, T::nan());
         }
-        // The order within a lane does not matter, so it is taken as it lies in memory.
+        // The order within a lane does not matter, so its axes are taken in memory order.
         axes.sort_by_key(|&axis| std::cmp::Reverse(self.strides()[axis].unsigned_abs()));
-        // What is not counted becomes NaN, which is ranked last.
+        // Elements that are not counted become NaN, which sorts last.
         let rows = Self::new(as_rows(
             &mask.map_or_else(|| self.clone(), |mask| mask.if_else(self, T::nan())).view,
             &axes,
@@ -153,12 +154,12 @@ impl<T: Float> NdArray<T> {
         self.zip_map((above, fractions), |a, (b, t): (Expr<T>, Expr<T>)| lerp(a, b, t))
     }
 
-    /// For dense rows, the elements of `ranks`, and the next ones, or at the end the same. There is a row of ranks for
-    /// each row, or one for all.
+    /// For each dense row, the elements that sorting would put at `ranks`, and the elements that follow them. The last
+    /// element follows itself. `ranks` has a row for each row, or one row for all.
     fn neighbours(&self, operation: &'static str, ranks: &NdArray<u32>) -> Result<[Self; 2]> {
         let ([lanes, len], count) = (self.matrix_shape(operation)?, ranks.shape()[1]);
         if are_short(&self.view) || count > MAX_SELECTED {
-            // Left on the host, the ranks would be spread over the rows there.
+            // The ranks move to the device first. Otherwise they would be broadcast over the rows on the host.
             let ranks =
                 if self.device().is_host() { ranks.clone() } else { ranks.to_device(&self.device())? };
             let (sorted, next) = (self.sorted(1), (&ranks + 1).minimum(len as u32 - 1));

@@ -12,9 +12,9 @@ use crate::primitives::rolling::{CHUNK_LEN, Windows};
 
 /// The windows of one width along an axis of an array, from [`rolling`](NdArray::rolling).
 ///
-/// In each result, that axis has an index for each place where a whole window fits, so it is shorter by the width less
-/// one. The time taken does not grow with the width. Each window is as accurate as if it were reduced by itself: a NaN
-/// or a huge element affects only the windows that it is in.
+/// In each result, that axis has an index for each place where a whole window fits, so it is `width - 1` shorter. The
+/// time taken does not grow with the width. Each window is as accurate as if it were reduced by itself: a NaN or a huge
+/// element affects only the windows that it is in.
 ///
 /// ```
 /// # use ndfuse::prelude::*;
@@ -25,7 +25,7 @@ use crate::primitives::rolling::{CHUNK_LEN, Windows};
 #[derive(Clone)]
 #[must_use]
 pub struct Rolling<T> {
-    /// Inside `checked`, after a wrong argument, this has failed.
+    /// After a wrong argument inside `checked`, this is a failed array.
     values: NdArray<T>,
     axis: usize,
     width: usize,
@@ -42,10 +42,10 @@ impl<T: Element> fmt::Debug for Rolling<T> {
 }
 
 impl<T: Element> NdArray<T> {
-    /// The array for reductions over each run of `width` neighbours along `axis`. [`Rolling`] has an example.
+    /// Prepares reductions over each window of `width` consecutive elements along `axis`. [`Rolling`] has an example.
     ///
     /// # Panics
-    /// If the axis does not exist, or `width` is 0 or more than its length.
+    /// If the axis does not exist, or `width` is 0 or more than the axis's length.
     #[track_caller]
     #[doc(alias = "moving_average")]
     pub fn rolling(&self, axis: impl IntoAxis, width: usize) -> Rolling<T> {
@@ -97,7 +97,7 @@ fn slide<T: Element>(
         return Ok(reduce(&NdArray::new(x.view.with(Layout::from_axes(axes, layout.offset))), 3));
     }
     let x = x.as_standard_layout();
-    // The whole chunks after a window's first are themselves a window, of the chunks' totals.
+    // The whole chunks inside a window form a window over the chunks' totals, so they are combined by recursion.
     let whole_chunks = (width / CHUNK_LEN > 1).then(|| {
         let chunks = len / CHUNK_LEN - 1;
         let totals = reduce(
@@ -136,14 +136,14 @@ impl<T: Inexact> Rolling<T> {
 }
 
 impl<T: Real> Rolling<T> {
-    /// Each window's smallest element, or NaN if it has one. See the [example](Rolling).
+    /// Each window's smallest element, or NaN if the window contains a NaN. See the [example](Rolling).
     #[must_use]
     #[track_caller]
     pub fn min(&self) -> NdArray<T> {
         self.aggregate(Aggregate::Extreme(End::Smallest), |x, axis| x.min_axis(axis))
     }
 
-    /// Each window's largest element, or NaN if it has one. See the [example](Rolling).
+    /// Each window's largest element, or NaN if the window contains a NaN. See the [example](Rolling).
     #[must_use]
     #[track_caller]
     pub fn max(&self) -> NdArray<T> {
