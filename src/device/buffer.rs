@@ -1,4 +1,4 @@
-//! Shared memory on any device, and copies between devices.
+//! Reference-counted buffers on any device, and copies between devices.
 
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
@@ -85,13 +85,14 @@ impl Buffer {
         }
     }
 
-    /// Whether it is where `device` keeps elements of type `dtype`.
+    /// Whether the buffer is in the memory where `device` keeps elements of type `dtype`. That is the host's if the
+    /// device lacks the type.
     #[inline]
     pub fn suits(&self, device: &Device, dtype: DType) -> bool {
         if device.lacks(dtype) { self.on_host().is_some() } else { self.is_on(device) }
     }
 
-    /// The device that it belongs to.
+    /// The device that the buffer belongs to, even if it is kept on the host for lack of `f64`.
     pub fn device(&self) -> Device {
         match self.memory() {
             Memory::Host(_) => self.0.owner.clone().unwrap_or(Device::host()),
@@ -113,14 +114,15 @@ impl Buffer {
     #[inline]
     pub fn is_writable_as(&self, dtype: DType) -> bool {
         let is_only_handle = Arc::strong_count(&self.0) == 1;
-        // Whatever was done through another handle, such as lending the memory, came before it was dropped.
+        // The fence makes visible whatever was done through other handles before they were dropped, such as lending the
+        // memory.
         fence(Ordering::Acquire);
         is_only_handle
             && !self.is_lent()
             && self.on_host().is_none_or(|buffer| buffer.is_aligned_to(dtype.part().size()))
     }
 
-    /// Whether the caller has a handle to the memory too.
+    /// Whether the user holds an OpenCL handle to the memory too.
     #[inline]
     pub(crate) fn is_lent(&self) -> bool {
         match self.memory() {
@@ -130,12 +132,12 @@ impl Buffer {
         }
     }
 
-    /// Whether they are handles to one buffer.
+    /// Whether the two are handles to the same buffer.
     pub fn is_same(&self, other: &Buffer) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Whether they may share memory, as buffers that wrap the caller's can.
+    /// Whether the two may share memory, as distinct buffers can if they wrap the user's OpenCL buffers.
     pub fn may_overlap(&self, other: &Buffer) -> bool {
         match (self.memory(), other.memory()) {
             #[cfg(feature = "opencl")]
@@ -144,7 +146,8 @@ impl Buffer {
         }
     }
 
-    /// Another handle, through which to overwrite the elements.
+    /// Another handle, through which to overwrite the elements. The copies on other devices are dropped, since they
+    /// would be stale.
     pub fn for_overwriting(&self) -> Buffer {
         self.0.mirrors.clear();
         self.clone()
@@ -180,7 +183,7 @@ impl Buffer {
                 #[cfg(feature = "opencl")]
                 Memory::OpenCl(buffer) if layout.is_standard() => buffer.download(start, to, bytes)?,
                 #[cfg(feature = "opencl")]
-                // Only a caller's own buffer has elements that its device cannot even copy.
+                // The device cannot even copy this type. Only a buffer that the user supplied holds it there.
                 Memory::OpenCl(_) if self.device().lacks(dtype) => {
                     self.copy_all_to(&Device::host(), dtype)?.read(dtype, layout, to)?
                 }
@@ -259,7 +262,7 @@ impl Buffer {
         Ok(copy)
     }
 
-    /// A copy of the whole buffer on `device`, for a write that may not change this one.
+    /// Copies the whole buffer to `device` for a copy-on-write, and counts that in the statistics.
     pub fn copy_for_writing(&self, device: &Device, dtype: DType) -> Result<Buffer> {
         device.counters().bytes_copied_on_write.add(if self.suits(device, dtype) { self.bytes() } else { 0 });
         self.copy_all_to(device, dtype)

@@ -1,4 +1,4 @@
-//! Checks of indices that a device makes without the host waiting for them.
+//! Bounds checks of indices, which a device makes without the host waiting for them.
 //!
 //! A check is attached to a buffer, and passes on to every buffer computed from that one. Whatever reads
 //! such a buffer looks at the verdict first.
@@ -11,11 +11,12 @@ use super::storage::{Bounds, Buffer, CheckState, DeferredCheck};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 
-/// With more open checks than this on one buffer, the host waits for them.
+/// When a buffer has more open checks than this, the host waits for their verdicts, which keeps the list short.
 const MAX_OPEN: usize = 32;
 
 impl Bounds {
-    /// The outcome of a check whose status is zero, or the bits of an index that is out of range.
+    /// Turns a check's status into a result. The status is zero if all indices are in range, and otherwise the bits of
+    /// one that is not.
     pub fn judge(&self, status: u64) -> Result<()> {
         let (Bounds { operation, shape, axis }, index) = (self.clone(), status.cast_signed().into());
         if status == 0 { Ok(()) } else { Err(Error::IndexOutOfRange { operation, index, axis, shape }) }
@@ -44,7 +45,7 @@ impl Buffer {
         self.checks().0.get_or_init(Box::default).lock().push(Arc::new(check));
     }
 
-    /// Takes on the checks of a buffer that it was computed from.
+    /// Adds the checks of `input`, a buffer that this one was computed from.
     #[inline]
     pub(crate) fn inherit_checks(&self, input: &Buffer) {
         let Some(theirs) = input.checks().0.get().map(|checks| checks.lock().clone()) else { return };
@@ -55,7 +56,7 @@ impl Buffer {
             }
         }
         if own.len() > MAX_OPEN {
-            // One bad index says enough. A check whose status cannot be read now stays open.
+            // One failed check is enough to keep. A check whose status cannot be read now stays open.
             let is_bad =
                 |check: &&Arc<DeferredCheck>| matches!(check.verdict(), Err(Error::IndexOutOfRange { .. }));
             match own.iter().find(is_bad).cloned() {
@@ -65,7 +66,7 @@ impl Buffer {
         }
     }
 
-    /// Drops its checks, once it has been overwritten with elements that they say nothing about.
+    /// Drops the buffer's checks, after it has been overwritten with elements that do not depend on them.
     pub(crate) fn forget_checks(&self) {
         if let Some(checks) = self.checks().0.get() {
             checks.lock().clear();
@@ -77,7 +78,7 @@ impl Buffer {
         self.checks().0.get().is_some()
     }
 
-    /// Waits for its checks, and gives the first that failed.
+    /// Waits for the buffer's checks, and returns the error of the first that failed.
     #[inline]
     pub(crate) fn verify(&self) -> Result<()> {
         let Some(checks) = self.checks().0.get() else { return Ok(()) };

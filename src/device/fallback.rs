@@ -1,7 +1,7 @@
-//! Work on `f64`, for a device that has none.
+//! The fallback for devices without `f64`.
 //!
-//! Such elements are kept on the host, and what needs them runs there. Of other types, only the elements that the work
-//! reads or writes are moved.
+//! Arrays of `f64` are kept on the host, and the kernels that use the type run there. Of operands of other types, only
+//! the elements that such a kernel reads or writes are transferred.
 
 use super::{Backend, Buffer, Device, Invocation};
 use crate::dtype::DType;
@@ -27,7 +27,7 @@ impl Device {
         self.count_fallback();
         let (host, mut kernel) = (Device::host(), kernel.clone());
         let mut local: Vec<Buffer> = buffers.iter().map(|&buffer| buffer.clone()).collect();
-        // What belongs on the device is first written to the host, without gaps.
+        // An output that lives on the device is first written to a dense host buffer, and uploaded afterwards.
         let mut uploads = Vec::new();
         for access in kernel.stores.clone().iter().map(|store| store.access) {
             let there = kernel.layout(&kernel.accesses[access]).without_repeats();
@@ -61,7 +61,7 @@ impl Device {
             if !self.lacks(dtype) {
                 return self.copy(dtype, from, to);
             }
-            // Only a caller's own buffer has such elements on the device.
+            // The device cannot even copy this type. Only a buffer that the user supplied holds it there.
             let whole = to.0.copy_all_to(&Device::host(), dtype)?;
             Device::host().copy(dtype, from, (&whole, to.1))?;
             to.0.write_from(0, &whole)

@@ -8,7 +8,7 @@ use crate::ir::FusedKernel;
 use crate::layout::Layout;
 
 impl Device {
-    /// Replaces inputs that are elsewhere by copies of the elements that `kernel` reads from them.
+    /// Replaces each input that is on another device by a local copy of the elements that `kernel` reads from it.
     #[cold]
     pub(super) fn fetch<'a>(
         &self,
@@ -23,7 +23,7 @@ impl Device {
             let reads: Vec<_> =
                 accesses.map(|(index, access)| (index, kernel.layout(access).without_repeats())).collect();
             let Some(dtype) = reads.first().map(|read| kernel.accesses[read.0].dtype) else {
-                // Nothing reads it after all, so any buffer here can take its place.
+                // The kernel does not read this buffer, so any buffer on this device can fill its slot.
                 local[slot] = buffers[buffers.len() - 1].clone();
                 continue;
             };
@@ -54,7 +54,7 @@ impl Device {
         Ok((kernel, local))
     }
 
-    /// Replaces inputs that are elsewhere by copies of the elements that `call` reads from them.
+    /// Replaces each input that is on another device by a local copy of the elements that `call` reads from it.
     pub(super) fn fetch_inputs<'a>(
         &self,
         call: &'a Invocation,

@@ -11,12 +11,13 @@ use crate::error::Result;
 use crate::ir::FusedKernel;
 use crate::layout::Layout;
 
-/// Longer work is not worth a copy for each sum that a work-item holds.
+/// The most instructions in an epilogue. Its code is repeated for each sum that a work-item holds, which does not pay
+/// for longer code.
 #[cfg(feature = "opencl")]
 const MAX_EPILOGUE: usize = 48;
 
 impl Device {
-    /// Whether `kernel` can be given the result of `call` as it is computed, whatever the kernel does with it.
+    /// Whether `kernel` can run as the epilogue of `call`, and so take each result without it being stored first.
     #[allow(unused_variables)]
     pub(crate) fn can_fuse(&self, call: &Invocation, kernel: &FusedKernel) -> bool {
         match &self.0 {
@@ -30,8 +31,8 @@ impl Device {
         }
     }
 
-    /// Runs `call`, and `kernel` on its result. Unless the two [can fuse](Self::can_fuse), the kernel must only
-    /// store that, in its one buffer. On failure, nothing has been written.
+    /// Runs `call`, and then `kernel` on its result. Unless the two [can fuse](Self::can_fuse), the kernel must do
+    /// nothing but store the result in its buffer. On failure, nothing has been written.
     ///
     /// # Safety
     /// As for [`run`](Self::run). The primitive's layouts must lie inside its `inputs`, none of which is an output.

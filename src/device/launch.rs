@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::ir::{FusedKernel, Snippet, Split};
 use crate::layout::Layout;
 
-/// A kernel for one device, which keeps what that works out about it for the next time.
+/// A kernel for one device, with the split and the launch plan that the device has worked out, cached for later runs.
 pub(crate) struct PlannedKernel {
     pub kernel: FusedKernel,
     split: OnceLock<Option<PlannedSplit>>,
@@ -107,8 +107,8 @@ impl Device {
         })
     }
 
-    /// Builds all the programs that some kernels lack at once, which is quicker than one by one. Each comes with the
-    /// number of its buffers.
+    /// Builds all the missing programs of `kernels` together, which is quicker than one by one. Each kernel is paired
+    /// with its number of buffers.
     #[allow(unused_variables)]
     pub(crate) fn prepare<'a>(&self, kernels: impl Iterator<Item = (&'a FusedKernel, usize)>) -> Result<()> {
         #[cfg(feature = "opencl")]
@@ -121,7 +121,7 @@ impl Device {
         Ok(())
     }
 
-    /// The kernels that are launched for one that has so many `buffers`.
+    /// The kernels that are really launched for `kernel`, after any splitting. `buffers` is its number of buffers.
     pub(crate) fn parts(&self, kernel: &FusedKernel, buffers: usize) -> Vec<FusedKernel> {
         let Some(Split { temporaries, kernels }) = self.split(kernel, buffers) else {
             return vec![kernel.clone()];
@@ -129,13 +129,14 @@ impl Device {
         kernels.iter().flat_map(|part| self.parts(part, buffers + temporaries.len())).collect()
     }
 
-    /// The kernels to run instead of one whose rows are too long to fill this device or to sum well.
+    /// Cuts a kernel's rows into segments, if whole rows would not fill this device or would lose accuracy in their
+    /// sums.
     #[inline]
     fn split(&self, kernel: &FusedKernel, buffers: usize) -> Option<Split> {
         let segment = match &self.0 {
             _ if kernel.reduced_rank == 0 || kernel.segment.is_some() => None,
             Backend::Host => host::segment(kernel),
-            // A kernel that falls back is cut by the host, in the host's way.
+            // A kernel that falls back to the host is split there, by the host's rules.
             #[cfg(feature = "opencl")]
             Backend::OpenCl(context) => {
                 (context.limits.has_f64 || !kernel.uses_f64()).then(|| context.segment(kernel)).flatten()
@@ -144,7 +145,7 @@ impl Device {
         segment.map(|segment| kernel.split(segment, buffers))
     }
 
-    /// The longest row that one kernel can reduce and then use again.
+    /// The longest row that one kernel can reduce while keeping its elements for further use.
     pub(crate) fn longest_held_row(&self) -> usize {
         match &self.0 {
             Backend::Host => host::LONGEST_HELD_ROW,
@@ -153,7 +154,7 @@ impl Device {
         }
     }
 
-    /// Compiles a user's code on its own, so that its errors show at once.
+    /// Compiles a user's snippet on its own, so that its errors are reported at once.
     pub(crate) fn check(&self, #[allow(unused_variables)] snippet: &Snippet) -> Result<()> {
         match &self.0 {
             Backend::Host => Ok(()),

@@ -13,7 +13,7 @@ use crate::layout::Layout;
 /// The most copies one buffer keeps: of itself or of views of it, on all devices together.
 const MAX_MIRRORS: usize = 16;
 
-/// Every buffer's list, so that a device that runs short can have its memory back.
+/// Every buffer's list of copies, so that a device that runs out of memory can drop the copies that it holds.
 static LISTS: Mutex<Vec<Weak<List>>> = Mutex::new(Vec::new());
 
 pub(super) fn forget_all_on(device: &Device) {
@@ -52,7 +52,8 @@ impl Mirrors {
 }
 
 impl Buffer {
-    /// Like [`copy_to`](Self::copy_to), but remembers the copy, unless the caller could outdate it.
+    /// Like [`copy_to`](Self::copy_to), but caches the copy. A buffer that is lent to the user is copied afresh each
+    /// time, since the user may have changed it.
     pub(crate) fn mirror(&self, device: &Device, dtype: DType, layout: &Layout) -> Result<Buffer> {
         if let Some(copy) = self.mirrors().find(device, layout).filter(|_| !self.is_lent()) {
             return Ok(copy);

@@ -99,7 +99,7 @@ impl Device {
         }
     }
 
-    /// Waits for the kernels already queued. Reads wait by themselves, so this is for timing.
+    /// Waits for the kernels already queued. Reading an array waits anyway, so this is mainly for timing.
     ///
     /// # Errors
     /// If the driver reports that queued work failed.
@@ -148,7 +148,8 @@ impl Device {
         }
     }
 
-    /// A number for this device and the limits that it is planned for, which no other has had in this process.
+    /// A number that identifies this device together with its current limit on the group size. It is unique within the
+    /// process.
     #[inline]
     pub(crate) fn number(&self) -> u32 {
         match &self.0 {
@@ -158,7 +159,7 @@ impl Device {
         }
     }
 
-    /// Whether it leaves elements of type `dtype`, and all work on them, to the host.
+    /// Whether the device lacks the type `dtype`, so that such elements and all work on them stay on the host.
     #[inline]
     pub(crate) fn lacks(&self, #[allow(unused_variables)] dtype: DType) -> bool {
         match &self.0 {
@@ -168,7 +169,7 @@ impl Device {
         }
     }
 
-    /// The live form of [`stats`](Self::stats).
+    /// The counters that [`stats`](Self::stats) takes a snapshot of.
     pub(crate) fn counters(&self) -> &Counters {
         match &self.0 {
             Backend::Host => &host::COUNTERS,
@@ -177,7 +178,7 @@ impl Device {
         }
     }
 
-    /// Runs `action`, and once more with cached memory released if it ran out.
+    /// Runs `action`. If that runs out of memory, releases the cached memory and tries once more.
     #[inline]
     pub(crate) fn with_room<R>(&self, mut action: impl FnMut() -> Result<R>) -> Result<R> {
         match action() {
@@ -191,7 +192,7 @@ impl Device {
     }
 }
 
-/// Runs `work`. Only an OpenCL driver can refuse it for the size of a group.
+/// Just runs `work`. Without OpenCL, no driver can refuse a group size, so there is nothing to retry.
 #[cfg(not(feature = "opencl"))]
 pub(crate) fn with_smaller_groups<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
     work()

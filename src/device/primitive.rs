@@ -1,4 +1,4 @@
-//! The seam between the engine and the algorithms that are written by hand.
+//! The interface between the engine and the hand-written algorithms.
 
 use std::sync::Arc;
 
@@ -13,31 +13,32 @@ use crate::layout::Layout;
 
 /// An algorithm on whole arrays. No input or result is ever empty.
 pub(crate) trait Primitive: Send + Sync {
-    /// What `explain` calls it.
+    /// The name that `explain` shows.
     fn name(&self) -> &'static str;
 
-    /// Whether the elements of its one result are sums. The host is then given halves as `f32`, and a device is
-    /// given an epilogue: elementwise work to do on each sum before it is stored.
+    /// Whether the primitive has a single result whose elements are sums. If so, halves are widened to `f32` before the
+    /// host runs it, and a device is given an epilogue: elementwise work to do on each sum before it is stored.
     fn adds_up(&self) -> bool {
         false
     }
 
-    /// The input that its first result starts as, if it changes only some elements. That input must be whole. The
-    /// result's buffer then has its elements already, and the input itself must not be read.
+    /// For a primitive that changes only some elements of an input, the number of that input. The input must cover its
+    /// whole buffer in row-major order. The first result's buffer already holds its elements when the primitive runs,
+    /// and the input itself must not be read.
     fn overwrites(&self) -> Option<usize> {
         None
     }
 
-    /// The indices that its first input is a verdict on, if it is a check.
+    /// For a check of indices, the bounds that they were checked against. The first input is then the check's status.
     fn checks(&self) -> Option<&Bounds> {
         None
     }
 
-    /// Computes the results. On failure, an input that it overwrites must be as it was.
+    /// Computes the results. On failure, an input that the primitive overwrites must be unchanged.
     ///
     /// # Safety
-    /// Each input's layout must lie inside initialised memory. Each output must have room for its result, be apart
-    /// from the inputs that are read, and be used by nobody else.
+    /// Each input's layout must lie inside initialised memory. Each output must have room for its result, must not
+    /// overlap an input that is read, and must be used by nobody else.
     unsafe fn run_on_host(&self, call: HostCall<'_>) -> Result<()>;
 
     /// Like [`run_on_host`](Self::run_on_host), but queues the work on a device.
@@ -55,7 +56,7 @@ pub(crate) struct Tensor {
     pub layout: Layout,
 }
 
-/// A primitive with what it is applied to. Its results are in row-major order.
+/// A primitive with the types and layouts of its inputs and results. The results are in row-major order.
 #[derive(Clone)]
 pub(crate) struct Invocation {
     pub primitive: Arc<dyn Primitive>,
@@ -84,7 +85,7 @@ impl Invocation {
     }
 }
 
-/// An invocation, with where the buffer of each input and result starts.
+/// An invocation, with a pointer to the start of each input's and each result's buffer.
 pub(crate) struct HostCall<'a> {
     pub call: &'a Invocation,
     pub inputs: &'a [*mut u8],

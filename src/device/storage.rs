@@ -11,13 +11,13 @@ use crate::backend::opencl::DeviceBuffer;
 use crate::error::Result;
 use crate::layout::Layout;
 
-/// Elements in memory. They are written only before the buffer is shared, or when it no longer is.
+/// A reference-counted handle to elements in memory. They are written only while nobody else can read them.
 #[derive(Clone)]
 pub(crate) struct Buffer(pub(super) Arc<Storage>);
 
 pub(super) struct Storage {
     pub memory: Memory,
-    /// The device that it belongs to although it is on the host, because that device lacks its type.
+    /// The device that owns this host memory, if the elements are here only because that device lacks their type.
     pub owner: Option<Device>,
     pub mirrors: Mirrors,
     pub checks: Checks,
@@ -29,7 +29,7 @@ pub(crate) enum Memory {
     OpenCl(DeviceBuffer),
 }
 
-/// The axis that indices were meant for.
+/// The operation, shape and axis that indices are checked against, for the error message.
 #[derive(Clone, Debug)]
 pub(crate) struct Bounds {
     pub operation: &'static str,
@@ -38,7 +38,8 @@ pub(crate) struct Bounds {
 }
 
 pub(super) enum CheckState {
-    /// One `u64`: zero, or the bits of an index that is out of range.
+    /// The status has not been read yet. The buffer holds one `u64`: zero, or the bits of an index that is out of
+    /// range.
     Open(Buffer, Bounds),
     Closed(Result<()>),
 }
@@ -48,7 +49,7 @@ pub(super) struct DeferredCheck(pub Mutex<CheckState>);
 #[derive(Default)]
 pub(super) struct Checks(pub OnceLock<Box<Mutex<Vec<Arc<DeferredCheck>>>>>);
 
-/// Copies on other devices, each with the layout that it was taken through.
+/// A buffer's copies on other devices, each with the layout of the elements that were copied.
 pub(super) type List = Mutex<Vec<(Layout, Buffer)>>;
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 /// Each request searches the free buffers, so they are kept few.
 const MAX_BUFFERS: usize = 256;
-/// Larger requests get only buffers of their own size, so that they waste no memory.
+/// Requests above this size get only buffers of exactly their size class, so that little memory is wasted.
 const MAX_OVERSIZED: usize = 32 << 20;
 
 /// Rounds a size up, by at most a sixteenth, so that arrays of similar sizes share buffers.
@@ -25,8 +25,8 @@ impl<B> Pool<B> {
         Pool { free: Mutex::new(Vec::new()), limit }
     }
 
-    /// The smallest buffer that suits `size`, and its own size. A modest one may be up to twice as large, so that
-    /// arrays that shrink or grow at each step still reuse memory.
+    /// Takes the smallest free buffer that suits `size`, and returns it with its own size. Up to [`MAX_OVERSIZED`], it
+    /// may be twice as large as requested, so that arrays that shrink or grow at each step still reuse memory.
     pub fn take(&self, size: usize) -> Option<(usize, B)> {
         let (mut free, most) = (self.free.lock(), if size <= MAX_OVERSIZED { 2 * size } else { size });
         let suitable = || free.iter().enumerate().rev().filter(|(_, entry)| (size..=most).contains(&entry.0));

@@ -47,7 +47,8 @@ impl Counter {
     }
 }
 
-/// The buffers that a thread has allocated on any device, whether or not they have been freed since.
+/// The total and the largest size of the buffers that a thread has allocated on any device, whether or not they have
+/// been freed since.
 #[derive(Clone, Copy)]
 pub(crate) struct Allocated {
     pub bytes: usize,
@@ -72,7 +73,7 @@ impl Allocated {
     }
 }
 
-/// The live form of [`Stats`].
+/// The counters that [`Stats`] is a snapshot of.
 #[derive(Debug)]
 pub(crate) struct Counters {
     pub launches: Counter,

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::ir::FusedKernel;
 
 thread_local! {
-    /// Inside [`Context::in_one_build`], the programs that its launches have lacked.
+    /// The programs that launches have found missing, while this thread is inside [`Context::in_one_build`].
     static LACKING: RefCell<Option<Vec<Order>>> = const { RefCell::new(None) };
 }
 
@@ -56,7 +56,7 @@ impl Context {
         })
     }
 
-    /// Builds, as one program, all that these kernels would have to wait for.
+    /// Builds, as one batch, every program that launching these kernels would have to wait for.
     pub fn prepare(self: &Arc<Self>, kernels: &[FusedKernel]) -> Result<()> {
         #[cfg(test)]
         if super::SOURCES.with_borrow(Option::is_some) {
@@ -70,8 +70,11 @@ impl Context {
         if orders.is_empty() { Ok(()) } else { self.build_now(&orders) }
     }
 
-    /// Runs `launches`, which must be safe to start again from any point. From the first that lacks a program, they
-    /// only say what they need. All that is then built together, and they are run again.
+    /// Runs `launches`, and builds all the programs that it lacks as one batch.
+    ///
+    /// From the first launch whose program is missing, launches are only rehearsed: they record what they need and
+    /// queue nothing. After the build, `launches` runs again from the start, so it must be safe to repeat after
+    /// stopping at any point.
     pub fn in_one_build(&self, launches: impl Fn() -> Result<()>) -> Result<()> {
         struct Rehearsal;
         impl Drop for Rehearsal {
@@ -86,7 +89,8 @@ impl Context {
         if lacking.is_empty() { outcome } else { self.build_now(&lacking).and_then(|()| launches()) }
     }
 
-    /// The program for a launch, once it is ready, or `None` if the launch is only rehearsed.
+    /// The program for a launch, built first if necessary. It is `None` while [`Context::in_one_build`] only rehearses
+    /// launches.
     fn program(self: &Arc<Self>, request: &Request<'_>) -> Result<Option<Chosen>> {
         #[cfg(test)]
         {
@@ -112,7 +116,7 @@ impl Context {
         }
     }
 
-    /// Queues `kernel`, whose plan is `kept` for the next time. On failure, nothing has been written.
+    /// Queues `kernel`, and caches its plan in `kept` for the next launch. On failure, nothing has been written.
     ///
     /// # Safety
     /// Every access must stay inside its buffer.
@@ -131,7 +135,7 @@ impl Context {
         self.with_request(kernel, plan, |request| unsafe { self.launch(request, kernel, buffers, &[]) })
     }
 
-    /// Queues a planned kernel, with the buffers of its template if it has one.
+    /// Queues a planned kernel. `buffers` are those of the fused code, and `own` those of a hand-written kernel.
     ///
     /// # Safety
     /// As for [`run`](Self::run).
@@ -171,7 +175,7 @@ impl Context {
         let buffers = own.iter().copied().chain(plan.key.buffers().map(|slot| buffers[slot]));
         let arguments = buffers.map(|buffer| ArgVal::mem(buffer.mem())).chain([words]);
         let group = plan.key.division.group;
-        // The driver refuses any size but the one that the kernel was built for.
+        // Tests provoke a real refusal this way, since a driver accepts only the size that the kernel was built for.
         #[cfg(test)]
         let group = if group > self.limits.hidden_group { group + 1 } else { group };
         let note_refusal = |error: &cl::Error| {

@@ -1,7 +1,7 @@
 //! Runs kernels on an OpenCL device.
 //!
-//! A kernel is given a `Division`, which says how work-items divide it. The two together are the key
-//! of a memoized program, whose source is rendered only when the key is new.
+//! Each kernel is given a `Division`, which says how work-items divide it. The kernel's code and its division form the
+//! key of a memoized program, whose source is rendered only when the key is new.
 
 mod codegen;
 mod compile;
@@ -29,7 +29,7 @@ pub(crate) use template::{Epilogue, TemplateLaunch, sum_type};
 thread_local! {
     /// How often this thread has waited for programs.
     pub(crate) static WAITS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
-    /// While this is set, launches only add the sources of their tuned programs to it.
+    /// While this is `Some`, a launch queues nothing and only adds the source of its tuned program to the list.
     pub(crate) static SOURCES: std::cell::RefCell<Option<Vec<String>>> = const { std::cell::RefCell::new(None) };
     /// The variant of this thread's last launch.
     pub(crate) static LAST_VARIANT: std::cell::Cell<Option<Variant>> = const { std::cell::Cell::new(None) };

@@ -14,21 +14,23 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::FusedKernel;
 
-/// Elementwise work on a primitive's result, which is its `Parameter`. The domain is the result's, in order.
+/// Elementwise work that is fused onto a primitive's result. The kernel reads that result as its `Parameter`, and its
+/// domain is the result's elements in row-major order.
 #[derive(Clone, Copy)]
 pub(crate) struct Epilogue<'a> {
     pub kernel: &'a FusedKernel,
     pub buffers: &'a [&'a DeviceBuffer],
 }
 
-/// One launch, as it is put together.
+/// A builder for one launch of a hand-written kernel.
 #[derive(Clone)]
 pub(crate) struct TemplateLaunch<'a> {
     template: Template,
     sizes: SizeList,
     values: Vec<u64>,
     buffers: Vec<&'a DeviceBuffer>,
-    /// The most elements in any of the buffers.
+    /// The most elements in any buffer or [`work`](Self::work) size. It decides whether indices need 64 bits, and
+    /// measures the launch's work.
     reach: usize,
     epilogue: Option<(Epilogue<'a>, usize)>,
     only_variant: Option<Variant>,
@@ -69,13 +71,13 @@ impl<'a> TemplateLaunch<'a> {
         TemplateLaunch { template: Template { file, ..self.template }, ..self }
     }
 
-    /// Keeps to one program, for a kernel whose sizes change at every launch.
+    /// Always uses the tuned program, for a kernel whose sizes change at every launch.
     #[cfg(feature = "linalg")]
     pub fn never_specialised(self) -> Self {
         TemplateLaunch { only_variant: Some(Variant::Tuned), ..self }
     }
 
-    /// Defines a constant of the program's structure.
+    /// Defines a macro in the source. Each distinct value needs a program of its own.
     pub fn define(mut self, name: &'static str, value: impl Into<usize>) -> Self {
         self.template.definitions.push((name, Definition::Number(value.into())));
         self
@@ -123,7 +125,7 @@ impl<'a> TemplateLaunch<'a> {
         self
     }
 
-    /// Adds a size that `BY_name` divides by.
+    /// Like [`size`](Self::size), and also defines the macro `BY_name(i)`, which divides by it.
     pub fn divisor(mut self, name: &'static str, value: usize) -> Self {
         self.sizes.add(Size::NamedDivisor(name), value);
         self
@@ -157,18 +159,20 @@ impl<'a> TemplateLaunch<'a> {
         self.buffer(name, dtype, buffer, true)
     }
 
-    /// Has `EMIT(position)` pass `results[WIDTH]` to the epilogue, with a `WIDTH` that divides `run`.
+    /// Defines the macro `EMIT(position)`, which passes the kernel's `results[WIDTH]` to the epilogue. `WIDTH` is a
+    /// power of two that divides `run`.
     pub fn emitting(self, epilogue: Epilogue<'a>, run: usize) -> Self {
         let width = (1 << run.trailing_zeros()).min(widest_pack(epilogue.kernel));
         TemplateLaunch { epilogue: Some((epilogue, width)), ..self }
     }
 
-    /// Adds a size that may exceed every buffer's, as that of a broadcast input does.
+    /// Like [`value`](Self::value), for a count of elements that may exceed every buffer's length, as that of a
+    /// broadcast input does.
     pub fn work(self, name: &'static str, len: usize) -> Self {
         TemplateLaunch { reach: self.reach.max(len), ..self }.value(name, len)
     }
 
-    /// Queues a work-item for each of `LEN` elements.
+    /// Queues one work-item for each of `len` elements, and passes `len` as `LEN`.
     ///
     /// # Safety
     /// As for [`run`](Self::run).
@@ -187,11 +191,12 @@ impl<'a> TemplateLaunch<'a> {
         unsafe { self.run_or(context, [groups, group], &|| None) }
     }
 
-    /// Like [`run`](Self::run), with a launch for all shapes that may stand in for this one, and its groups and their
-    /// size. It must take the same buffers, and give the same bits.
+    /// Like [`run`](Self::run), but `generic` may supply a launch that serves all shapes, with its number of groups and
+    /// their size. That launch stands in while this one's program is not built, so it must take the same buffers and
+    /// give the same bits.
     ///
     /// # Safety
-    /// As for `run`, for both.
+    /// As for `run`, for both launches.
     pub unsafe fn run_or(
         self,
         context: &Arc<Context>,

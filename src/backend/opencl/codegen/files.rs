@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-/// Files from `kernels/`, joined. The last one has the kernel.
+/// The text of one or more files from `kernels/`, concatenated. The last file has the kernel function.
 #[derive(Clone, Copy, Debug, Eq)]
 pub(crate) struct KernelFile {
     pub name: &'static str,
@@ -21,7 +21,7 @@ impl Hash for KernelFile {
     }
 }
 
-/// The [`KernelFile`] of these names, without their extension.
+/// Makes a [`KernelFile`] from the names of files in `kernels/`, given without their extension.
 macro_rules! kernel_file {
     ($($name:literal),+) => {{
         static FILE: $crate::backend::opencl::KernelFile = $crate::backend::opencl::KernelFile {
@@ -47,7 +47,7 @@ pub(crate) struct Template {
     pub definitions: Vec<(&'static str, Definition)>,
     /// The name of each buffer, the type of its elements, and whether it is written.
     pub buffers: Vec<(&'static str, &'static str, bool)>,
-    /// The names of the numbers that are arguments even of a specialised program.
+    /// The names of the numbers that stay kernel arguments even in a specialised program.
     pub values: Vec<&'static str>,
     /// The arguments of each `STAGE`, for a file that has stages.
     pub stages: Vec<[usize; 3]>,

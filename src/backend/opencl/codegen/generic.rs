@@ -1,4 +1,4 @@
-//! The programs that serve all shapes and alignments. They depend on a kernel's code and rank, and on nothing else.
+//! Plans for generic programs, which serve all shapes and alignments. They depend only on a kernel's code and rank.
 
 use smallvec::smallvec;
 
@@ -8,7 +8,8 @@ use super::state::StateType;
 use crate::backend::opencl::Limits;
 use crate::ir::FusedKernel;
 
-/// The fewest axes that a program takes, so that an array that shrinks to a row or an element keeps its program.
+/// A generic program handles at least this many axes, so that an array that shrinks to one row or one element needs no
+/// new program.
 const MIN_RANK: usize = 2;
 
 impl LaunchPlan {
@@ -64,7 +65,7 @@ impl LaunchPlan {
         Some(LaunchPlan::for_any_shape(Indices { kernel, axes }, tiling, sizes, [groups, group], false))
     }
 
-    /// The plan for a tiling that takes elements singly, with every stride as an argument.
+    /// The plan for a tiling that loads and stores elements one at a time, and takes every stride as an argument.
     pub fn for_any_shape(
         indices: Indices<'_>,
         tiling: Tiling,

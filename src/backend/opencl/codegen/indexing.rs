@@ -1,9 +1,10 @@
 //! How a program turns indices into positions.
 //!
-//! A schedule gathers the domain's axes into a few flat indices. Within one, with `q[k]` the index
-//! divided by the number of elements inside axis `k`, an access is at
-//! `Σ q[k] * (stride[k] - len[k+1] * stride[k+1])`. That needs no remainders, and axes that the access
-//! walks as one drop out. The arithmetic is unsigned and wraps, so negative strides come out right.
+//! A tiling groups the domain's axes into a few flat indices, such as a row and a column. Let `q[k]` be a flat index
+//! divided by the number of elements in one step along axis `k`. The index then adds
+//! `Σ q[k] * (stride[k] - len[k+1] * stride[k+1])` to the position of an access; the bracket is called the axis's
+//! factor. This form needs no remainders, and an axis that is contiguous with the next has a factor of zero and drops
+//! out. The arithmetic is unsigned and wraps, so negative strides come out right.
 
 use smallvec::SmallVec;
 
@@ -11,22 +12,23 @@ use crate::dtype::DType;
 use crate::ir::{Access, FusedKernel};
 use crate::layout::Dims;
 
-/// In a kernel with rows, the flat index that counts segments. It follows those of rows and positions.
+/// The flat index that counts a reduction's segments. Indices 0 and 1 are the row and the position within it.
 const SEGMENT: usize = 2;
 
-/// Along an axis of this many packs, so few cross its end that they are worth a branch.
+/// Along an axis of at least this many packs, few packs cross its end, so it pays to test each one and move the others
+/// whole.
 const LONG_RUN: usize = 64;
 
-/// The numbers that depend on the shape: constants in a specialised program, arguments in a generic one.
+/// The numbers that depend on the shape. They are constants in a specialised program, and arguments in the others.
 pub(crate) type Sizes = SmallVec<[i64; 8]>;
 
-/// What one of the [`Sizes`] is, and so what the program calls it.
+/// The meaning of one of the [`Sizes`], which also gives its name in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Size {
     Named(&'static str),
     /// A number to divide by, for which the program also gets a macro `BY_name`.
     NamedDivisor(&'static str),
-    /// The number of elements inside an axis.
+    /// The number of elements in one step along an axis: the product of the later lengths in the same flat index.
     Inside {
         axis: usize,
     },
@@ -42,7 +44,7 @@ impl Size {
     }
 }
 
-/// Sizes with their names, as a schedule collects them.
+/// Sizes with their names, collected while a launch is planned.
 #[derive(Clone, Default)]
 pub(crate) struct SizeList {
     pub names: Vec<Size>,
@@ -63,7 +65,8 @@ impl SizeList {
     }
 }
 
-/// The multiplier, and above it the shift, with which `DIVIDE` in `common.cl` divides by `divisor`.
+/// The magic number with which `DIVIDE` in `common.cl` divides by `divisor`. The multiplier is in the low 32 bits, and
+/// the shift in the high ones.
 pub(super) fn magic(divisor: u64) -> u64 {
     let shift = u64::from(divisor.next_power_of_two().ilog2());
     shift << 32 | ((((1 << shift) - divisor) << 32) / divisor + 1)
@@ -79,7 +82,7 @@ pub(crate) enum Factor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct IndexTerm {
-    /// Which flat index.
+    /// The number of the flat index that the term is computed from.
     pub index: usize,
     pub axis: usize,
     /// Whether the index is first divided by [`Size::Inside`] of the axis.
@@ -94,7 +97,8 @@ pub(crate) enum Packing {
     Dense,
     /// Aligned and backwards.
     Reversed,
-    /// In order but not aligned, and of elements so narrow that moving them singly would be slow.
+    /// In order but not aligned. The elements are too narrow to move singly at full speed, so aligned packs are moved
+    /// and shifted.
     Shifted,
     /// Evenly spaced, perhaps all at one position.
     Strided,
@@ -105,11 +109,12 @@ pub(crate) enum Packing {
 /// How an access is cut into packs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Packs {
-    /// The flat index that they run along.
+    /// The flat index that the packs run along.
     pub along: usize,
     /// Elements per pack.
     pub width: usize,
-    /// Whether the index may end inside a pack, `LEFT` elements after its start.
+    /// Whether the flat index may end inside a pack. The kernel's macro `LEFT` then gives the number of elements from
+    /// the pack's start to that end.
     pub is_ragged: bool,
 }
 
@@ -124,7 +129,7 @@ fn can_shift(dtype: DType, width: usize) -> bool {
     cfg!(target_endian = "little") && dtype.size() < 4 && dtype.size() * width >= 4
 }
 
-/// An access without its sizes.
+/// The form of an access's position, without the numbers that depend on the shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct IndexExpr {
     pub buffer: Option<usize>,
@@ -132,11 +137,12 @@ pub(crate) struct IndexExpr {
     pub terms: SmallVec<[IndexTerm; 2]>,
     pub packs: Packs,
     pub packing: Packing,
-    /// Whether some packs cross the end of an axis, and are scattered whatever the others are.
+    /// Whether some packs cross the end of an axis. Such packs are moved as [`Packing::Scattered`], whatever `packing`
+    /// says.
     pub may_wrap: bool,
 }
 
-/// A kernel's axes, gathered into flat indices.
+/// A kernel's axes, grouped into flat indices.
 pub(crate) struct Indices<'a> {
     pub kernel: &'a FusedKernel,
     /// The axes of each index, outermost first.
@@ -148,7 +154,7 @@ impl Indices<'_> {
         self.axes[index].iter().map(|&axis| self.kernel.shape[axis]).product()
     }
 
-    /// Each axis of `index`, innermost first, with the number of elements inside it and its factor.
+    /// Each axis of `index`, innermost first, with its [`Size::Inside`] and its factor.
     fn factors(&self, access: &Access, index: usize) -> impl Iterator<Item = (usize, usize, isize)> {
         self.axes[index].iter().rev().scan((1, 0), |(inside, carried): &mut (usize, isize), &axis| {
             let (len, stride) = (self.kernel.shape[axis], access.strides[axis]);
@@ -194,8 +200,8 @@ impl Indices<'_> {
         }
     }
 
-    /// How the packs of access number `number` are moved. Loads reach past its elements, to the end of an
-    /// aligned pack, only if buffers are `padded`.
+    /// How the packs of access `number` are loaded or stored. A load may read on to the end of an aligned pack, past
+    /// the access's own elements, only if the buffers are `padded`.
     pub fn moves(&self, number: usize, Packs { along, width, is_ragged }: Packs, padded: bool) -> Packing {
         let access = &self.kernel.accesses[number];
         let packing = self.packing(access, along, width);
@@ -211,12 +217,12 @@ impl Indices<'_> {
         }
     }
 
-    /// Like [`index_expr`](Self::index_expr), for single elements, and the same for all lengths and strides. The
-    /// first flat index is given at least `min_rank` axes.
+    /// Like [`index_expr`](Self::index_expr), but moves single elements and has the same form for all lengths and
+    /// strides. The first flat index is padded to at least `min_rank` axes.
     pub fn generic_expr(&self, number: usize, min_rank: usize, sizes: &mut SizeList) -> IndexExpr {
         let (access, mut terms) = (&self.kernel.accesses[number], SmallVec::new());
         let mut add = |index: usize, divided: bool, inside: usize, factor: isize| {
-            // Every access has the same terms, so their places can stand for axes.
+            // Every access has the same list of terms, so a term's place in the list can serve as its axis number.
             let axis = terms.len();
             if divided {
                 sizes.add(Size::Inside { axis }, inside);
@@ -243,7 +249,7 @@ impl Indices<'_> {
     pub fn index_expr(&self, number: usize, packs: Packs, padded: bool, sizes: &mut SizeList) -> IndexExpr {
         let access = &self.kernel.accesses[number];
         let mut terms = SmallVec::new();
-        // Segments count as one more index, of one axis after the domain's own.
+        // The segment is one more flat index, with a single axis that is numbered after the domain's own.
         let segments =
             |index| (index == SEGMENT).then_some((self.kernel.shape.len(), 1, access.segment_stride));
         for index in 0..=SEGMENT {

@@ -1,4 +1,4 @@
-//! Decides how work-items divide a kernel.
+//! Launch plans, which say how work-items divide a kernel, and the keys under which programs are memoized.
 
 use std::sync::Arc;
 
@@ -15,13 +15,14 @@ pub(crate) const BATCH: usize = 0;
 pub(crate) const ROW: usize = 1;
 pub(super) const COL: usize = 2;
 
-/// Below this many elements the launch is all that takes time, and the plainest program does.
+/// Below this many elements the launch overhead dominates, so the simplest program is fast enough.
 pub(super) const MIN_PACKED: usize = 1 << 15;
-/// Longer code is bound by arithmetic, and repeating it per element only slows the compiler.
+/// Code with more instructions than this is compute-bound, so unrolling it over several elements only slows the
+/// compiler.
 pub(super) const MAX_UNROLLED_CODE: usize = 160;
 /// Elements up to this far apart share cache lines, so it matters which work-item reads which.
 const MAX_NEAR_STEP: isize = 16;
-/// A shorter run is less than one warp's reads, however those are dealt out.
+/// A shorter run of elements is less than one warp's reads, so coalescing does not depend on how it is divided.
 const MIN_LONG_RUN: usize = 32;
 
 /// How teams of work-items divide a reduction; `reduce.cl` explains each field.
@@ -39,8 +40,9 @@ pub(crate) struct Teams {
     pub team: usize,
     pub packs: usize,
     pub scratch_bytes: usize,
-    /// Of each value, and of each access.
+    /// When each value is computed.
     pub timings: Vec<Timing>,
+    /// For each access, whether it moves along a row rather than staying the same for the whole row.
     pub per_element: Vec<bool>,
 }
 
@@ -52,9 +54,9 @@ pub(crate) enum Tiling {
     Tile { rows: usize, cols: usize, height: usize },
     /// See `reduce.cl`.
     Reduce(Teams),
-    /// See `reduce_generic.cl`. It has the timing of each value, and whether each access is per element.
+    /// See `reduce_generic.cl`. `timings` and `per_element` are as in [`Teams`].
     GenericReduce { scratch_bytes: usize, timings: Vec<Timing>, per_element: Vec<bool> },
-    /// A kernel written by hand, which emits its results to the code.
+    /// A hand-written kernel. The fused code, if there is any, is its epilogue.
     Template(Template),
 }
 
@@ -71,7 +73,7 @@ pub(crate) struct Division {
     pub sizes: Vec<Size>,
 }
 
-/// A scheduled kernel without its shape, offsets and scalars.
+/// A fused kernel and its division among work-items, without the shape, offsets and scalars.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ProgramKey {
     pub instrs: Vec<Instr>,
@@ -82,7 +84,7 @@ pub(crate) struct ProgramKey {
 }
 
 impl ProgramKey {
-    /// The places in the launch of the buffers that the program takes.
+    /// The buffers that the program takes, as ascending indices into the launch's list of buffers.
     pub fn buffers(&self) -> impl Iterator<Item = usize> + use<> {
         let mut buffers: SmallVec<[usize; 8]> =
             self.division.index_exprs.iter().filter_map(|index_expr| index_expr.buffer).collect();
@@ -95,7 +97,7 @@ impl ProgramKey {
         if let Tiling::Template(template) = &self.division.tiling { Some(template) } else { None }
     }
 
-    /// Whether so many words must be passed in a buffer, because arguments have no room for them.
+    /// Whether `words` 64-bit arguments exceed the device's limit on arguments, and so must be passed in a buffer.
     pub fn spills(&self, words: usize, limits: &Limits) -> bool {
         8 * (self.template().map_or(0, |template| template.buffers.len()) + self.buffers().count() + words)
             > limits.argument_bytes.min(4096)
@@ -106,17 +108,17 @@ pub(crate) struct LaunchPlan {
     pub key: Arc<ProgramKey>,
     pub sizes: Sizes,
     pub groups: usize,
-    /// A template's own arguments.
+    /// The arguments that [`Template::values`] names.
     pub values: Vec<u64>,
 }
 
-/// What each family of schedules decides.
+/// What a tiling decides for a kernel. A [`LaunchPlan`] is made from it.
 pub(crate) struct Choice<'a> {
     pub tiling: Tiling,
     pub group: usize,
     pub width: usize,
     pub indices: Indices<'a>,
-    /// Of each access.
+    /// How each access is cut into packs.
     pub packs: SmallVec<[Packs; 4]>,
     pub sizes: SizeList,
     pub groups: usize,
@@ -133,7 +135,7 @@ impl LaunchPlan {
             .map(|(access, &packs)| indices.index_expr(access, packs, padded, &mut sizes))
             .collect();
         let is_large = is_large || self::is_large(kernel);
-        // A stencil is short of instructions, and only 64-bit offsets fold into its loads.
+        // A stencil is limited by its instruction count, and only 64-bit offsets fold into its load instructions.
         let wide = is_large
             || (matches!(tiling, Tiling::Tile { .. }) && packs.iter().all(|packs| packs.along != ROW));
         let division = Division { tiling, group, width, wide, index_exprs, sizes: sizes.names };
@@ -152,7 +154,8 @@ impl LaunchPlan {
         LaunchPlan { key, sizes, groups, values: Vec::new() }
     }
 
-    /// The program's arguments other than buffers: offsets, scalars, and sizes if it is generic.
+    /// The program's arguments other than buffers: offsets, scalars, sizes unless it is `specialised`, and a template's
+    /// values.
     pub fn words(&self, kernel: &FusedKernel, specialised: bool) -> SmallVec<[u64; 16]> {
         let offsets = kernel.accesses.iter().map(|access| access.offset as u64);
         let mut words: SmallVec<[u64; 16]> = offsets.chain(kernel.code.scalars.iter().copied()).collect();
@@ -182,12 +185,13 @@ pub(super) fn is_large(kernel: &FusedKernel) -> bool {
     )
 }
 
-/// The margin leaves room for work-items past the end.
+/// Whether indexing this many elements needs 64 bits. The margin below 2³¹ leaves room for work-items past the end.
 pub(crate) fn needs_wide_indices(elements: usize) -> bool {
     elements >= (1 << 31) - (1 << 24)
 }
 
-/// The most elements per pack that no moving access needs more than one instruction for.
+/// The number of elements per pack at which the widest element type fills one 16-byte load or store. An access that
+/// stays on one element, or in a reduction on one element per row, is not counted.
 pub(crate) fn widest_pack(kernel: &FusedKernel) -> usize {
     let moves = |access: &&Access| {
         access.buffer.is_some()
@@ -201,7 +205,8 @@ pub(crate) fn widest_pack(kernel: &FusedKernel) -> usize {
         / kernel.accesses.iter().filter(moves).map(|access| access.dtype.size()).max().unwrap_or(PACK_BYTES)
 }
 
-/// Whether an access walks a long run of near neighbours that packs of `width` would read piecemeal.
+/// Whether an access walks a long run of nearby elements but cannot move them as whole packs. With `width` elements per
+/// work-item, its reads would then coalesce badly.
 pub(super) fn is_misaligned(indices: &Indices<'_>, number: usize, along: usize, width: usize) -> bool {
     let access = &indices.kernel.accesses[number];
     let run = indices.axes[along].last().map_or(1, |&axis| indices.kernel.shape[axis]);
@@ -213,8 +218,8 @@ pub(super) fn is_misaligned(indices: &Indices<'_>, number: usize, along: usize, 
         && !is_packed
 }
 
-/// Whether `kernel` moves so few bytes per element that ragged packs pay, and may compute from what they hold
-/// past their ends, which a gather may not.
+/// Whether `kernel` should use ragged packs, which may reach past the end of an axis. They pay only for narrow
+/// elements. A gather rules them out, because it would take positions from whatever lies past the end.
 pub(super) fn suits_ragged_packs(kernel: &FusedKernel) -> bool {
     widest_pack(kernel) > PACK_BYTES / 4
         && kernel.len() >= MIN_PACKED

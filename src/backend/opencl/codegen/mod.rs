@@ -20,7 +20,7 @@ use super::Limits;
 use crate::ir::FusedKernel;
 
 impl LaunchPlan {
-    /// `padded` says that every buffer ends with a whole pack.
+    /// Chooses a tiling for `kernel`. `padded` says that the size of every buffer is a whole number of packs.
     pub fn new(kernel: &FusedKernel, limits: &Limits, padded: bool) -> LaunchPlan {
         let choice = if kernel.reduced_rank > 0 {
             tiling_reduce::reduce(kernel, limits)

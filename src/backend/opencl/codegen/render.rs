@@ -1,4 +1,4 @@
-//! Writes a scheduled kernel as OpenCL C, by filling in one of the files in `kernels/`.
+//! Writes a planned kernel as OpenCL C, by filling in one of the files in `kernels/`.
 
 use std::fmt::Write;
 
@@ -10,7 +10,7 @@ use super::scalar::{Functions, c_type, from_bits};
 use crate::backend::opencl::Limits;
 use crate::ir::{Instr, Kind, Value};
 
-/// Elementwise work on one pack of `results`, as a macro.
+/// The macro through which a hand-written kernel runs its epilogue on one pack of `results`.
 const EMIT: &str = "#define EMIT(position) {
     const index_t i = position;
     const int e = 0;
@@ -26,7 +26,7 @@ pub(crate) fn extensions(limits: &Limits) -> &'static str {
     if limits.has_f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" }
 }
 
-/// Generated lines, by the name of the template line they replace.
+/// Generated lines, under the name of the `$name` line that they replace in a kernel file.
 pub(super) type Slots = Vec<(&'static str, Vec<String>)>;
 
 pub(super) fn fill(template: &str, slots: &[(&str, Vec<String>)]) -> String {
@@ -43,7 +43,8 @@ pub(super) fn fill(template: &str, slots: &[(&str, Vec<String>)]) -> String {
     text
 }
 
-/// Access `n` reads or writes buffer `b…` at `AT{n}(indices)`, by way of the private array `a{n}`.
+/// Writes the generated parts of a program. In them, access `n` reads or writes a buffer `b…` at position
+/// `AT{n}(indices)`, through the private array `a{n}`.
 pub(super) struct Writer<'a> {
     pub key: &'a ProgramKey,
     /// The names of the flat indices.
@@ -71,7 +72,8 @@ impl Writer<'_> {
         &self.key.division.index_exprs[access]
     }
 
-    /// Defines the constants and positions, and gives the kernel's parameters and their unpacking.
+    /// Defines the constants and the `AT` macros. Returns the kernel's parameters, and the lines that unpack its
+    /// arguments.
     pub fn interface(&mut self, sizes: Option<&Sizes>, limits: &Limits) -> Slots {
         let (key, division) = (self.key, &self.key.division);
         _ = writeln!(self.defines, "typedef {} index_t;", if division.wide { "ulong" } else { "uint" });
@@ -140,7 +142,7 @@ impl Writer<'_> {
         vec![("parameters", parameters), ("arguments", arguments)]
     }
 
-    /// Not `restrict`, since an output may be an input's memory.
+    /// Declares a buffer parameter. It is not `restrict`, because an output may reuse an input's memory.
     fn buffer_parameter(&self, buffer: usize) -> String {
         let index_exprs = &self.key.division.index_exprs;
         let mut accesses =
@@ -184,7 +186,7 @@ impl Writer<'_> {
         self.key.stores.iter().map(|store| store.access)
     }
 
-    /// The position of the first element of the current pack, or with `shift` of element `k`.
+    /// The position of the current pack's first element, or of its element `k` if `shift` is set.
     pub fn position(&self, access: usize, shift: bool) -> String {
         let along = self.index_expr(access).packs.along;
         let index = |(index, name): (usize, &&str)| {
@@ -220,7 +222,8 @@ impl Writer<'_> {
         format!("{{ const int k = {k}; if ({first} == {last}) {{ {straight} }} else {{ {scattered} }} }}")
     }
 
-    /// What to add to the position of a pack that crosses nothing, for that of its element `k`.
+    /// The term that gives the distance from a pack's first element to its element `k`, provided that the pack does not
+    /// cross the end of an axis.
     fn step(&self, access: usize) -> String {
         let index_expr = self.index_expr(access);
         let innermost =
@@ -233,7 +236,8 @@ impl Writer<'_> {
         let Packs { width, is_ragged, .. } = index_expr.packs;
         let each = format!("EACH(k, {width}){}", if is_ragged { " if (k < LEFT)" } else { "" });
         let (element, buffer) = match (packing, index_expr.buffer) {
-            // Seeing the low bits lets the compiler share work between neighbours, as random bits do.
+            // Spelling out the index's low bits lets the compiler share work between neighbours, for example when
+            // generating random bits.
             (Packing::Dense, None) => {
                 return format!(
                     "{each} a{access}[e + k] = (({}){first} & -{width}) | k;",
@@ -266,8 +270,8 @@ impl Writer<'_> {
         format!("{} a{access}[{len}] = {{0}};", c_type(self.index_expr(access).dtype))
     }
 
-    /// The expression for an instruction's value, given the names of other values and the condition
-    /// that its element exists.
+    /// The expression for an instruction's value, or `None` for a load or a reduction's result. `name` gives the names
+    /// of other values, and `exists` is the condition that the element lies inside the domain.
     pub fn expression(
         &mut self,
         instrs: &[Instr],
@@ -345,7 +349,7 @@ impl Writer<'_> {
         slots
     }
 
-    /// Defines a template's constants, and the macro `EMIT` if it has code to emit to.
+    /// Defines a hand-written kernel's constants, and the macro `EMIT` if it has an epilogue.
     pub fn template(&mut self, template: &Template) -> Slots {
         for &(name, definition) in &template.definitions {
             match definition {
@@ -379,7 +383,8 @@ impl Writer<'_> {
                 "tiles",
                 each(ROW, &|n| {
                     let dtype = self.index_expr(n).dtype;
-                    // Whole words let a pack of narrow elements be written a word at a time.
+                    // Padding by a whole word keeps the rows aligned, so that narrow elements can be written a word at
+                    // a time.
                     let padding = if height > self.key.division.width { 4 / dtype.size() } else { 1 };
                     format!(
                         "local {} tile{n}[TILE_COLS][TILE_ROWS + {padding}] __attribute__((aligned(4)));",

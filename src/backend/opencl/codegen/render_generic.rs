@@ -11,7 +11,8 @@ fn name(value: Value) -> String {
 }
 
 impl Writer<'_> {
-    /// `timings` are those of the values, and `per_element` says of each access whether it moves along a row.
+    /// Fills in `reduce_generic.cl`. `timings` says when each value is computed, and `per_element` whether each access
+    /// moves along a row.
     pub(super) fn generic_reduce(
         &mut self,
         scratch_bytes: usize,
@@ -27,7 +28,8 @@ impl Writer<'_> {
             lines.extend(self.declare(timings, |timing| timing == Timing { stage, per_element: false }));
             let due =
                 key.reductions.iter().enumerate().filter(|(_, reduction)| reduction.stage(timings) == stage);
-            // A line for each of this stage's reductions, with `#` for its number and `@` for one of its states.
+            // Repeats `line` for each reduction of this stage. `#` stands for the reduction's number, and `@` for the
+            // state made of the values that `state` picks.
             let each = |line: &str, state: fn(&Reduction) -> &[Value]| -> Vec<String> {
                 let fill = |(number, reduction): (usize, _)| {
                     let parts = state(reduction).iter().copied().map(name);

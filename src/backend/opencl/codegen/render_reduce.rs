@@ -1,7 +1,7 @@
 //! The generated parts of `reduce.cl`.
 //!
-//! Every value is a private array, `v…[HELD]` if it is per row and `v…[COUNT]` if per element, which
-//! unrolling turns into registers.
+//! Every value is a private array: `v…[HELD]` if there is one per row, and `v…[COUNT]` if there is one per element.
+//! Unrolling turns these arrays into registers.
 
 use super::indexing::Packing;
 use super::key::Teams;
@@ -124,7 +124,7 @@ impl Writer<'_> {
         vec![("arrays", arrays), ("stages", lines)]
     }
 
-    /// Loads or stores the value of row `k` of those that a member holds.
+    /// Loads or stores a per-row value, for the `k`-th of the rows that a work-item holds.
     fn move_for_row(&self, access: usize, across: bool) -> String {
         self.assignment(access, &self.position(access, across))
     }
@@ -153,7 +153,7 @@ impl Writer<'_> {
         values.filter_map(assignment).collect()
     }
 
-    /// Defines a reduction's `StateType`, and `JOIN`, which combines two.
+    /// Defines a reduction's type `State{number}`, and the macro `JOIN{number}`, which combines two states.
     pub(super) fn combiner(&mut self, number: usize, reduction: &Reduction) {
         let (function, parts) = (&reduction.combine, reduction.inputs.len());
         let instrs = &function.code.instrs;
@@ -189,7 +189,7 @@ struct Stages<'a> {
 }
 
 impl Stages<'_> {
-    /// A value as seen from a loop over elements `e`, or over rows `h`.
+    /// The expression that names a value inside a loop over elements `e`, or inside a loop over rows `h`.
     fn name(&self, value: Value, in_element_loop: bool) -> String {
         let index = match (self.teams.timings[value.index()].per_element, in_element_loop) {
             (true, _) => "e",

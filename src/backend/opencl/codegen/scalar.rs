@@ -6,7 +6,7 @@ use crate::dtype::DType;
 use crate::ir::{Function, Kind, MathFunction};
 use crate::op::Op;
 
-/// The type that holds an element. Halves are kept as their bits, which every device can do.
+/// The OpenCL type that holds an element. Halves are kept as their bits, which needs no extension.
 pub(crate) fn c_type(dtype: DType) -> &'static str {
     match dtype {
         DType::Bool | DType::U8 => "uchar",
@@ -29,7 +29,7 @@ pub(crate) fn raw_type(bytes: usize) -> &'static str {
     ["uchar", "ushort", "uint", "ulong", "uint4"][bytes.ilog2() as usize]
 }
 
-/// The element whose bits are the low ones of the `ulong` expression `bits`.
+/// An expression that reinterprets the low bits of the `ulong` expression `bits` as an element.
 pub(super) fn from_bits(dtype: DType, bits: &str) -> String {
     format!("as_{}(({}){bits})", c_type(dtype), raw_type(dtype.size()))
 }
@@ -38,7 +38,7 @@ pub(super) fn from_bits(dtype: DType, bits: &str) -> String {
 #[derive(Default)]
 pub(super) struct Functions {
     exact: BTreeMap<String, String>,
-    /// These call the exact ones.
+    /// The math functions. They call the exact functions, so they are defined after them.
     math: BTreeMap<String, String>,
 }
 
@@ -97,7 +97,7 @@ impl Functions {
         name
     }
 
-    /// The statements of a recorded function.
+    /// The statements of a math function that `ir::math` has recorded.
     fn body(&mut self, Function { code, results }: &Function) -> String {
         let (mut text, mut values) = (String::new(), Vec::<(DType, String)>::new());
         for (place, instr) in code.instrs.iter().enumerate() {
@@ -164,7 +164,7 @@ fn conversion(op: Op, from: DType, to: DType) -> String {
              return x < 0 ? -narrow : narrow;"
         }
         (_, DType::F16, _) => "vload_half(0, (const private half *)&x)",
-        // The sign is copied by hand, or a compiler may take narrowing and then widening for nothing at all.
+        // The sign is copied as bits, or a compiler may remove a rounding to `f16` and back as a no-op.
         (_, _, DType::F16) => {
             "ushort bits; vstore_half_rte(fabs(x), 0, (private half *)&bits);
              return bits | as_uint(x) >> 16 & 0x8000;"

@@ -1,7 +1,7 @@
 //! Wraps a user's OpenCL C in a function, under names that nothing else in the program has.
 //!
-//! The text comes before all generated names, so those cannot hide its own. What it declares for the
-//! whole file is renamed, so that it can hide neither generated names nor another snippet's.
+//! The user's text comes before all generated code, so generated names cannot shadow the user's. Its file-scope names
+//! are renamed, so that they cannot clash with generated names or with another snippet's.
 
 use std::collections::BTreeSet;
 
@@ -11,8 +11,9 @@ use super::scalar::c_type;
 use crate::dtype::DType;
 use crate::ir::Snippet;
 
-/// Defines `ndfuse_snippet{number}`, which gives an `ndfuse_outputs{number}`. Its first parameter says
-/// whether the element exists: a loop might never end on the padding past an array's end.
+/// Defines the function `ndfuse_snippet{number}`, which returns an `ndfuse_outputs{number}`. Its first parameter says
+/// whether the element exists. If not, the user's code is skipped, since a loop in it might never end on the padding
+/// past an array's end.
 pub(crate) fn definition(snippet: &Snippet, number: usize) -> String {
     let (helpers, body) = (pieces(&snippet.helpers), pieces(&snippet.body));
     let mut declared = file_scope_names(&helpers);
@@ -47,7 +48,7 @@ pub(crate) fn definition(snippet: &Snippet, number: usize) -> String {
     )
 }
 
-/// The log with its lines counted as the source's `#line` directives ask, which NVIDIA and Mesa 26 ignore.
+/// Renumbers the lines in a build log by the source's `#line` directives, which NVIDIA and Mesa 26 ignore.
 pub(crate) fn relocated(log: &str, source: &str) -> String {
     let place = |message: &str| {
         let located = ["<kernel>:", "input.cl:"].iter().find_map(|file| message.strip_prefix(file))?;
@@ -63,8 +64,8 @@ pub(crate) fn relocated(log: &str, source: &str) -> String {
     log.lines().map(|message| place(message).unwrap_or_else(|| message.to_owned()) + "\n").collect()
 }
 
-/// A program's source as one of several in a file. What it declares gets `suffix`, unless it is called `kept`, and
-/// its macros end with it.
+/// Wraps a program's source so that it can share a file with others. Its file-scope names, except `kept`, get `suffix`,
+/// and its macros are undefined at its end.
 pub(crate) fn isolated(source: &str, kept: &str, suffix: usize) -> String {
     let pieces = pieces(source);
     let macros: BTreeSet<&str> = macro_names(&pieces).collect();
@@ -106,7 +107,7 @@ fn is_blank(piece: &str) -> bool {
     piece.trim().is_empty() || ["//", "/*", "\\"].iter().any(|start| piece.starts_with(start))
 }
 
-/// The lines of a text without their blanks.
+/// The pieces on each line, without whitespace and comments.
 fn lines<'a>(pieces: &[&'a str]) -> impl Iterator<Item = Vec<&'a str>> {
     pieces
         .split(|&piece| piece == "\n")

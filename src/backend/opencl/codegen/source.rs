@@ -17,7 +17,7 @@ const GENERIC_REDUCE: &str = include_str!("../../../../kernels/reduce_generic.cl
 /// The files that generated kernels are made from.
 pub(crate) const GENERATED: [&str; 6] = [COMMON, BARRIERS, MAP, TILE, REDUCE, GENERIC_REDUCE];
 
-/// The program's source: specialised if `sizes` are given, else taking them as arguments.
+/// The program's source. It is specialised if `sizes` are given, and otherwise takes them as arguments.
 pub(crate) fn source(key: &ProgramKey, sizes: Option<&Sizes>, limits: &Limits) -> String {
     let (indices, template): (&[&str], _) = match key.division.tiling {
         Tiling::Map { .. } => (&["i"], MAP),

@@ -31,7 +31,7 @@ impl StateType {
         self.components() * self.component_bytes()
     }
 
-    /// Parts of different types are kept as their bits.
+    /// The OpenCL type of the state. If the parts differ in type, each is kept as its bits.
     pub fn c_type(&self) -> String {
         let component = if self.is_mixed() { raw_type(self.component_bytes()) } else { c_type(self.0[0]) };
         match self.components() {

@@ -1,4 +1,4 @@
-//! Decides how work-items divide elementwise work that goes in order; see `map.cl`.
+//! Decides how work-items divide elementwise work that runs in the output's order; see `map.cl`.
 
 use smallvec::smallvec;
 
@@ -12,17 +12,18 @@ pub(crate) fn map<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Choice<'a> {
     let indices = Indices { kernel, axes: smallvec![(0..kernel.shape.len()).collect()] };
     let widest = widest_pack(kernel);
     let gathers = kernel.accesses.iter().any(|access| access.is_gathered);
-    // Single bytes take so many instructions that packing the others pays, unless the stores are single.
+    // One misaligned access normally rules out packs. Bytes are so slow to move singly that packing the other accesses
+    // still pays, unless the misaligned one is a store.
     let spoils_packs = |index: usize| {
         is_misaligned(&indices, index, 0, widest) && (widest < PACK_BYTES || kernel.is_stored(index))
     };
     let (width, packs) = if kernel.len() < MIN_PACKED || kernel.code.instrs.len() > MAX_UNROLLED_CODE {
         (1, 1)
     } else if gathers {
-        // A gather waits for its position first, so it takes more of them to keep memory busy.
+        // A gather must first wait for its index, so more loads have to be in flight to keep memory busy.
         (widest, (16 / widest).clamp(2, 4))
     } else if (0..kernel.accesses.len()).any(spoils_packs) {
-        // Neighbouring work-items then take neighbouring elements, which the hardware joins up.
+        // Without packs, neighbouring work-items take neighbouring elements, so their accesses coalesce.
         (1, widest.clamp(2, 8))
     } else {
         (widest, 1)

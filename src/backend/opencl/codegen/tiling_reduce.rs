@@ -14,7 +14,7 @@ use crate::ir::{FusedKernel, SHORT_AXIS};
 
 /// Elements per member and round: enough loads in flight to keep memory busy.
 const BATCH: usize = 16;
-/// The most instructions that unrolling a round may come to.
+/// The most instructions in one unrolled round.
 const MAX_UNROLLED_CODE: usize = 512;
 /// The most elements of a row that a member keeps in registers.
 const MAX_HELD: usize = 32;
@@ -24,16 +24,17 @@ const MIN_STORED_RUN: usize = 8;
 const MIN_RAGGED: usize = 64;
 /// A member combines its rounds one after the other, so their number bounds the rounding error.
 const MAX_ROUNDS: usize = 64;
-/// So few rounds are quicker than a second launch.
+/// Running up to this many rounds is quicker than cutting the rows into segments, which takes a second launch.
 const FEW_ROUNDS: usize = 8;
 /// Up to this many elements take about as long to read as a kernel takes to launch.
 const SMALL: usize = 1 << 22;
-/// So few teams of this size fit a compute unit that memory idles while they combine, unless they prefetch.
+/// From this size on, so few teams fit on a compute unit that memory would idle while they combine their states. Such
+/// teams prefetch.
 const MIN_PREFETCHING_TEAM: usize = 512;
-/// So many neighbouring packs still use all of each cache line that they fetch.
+/// With at least this many teams side by side, a group still uses all of each cache line that it fetches.
 const MIN_TEAMS_ACROSS: usize = 4;
 
-/// The sizes of a schedule.
+/// The sizes of a reduction's groups, teams and packs; see `reduce.cl`.
 struct Shape {
     across: bool,
     /// The length of the axis that packs run along.
@@ -55,19 +56,20 @@ impl Shape {
         let across = kernel.runs_across() && !holds;
         let axes = if across { 0..kernel.row_rank() } else { kernel.row_rank()..kernel.shape.len() };
         let run = kernel.shape[axes.end - 1];
-        // Long code is repeated for fewer elements. Only what is per element counts, here and for the
-        // width, so that the last kernel of a split scan has the shape that its segments were cut for.
+        // Longer code is unrolled over fewer elements. Only per-element work counts, here and for the width, so that
+        // the last kernel of a split scan gets the same `Shape` that its segments were cut for.
         let code = kernel.timings().iter().filter(|timing| timing.per_element).count().max(1);
         let (dividing, widest) = (1 << run.trailing_zeros(), widest_pack(kernel));
         let is_dense =
             |access| !kernel.is_per_element(access) || matches!(access.strides[axes.end - 1], 0 | 1);
-        // Packs of less than a word leave memory idle.
+        // Packs that divide the axis may be narrower than a word, which wastes bandwidth. Ragged packs are then used
+        // instead.
         let goes_ragged = dividing < widest / 4
             && run >= MIN_RAGGED
             && axes.len() == 1
             && suits_ragged_packs(kernel)
             && kernel.accesses.iter().all(is_dense);
-        // Shifting adds to what each pack and each round costs, so there are fewer of them.
+        // Ragged packs must be shifted, which adds a cost per pack and per round, so both are made larger.
         let (most, batch) = match (goes_ragged, across, kernel.is_scan()) {
             (true, false, true) => (widest, 4 * widest),
             (true, true, false) => (widest / 2, 2 * widest),
@@ -87,13 +89,13 @@ impl Shape {
             }
             let mut team = if axis_len <= SHORT_AXIS { 1 } else { (axis_packs / packs).min(group) };
             if across {
-                // Neighbouring teams read neighbouring memory, so rows come first unless there are few.
+                // Neighbouring teams read neighbouring memory, so many small teams are best unless rows are few.
                 let row_packs = rows.div_ceil(held).next_power_of_two();
                 let has_rows_enough = rows / held >= limits.compute_units * 4 * group
                     && axis_len <= MAX_ROUNDS * packs
                     && !kernel.is_scan();
                 team = if has_rows_enough { 1 } else { team.min((group / row_packs.min(32)).max(1)) };
-                // Larger teams leave a group fewer neighbours to read, but may save a second launch.
+                // Larger teams mean fewer neighbouring rows per group, but may save a second launch.
                 let for_one_launch = axis_packs / (packs * FEW_ROUNDS);
                 if kernel.len() <= SMALL && !kernel.is_scan() && for_one_launch <= group / MIN_TEAMS_ACROSS {
                     team = team.max(for_one_launch);
@@ -152,12 +154,12 @@ pub(crate) fn segment(kernel: &FusedKernel, limits: &Limits) -> Option<usize> {
     let shape = Shape::new(kernel, limits);
     let rounds = kernel.axis_len().div_ceil(shape.span());
     if kernel.is_scan() {
-        // Once cut, it reads everything twice.
+        // A scan that is cut reads its input twice, so it is left whole if it fills the device that way.
         let fills_device = rounds <= MAX_ROUNDS && shape.blocks(kernel) >= 4 * limits.compute_units;
         return (rounds > 1 && !fills_device).then_some(shape.span());
     }
-    // Few long groups leave the next kernel least to do. With several inputs fewer groups fit on the chip
-    // at once, and many short ones fill it more evenly.
+    // A few long segments leave the least work for the next kernel. But with several inputs fewer groups are resident
+    // at once, and many short segments then fill the device more evenly.
     let inputs = kernel
         .accesses
         .iter()
@@ -171,13 +173,14 @@ pub(crate) fn segment(kernel: &FusedKernel, limits: &Limits) -> Option<usize> {
     (!is_enough).then_some(per_segment * shape.span())
 }
 
-/// The flat indices of a kernel with rows.
+/// The flat indices of a reduction or scan.
 const ROW: usize = 0;
 const POSITION: usize = 1;
 
 pub(crate) fn reduce<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Choice<'a> {
     let mut shape = Shape::new(kernel, limits);
-    // The first pass of a scan reduces the segments that the last one scans, whatever suits a reduction.
+    // The first pass of a split scan must reduce the same segments that the last pass scans, so the span shrinks until
+    // it divides their length.
     while kernel.segment.is_some_and(|segment| !segment.is_multiple_of(shape.span())) {
         *if shape.packs > 1 {
             &mut shape.packs

@@ -15,9 +15,9 @@ use crate::layout::Dims;
 /// Rows shorter than this are read well enough through the cache.
 const MIN_TILE: usize = 16;
 const TILE_SIDE: usize = 64;
-/// Along this many elements, the last tile being partly empty matters little.
+/// On a side at least this long, a partly empty last tile matters little.
 const LONG_SIDE: usize = 512;
-/// Shorter rows lie so close that a group shares them without tiles.
+/// Shorter rows lie so close together that one group covers several of them even without tiles.
 const MIN_SHARED_ROW: usize = 512;
 
 /// The axis before the last, if the kernel reads neighbouring rows of one buffer, as stencils do. In a
@@ -36,8 +36,8 @@ fn shared_rows(kernel: &FusedKernel) -> Option<usize> {
     (rows >= MIN_TILE && cols >= MIN_SHARED_ROW && is_shared()).then_some(axis)
 }
 
-/// The axes of a tile's side, outermost first: `first`, and while the side is short, those of `free` that
-/// `access` walks next.
+/// The axes that form one side of the tiled domain, outermost first. The side starts as the axis `first`. While it is
+/// short and not a whole number of tiles, it takes the axis from `free` that continues it in the memory of `access`.
 fn side_axes(kernel: &FusedKernel, access: &Access, first: usize, free: &mut Dims) -> Dims {
     let (mut axes, mut len): (Dims, _) = (smallvec![first], kernel.shape[first]);
     while len < LONG_SIDE
@@ -75,7 +75,8 @@ pub(crate) fn tile<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Option<Choic
     let staged = || (0..kernel.accesses.len()).filter(|&index| crossing(index) == Some(axis));
 
     let side = |index: usize, most: usize| indices.len(index).next_power_of_two().min(most);
-    // Narrow elements in odd rows are stored singly, and longer rows then leave fewer cache lines partly written.
+    // Narrow elements are stored singly if packs do not divide the rows. A wider tile then leaves fewer cache lines
+    // partly written.
     let stores_singly = suits_ragged_packs(kernel) && !indices.len(COL).is_multiple_of(widest_pack(kernel));
     let mut rows = side(ROW, if is_crossed { TILE_SIDE >> usize::from(stores_singly) } else { 8 });
     let mut cols = side(COL, if is_crossed { TILE_SIDE * TILE_SIDE / rows } else { 256 });
@@ -109,7 +110,7 @@ pub(crate) fn tile<'a>(kernel: &'a FusedKernel, limits: &Limits) -> Option<Choic
         _ => (1, 1),
     };
     if width == 1 && widest >= PACK_BYTES {
-        // Single bytes keep memory busy only if each work-item asks for as many as it can hold.
+        // Loads of single bytes keep memory busy only if each work-item issues as many as it can hold.
         let held = if height > 1 { most_held.min(height) } else { most_held };
         group = (rows * cols).div_ceil(held).next_power_of_two().min(group).max(rows).max(cols);
     }

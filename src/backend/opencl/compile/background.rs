@@ -1,4 +1,4 @@
-//! Builds the programs that would be better to have, on a thread of their own, while others do the work.
+//! Builds faster variants of programs on a background thread, while launches go on using the existing ones.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,32 +11,35 @@ use super::batch::Order;
 use crate::backend::opencl::Context;
 use crate::error::Result;
 
-/// Drivers build one program at a time, so this thread holds back for this long after a build that was waited for.
-/// Another is likely to follow.
+/// After a build that a launch waited for, the background thread pauses for this long. Another such build is likely to
+/// follow, and drivers build only one program at a time.
 const QUIET: Duration = Duration::from_millis(30);
-/// An ending process waits for the build that is under way, so these keep it short.
+/// An exiting process waits for the background build in progress. Limiting its kernels, and the instructions in each,
+/// keeps that wait short.
 const MAX_BATCH: usize = 4;
 const MAX_CODE: usize = 256;
 /// Background builds are optional, so a burst of new kernels may not queue more than this.
 const MAX_QUEUED: usize = 256;
-/// The builds during which a driver's compiler may still be adding exit handlers.
+/// During this many first builds, a driver's compiler may still register exit handlers.
 const EARLY_BUILDS: usize = 16;
 
 struct BuildQueue {
     orders: VecDeque<(Weak<Context>, Order)>,
     has_thread: bool,
-    /// How many threads are waiting for a build, and when the last one that needed the compiler ended.
+    /// How many threads are waiting for a build.
     waiting: usize,
+    /// When the last awaited build ended, not counting hits in the disk cache.
     last_wait: Option<Instant>,
 }
 
 static QUEUE: Mutex<BuildQueue> =
     Mutex::new(BuildQueue { orders: VecDeque::new(), has_thread: false, waiting: 0, last_wait: None });
 
-/// Whether the process is ending. It is locked while the thread is in the driver.
+/// Whether the process is exiting. The background thread holds this lock while it builds.
 static IS_ENDING: Mutex<bool> = Mutex::new(false);
 
-/// Drivers crash if their statics are destroyed under a build. So this lets the build end, and starts no other.
+/// Waits for the background build in progress, and prevents any further one. Drivers crash if their static objects are
+/// destroyed during a build.
 extern "C" fn stop() {
     QUEUE.lock().orders.clear();
     *IS_ENDING.lock() = true;
@@ -55,17 +58,17 @@ thread_local! {
     static STOP_GUARD: StopGuard = const { StopGuard };
 }
 
-/// Sets the guard as the program starts, since the main thread may never use an array itself. [`stop_at_exit`] alone is not
-/// enough: a build adds handlers of its own as it goes, and those run first.
+/// Installs [`StopGuard`] at program start, since the main thread may never use an array itself. [`stop_at_exit`] alone
+/// is not enough: a compiler registers exit handlers during a build, and those would run before ours.
 #[cfg(target_os = "linux")]
 #[used]
-// SAFETY: the section is a list of such functions, and this one needs nothing that `main` sets up.
+// SAFETY: `.init_array` is a list of pointers to C functions, and this one needs nothing that `main` sets up.
 #[unsafe(link_section = ".init_array")]
 static GUARD_THE_MAIN_THREAD: extern "C" fn() = {
     extern "C" fn guard() {
         // SAFETY: neither call has a precondition.
         let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) };
-        // Any thread may load a shared library.
+        // In a shared library this runs on whichever thread loads it, which need not be the main one.
         if is_main {
             STOP_GUARD.with(|_| ());
         }
@@ -73,8 +76,8 @@ static GUARD_THE_MAIN_THREAD: extern "C" fn() = {
     guard
 };
 
-/// Has [`stop`] called at exit, whichever thread exits. Handlers run last first, and a compiler adds its own during
-/// its first builds, so this is done again for each of those.
+/// Registers [`stop`] to run at exit, whichever thread exits. Handlers run in reverse order of registration, and a
+/// compiler registers its own during its first builds, so this is repeated before each of those builds.
 fn stop_at_exit() {
     unsafe extern "C" {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
@@ -100,7 +103,8 @@ impl Context {
         Ok(())
     }
 
-    /// Asks for a program to be built later, unless that has been done. One that `is_urgent` goes before the others.
+    /// Queues a program for the background thread, unless it was queued before, the queue is full, or its code is long
+    /// or includes a user's snippet. An urgent one goes to the front.
     pub(super) fn build_later(self: &Arc<Self>, order: Order, is_urgent: bool) {
         let mut queue = QUEUE.lock();
         let is_short = order.key.instrs.len() <= MAX_CODE && order.key.calls.is_empty();
@@ -112,7 +116,7 @@ impl Context {
         }
         let at = if is_urgent { 0 } else { queue.orders.len() };
         queue.orders.insert(at, (Arc::downgrade(self), order));
-        // Without a thread, the programs that there are go on doing the work.
+        // If no thread can be started, the existing programs simply stay in use.
         queue.has_thread = queue.has_thread
             || std::thread::Builder::new().name("ndfuse-specialise".into()).spawn(work).is_ok();
     }

@@ -17,10 +17,11 @@ use crate::ir::Snippet;
 
 /// The most kernels in one program.
 const MAX_BATCH: usize = 32;
-/// Bounds the memory that generated snippets can take. One that is forgotten is only compiled again.
+/// The most snippets that are remembered as compiling, which bounds the memory if a user generates them without end. A
+/// forgotten one is merely compiled again.
 const MAX_CHECKED: usize = 4096;
 
-/// A program that is wanted: specialised if it has sizes.
+/// A request to build a program into `slot`. The program is specialised if there are `sizes`.
 #[derive(Clone)]
 pub(crate) struct Order {
     pub slot: Arc<Slot>,
@@ -28,7 +29,8 @@ pub(crate) struct Order {
     pub sizes: Option<Sizes>,
 }
 
-/// An order's source. Its kernel is named after its key in the disk cache, whatever program it ends up in.
+/// An order's source. The kernel is named after its disk cache key, so that it can be found in whichever batch it was
+/// built with.
 struct Rendered<'a> {
     order: &'a Order,
     cache_key: u128,
@@ -55,10 +57,11 @@ impl Context {
         Ok(())
     }
 
-    /// Fills the orders' slots from the disk cache, and the rest by compiling. Says whether there was a rest.
+    /// Fills the orders' slots, from the disk cache where possible and otherwise by compiling. Returns whether anything
+    /// was compiled.
     pub(super) fn fulfil(&self, orders: &[Order]) -> Result<bool> {
         let mut distinct: Vec<&Order> = orders.iter().collect();
-        // Locking in one order means that no two threads wait for each other.
+        // Every thread locks slots in order of address, which rules out deadlock.
         distinct.sort_by_key(|order| Arc::as_ptr(&order.slot));
         distinct.dedup_by_key(|order| Arc::as_ptr(&order.slot));
         let _building: Vec<_> = distinct.iter().map(|order| order.slot.building.lock()).collect();
@@ -66,7 +69,7 @@ impl Context {
         let empty = distinct.iter().filter(|order| order.slot.get().is_none());
         let mut missing: Vec<Rendered<'_>> = empty.map(|order| self.render(order)).collect();
         missing.retain(|it| self.load(it.cache_key).is_none_or(|program| self.fill(it, &program).is_err()));
-        // A user's code is built alone, so that its names and the lines of its errors stay its own.
+        // A user's snippet is built alone, so that its names and the line numbers in its errors are not disturbed.
         missing.sort_by_key(|it| (it.order.key.calls.is_empty(), it.cache_key));
         let (alone, together) =
             missing.split_at(missing.partition_point(|it| !it.order.key.calls.is_empty()));

@@ -14,9 +14,9 @@ use crate::backend::opencl::codegen::snippet::relocated;
 use crate::backend::opencl::runtime::limits::text;
 use crate::error::{Error, Result};
 
-/// Only the part that a compiler touches takes memory, so this is generous.
+/// The stack size of the thread that compiles. Only the pages that are touched take memory, so it can be generous.
 const COMPILER_STACK: usize = 256 << 20;
-/// The latest programs from the disk cache are kept, since the other kernels of a batch are soon wanted too.
+/// This many programs from the disk cache stay loaded, since the other kernels of the same batch are soon needed too.
 const MAX_LOADED: usize = 8;
 
 impl Context {
@@ -26,8 +26,8 @@ impl Context {
 
     fn link(&self, program: &cl::Program) -> i32 {
         let (device, options) = (self.device.as_raw(), self.options().as_ptr());
-        // SAFETY: the handles are valid, and without a callback the call returns when it is done.
-        // ocl's wrapper reports success when a build fails with an empty log.
+        // The driver is called directly, because ocl's wrapper reports success when a build fails with an empty log.
+        // SAFETY: the handles are valid, and without a callback the call returns only when the build is done.
         unsafe { ffi::clBuildProgram(program.as_ptr(), 1, &device, options, None, std::ptr::null_mut()) }
     }
 
@@ -69,8 +69,9 @@ impl Context {
         let (started, device, handles, cache) =
             (Instant::now(), self.device, self.handles()?, DiskCache::global());
         let failed = |log: String| Error::Build { device: self.name.clone(), log };
-        // PoCL shares one folder between programs that are equal after preprocessing. Asked for the binary of
-        // one, it aborts if another is running, and packs up files that another process has half written.
+        // A random name makes the source unique. PoCL shares one folder between programs that are equal after
+        // preprocessing. When asked for such a program's binary, it aborts if an equal one is running, and it may
+        // include files that another process has only half written.
         let unique = |_| format!("\nenum {{ ndfuse_{:x} }};\n", RandomState::new().hash_one(keys));
         let mark = cache.map(unique).unwrap_or_default();
         let text = CString::new([source, &mark].concat())
@@ -102,7 +103,8 @@ impl Context {
     }
 }
 
-/// Compilers recurse along chains of operations, deeper than the caller's stack may allow.
+/// Runs `compile` on a thread with a large stack. Compilers recurse along chains of operations, deeper than the
+/// caller's stack may allow.
 fn on_large_stack<R: Send>(compile: impl Fn() -> R + Sync) -> R {
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().name("ndfuse-build".into()).stack_size(COMPILER_STACK);

@@ -56,13 +56,13 @@ impl DiskCache {
         self.folder.join(format!("{key:032x}.{EXTENSION}"))
     }
 
-    /// Includes the key, so that an entry under another's name fails too.
+    /// The checksum includes the key, so that an entry under the wrong file name is rejected too.
     fn checksum(key: u128, binary: &[u8]) -> [u8; 16] {
         (XxHash3_128::oneshot(binary) ^ key).to_le_bytes()
     }
 
     pub fn load(&self, key: u128) -> Option<Vec<u8>> {
-        // Windows lets only a writer set the time below.
+        // The file is opened for writing if possible, because Windows requires that to set its modification time.
         let path = self.path(key);
         let mut file =
             File::options().read(true).write(true).open(&path).or_else(|_| File::open(&path)).ok()?;
@@ -74,7 +74,7 @@ impl DiskCache {
             log::warn!("ignoring the damaged cache entry {}", path.display());
             return None;
         }
-        // Eviction goes by this time.
+        // Eviction removes the entries with the oldest modification times first.
         _ = file.set_modified(SystemTime::now());
         Some(binary)
     }

@@ -1,7 +1,8 @@
 //! Chooses among a kernel's programs, which are memoized for the whole process.
 //!
-//! A launch takes the most specialised [`Variant`] that is ready, and waits only if none is. Each launch also earns
-//! its better variants credit, and with enough of that they are built in the background.
+//! A launch takes the most specialised [`Variant`] that is ready, and waits for a build only if none is. Each launch
+//! also adds its work to the credit of the faster variants. A variant whose credit reaches its price is built in the
+//! background.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -18,20 +19,22 @@ use crate::backend::opencl::codegen::key::{LaunchPlan, ProgramKey};
 use crate::backend::opencl::runtime::entry::{Program, Slot};
 use crate::backend::opencl::runtime::limits::Variant;
 
-/// Work is counted in elements, and the smallest launch counts for this many.
+/// Work is counted in elements, and every launch counts for at least this many.
 const MIN_WORK: usize = 1 << 14;
-/// From this much work on, a generic program that is far from memory speed is not the one to wait for.
+/// From this much work on, a launch waits for the tuned program rather than the generic one, unless the generic one is
+/// nearly as fast.
 const LARGE: usize = 1 << 18;
-/// From this much on, even a few launches repay a build.
+/// From this much work on, even a few launches repay a build, so the specialised program is built first.
 const HUGE: usize = 1 << 24;
-/// The work that repays leaving a generic program, and that repays leaving a tuned one, which is nearly as fast as
-/// a specialised one. A CPU's compiler is slower, and shares its cores with the work, so it asks for more.
+/// The work after which a specialised program is built to replace a generic one. A tuned program costs twice this.
 const LEAVING_GENERIC: usize = 1 << 21;
+/// The work after which a specialised program is built to replace a tuned one, which is already nearly as fast.
 const LEAVING_TUNED: usize = 1 << 26;
+/// Multiplies the prices on a CPU device, whose compiler is slower and shares its cores with the kernels.
 const CPU_FACTOR: usize = 32;
 /// Nothing is built in the background for fewer launches.
 const MIN_LAUNCHES: usize = 8;
-/// How many shapes one tuned program keeps count of.
+/// The number of recent shapes for which one tuned program tracks credit.
 const MAX_SHAPES: usize = 16;
 
 /// Everything that a program's source depends on.
@@ -56,14 +59,15 @@ struct Credit {
 }
 
 impl Credit {
-    /// Counts a launch, and says whether they have come to `price`.
+    /// Adds a launch to the credit, and returns whether the credit has reached `price`.
     fn earn(&mut self, work: usize, price: usize) -> bool {
         (self.launches, self.work) = (self.launches + 1, self.work.saturating_add(work.max(MIN_WORK)));
         self.launches >= MIN_LAUNCHES && self.work >= price
     }
 }
 
-/// How a program that takes its sizes as arguments has been wanted: in all, and for each recent shape, the latest last.
+/// The credit that a tuned program's launches have earned: in total, and for each recent shape, most recent last. A
+/// shape also has the slot of its specialised program, once that has been requested.
 #[derive(Default)]
 struct Demand {
     credit: Credit,
@@ -76,7 +80,8 @@ struct Memo {
     demand: Mutex<Demand>,
 }
 
-/// `memoize` would cache errors, and let simultaneous misses all build. So it only hands out an empty slot.
+/// The memo for a key, whose slot starts empty. The build happens elsewhere, because `memoize` would cache its errors,
+/// and would let simultaneous misses each build the program.
 #[memoize(SharedCache, Capacity: 1024)]
 fn remembered(_key: Arc<MemoKey>) -> Arc<Memo> {
     Arc::default()
@@ -93,11 +98,11 @@ fn memo(context: &Context, key: &Arc<ProgramKey>, sizes: Option<&Sizes>) -> Arc<
 /// A launch that needs a program.
 pub(crate) struct Request<'a> {
     pub tuned: &'a LaunchPlan,
-    /// A plan for all shapes that gives the same bits, if there is one.
+    /// Makes the generic plan that gives the same bits, if there is one.
     pub generic: &'a dyn Fn() -> Option<LaunchPlan>,
-    /// Whether that comes near the tuned one's speed.
+    /// Whether the generic program is nearly as fast as the tuned one.
     pub is_generic_fast: bool,
-    /// The one variant to use, whatever is usual.
+    /// Forces this variant instead of the usual choice.
     pub only_variant: Option<Variant>,
     pub work: usize,
 }
@@ -106,12 +111,13 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Chosen {
     pub program: Arc<Program>,
     pub variant: Variant,
-    /// The plan to launch by, if it is not the tuned one.
+    /// The generic plan, if the launch must use that instead of the tuned plan.
     pub generic: Option<LaunchPlan>,
 }
 
 impl Context {
-    /// The best program that is ready, or else the one to wait for. Only a launch that `counts` earns credit.
+    /// The best program that is ready, or else an `Err` with the order to build and wait for. The launch earns credit
+    /// only if `counts` is set.
     pub(crate) fn choose(self: &Arc<Self>, request: &Request<'_>, counts: bool) -> Result<Chosen, Order> {
         let (&Request { tuned: LaunchPlan { key, sizes, .. }, work, .. }, only) =
             (request, request.only_variant.or(self.limits.only_variant));
@@ -158,8 +164,8 @@ impl Context {
         if counts && shape_credit.earn(work, price) {
             self.build_later(special_order(), true);
             if as_tuned.is_none() && is_only_special {
-                // The shape's own program will do, so these launches need not count towards the tuned one. Once a
-                // second shape has earned one, more are likely to follow.
+                // The specialised program will serve this shape, so its launches need not count towards the tuned one.
+                // They do count once a second shape is specialised, since more shapes are then likely.
                 *credit = Credit::default();
             }
         }
@@ -180,7 +186,8 @@ impl Context {
             })
         };
         if let Some(chosen) = as_tuned.filter(|_| only != Some(Variant::Generic)) {
-            // With that at hand, a shape of another kind will not have to wait.
+            // Once a kernel is hot, its generic program is built too, so that a shape that needs another tuned program
+            // will not have to wait.
             is_newly_hot
                 .then(generic)
                 .flatten()

@@ -20,7 +20,7 @@ fn is_private(folder: &Path) -> io::Result<bool> {
     Ok(metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0)
 }
 
-/// Whether this user or the system owns it, and no group of ordinary users may write to it or to its files.
+/// Whether this user or the system owns the folder, and no group of ordinary users may write to it or to its files.
 #[cfg(windows)]
 fn is_private(folder: &Path) -> io::Result<bool> {
     use std::os::windows::ffi::OsStrExt;
@@ -46,8 +46,8 @@ fn is_private(folder: &Path) -> io::Result<bool> {
     let name: Vec<u16> = folder.as_os_str().encode_wide().chain([0]).collect();
     let (mut owner, mut list, mut descriptor) = (null_mut(), null_mut(), null_mut());
     let (wanted, none) = (OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION, null_mut());
-    // SAFETY: the name ends in a NUL. The owner and the list point into the descriptor, which is freed last. An entry is
-    // read as one that allows only once its header has said so.
+    // SAFETY: the name ends in a NUL. The owner and the list point into the descriptor, which is freed last. An entry's
+    // mask and SID are read only after its header has shown it to be an `ACCESS_ALLOWED_ACE`.
     unsafe {
         let status = GetNamedSecurityInfoW(
             name.as_ptr(),
@@ -72,9 +72,10 @@ fn is_private(folder: &Path) -> io::Result<bool> {
                     && (*entry).Mask & WRITING != 0
                     && is_one_of((&raw mut (*entry).SidStart).cast(), &CROWDS))
         };
-        // The handle -4 always stands for this process's token. The user's identifier follows the header in `user`.
+        // The pseudo-handle -4 always stands for this process's token. `user` has room for a `TOKEN_USER` and the SID
+        // that follows it.
         let (token, mut user, mut used) = (std::ptr::without_provenance_mut(-4isize as usize), [0u64; 16], 0);
-        // A folder without an owner or a list, as on FAT, is open to all.
+        // A folder without an owner or an access control list, as on FAT, is open to all.
         let is_private = !owner.is_null()
             && !list.is_null()
             && GetTokenInformation(

@@ -5,12 +5,13 @@ use crate::backend::opencl::Context;
 use crate::backend::opencl::codegen::source::GENERATED;
 
 impl Context {
-    /// Changes with the device, its driver's version, and the kernels that were checked.
+    /// The cache key of the verdict. It changes with the device, its driver, the crate's version and the files that
+    /// kernels are generated from.
     fn verdict_key(&self) -> u128 {
         self.cache_key(&format!("verdict {} {:x}", env!("CARGO_PKG_VERSION"), DiskCache::key(&GENERATED)))
     }
 
-    /// What an earlier process found.
+    /// The verdict that an earlier process stored, if any.
     pub fn stored_verdict(&self) -> Option<Result<(), String>> {
         let fault = String::from_utf8(DiskCache::global()?.load(self.verdict_key())?).ok()?;
         Some(if fault.is_empty() { Ok(()) } else { Err(fault) })

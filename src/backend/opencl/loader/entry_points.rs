@@ -1,4 +1,4 @@
-//! The functions of OpenCL 3.0, with the sizes of their parameters.
+//! The functions of OpenCL 3.0. Their parameter types are given only as far as the ABI needs them.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicPtr;
 
 use super::find;
 
-/// What an installed loader says when it has no driver.
+/// `CL_PLATFORM_NOT_FOUND_KHR`, which an installed loader returns when it has no driver.
 const NO_PLATFORM: i32 = -1001;
 
 /// Any pointer.
@@ -14,11 +14,11 @@ type P = *mut c_void;
 type Status = OutParameter<NO_PLATFORM>;
 type HowMany = OutParameter<0>;
 
-/// A pointer through which a call that has no loader gives `ABSENT`.
+/// An output parameter, which is set to `ABSENT` if there is no loader.
 #[repr(transparent)]
 struct OutParameter<const ABSENT: i32>(*mut i32);
 
-/// What a call that has no loader does with a parameter or gives as its result.
+/// How a call treats a parameter of this type, and what it returns as this type, if there is no loader.
 trait WithoutLoader: Sized {
     const RESULT: Self;
 
@@ -52,7 +52,7 @@ macro_rules! forward {
     ($($name:ident($($type:ident),*) -> $result:ty;)*) => {
         $(forward!(@name $name [] [$($type)*] $result);)*
     };
-    // Each expansion makes an `argument` of its own.
+    // Macro hygiene makes each expansion's `argument` a distinct name.
     (@name $name:ident [$($named:tt)*] [$type:ident $($rest:ident)*] $result:ty) => {
         forward!(@name $name [$($named)* argument: $type,] [$($rest)*] $result);
     };

@@ -20,7 +20,7 @@ static LOADER: LazyLock<Option<Library>> = LazyLock::new(|| {
     NAMES.iter().find_map(|name| unsafe { Library::new(*name) }.ok())
 });
 
-/// Says that the loader is missing, if it is.
+/// A message about the missing loader, or `None` if it is installed.
 pub(super) fn absence() -> Option<String> {
     let source = if cfg!(windows) {
         "it comes with the graphics driver"

@@ -16,22 +16,23 @@ pub(crate) struct DeviceBuffer {
     mem: Option<Mem>,
     bytes: usize,
     capacity: usize,
-    /// Whether the caller has the handle too, so that the memory may never be reused.
+    /// Whether someone else, usually the user, holds the OpenCL handle too. The memory must then never be reused.
     is_shared: AtomicBool,
 }
 
 impl DeviceBuffer {
-    /// Uninitialised room for `len` elements of `size` bytes. Some drivers only find out that they
-    /// lack the memory when it is first used.
+    /// Allocates uninitialised room for `len` elements of `size` bytes. Some drivers report a lack of memory only when
+    /// the buffer is first used.
     pub fn allocate(context: &Arc<Context>, len: usize, size: usize) -> Result<DeviceBuffer> {
         #[cfg(test)]
         crate::faults::step("allocate")?;
-        // The largest size a driver reports is often well below what works, so only the total counts.
+        // The largest buffer size that a driver reports is often well below what works, so only the device's total
+        // memory is checked.
         let bytes = len.checked_mul(size).filter(|&bytes| bytes <= context.limits.memory_bytes);
         let Some((bytes, capacity)) = bytes.and_then(|bytes| Some((bytes, size_class(bytes)?))) else {
             return Err(context.too_large(len as u128 * size as u128));
         };
-        // Rounding is for reuse, and must not be what makes a huge array fail.
+        // Rounding up to a size class only helps reuse, so a huge buffer skips it rather than fail because of it.
         let capacity = if capacity > context.limits.largest_buffer.min(context.limits.memory_bytes / 8) {
             bytes.next_multiple_of(PACK_BYTES)
         } else {
@@ -66,7 +67,7 @@ impl DeviceBuffer {
         })
     }
 
-    /// The first `bytes` of the caller's buffer.
+    /// Wraps the first `bytes` of a buffer that someone else holds too.
     pub(super) fn shared(context: &Arc<Context>, mem: Mem, bytes: usize) -> DeviceBuffer {
         context.counters.allocated(bytes);
         DeviceBuffer {
@@ -78,7 +79,7 @@ impl DeviceBuffer {
         }
     }
 
-    /// A handle for the caller to keep.
+    /// Returns a handle for the caller to keep. The memory is never pooled after this.
     pub fn share(&self) -> Mem {
         self.is_shared.store(true, Relaxed);
         self.mem().clone()
@@ -88,7 +89,7 @@ impl DeviceBuffer {
         self.is_shared.load(Relaxed)
     }
 
-    /// Whether it ends with a whole pack, as all do but the caller's own.
+    /// Whether the buffer's capacity is a whole number of packs. Buffers that this crate allocates always are.
     pub(crate) fn is_padded(&self) -> bool {
         self.capacity.is_multiple_of(PACK_BYTES)
     }
@@ -117,13 +118,13 @@ impl Drop for DeviceBuffer {
 
 #[cfg(feature = "fft")]
 impl Context {
-    /// A buffer with the bytes that `make` gives, which is kept for later calls with the same key.
+    /// The table of constants for `key`. It is filled by `make` on first use, and then kept on the device.
     pub(crate) fn table(
         self: &Arc<Self>,
         key: super::context::TableKey,
         make: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<DeviceBuffer> {
-        /// Bounds the memory that transforms of ever new lengths hold on to.
+        /// The most tables that are kept, which bounds their memory when transforms of many lengths are run.
         const MAX_TABLES: usize = 32;
         if let Some((_, mem, bytes)) = self.tables.lock().iter().find(|table| table.0 == key) {
             return Ok(DeviceBuffer::shared(self, mem.clone(), *bytes));

@@ -17,13 +17,14 @@ use super::staging::Staging;
 use crate::error::{Error, Result};
 use crate::memory::{Counters, Pool, Stats};
 
-/// The host waits for the device once it is between one and two of these ahead.
+/// A marker is queued after this many launches, or this many newly allocated bytes. The host then waits for the
+/// previous marker, so it runs at most two such intervals ahead of the device.
 const LAUNCHES_PER_MARKER: usize = 64;
 const FRESH_BYTES_PER_MARKER: usize = 256 << 20;
-/// A driver may hold launches back until a flush. One of this many elements is worth starting at once.
+/// A driver may hold launches back until a flush, so a launch of at least this many elements is flushed at once.
 const MIN_FLUSHED: usize = 1 << 20;
 
-/// What a table is of, for which length, and in which type.
+/// The name, length and element type of a table of constants.
 #[cfg(feature = "fft")]
 pub(super) type TableKey = (&'static str, usize, crate::DType);
 
@@ -41,11 +42,11 @@ pub(crate) struct Context {
     /// Constants that kernels read, the most recently made last.
     #[cfg(feature = "fft")]
     pub(super) tables: Mutex<Vec<(TableKey, Mem, usize)>>,
-    /// Opening takes a GPU driver a good part of a second, so it waits for the first use.
+    /// Opening a GPU takes its driver a good part of a second, so it is put off until the first use.
     pub(super) handles: OnceLock<Result<Handles>>,
-    /// How queued work failed. Any buffer may have been its output, so from then on none is read.
+    /// The first failure of queued work. Any buffer may have been that work's output, so every later read fails.
     fault: OnceLock<Error>,
-    /// Whether the driver agrees with the host, once that is known.
+    /// The outcome of checking the driver's results against the host's, once that has been done.
     pub verdict: OnceLock<std::result::Result<(), String>>,
     f64_warning: Once,
 }
@@ -60,7 +61,7 @@ pub(crate) struct Handles {
 #[derive(Default)]
 pub(super) struct Backlog {
     launches: usize,
-    /// A buffer that was released stays allocated while queued work uses it.
+    /// The bytes newly allocated. They are limited because a released buffer stays allocated while queued work uses it.
     pub fresh_bytes: usize,
     marker: Option<Event>,
 }
@@ -100,7 +101,8 @@ impl Context {
         Context::new(self.device, limits)
     }
 
-    /// The same queue as a separate device, whose counters, memory and programs go when it does.
+    /// A separate device on the same queue, which uses only one variant of each program. It has its own counters, pool
+    /// and programs, which are dropped with it.
     pub fn twin(&self, only_variant: Variant) -> Result<Arc<Context>> {
         let twin =
             Context::new(self.device, Limits { only_variant: Some(only_variant), ..self.limits.clone() });
@@ -123,7 +125,8 @@ impl Context {
             let context = cl::create_context(None, &[self.device], Some(log_report), None)?;
             let queue = std::thread::scope(|scope| {
                 if self.name.starts_with("NVIDIA") {
-                    // The driver's first program loads its compiler, which can overlap with this.
+                    // The driver loads its compiler for the first program. An empty program lets that overlap with
+                    // creating the queue.
                     let empty = b".version 7.0\n.target sm_50\n.address_size 64\n\0";
                     _ = std::thread::Builder::new().spawn_scoped(scope, || {
                         cl::create_program_with_binary(&context, &[self.device], &[empty]).is_ok()
@@ -139,7 +142,8 @@ impl Context {
             .map_err(Error::clone)
     }
 
-    /// Turns the driver's error from an action that needed `bytes` of memory into ours.
+    /// Returns a function that converts a driver's error from `action` into an [`Error`]. `bytes` is the size to report
+    /// if memory ran out.
     pub fn failure(&self, action: &'static str, bytes: usize) -> impl Fn(cl::Error) -> Error {
         move |error| match error.api_status() {
             Some(Status::CL_INVALID_BUFFER_SIZE) if bytes > 0 => self.too_large(bytes as u128),
@@ -180,7 +184,7 @@ impl Context {
         }
     }
 
-    /// Gives the error if any queued work has failed. All of it must have been waited for.
+    /// Fails if any queued work has failed. The caller must already have waited for all queued work.
     pub(super) fn check_queued_work(&self) -> Result<()> {
         let last = self.backlog.lock().marker.take();
         last.iter().for_each(|marker| self.wait_for(marker));
@@ -196,7 +200,8 @@ impl Context {
         *self.staging.lock() = None;
     }
 
-    /// Keeps the device busy and the queue short. Errors here show up when the results are read.
+    /// Counts a launch, and flushes or waits so that the device stays busy and the queue short. Errors here show up
+    /// when the results are read.
     pub fn after_launch(&self, elements: usize) {
         self.counters.launches.add(1);
         let Ok(Handles { queue, .. }) = self.handles() else { return };
@@ -219,7 +224,7 @@ impl Context {
     }
 }
 
-/// Takes what a driver has to say about an error, which is often more than its code does.
+/// Logs a driver's own report of an error, which often says more than the error code.
 extern "C" fn log_report(report: *const c_char, _: *const c_void, _: usize, _: *mut c_void) {
     if !report.is_null() {
         // SAFETY: the report is a C string that lasts for this call.

@@ -12,11 +12,12 @@ use super::limits::{Limits, obstacle, text};
 #[derive(Default)]
 pub(crate) struct Discovery {
     pub devices: Vec<Arc<Context>>,
-    /// Why something that might have been a device is not one.
+    /// Messages that say why a platform or a device is missing or was skipped.
     pub notes: Vec<String>,
 }
 
-/// Drivers lose devices when their first listings run concurrently, so there is only one.
+/// The devices of every platform. They are listed only once, because drivers lose devices when their first listings run
+/// concurrently.
 pub(crate) fn discovered() -> &'static Discovery {
     static DISCOVERY: LazyLock<Discovery> = LazyLock::new(discover);
     &DISCOVERY
@@ -49,12 +50,12 @@ fn discover() -> Discovery {
     found
 }
 
-/// Some loaders split `OCL_ICD_FILENAMES` in place, after which child processes see only its first
-/// driver. This joins it up again.
+/// Runs `load`, and then restores `OCL_ICD_FILENAMES`. Some loaders split that variable in place, after which child
+/// processes would see only its first driver.
 fn keeping_driver_list<R>(load: impl FnOnce() -> R) -> R {
     #[cfg(unix)]
-    // SAFETY: the variable's memory stays where it is, since changing the environment while other
-    // threads run is the changer's fault; only bytes that the loader overwrote are written.
+    // SAFETY: the variable's memory stays valid unless another thread changes the environment, which is itself unsafe
+    // while other threads run. Only bytes that the loader overwrote are written.
     unsafe {
         let list = libc::getenv(c"OCL_ICD_FILENAMES".as_ptr());
         if !list.is_null() {
@@ -76,7 +77,7 @@ fn platforms() -> Vec<PlatformId> {
     let mut count = 0;
     // SAFETY: with no room for entries, the call writes only the count.
     let status = unsafe { ffi::clGetPlatformIDs(0, null_mut(), &mut count) };
-    // ocl's own listing retries for ten seconds when there is no driver.
+    // The count is checked first, because ocl's listing retries for ten seconds when there is no driver.
     if status != ffi::CL_SUCCESS || count == 0 {
         Vec::new()
     } else {
@@ -84,10 +85,12 @@ fn platforms() -> Vec<PlatformId> {
     }
 }
 
-/// ocl's own listing fails if `OCL_DEFAULT_DEVICE_TYPE` is not valid, even when it is given a type.
+/// Lists a platform's devices directly. ocl's listing fails if `OCL_DEFAULT_DEVICE_TYPE` is not valid, even when it is
+/// given a type.
 fn devices_of(platform: PlatformId) -> Vec<DeviceId> {
     let (platform, all, mut count) = (platform.as_ptr(), ffi::CL_DEVICE_TYPE_ALL, 0);
-    // SAFETY: the platform is live, each call has the room that it is told of, and those that succeed give devices.
+    // SAFETY: the platform is live, each call is told the true size of its array, and the handles are used only if the
+    // call succeeded.
     unsafe {
         ffi::clGetDeviceIDs(platform, all, 0, null_mut(), &mut count);
         let mut devices = vec![null_mut(); count as usize];

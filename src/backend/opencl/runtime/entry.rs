@@ -18,8 +18,8 @@ pub(crate) struct Program {
 
 struct Entry {
     kernel: cl::Kernel,
-    /// CPU drivers finish compiling on a thread of their own at the first launch, and crash if the
-    /// process exits meanwhile. So that launch is waited for.
+    /// Whether the next launch must be waited for. CPU drivers finish compiling on their own thread at the first
+    /// launch, and crash if the process exits meanwhile.
     compiles_at_launch: bool,
 }
 
@@ -81,13 +81,13 @@ impl Program {
     }
 }
 
-/// The place of one program, which is filled once it has been built.
+/// Holds one program, once it has been built.
 #[derive(Default)]
 pub(crate) struct Slot {
     pub program: Mutex<Option<Arc<Program>>>,
-    /// Held by whoever is building it, so that nobody else does.
+    /// Locked by the thread that is building the program, so that it is built only once.
     pub building: Mutex<()>,
-    /// Whether the background thread has been asked for it.
+    /// Whether a background build of the program has been requested.
     pub is_queued: AtomicBool,
 }
 
@@ -98,11 +98,13 @@ impl Slot {
     }
 }
 
-/// What a context has built. Its programs go with it, since they would keep the driver's context alive.
+/// The programs that a context has built. Dropping this empties their slots, which would otherwise keep the driver's
+/// context alive.
 #[derive(Default)]
 pub(crate) struct Owned {
     pub slots: Mutex<Vec<Weak<Slot>>>,
-    /// The binaries that were loaded last, by their hashes, since one may hold the kernels of many slots.
+    /// The programs most recently loaded from the disk cache, with the hashes of their binaries. One binary may hold
+    /// the kernels of many slots.
     pub loaded: Mutex<Vec<(u64, cl::Program)>>,
     /// The hashes of snippets that are known to compile.
     pub checked: Mutex<FxHashSet<u64>>,

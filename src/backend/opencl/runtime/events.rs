@@ -7,7 +7,7 @@ pub(super) const NO_EVENTS: Option<&Event> = None;
 /// For calls whose event is not wanted.
 pub(super) const NO_EVENT: Option<&mut Event> = None;
 
-/// An event for all that has been queued.
+/// Flushes the queue, and returns an event that completes with all the work queued so far.
 pub(crate) fn marker(queue: &CommandQueue) -> cl::Result<Event> {
     let mut marker = Event::null();
     cl::enqueue_marker_with_wait_list(queue, NO_EVENTS, Some(&mut marker), Some(&[1, 2].into()))?;

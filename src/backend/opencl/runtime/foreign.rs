@@ -1,4 +1,4 @@
-//! Checks and retains OpenCL objects that the caller made.
+//! Checks and retains OpenCL objects that the user made.
 
 use std::sync::{Arc, Weak};
 
@@ -21,7 +21,7 @@ fn refuse_any<const N: usize>(operation: &'static str, problems: [(bool, &str); 
 }
 
 impl Context {
-    /// The context that works on the queue in `handles`: a new one, unless there is one already.
+    /// The context for the queue in `handles`. An existing one is reused, so that a queue has only one.
     fn on_queue(device: DeviceId, limits: Limits, handles: Handles) -> Arc<Context> {
         static ADOPTED: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
         let mut adopted = ADOPTED.lock();
@@ -50,7 +50,8 @@ impl Context {
         queue: ffi::cl_command_queue,
     ) -> Result<Arc<Context>> {
         const NAME: &str = "device_from_raw";
-        // SAFETY: the caller's promise; each handle is retained only once the queue has vouched for it.
+        // SAFETY: the caller's promise. The handles are retained only after the queue has been found valid, and to
+        // belong to this context and device.
         unsafe {
             let owner = |request| property::<usize>(ffi::clGetCommandQueueInfo, queue, request);
             let properties = property::<u64>(ffi::clGetCommandQueueInfo, queue, ffi::CL_QUEUE_PROPERTIES);
@@ -82,7 +83,8 @@ impl Context {
         }
     }
 
-    /// Refuses an object, which the error calls `what`, whose context is `owner` and not this one.
+    /// Fails unless `owner`, the address of an object's OpenCL context, is this context's. The error calls the object
+    /// `what`.
     pub fn check_owns(&self, operation: &'static str, what: &str, owner: Option<usize>) -> Result<()> {
         match owner {
             None => Err(Error::argument(operation, format!("the {what} is null or not valid"))),
@@ -96,7 +98,8 @@ impl Context {
 }
 
 impl DeviceBuffer {
-    /// The first `len` elements, of `size` bytes, of the caller's buffer, which kernels will read or write.
+    /// Wraps the first `len` elements, of `size` bytes each, of the user's buffer. Kernels will write it if
+    /// `is_written`, and otherwise read it.
     ///
     /// # Safety
     /// `mem` must be null or a live memory object.
@@ -134,7 +137,7 @@ impl DeviceBuffer {
         }
     }
 
-    /// Whether the two are, or are parts of, one buffer.
+    /// Whether the two are the same OpenCL buffer, or sub-buffers of the same one.
     pub fn may_overlap(&self, other: &DeviceBuffer) -> bool {
         let whole = |buffer: &DeviceBuffer| {
             let mem = buffer.mem().as_ptr();

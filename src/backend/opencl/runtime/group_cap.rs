@@ -1,8 +1,9 @@
-//! Smaller groups, for kernels that a driver will not run with as many work-items as their device allows.
+//! Retries with smaller work-groups when a driver refuses a size that its device allows in general.
 //!
-//! Only a launch shows this, since Rusticl runs far larger groups than it reports for a kernel. The size of a group
-//! decides what fuses, so the work that is left is planned again, under a cap. The cap ends with that work, so that one
-//! kernel does not change how another adds up. A later attempt costs only a refused launch.
+//! Only a launch reveals a kernel's true limit, since Rusticl runs far larger groups than it reports for a kernel. The
+//! group size decides what fuses, so the remaining work is planned again under a cap. The cap is lifted when that work
+//! ends, so that one kernel's limit does not change the order of another's sums. Running the same work again later
+//! costs only one more refused launch.
 
 use std::cell::Cell;
 
@@ -13,7 +14,7 @@ const NONE: usize = 1 << 30;
 
 thread_local! {
     static CAP: Cell<usize> = const { Cell::new(NONE) };
-    /// The cap that the last launch asks for, if it was refused.
+    /// The cap to retry with, if the last launch was refused.
     static WANTED: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
@@ -29,7 +30,8 @@ pub(crate) fn note_refusal(size: usize, reported: Option<usize>) {
     WANTED.set(most.checked_ilog2().map(|log| 1 << log));
 }
 
-/// Runs `work`, which must be safe to repeat after a failure, with ever smaller groups while they are refused.
+/// Runs `work`, and repeats it with smaller groups for as long as the driver refuses their size. `work` must be safe to
+/// repeat after a failure.
 #[inline]
 pub(crate) fn with_retries<R>(mut work: impl FnMut() -> Result<R>) -> Result<R> {
     struct Restore(usize);

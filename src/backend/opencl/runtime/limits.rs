@@ -11,7 +11,7 @@ use super::group_cap;
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
     pub is_gpu: bool,
-    /// Whether it shares the host's memory, as CPUs and integrated GPUs do.
+    /// Whether the device shares the host's memory, as CPUs and integrated GPUs do.
     pub shares_memory: bool,
     pub has_f64: bool,
     /// Whether `f32` division and square roots can be correctly rounded.
@@ -21,9 +21,9 @@ pub(crate) struct Limits {
     /// Whether a work-item has only about 100 registers, as on Intel's GPUs.
     pub has_few_registers: bool,
     pub compute_units: usize,
-    /// The device's most work-items per group; a power of two. Launches go by [`group`](Self::group).
+    /// The device's largest work-group size, as a power of two of at most 1,024. Launches use [`group`](Self::group).
     pub largest_group: usize,
-    /// A lower limit that the driver has for every kernel, and does not tell.
+    /// Simulates a driver that refuses groups above this size for every kernel, without reporting the limit.
     #[cfg(test)]
     pub hidden_group: usize,
     pub local_bytes: usize,
@@ -42,7 +42,7 @@ pub(crate) struct Limits {
 pub(crate) enum Variant {
     /// For all shapes and alignments.
     Generic,
-    /// With the vector widths and tiles that suit a kind of shape, and the shape itself as arguments.
+    /// With the vector widths and tiles that suit one kind of shape. The shape itself is passed as arguments.
     Tuned,
     /// For one shape.
     Specialised,
@@ -145,7 +145,7 @@ pub(super) fn obstacle(device: DeviceId) -> Option<&'static str> {
     obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
 }
 
-/// The widest access there is. Buffers are padded to it.
+/// The bytes of the widest load or store. Buffers are padded to a multiple of it.
 pub(crate) const PACK_BYTES: usize = 16;
 
 /// OpenCL's `clGet…Info` functions.

@@ -7,10 +7,11 @@ use crate::backend::host::runtime::parallel;
 
 /// The most threads that copy. Each pins memory, which the system cannot page out.
 const MAX_LANES: usize = 16;
-/// Large enough to hide the cost of a call, and small enough that copying and transferring soon overlap.
+/// The bytes per chunk: enough to hide the cost of a driver call, but few enough that copying and transferring soon
+/// overlap.
 pub(super) const CHUNK: usize = 2 << 20;
 
-/// Two pinned chunks for each of `lanes` threads. No transfer is under way while nobody holds it.
+/// Two pinned chunks for each of `lanes` threads. Transfers use them only while the context's lock on this is held.
 pub(super) struct Staging {
     pub queue: CommandQueue,
     mem: Mem,

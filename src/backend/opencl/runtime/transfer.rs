@@ -1,7 +1,7 @@
 //! Copies between host and device.
 //!
-//! A discrete GPU reaches the full speed of its link only from pinned memory. Large transfers go
-//! through pinned chunks, two for each thread: it copies one while the link moves the other.
+//! A discrete GPU reaches the full speed of its link only from pinned memory. Large transfers therefore go through
+//! pinned chunks. Each thread has two, and copies to or from one while the link moves the other.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -108,7 +108,7 @@ impl DeviceBuffer {
         let (host, pinned, next_lane, failure) =
             (Shared(host), Shared(staging.map.as_ptr().cast_mut()), AtomicUsize::new(0), OnceLock::new());
         let (lanes, queue) = (staging.lanes, &staging.queue);
-        // Chunks end where the host's huge pages do, so that no two threads wait for the same one.
+        // Chunks are aligned to the host's huge pages, so that no two threads wait for the same page fault.
         let lead = host.0.addr() % CHUNK;
         parallel::share((lead + bytes).div_ceil(CHUNK), &|tasks| {
             let lane = next_lane.fetch_add(1, Relaxed);
