@@ -1,8 +1,9 @@
-// Opens every hand-written kernel that adds up products.
+// Included before every hand-written kernel that adds up products.
 //
 // T    the type of elements in memory
 // ACC  the type of sums: float for halves, and unsigned for integers, so that they wrap
-// KIND which of the cases below T is
+// ACC4 a vector of four ACC
+// KIND the kind of type that T is, as one of the constants below
 
 #define INTEGER 0
 #define REAL 1
@@ -33,8 +34,9 @@ ACC add_product(ACC sum, ACC a, ACC b) {
 // Four sums that move to and from local memory together.
 typedef union { ACC4 all; ACC each[4]; } Four;
 
-// Emits `count` neighbours from `sums`, which start at `column` of a row of `columns` that starts at
-// position `row_start`. WIDTH divides both numbers.
+// Passes `count` consecutive `sums` to the epilogue, skipping those past the end of the row. The first belongs in
+// `column` of a row that starts at position `row_start` and has `columns` elements. WIDTH divides `count` and
+// `columns`.
 #define EMIT_RUN(sums, count, row_start, column, columns)                     \
     EACH(piece, (count) / WIDTH) if ((column) + piece * WIDTH < (columns)) {  \
         ACC results[WIDTH];                                                   \

@@ -1,22 +1,25 @@
-// Combines LEN values [outer, COUNT, INNER] into BINS bins [outer, GROUPS, INNER], by the label of each row.
+// Combines LEN values, of shape [outer, COUNT, INNER], into BINS bins, of shape [outer, GROUPS, INNER]. Each of the
+// COUNT rows has a label, which picks its bin.
 //
-// Bins are whole numbers that are changed by atomics, so the order in which values arrive cannot matter. `planes` has
-// a plane of BINS for the peak, and then one for each further word of a bin. There are up to four passes:
+// Bins are integers of one or more 32-bit words and are updated by atomics, so the order in which values arrive cannot
+// matter. `planes` holds BINS words for the peaks (see the table), followed by BINS more for each further word of a
+// bin. There are up to four passes:
 //
 //   KIND          CLEAR  PEAK                       REST                               FINISH
 //   WRAPPING_SUM  zeros  -                          adds the elements                  copies
 //   FLOAT_SUM     zeros  the largest magnitude      adds in fixed point                rounds once
 //   EXTREME       zeros  the high word of the key   the low word, if there is one      copies
 //
-// The fixed point has 32 bits below the last place of the bin's largest value, so even 2^32 values lose at most one
-// such place together. Above it there is room for the sum of 2^39.
+// The fixed-point format has 32 bits below the ulp of the bin's largest value, so even 2^32 values lose at most one
+// such ulp in all. It has enough high bits for a sum of 2^39 values.
 //
-// A group takes STRIP values, and keeps SLOTS bins in local memory until it is done. If there is room, it keeps
-// 2^COPY_BITS copies of each, so that work-items rarely meet. If there is too little, each strip has a group for each
-// of RANGES ranges of the bins. Or if it CACHES, each slot goes to the first bin that asks for it, which a frequent label
-// soon does, and other values go straight to global memory.
+// A group takes STRIP values, and accumulates them in SLOTS slots of local memory, which it adds to the global bins at
+// the end. If there is room, it keeps 2^COPY_BITS copies of each bin, so that atomics rarely collide. If the bins do
+// not fit, they are cut into RANGES ranges, and each strip has a group for each range. With CACHES, the slots are a
+// cache instead: each goes to the first bin that asks for it, which favours frequent labels, and values for other bins
+// go straight to global memory.
 //
-// WORDS, LOCAL_WORDS  how many words of a bin the pass works on, and of a slot
+// WORDS, LOCAL_WORDS  the words that this pass updates per global bin, and per slot
 // COUNTS              whether each value is 1, instead of being read
 // IS_VECTOR           whether outer and INNER are 1
 
@@ -60,7 +63,8 @@ void contribute(uint *terms, T x, uint peak) {
     terms[0] = gap <= 32 ? (uint)((ulong)digits << (32 - gap)) : gap <= 32 + FRACTION_BITS ? (uint)(digits >> (gap - 32)) : 0;
     EACH(w, WORDS) if (w > 0) terms[w] = w < WORDS - 1 ? (uint)((ulong)whole >> 32 * (w - 1)) : 0;
     if (x != size) negate(terms);
-    // Beside an infinity or a NaN, numbers count for nothing. The first and the last word count those of each sign.
+    // If the bin has an infinity or a NaN, finite values are ignored. The first word then counts +inf, the last counts
+    // -inf, and a NaN counts in both.
     if (peak >= HIGH_WORD(INFINITE)) EACH(w, WORDS)
         terms[w] = size >= (T)INFINITE && ((w == 0 && x != (T)(INFINITE | SIGN)) || (w == WORDS - 1 && x != (T)INFINITE));
 #endif
@@ -77,7 +81,7 @@ T rounded(uint *sum, uint peak) {
     if (is_negative) negate(sum);
     const ulong low = upsample(sum[1], sum[0]), high = upsample(WORDS > 3 ? sum[WORDS - 1] : 0, sum[2]);
     if ((low | high) == 0) return 0;
-    // The leading 64 bits, of which the last also stands for any that follow.
+    // The leading 64 bits of the sum. The lowest is a sticky bit for all that follow.
     const int zeros = high ? clz(high) : 64 + clz(low);
     const ulong leading = high ? high << zeros | low >> 1 >> (63 - zeros) | low << zeros != 0 : low << (zeros - 64);
     const int exponent = 127 - zeros + (int)EXPONENT(peak) - FRACTION_BITS - 32;
@@ -88,7 +92,8 @@ T rounded(uint *sum, uint peak) {
 }
 #endif
 
-// Puts `count` of `terms` into the bin whose words start at `bin` and lie `pitch` apart. A word that overflows carries.
+// Atomically adds the first `count` words of `terms` to a bin, with carries, or takes the maximum in a pass that does
+// not add. The bin's words start at `bin` and lie `pitch` apart.
 #define DEPOSIT(bin, pitch, count, terms) {                                                 \
     uint carry = 0;                                                                         \
     EACH(w, count) {                                                                        \
@@ -122,7 +127,8 @@ void run(
     out[at] = upsample(rest[WORDS - 1], rest[0]);
 #endif
 #else
-    // In a cache, `notes` says which bin has each slot. Otherwise it has their peaks.
+    // With CACHES, `notes` holds the tag of the bin that owns each slot. Otherwise it holds the peak of each slot's
+    // bin.
     local uint slots[LOCAL_WORDS * SLOTS], notes[CACHES || READS_PEAK ? SLOTS : 1];
     global uint *bins = planes + (PASS == REST ? BINS : 0);
     const index_t group = get_group_id(0), strip = BY_RANGES(group), first_bin = (group - strip * RANGES) * SLOTS;

@@ -1,4 +1,4 @@
-// Opens every generated program, after index_t and the program's constants are defined.
+// Included in every program, after index_t and the program's constants are defined.
 //
 // A work-item handles elements in packs of neighbours, so that one instruction moves up to 16 bytes.
 // RAW is an unsigned type as large as the pack.
@@ -22,7 +22,7 @@
     EACH(k, N) (to)[k] = pack.each[N - 1 - k];          \
 }
 
-// Sets `result` to the pack that starts `bytes` into the pack `low`, and goes on into `high`.
+// Sets `result` to the pack that starts `bytes` bytes into the concatenation of the packs `low` and `high`.
 #define SHIFT(RAW, result, low, high, bytes) {                                                 \
     enum { WORDS = sizeof(RAW) / 4 };                                                          \
     union { RAW raw[2]; uint word[2 * WORDS]; } both = {{low, high}};                          \
@@ -32,8 +32,8 @@
     result = both.raw[0];                                                                      \
 }
 
-// Loads `count` elements from any position, by way of the aligned packs that hold the first and the last.
-// Others may be writing the rest of those, which is dropped.
+// Loads `count` elements from an unaligned position, by loading the aligned packs that hold the first and the last of
+// them. Other work-items may be writing the remaining elements of those packs, which are discarded.
 #define LOAD_SHIFTED(T, RAW, N, to, buffer, position, count) {                                         \
     const index_t at = position;                                                                       \
     global const RAW *packs = (global const RAW *)(buffer);                                            \

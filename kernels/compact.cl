@@ -1,7 +1,8 @@
 // Finds the true elements of a mask of LEN bytes. Each group takes a block of BLOCK of them.
 //
-// If COUNTS, a group stores how many are true in its block. Otherwise it lists their positions, after those of the
-// blocks before it, taking a tile at a time in which each work-item has ITEMS neighbours. There is room for `total`.
+// With COUNTS, a group stores the number of true elements in its block. Otherwise it stores their positions in `out`,
+// after those of the earlier blocks. It then works a tile at a time, and each work-item takes ITEMS consecutive
+// elements of the tile. `out` has room for `total` positions.
 
 #define ITEMS 16
 
@@ -31,7 +32,7 @@ void run(
     SYNC
     if (item == 0) out[block] = done;
 #else
-    // A tile's positions are put in order here, so that neighbouring work-items store neighbours.
+    // A tile's positions are collected here first, so that the stores to `out` coalesce.
     local ushort listed[GROUP * ITEMS];
     for (index_t earlier = item; earlier < block; earlier += GROUP) own += counts[earlier];
     SCAN_GROUP(index_t, own, before, done)

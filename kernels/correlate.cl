@@ -8,12 +8,12 @@
 //   |                        |   PIECE_COLS - 1 more columns
 //   +------------------------+
 //
-// Each length and step has an entry for the three axes: 0 for planes, 1 for rows and 2 for columns.
+// Each length and stride comes in three forms, with the suffix 0 for planes, 1 for rows and 2 for columns.
 //
 // X, MASK, OUT  the lengths of the input, the mask and the result
 // BEFORE        how far before a result's position its first input lies
 // PADDED        whether the mask reaches outside the input anywhere
-// ESTIMATED     whether there is an `estimate`, which a tile takes instead if all of it there is finite
+// ESTIMATED     whether there is an `estimate` of the result; a tile whose estimates are all finite just emits them
 
 #define ITEMS_ACROSS (TILE_COLS / 4)
 #define TILE_ROWS (GROUP / ITEMS_ACROSS * ITEM_ROWS)
@@ -21,7 +21,8 @@
 #define HELD_ROWS (TILE_ROWS + PIECE_ROWS - 1)
 #define HELD_COLS (TILE_COLS + 4 * (FOURS - 1))
 
-// For the result at `i` along an axis: whether the mask reaches outside the input, and the taps that do not.
+// For the result at index `i` along an axis, REACHES_OUT says whether the mask reaches outside the input, and EACH_TAP
+// loops over the taps that stay inside.
 #define REACHES_OUT(i, axis) (i < BEFORE##axis || i + MASK##axis > X##axis + BEFORE##axis)
 #define EACH_TAP(i, axis) _Pragma("unroll 1") for (index_t j##axis = max((index_t)BEFORE##axis, (index_t)i) - i; \
     j##axis < MASK##axis && i + j##axis < X##axis + BEFORE##axis; j##axis++)
@@ -64,7 +65,7 @@ void run(
     for (index_t piece = 0; piece < pieces; piece++) {
         const index_t band = BY_PIECES_ACROSS(piece), j0 = BY_PIECES_DOWN(band);
         const index_t j1 = (band - j0 * PIECES_DOWN) * PIECE_ROWS, j2 = (piece - band * PIECES_ACROSS) * PIECE_COLS;
-        // Positions before the input wrap round, and so lie outside it too.
+        // An index before the start of the input wraps to a large unsigned number, so one comparison tests both ends.
         const index_t i0 = plane + j0 - BEFORE0;
         ACC fetched[(HELD_ROWS * HELD_COLS + GROUP - 1) / GROUP];
         EACH(p, (HELD_ROWS * HELD_COLS + GROUP - 1) / GROUP) {
@@ -100,9 +101,9 @@ void run(
     }
 
 #if PADDED && KIND != INTEGER
-    // A zero outside the input times an infinite or NaN weight is NaN, in a result that the weight does not touch.
-    // So NaNs near the edges are added up again without the zeros. One bit stands for each, which keeps the sums
-    // in registers.
+    // A zero from the padding times an infinite or NaN weight gives NaN, although that weight should not reach the
+    // result. So each NaN near an edge is summed again without the padding. A bit mask marks those sums, since indexing
+    // them by a variable would force them out of registers.
     uint suspects = 0;
     EACH(r, ITEM_ROWS) EACH(c, 4) suspects |= (uint)HAS_NAN(sums[r][c]) << (4 * r + c);
     for (uint s = 0; suspects >> s; s++) {

@@ -1,8 +1,8 @@
-// One pass of Stockham's Fourier transform over lanes of LEN numbers.
+// One pass of a Stockham FFT over lanes of LEN numbers. A lane is one whole signal.
 //
-// A pass does COLUMNS = LEN / SIZE transforms of SIZE in each lane, after earlier passes whose sizes multiply
-// to DONE. Usually there is only one. A team of work-items does one such transform in the same way, in stages
-// of radix R0, R1, .., with butterflies in registers and local memory between stages:
+// A pass does COLUMNS = LEN / SIZE transforms of length SIZE in each lane. DONE is the product of the earlier passes'
+// sizes; usually there is only one pass. A team of work-items does each of these transforms, again by Stockham's
+// method, in stages of radix R0, R1, ... The butterflies are in registers, and local memory is used between stages:
 //
 //   global --> butterflies of R0 --> local --> butterflies of R1 --> .. --> global
 //
@@ -10,12 +10,12 @@
 // ACROSS      whether neighbouring work-items belong to neighbouring columns, rather than to one team
 // IN, OUT     the lanes' lengths in memory: inputs past IN are zero, and outputs past OUT are dropped
 // REAL_IN, REAL_OUT   whether memory holds only real parts
-// MIRRORED    if not 0, the length of the spectrum of a real signal, of which the input is the first half
-// SWAP_IN, SWAP_OUT   whether the parts are exchanged, which makes the transform its inverse
+// MIRRORED    if not 0, the length of a real signal; the input is the first half of its spectrum
+// SWAP_IN, SWAP_OUT   whether real and imaginary parts are exchanged; doing both gives the inverse transform
 // WEIGHS_IN, WEIGHS_OUT  whether numbers are multiplied by a table, as Bluestein's method needs
 // DIVISOR     what the results are divided by
 //
-// For each stage, `roots` has the R roots of unity, and then the factors of its butterflies, as [R - 1][ns].
+// For each stage, `roots` holds the R roots of unity, followed by the twiddle factors as [R - 1][ns].
 
 #define TEAMS (GROUP / TEAM)
 #define PADDED(at) ((at) + (at) / 16)
@@ -25,7 +25,7 @@ C times(C a, C b) {
     return (C)(fma(a.x, b.x, -a.y * b.y), fma(a.x, b.y, a.y * b.x));
 }
 
-// z turned clockwise by some sixteenths of a circle, up to seven.
+// Rotates z clockwise by 0 to 7 sixteenths of a circle.
 C turned(C z, int sixteenths) {
     const T near = LITERAL(0.92387953251128675613), far = LITERAL(0.38268343236508977173);
     if (sixteenths >= 4) z = (C)(z.y, -z.x);
@@ -33,7 +33,8 @@ C turned(C z, int sixteenths) {
     return sixteenths % 4 == 0 ? z : times(z, sixteenths % 4 == 1 ? (C)(near, -far) : (C)(far, -near));
 }
 
-// Transforms R numbers in place: by halving if R is a power of two, and else by pairing k with R - k.
+// Transforms R numbers in place: by radix-2 steps if R is a power of two, and otherwise by a direct sum that pairs k
+// with R - k.
 #define BUTTERFLY(R, z, first_root) {                                                   \
     C next[R];                                                                          \
     if (R % 2 == 0) EACH(level, 4) {                                                    \

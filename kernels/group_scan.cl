@@ -1,4 +1,4 @@
-// A running sum over a work-group. The kernel has `item`, and `local TYPE sums[2][GROUP]`.
+// A prefix sum over a work-group. The kernel must declare its local id as `item`, and `local TYPE sums[2][GROUP]`.
 
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE);
 

@@ -12,7 +12,7 @@
 //
 // Both operands are seen as [side][K], where the side is M for `a` and N for `b`.
 //
-// A_PACK, B_PACK        neighbours per load: 16 bytes' worth or four, if they are aligned, else 1
+// A_PACK, B_PACK        elements per load: if the operand is aligned, at most four and at most 16 bytes; else 1
 // A_ALONG_K, B_ALONG_K  whether neighbours in memory are neighbours along K
 // SHARE                 how much of K one group takes; if that is not all, it emits a partial product
 // EVEN                  whether DEPTH divides K
@@ -27,7 +27,7 @@
 #define ITEMS_M (TILE_M / ITEM_M)
 #define ITEMS_N (TILE_N / ITEM_N)
 #define LEAST(x, y) ((x) < (y) ? (x) : (y))
-// Thirty-two work-items that run together cover a patch, and share what they read from local memory.
+// The 32 work-items of a warp cover a patch of PATCH_M x PATCH_N squares, so they share their reads of local memory.
 #define PATCH_N LEAST(ITEMS_N, 8)
 #define PATCH_M LEAST(ITEMS_M, 32 / PATCH_N)
 
@@ -39,7 +39,8 @@
     const uint depth = X##_ALONG_K ? slot % run : slot / run;                           \
     const bool has_load = TILE * DEPTH % (GROUP * X##_PACK) == 0 || slot < TILE * DEPTH
 
-// Past an edge, this reads the last pack again: such sides are never emitted, and such depths are zeroed.
+// Loads the next slice of an operand into registers. Past an edge it reads the last pack again, which is harmless:
+// results past the edge of M or N are never emitted, and STASH zeroes elements past the end of K.
 #define FETCH(X, x, TILE, SIDE, first_side, start) EACH(p, LOADS(X, TILE)) {                          \
     PLACE(X, TILE);                                                                                   \
     const index_t along = X##_ALONG_K ? X##_PACK : 1, across = X##_ALONG_K ? 1 : X##_PACK;            \
@@ -51,7 +52,7 @@
     }                                                                                                 \
 }
 
-// Their product is minus zero, which changes no sum.
+// The padding past the end of K. The product of the two is -0, and adding -0 changes no sum, not even a zero's sign.
 #define A_PADDING -(ACC)0
 #define B_PADDING (ACC)0
 #define STASH(X, x, TILE, start, buffer) EACH(p, LOADS(X, TILE)) {                                    \
@@ -73,7 +74,7 @@ void run(
     $parameters
 ) {
     $arguments
-    // The padding spreads a column over the banks of local memory.
+    // The extra element per row avoids bank conflicts when a column is accessed.
     local Four a_tile[2][DEPTH][TILE_M / 4 + 1], b_tile[2][DEPTH][TILE_N / 4 + 1];
     const uint item = get_local_id(0);
     const uint item_n = item % PATCH_N + item / (PATCH_N * PATCH_M) % (ITEMS_N / PATCH_N) * PATCH_N;
@@ -106,7 +107,7 @@ void run(
             Four as[ITEM_M / 4], bs[ITEM_N / 4];
             EACH(m, ITEM_M / 4) as[m].all = a_tile[buffer][depth][m * ITEMS_M + item_m].all;
             EACH(n, ITEM_N / 4) bs[n].all = b_tile[buffer][depth][n * ITEMS_N + item_n].all;
-            // Going to and fro, each product shares a register with the one before.
+            // In this zigzag order, each product shares an operand's register with the one before.
             EACH(n, ITEM_N) EACH(turn, ITEM_M) {
                 const int m = n % 2 ? ITEM_M - 1 - turn : turn;
                 sums[m][n] = add_product(sums[m][n], as[m / 4].each[m % 4], bs[n / 4].each[n % 4]);

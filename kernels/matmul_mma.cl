@@ -1,15 +1,16 @@
-// Matrix products of halves and doubles on NVIDIA's tensor cores, through inline PTX. `matmul.cl` is its
-// portable twin, and names the operands in the same way.
+// Matrix products of halves and doubles on NVIDIA's tensor cores, through inline PTX. `matmul.cl` is the portable
+// version, and explains the names of the operands.
 //
-// A group computes one TILE_M x TILE_N tile, and each warp WARP_M x WARP_N of that, in blocks of 16 x 8.
-// Slices of DEPTH along K are copied to local memory as they lie, STAGES - 1 of them ahead of the sums:
+// A group computes one TILE_M x TILE_N tile, and each warp WARP_M x WARP_N of that, in blocks of 16 x 8. Slices of
+// DEPTH along K are copied to local memory without transposing, STAGES - 1 slices ahead of their use:
 //
 //   global --cp.async--> | stage 0 | stage 1 | .. | --ldmatrix--> fragments --mma--> sums
 //
-// Operands must be aligned to 16 bytes in all but their dense axis. The copies fill in zeros past an edge.
+// An operand's offset, and all its strides but the unit one, must be multiples of 16 bytes. The copies fill in zeros
+// past an edge.
 //
 // STEP  how much of K one instruction takes
-// PAD   unused elements after each row of a stage, which spread a column over the banks
+// PAD   unused elements after each row of a stage, which avoid bank conflicts
 
 #define CHUNK (16 / sizeof(T))
 #define STEPS (DEPTH / STEP)
@@ -72,7 +73,8 @@
 #define SQUARES(how, to, from)                                                            \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3}, [%4];"   \
         : "=r"((to)[0]), "=r"((to)[1]), "=r"((to)[2]), "=r"((to)[3]) : "r"(ADDRESS(from)) : "memory");
-// Reads four squares of 8 x 8. Each lane names one row of the square at its `side` and `depth`.
+// Reads four squares of 8 x 8. Each lane of the warp gives the address of one row of the square at its `side` and
+// `depth`.
 #define READ_SQUARES(X, TILE, to, from, side, depth)                                      \
     if (X##_ALONG_K) SQUARES("", to, from + AT(X, TILE, side + lane % 8, depth))          \
     else SQUARES(".trans", to, from + AT(X, TILE, side, depth + lane % 8))

@@ -1,5 +1,6 @@
-// Reductions and scans. The domain is ROWS rows, each of AXIS_LEN elements, cut into segments of ROUNDS rounds. A team
-// of work-items takes one segment of one row, or if ACROSS of WIDTH neighbouring rows, in rounds:
+// Reductions and scans. The domain is ROWS rows of AXIS_LEN elements, and each row is cut into segments. A team of
+// work-items, called its members, takes one segment of one row, or with ACROSS of WIDTH neighbouring rows. It works
+// through the segment in ROUNDS rounds, each laid out like this:
 //
 //   along a row                                       across rows
 //   |member 0|member 1| .. |member 0|member 1| ..     member 0  | team 0 | team 1 | ..
@@ -11,15 +12,15 @@
 //
 // GROUP, TEAM  work-items per group and per team
 // WIDTH        neighbouring elements per pack
-// RAGGED       whether the axis that packs run along ends inside one
+// RAGGED       whether the axis that packs run along ends inside a pack
 // PACKS        packs per member and round; after a single round, all are still in registers
 // BLOCKS       groups per segment
 // CUT          whether rows have several segments
-// SWEEPS       whether a scan goes along its whole row, a round at a time
+// SWEEPS       whether one team scans its whole row, a round at a time
 // STORES       whether anything is stored per element
 // AHEAD        how many rows ahead to prefetch, if any
 // EVEN         whether the rounds end exactly where the row does
-// IN_ORDER     whether a member's packs are neighbours, as a reduction that is not commutative needs
+// IN_ORDER     whether a member's packs are consecutive, as a reduction that is not commutative needs
 // IN_TURN      whether a member adds its elements one by one, rather than as a tree
 //
 // A line that starts with a dollar sign is replaced by generated code.
@@ -42,10 +43,11 @@
 #define EXISTS(e) (INSIDE((e) / WIDTH) && (!RAGGED || (e) % WIDTH < LEFT_AT(POSITION((e) / WIDTH))))
 #define ROW_EXISTS(h) (ROW_INSIDE && (!RAGGED || row + (h) < ROWS))
 
-// The place in local memory of a state of member `m` of this team, for its row `h`.
+// The index in local memory of the state that member `m` of this team has for its row `h`.
 #define SLOT(m, h) ((h) * GROUP + (ACROSS ? (m) * TEAMS + team : team * TEAM + (m)))
 
-// Keeps what lies past the end of the row out of a reduction. In a scan, that only affects what follows it.
+// Replaces the elements past the end of the row by the identity. A scan does not need this, since those elements affect
+// only later results, which are not stored.
 #define TRIM(batch, identity)                                    \
     if (!EVEN && POSITION(PACKS - 1) + RUN > end) EACH(e, COUNT) \
         if (POSITION(e / WIDTH) + e % RUN >= end) batch[e] = identity;
@@ -61,7 +63,7 @@
         EACH(h, HELD) state[h] = JOIN(state[h], batch[h]);                       \
     }
 
-// Leaves the reduction of all members' states with each of them. Eight at a time take few barriers.
+// Combines the states of a team's members, and gives each member the result. A tree of radix eight needs few barriers.
 #define REDUCE_TEAM(State, JOIN, state)                                       \
     if (TEAM > 1) {                                                           \
         local State *shared = (local State *)scratch;                         \
@@ -81,11 +83,11 @@
         barrier(CLK_LOCAL_MEM_FENCE);                                         \
     }
 
-// Replaces each of `batch` by the reduction of `start` and the elements before it, or INCLUSIVE it, and moves
-// `start` past them all.
+// Scans `batch` across the team. Each element is replaced by the reduction of `start` and all earlier elements, and of
+// itself too if INCLUSIVE. With SWEEPS, `start` is then advanced past this round.
 //
-// Packs lie in local memory in the row's order. Each member adds up PACKS neighbours there, the team
-// scans those totals, and the prefixes go back down the same way.
+// The packs' totals are put into local memory in the row's order. Each member combines PACKS consecutive totals, the
+// team scans the members' results, and the prefixes are passed back down the same way.
 #define UNIT(u, h) (((h) * PACKS + (u) % PACKS) * (GROUP + 1) + SLOT((u) / PACKS, 0))
 #define SCAN_TEAM(State, JOIN, start, batch, INCLUSIVE) {                              \
     local State *units = (local State *)scratch;                                       \
@@ -141,15 +143,16 @@
     const int e = p * WIDTH;                                                  \
     statements                                                                \
 }
-// Past the end, reads a pack again, since loads behind branches would wait for each other. The row's first
-// spares even the outer branch, and so registers, but where elements may be overwritten it is the member's own.
+// Like EACH_PACK, but past the end of the row it loads a valid pack again, since loads behind branches would wait for
+// each other. Reloading the row's first pack needs no test of the member's position, which saves registers. With
+// STORES, though, another member may be overwriting that pack, so the member reloads its own first pack.
 #define EACH_LOAD(statements) if (STORES ? INSIDE(0) : ROW_INSIDE) EACH(p, PACKS) { \
     const index_t position = IN_ROW(p) ? POSITION(p) : STORES ? POSITION(0) : 0;    \
     const int e = p * WIDTH;                                                        \
     statements                                                                      \
 }
-// So few of the largest groups fit on the chip that memory would rest while they reduce. Instead each member
-// asks for its share of a later row.
+// So few of the largest groups are resident at once that memory would idle while they reduce. Each member therefore
+// prefetches its share of a later row into the L2 cache.
 #define PREFETCH(buffer, AT) if (row + AHEAD < ROWS && member * COUNT < AXIS_LEN) \
     asm volatile("prefetch.global.L2 [%0];" :: "l"(buffer + AT(row + AHEAD, member * COUNT, 0)));
 #define EACH_ROW(statements) EACH(k, HELD) if (ROW_EXISTS(k)) { \
@@ -158,8 +161,9 @@
     statements                                                  \
 }
 
-// Stores all packs at any alignment. A line of LINE work-items, whose packs are neighbours, passes them through
-// local memory, and stores the aligned packs among them whole, and the elements at both ends one by one.
+// Stores a member's packs at any alignment. The packs of LINE work-items are consecutive in memory, and form a line.
+// The work-items exchange them through local memory, store the aligned packs within the line whole, and store the
+// elements at its two ends one by one.
 //
 //   held      |  item 0   |  item 1   |  item 2   |
 //   stored    |0 1|  item 0   |  item 1   |0 1 2 0|

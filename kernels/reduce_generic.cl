@@ -1,8 +1,8 @@
-// Reductions of any shape. It combines elements in just the order that `reduce.cl` would with the same TEAM, PACKS,
-// RUN and ROUNDS, and so gives the same bits, but takes those numbers as arguments. It loads elements one at a time,
-// and again for each stage that needs them, which suits small arrays.
+// Reductions of any shape. This kernel combines elements in exactly the order that `reduce.cl` would with the same
+// TEAM, PACKS, RUN and ROUNDS, and so gives the same bits, but it takes those numbers as arguments. It loads elements
+// one at a time, and again for each stage that needs them, which suits small arrays.
 //
-// A team has WORKERS work-items. If that is fewer than TEAM, each stands for eight members, one after the other.
+// A team has WORKERS work-items. If that is fewer than TEAM, each does the work of eight members, one after the other.
 //
 // ACROSS    whether neighbouring work-items take neighbouring rows
 // IN_ORDER  whether a member's packs are neighbours
@@ -21,7 +21,8 @@
 #define POSITION (segment * (ROUNDS * TEAM * BATCH) + (e & (RUN - 1)) + RUN * \
     (IN_ORDER ? (member * ROUNDS + round) * PACKS + PACK : (round * PACKS + PACK) * TEAM + member))
 
-// Adds element `e` of a batch to a member's `own` state. `tree` holds a finished subtree for each bit of `e`.
+// Adds `next`, which is element `e` of a batch, to a member's `own` state. The batch is combined pairwise, and `tree`
+// holds a finished subtree for each set bit of `e`.
 #define ABSORB(JOIN, own, tree, next) {                                                     \
     uint level = 0;                                                                         \
     if (!IN_TURN) for (; e >> level & 1; level++) next = JOIN(tree[level], next);           \
@@ -29,8 +30,8 @@
     if (IN_TURN || e + 1 == BATCH) own = JOIN(own, next);                                   \
 }
 
-// Leaves the reduction of all workers' states with each of them. GROUP bounds the steps, so that no barrier
-// depends on an argument.
+// Combines the states of a team's workers, and gives each worker the result. The loop runs to GROUP rather than
+// WORKERS, so that no barrier depends on an argument.
 #define REDUCE_TEAM(State, JOIN, state) {                                                   \
     local State *shared = (local State *)scratch;                                           \
     shared[SLOT(worker)] = state;                                                           \

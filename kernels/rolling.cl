@@ -1,10 +1,10 @@
-// Combines each of WINDOWS windows along the middle axis of `x`, of shape [outer, LANE, INNER]. A work-item takes one
-// column of the CHUNK windows that start in one chunk; see `primitives/rolling`. With FLIP it finds extremes, and
-// otherwise sums.
+// Reduces each of WINDOWS sliding windows along the middle axis of `x`, of shape [outer, LANE, INNER]. A work-item
+// takes the CHUNK windows that start in one chunk, for one column; see `primitives/rolling`. If FLIP is defined it
+// finds extremes, and otherwise sums.
 //
-// CHUNKS, ALL_CHUNKS  how many there are in one lane, and in all matrices
-// WHOLE_LANE          the length of the middle axis of `whole_chunks`, or 0 if no window has any
-// STAGED              INNER, if that is so small that a group moves its chunks by way of local memory; otherwise 0
+// CHUNKS, ALL_CHUNKS  the chunks of windows along the middle axis, and that number times `outer`
+// WHOLE_LANE          the length of the middle axis of `whole_chunks`, or 0 if there is no such input
+// STAGED              INNER, if that is so small that coalescing needs a pass through local memory; otherwise 0
 
 #ifdef FLIP
 #define ACC T
@@ -20,13 +20,14 @@
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE);
 #define SPAN (LANE - WINDOWS + 1)
 
-// Declares where a chunk is, or past the end the last one.
+// Declares the position of chunk number `wanted`, which is clamped to the last chunk.
 #define LOCATE(wanted)                                                                     \
     const index_t chunk = min((index_t)(wanted), ALL_CHUNKS - 1), outer = BY_CHUNKS(chunk); \
     const index_t first = (chunk - outer * CHUNKS) * CHUNK;
 #define ELEMENT(row, col) LIFT(x[x_offset + (outer * LANE + min((index_t)(row), LANE - 1)) * INNER + (col)])
 
-// Each work-item moves CHUNK elements: its own, or if STAGED every GROUP-th of the group's, in the order of memory.
+// Loops over the CHUNK elements that a work-item loads or stores. They are its own, or with STAGED every GROUP-th of
+// the group's elements in memory order.
 #if STAGED
 #define PER_GROUP (GROUP / STAGED)
 #define EACH_MOVED(statement) EACH(n, CHUNK) {                                             \

@@ -1,25 +1,28 @@
-// Changes some rows of `out`, of shape [outer, LANE, INNER], by those of `values`, of shape [outer, COUNT, INNER].
-// A work-item takes one element of one of SLOTS rows, and no two write to the same place.
+// Scatters the rows of `values`, of shape [outer, COUNT, INNER], into rows of `out`, of shape [outer, LANE, INNER]. The
+// work is divided into SLOTS slots, each as large as a row. A work-item takes one element of one slot, and no two write
+// to the same place.
 //
-// If ADDS, a work-item finds all that is meant for its element, in the order given. A slot is a row of `out` if there
-// are fewer of those, and otherwise an index, of which only the first of equal ones does anything. ORDER is one of:
+// With ADDS, a work-item adds all the values for its element, in their original order. If `out` has fewer rows than
+// there are indices, a slot is a row of `out`. Otherwise it is an index, and among equal indices only the first does
+// the work. ORDER is one of:
 //
-//   LISTED   `targets` holds the indices in rising order, and `sources` where each was
+//   LISTED   `targets` holds the indices in ascending order, and `sources` their positions before sorting
 //   CARRIED  the values have been sorted along with `targets`
 //   COUNTED  all values are the same, and `counts` says how many each row gets
 //
-// If STAGED is not 0, each element has so many values that a whole group takes it: all fetch STAGED of them at a time,
-// and one adds those in turn.
+// If STAGED is not 0, each element has so many values that a whole group takes it. The group loads STAGED values at a
+// time into local memory, and one work-item adds them in order.
 //
-// Otherwise a slot is an index, and the last of equal ones wins. Phase 0 clears the `winners` of the rows that are meant,
-// phase 1 finds them, and phase 2 writes. Each is a launch, unless there is only one group.
+// Without ADDS, a slot is an index, and among equal indices the last wins. Phase 0 clears `winners` for the target
+// rows, phase 1 finds the last index for each row, and phase 2 writes. Each phase is a launch, unless there is only one
+// group.
 
 #define LISTED 0
 #define CARRIED 1
 #define COUNTED 2
 
 #if ADDS && ORDER == LISTED
-// Values that are all the same have no `sources`.
+// If the values are broadcast, so that all rows are the same, `sources` is not filled in.
 #define VALUE(next) values[first + (VALUES_STEP1 ? (index_t)sources[next] * VALUES_STEP1 : 0)]
 #else
 #define VALUE(next) values[ORDER == CARRIED ? (next) : first]
@@ -77,7 +80,7 @@ void run(
     T element = out[at];
     index_t next = bounds[0];
 #if ORDER == COUNTED && MAX_EXACT
-    // Whole numbers of this size add up without rounding, so a product has the same bits.
+    // Integers below MAX_EXACT add up without rounding, so one multiplication gives the same bits as the loop.
     const T value = VALUE(0), all = value * (T)bounds[1];
     if (value == trunc(value) && element == trunc(element) && fabs(element) + fabs(all) < (T)MAX_EXACT && all != 0) {
         element += all;

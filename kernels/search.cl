@@ -1,7 +1,7 @@
-// For each of LEN values, how many of LANE sorted elements lie below it, or if RIGHT not above it. A group takes STRIP
-// values, and each work-item ITEMS at a time.
+// Binary search. For each of LEN values, counts the elements of a sorted vector of length LANE that are less than the
+// value, or with RIGHT not greater. A group takes STRIP values, and each work-item ITEMS at a time.
 //
-// STAGED  the room for the elements' keys in local memory, or 0 if they are read where they are
+// STAGED  the length of a local copy of the vector's keys, or 0 if they are read from global memory
 
 #if STAGED
 #define KEY_AT(position) keys[position]
@@ -30,7 +30,7 @@ void run(
             low[k] = 0;
         }
         for (index_t len = LANE, step; len > 1; len -= step) {
-            // Steps that are powers of two would have all work-items read the same bank of local memory.
+            // Odd steps avoid the bank conflicts that powers of two would cause in local memory.
             step = len > 8 ? (len / 2 - 1) | 1 : len / 2;
             EACH(k, ITEMS) low[k] += GOES_BEFORE(low[k] + step, wanted[k]) ? step : 0;
         }

@@ -1,21 +1,26 @@
-// Finds the key of a rank in a lane of LANE elements, a byte at a time from the highest. Each pass counts the next byte
-// of the keys that start as the wanted one does, which shows that byte of it, and its rank among those that remain.
+// Radix selection: finds the key of a given rank in a lane of LANE elements, one byte at a time from the highest. Each
+// pass makes a histogram of the next byte, over the keys that match the bytes found so far. The histogram gives the
+// wanted key's next byte, and its rank among the keys that still match.
 //
-// With two RANKS, a job finds the elements of one of its lane's PER_LANE ranks and of the next. With one, it finds
-// rank K - 1, and then lists the keys and positions of the K least in the order of the lane.
+// If RANKS is 2, each lane has PER_LANE jobs, and a job finds the element of one given rank and the element after it.
+// If RANKS is 1, a job finds the key of rank K - 1, and then lists the K smallest keys and their positions, in the
+// order of the lane.
 //
-// If WHOLE, a group does a whole job. Otherwise it has one of STRIPS strips, and there is a launch for each `stage`:
+// With WHOLE, one group does a whole job. Otherwise a group takes one of the lane's STRIPS strips, and each `stage` is
+// a launch:
 //
 //   0            clears `counts`
-//   1 .. PASSES  goes through the earlier passes by their `counts`, and adds its strip's to those of one more
-//   PASSES + 1   stores the elements; or in `tallies`, how many of the strip's keys are below and equal to the one found
-//   PASSES + 2   lists
+//   1 .. PASSES  replays the earlier passes from `counts`, and adds its strip's histogram to that of the next pass
+//   PASSES + 1   stores the two elements; or if RANKS is 1, stores in `tallies` how many of the strip's keys are
+//                below and equal to the key found
+//   PASSES + 2   lists the K smallest keys
 
 #define PASSES ((uint)sizeof(T))
 #define KEY(x) ((T)(key(x) ^ (T)FLIP))
 #define EACH_COUNTER for (uint n = item; n < RANKS * 256; n += GROUP)
 
-// Runs `statements` on each `own` key of the strip. All of a tile's loads come first, so that they overlap.
+// Runs `statements` for each key of the strip, which it calls `own`. A tile's loads all come first, so that they
+// overlap.
 #define EACH_KEY(statements) for (index_t start = begin + item; start < end; start += ITEMS * GROUP) { \
     T loaded[ITEMS];                                                                                   \
     EACH(k, ITEMS) loaded[k] = x[first + min((index_t)(start + k * GROUP), end - 1)];                  \
@@ -25,7 +30,8 @@
     }                                                                                                  \
 }
 
-// Moves `at` on to the one of the next 16 `counters` that `rank` falls in, and takes those before it from `rank`.
+// Finds which of 16 `counters` contains `rank`. Adds that counter's index to `at`, and subtracts the earlier counters
+// from `rank`.
 #define WALK(counters, at, rank) {                                    \
     uint passed = 0, sum = 0, steps = 0;                              \
     EACH(k, 15) {                                                     \
@@ -68,7 +74,7 @@ void run(
         const T known = (T)(~0ul << 8 << shift), prefix = prefixes[0], next_prefix = prefixes[RANKS - 1];
         EACH_COUNTER seen[n] = is_new ? 0 : job_counts[pass * RANKS * 256 + n];
         SYNC
-        // The two ranks share the first's counters for as long as their keys start alike.
+        // The two ranks share one histogram for as long as their prefixes are equal.
         if (is_new) EACH_KEY(
             const T start_bits = own & known;
             if (start_bits == prefix || start_bits == next_prefix)
@@ -100,7 +106,7 @@ void run(
 #else
     local uint sums[2][GROUP];
     const T limit = prefixes[0];
-    // How many of the keys that equal the limit are listed, and how many of each kind come before the tile.
+    // `ties` keys equal to the limit are listed. `below` and `equal` count the keys before the current tile.
     const uint ties = rests[0] + 1;
     uint below = 0, equal = 0;
 #if !WHOLE

@@ -1,4 +1,4 @@
-// The first half of a pass of `sort_radix.cl`: counts each value of one byte of the keys, in each strip.
+// The first half of a pass of `sort_radix.cl`: makes a histogram of one byte of the keys, for each strip.
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(

@@ -1,20 +1,20 @@
 // Stable radix sorts. A group sorts a tile of GROUP x ITEMS elements in local memory, four bits at a time.
 //
-// If WHOLE, a lane is one tile, and this is the whole sort. Otherwise it is one pass, by the byte at
-// `shift`: a lane is cut into STRIPS strips of STRIP elements, whose bytes `sort_digits.cl` has counted. A group
-// takes its strip's tiles in turn, and appends each one's runs of equal bytes where they belong:
+// With WHOLE, a lane fits in one tile, and this kernel does the whole sort. Otherwise it does one pass, by the byte at
+// `shift`. A lane is then cut into STRIPS strips of STRIP elements, whose histograms `sort_digits.cl` has made. A group
+// sorts its strip's tiles in turn, and appends each run of equal bytes to that byte's part of the result:
 //
 //   lane    | strip 0: tile, tile, .. | strip 1: tile, .. |
 //   result  | byte 0: strip 0, strip 1, .. | byte 1: strip 0, .. |
 //
-// INDICES      whether each element's first position goes along with it
-// IS_FIRST     whether those positions are still the elements' own
-// end_bit      where the bits that it sorts by end; no key has any above the last
+// INDICES      whether each element carries an index, which is its original position or a payload
+// IS_FIRST     whether the indices are just the current positions, so that there are none to read
+// end_bit      one past the highest bit to sort by; bits above the last pass's must be zero in every key
 // KEEPS_KEYS   whether the elements are written too
-// ITEMS        odd, so that a work-item's neighbouring elements lie in other banks, and below 16
+// ITEMS        odd, to avoid bank conflicts, and below 16, so that a work-item's counts fit in nibbles
 
 #define TILE (GROUP * ITEMS)
-// Eight counters at a time are added up, so every ninth word is left out.
+// Each work-item adds up eight consecutive counters, so every ninth word is skipped to avoid bank conflicts.
 #define COUNTER(n) counters[(n) + (n) / 8]
 
 // Sorts the tile by the four bits at `low`. Each work-item counts its digits in the nibbles of one number.
@@ -67,7 +67,8 @@ void run(
     const index_t first = lane * LANE, begin = strip * STRIP, end = min((index_t)(begin + STRIP), LANE);
 
 #if !WHOLE
-    // Where in the lane each byte's next element goes, and where its run lies in the tile.
+    // For each byte value, `starts` and `stops` bound its run in the sorted tile, `next` is the position in the lane
+    // for its next element, and `shifts` is the distance from a position in the tile to that in the lane.
     local uint shifts[256];
     local ushort starts[256], stops[256];
     uint next[DIGITS], totals[DIGITS], own_total = 0, earlier, lane_total;

@@ -1,4 +1,4 @@
-// Products of a sparse matrix in compressed rows with a dense one of COLS columns.
+// Products of a sparse matrix in CSR form with a dense matrix of COLS columns.
 //
 // For a single column, a group takes one block: whole rows with at most BLOCK entries in all. Its
 // work-items multiply neighbouring entries, whatever rows those are in, and then add up the rows in local
@@ -7,9 +7,9 @@
 //   entries   | 0 1 2 3 4 5 6 7 8 9 ..      work-item of each product
 //   rows      |  0  |1|    2      | ..      team of each sum
 //
-// For more columns, each work-item computes one element, and neighbours share their entries.
+// For more columns, each work-item computes one element of the result, so neighbours read the same sparse entries.
 //
-// A row of more than BLOCK entries has been added up beforehand, if its sum is wanted.
+// A row of more than BLOCK entries is not summed here. Its result is read from `totals`, or is zero without HAS_TOTALS.
 
 #define LOADS ((BLOCK + GROUP - 1) / GROUP)
 #define INPUT(entry, column) widen(x[x_offset + (index_t)columns[entry] * X_ROW_STEP + (column) * X_COL_STEP])

@@ -1,4 +1,4 @@
-// Elementwise work where some inputs are dense along another axis than the output.
+// Elementwise work where some inputs are contiguous along a different axis from the output, as in a transposition.
 //
 // One work-group covers a tile. It reads those inputs down the columns, as they lie in memory,
 // passes them through local memory, and does everything else along the rows:
@@ -10,12 +10,12 @@
 //      | v v v v v |     memory       | --------> |
 //      +-----------+                  +-----------+
 //
-// A stencil uses the same tiles with nothing to pass through, so that the cache serves its shared rows.
+// A stencil uses the same tiles without local memory, so that the cache serves the rows that several accesses share.
 //
 // GROUP       work-items per group
 // STAGED      whether any input passes through local memory
 // WIDTH       neighbouring elements per pack along a row; divides COLS
-// HEIGHT      the same down a column, which may end inside a pack
+// HEIGHT      neighbouring elements per pack down a column; need not divide ROWS
 // ROWS, COLS  the lengths of the two sides, each of one axis or several; all others form the batch
 // BY_*        division by the number of tiles along an axis
 //
@@ -44,7 +44,7 @@ void run(
 ) {
     $arguments
     $arrays
-    // Padding spreads a column over the banks of local memory.
+    // The tiles' rows are padded to avoid bank conflicts.
     $tiles
     const index_t tile = get_group_id(0), strip = BY_TILES_ACROSS(tile), batch = BY_TILES_DOWN(strip);
     const index_t top = (strip - batch * TILES_DOWN) * TILE_ROWS;

@@ -1,4 +1,5 @@
-// Finishes a product whose depth was shared out: adds up its parts, and stores that in `c` or subtracts it.
+// Finishes a product that was split along its inner dimension: adds up the partial products, and stores the sum in `c`
+// or subtracts it from `c`.
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(

@@ -1,7 +1,9 @@
-// Puts the factor of a panel `a` of `m` rows and up to SIDE columns into `l`. A pivot that is not above zero gives NaN.
+// Writes the Cholesky factor of a panel `a`, of `m` rows and up to SIDE columns, to `l`. A pivot that is not positive
+// gives NaN.
 //
-// Each member of a team of TEAM work-items keeps HELD rows in registers. A tall panel has several teams, which all factor
-// the square at its top, and share out the rows below. Registers cannot be indexed, so the columns move up instead.
+// Each member of a team of TEAM work-items keeps HELD rows in registers. A tall panel has several teams, which each
+// factor the square at its top, and divide the rows below among them. Registers cannot be indexed by a variable, so
+// each step shifts the columns left, and the current column is always the first.
 
 #define TEAMS (GROUP / TEAM)
 #define SLOT(k) ((k) * TEAM + member)

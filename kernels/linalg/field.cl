@@ -1,10 +1,11 @@
-// Opens every kernel of the decompositions, after `arithmetic.cl`.
+// Included before every kernel of the decompositions, after `arithmetic.cl`.
 //
 // T        a real or complex float
 // R        its real type
 // EPSILON  the gap between 1 and the next R
 //
-// Matrices are stored by columns. Element (i, j) of `x` is ENTRY(x, i, j), for the kernel's `matrix` of the batch.
+// Matrices are stored by columns. ENTRY(x, i, j) is element (i, j) of `x`, in the matrix of the batch that the kernel's
+// variable `matrix` selects.
 
 #define ENTRY(x, i, j) x[(index_t)(x##_offset + matrix * x##_batch + (j) * x##_column + (i))]
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -16,7 +17,7 @@ T conjugate(T x) { return (T)(x.x, -x.y); }
 T of_real(R x) { return (T)(x, 0); }
 R real_part(T x) { return x.x; }
 R norm_sqr(T x) { return fma(x.x, x.x, x.y * x.y); }
-// Within a factor of √2 of the magnitude, and with no square to overflow.
+// The magnitude to within a factor of √2, computed without squares, which could overflow.
 R rough_size(T x) { return fabs(x.x) + fabs(x.y); }
 
 T quotient(T a, T b) {
@@ -39,11 +40,12 @@ T quotient(T a, T b) { return a / b; }
 T phase(T x) { return x < 0 ? -1 : 1; }
 #endif
 
-// A square below this is nothing beside a matrix whose largest element is near 1, and is still far from underflow.
+// A sum of squares below this is negligible in a matrix whose largest element is near 1, yet far from underflow.
 #define NEGLIGIBLE (EPSILON * EPSILON * EPSILON)
 
-// The reflection I - gain v v^H that turns a vector into (image, 0, ..), where v is 1 and then the vector's tail
-// times `inverse`.
+// Declares the Householder reflection I - gain v v^H that maps a vector to (image, 0, ..). `head` is the vector's first
+// element, and `tail_squares` the sum of the squared magnitudes of the rest. v is 1, followed by that rest times
+// `inverse`.
 #define REFLECTION(head, tail_squares, inverse, gain, image)                               \
     const bool has_tail = (tail_squares) > NEGLIGIBLE;                                     \
     const R length = sqrt(norm_sqr(head) + (tail_squares));                                \

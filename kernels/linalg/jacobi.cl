@@ -1,6 +1,7 @@
-// Finds the unitary `v` that makes the columns of `a v` orthogonal, for matrices of up to SIDE x SIDE, by rotating pairs
-// of columns. A team of TEAM work-items has each matrix. In a round its members rotate different pairs, and in a sweep of
-// rounds every pair meets once, as in a tournament. A matrix that does not settle gets NaN.
+// One-sided Jacobi: finds the unitary `v` that makes the columns of `a v` orthogonal, for matrices of up to SIDE x
+// SIDE, by rotating pairs of columns. Each matrix has a team of TEAM work-items. In a round, the members rotate
+// disjoint pairs, and a sweep of rounds covers every pair once, as in a round-robin tournament. If a matrix does not
+// converge, its `v` gets NaNs.
 //
 // STAGED  whether the matrices are worked on in local memory. If not, a group has one team
 
@@ -12,7 +13,7 @@ void run(
     $parameters
 ) {
     $arguments
-    // The last sweep in which each team made a rotation.
+    // The last sweep in which each work-item made a rotation.
     local uint busy[TEAMS][TEAM];
     const uint team = get_local_id(0) / TEAM, member = get_local_id(0) % TEAM;
     const index_t matrix = (index_t)get_group_id(0) * TEAMS + team;

@@ -1,9 +1,9 @@
-// Eliminates `width` columns from column `start` on, with row pivoting, and swaps rows only within them. A column with no
-// pivot is left as it is.
+// Factors a panel of LU: eliminates `width` columns from column `start` on, with partial pivoting. Rows are swapped
+// only within the panel. A column whose pivot is zero is left as it is.
 //
-// A team of TEAM work-items has each matrix, and each member keeps HELD rows of PANEL columns in registers. A swap only
-// changes where two rows will be stored. Registers cannot be indexed, so the columns turn instead: each step finishes the
-// first, and puts it last.
+// Each matrix has a team of TEAM work-items, and each member keeps HELD rows of PANEL columns in registers. A swap
+// moves no data, but only changes where the two rows will be stored. Registers cannot be indexed by a variable, so the
+// columns are rotated instead: each step finishes the first column and moves it to the end.
 
 #define TEAMS (GROUP / TEAM)
 #define ORIGIN(k) (start + (k) * TEAM + member)
@@ -35,7 +35,7 @@ void run(
         const uint chosen = clamp(best_row, top, (uint)n - 1);
         if (member == 0 && rows > 0) pivots[matrix * n + top] = chosen;
         EACH(k, HELD) {
-            // Zeros in the finished columns leave those as they are.
+            // The pivot row gets zeros in the finished columns, so that the update leaves those columns unchanged.
             if (places[k] == chosen) EACH(c, PANEL) pivot_rows[team][c] = c + j < PANEL ? held[k][c] : (T)0;
             places[k] = places[k] == chosen ? top : places[k] == top ? chosen : places[k];
         }

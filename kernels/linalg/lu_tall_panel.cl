@@ -1,5 +1,5 @@
-// Does the work of `lu_panel.cl` in global memory, for up to PANEL columns that are too tall for the registers. A group
-// has each matrix, and its members take the rows in turn.
+// Does the work of `lu_panel.cl` in global memory, for a panel of up to PANEL columns that is too tall for the
+// registers. Each matrix has one group, whose work-items take the rows in turn.
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(

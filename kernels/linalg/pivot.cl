@@ -1,9 +1,10 @@
-// Goes before the panels of LU, and finds the row with the largest element among those of a team of TEAM work-items.
+// Included before LU's panel kernels. It finds the pivot row: the one with the largest element among the candidates of
+// a team of TEAM work-items. Those kernels write two lists:
 //
-// pivots  for each column, the row that was swapped with its own
-// order   for each row, the one of the original matrix that has come to be there
+// pivots  for each step j, the row that was swapped with row j
+// order   for each row, the row of the original matrix that is now there
 
-// Keeps the larger of two candidates, and of equal ones the upper.
+// Keeps the better of the best candidate so far and this one: the larger, or on a tie the one with the lower row index.
 #define CONSIDER(size, row) {                                                     \
     const bool wins = (size) > best || ((size) == best && (row) < best_row);      \
     best_row = wins ? (row) : best_row;                                           \
@@ -11,7 +12,7 @@
 }
 
 #define OFFER sizes[item] = best; candidates[item] = best_row;
-// Leaves the best of every eight among the first `count` offers.
+// Reduces the team's first `count` candidates in local memory to `count / 8`, keeping the best of every eight.
 #define NARROW(count)                                                                            \
     if (member < count / 8) {                                                                    \
         EACH(k, 7) CONSIDER(sizes[item + (k + 1) * (count / 8)], candidates[item + (k + 1) * (count / 8)]) \

@@ -1,7 +1,8 @@
-// Reflects `width` columns from column `start` on, until they are zero below the diagonal. What is left of them goes to
-// `r`, and each is replaced by its reflection's vector, zeros included.
+// Factors a panel of QR: applies Householder reflections to `width` columns from column `start` on, until they are zero
+// below the diagonal. The resulting columns go to `r`. In `a`, each column is replaced by its Householder vector,
+// including the zeros above the diagonal.
 //
-// A group has each matrix, a team of TEAM work-items each column, and its members take the rows in turn.
+// Each matrix has one group, and each column a team of TEAM work-items, whose members take the rows in turn.
 
 // A team adds up its members' sums in two steps, the first by this many members.
 #define ADDERS (TEAM < 16 ? TEAM : 8)

@@ -1,16 +1,18 @@
-// Joins the eigensystems of two halves of a real tridiagonal matrix, whose norm is at least about 1. In the halves'
-// eigenvectors the whole is diag(values) + rho z z^T, where z is the last row of the first half's vectors and the first row
-// of the second's. Each join has `m` poles, which are the values in rising order, and a root above each.
+// The merge step of divide and conquer: joins the eigensystems of two halves of a real tridiagonal matrix, whose norm
+// is at least about 1. In the basis of the halves' eigenvectors, the matrix is diag(values) + rho z z^T, where z is the
+// last row of the first half's vectors followed by the first row of the second's. The secular equation of each join has
+// `m` poles, which are the values in ascending order, and one root above each pole.
 //
-// LAPACK sets aside poles that are too close and weights that are too small, which takes a serial pass. This instead moves
-// them by less than a rounding error: pole i is taken to lie i * SPREAD further up, and rho and z are kept from zero. A root
-// is kept as its offset from the nearer pole, so its distance to every pole is accurate. The weights are then found again
-// from the roots, as Gu and Eisenstat do, which makes the vectors orthogonal.
+// LAPACK deflates poles that are too close and weights that are too small, which takes a serial pass. This kernel
+// instead perturbs them by less than a rounding error: pole i is taken to lie i * SPREAD higher, and rho and z are kept
+// away from zero. A root is stored as its offset from the nearer pole, so its distance to every pole is accurate. The
+// weights are then recomputed from the roots, as Gu and Eisenstat do, which makes the vectors orthogonal.
 //
-// There is a launch for each `stage`, with a work-item for each pole, and in the last for each element of `u`.
+// Each `stage` is one launch. Stage 0 sorts the poles, 1 finds the roots, 2 recomputes the weights, and 3 finds the
+// vectors' norms, each with a work-item per pole. Stage 4 has a work-item per element of the vectors `u`.
 
 #define SPREAD (EPSILON / 4 / m)
-// Pole i less pole k, and root j less pole i.
+// GAP(i, k) is pole i minus pole k, and PAST(j, i) is root j minus pole i.
 #define GAP(i, k) fma((R)(int)((i) - (k)), SPREAD, poles[first + (i)] - poles[first + (k)])
 #define PAST(j, i) (offsets[first + (j)] - GAP(i, origins[first + (j)]))
 
@@ -50,7 +52,7 @@ void run(
         SECULAR(height, own, reach)
         const uint origin = own + (!is_last && height < 0);
         const R side = origin == own ? 1 : -1;
-        // Halving the range of its bits finds the offset to the last one, whatever its size.
+        // Bisecting the offset's bit pattern finds it to the last bit, whatever its magnitude.
         union { R number; BITS bits; } near = {0}, far = {reach}, middle;
         while (far.bits - near.bits > 1) {
             middle.bits = near.bits + (far.bits - near.bits) / 2;
@@ -66,7 +68,7 @@ void run(
         for (uint j = 0; j < m - 1; j++) square *= PAST(j, own) / GAP(j + (j >= own), own);
         weights[at] = copysign(sqrt(square), weights[at]);
     } else if (stage == 3) {
-        // No pole is nearer than the offset, so these cannot overflow.
+        // No pole is nearer to the root than its offset, so these ratios cannot overflow.
         R squares = 0;
         for (uint i = 0; i < m; i++) squares += norm_sqr(weights[first + i] * (offsets[at] / PAST(own, i)));
         lengths[at] = sqrt(squares);

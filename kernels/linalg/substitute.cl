@@ -1,7 +1,7 @@
-// Solves a lower triangular system of up to SIDE unknowns in place. A team of TEAM work-items has each right-hand side, and
-// each member HELD of its rows. The steps are arguments, so an upper one is the same thing backwards.
+// Solves a lower triangular system of up to SIDE unknowns in place. Each right-hand side has a team of TEAM work-items,
+// and each member holds HELD of its rows. The strides are arguments, so negative ones solve an upper triangular system.
 //
-// halves  what the diagonal counts for, in halves of what is stored; with 0 it is all ones
+// halves  2 to use the stored diagonal, 1 to use half of it, and 0 for a unit diagonal
 
 #define TEAMS (GROUP / TEAM)
 #define HELD (SIDE / TEAM)

@@ -1,6 +1,6 @@
-// Makes the swaps of a panel of up to PANEL columns in all the other columns. A group has COLUMNS of them, and a work-item
-// has both ends of some swaps. It follows the swaps back to find where those rows come from, so that no load has to wait
-// for a store.
+// Applies the row swaps of an LU panel, of up to PANEL columns, to all the columns outside the panel. A group takes
+// COLUMNS columns, and a work-item takes both rows (the "ends") of some swaps. It traces the swaps backwards to find
+// where each row's final contents come from, so that no load has to wait for a store.
 
 #define HELD (PANEL / GROUP)
 
@@ -28,7 +28,7 @@ void run(
         EACH_COLUMN moved[k][c] = ENTRY(a, row, first + c);
     )
     SYNC
-    // A row may be an end of several swaps. Only its last one stores it.
+    // A row may take part in several swaps. Only the last of them stores the row.
     EACH_END(
         bool is_last = k % 2 == 0 || end >= start + width;
         if (k % 2) for (uint later = swap + 1; later < width; later++) is_last = is_last && lower[later] != end;

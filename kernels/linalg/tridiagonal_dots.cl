@@ -1,9 +1,10 @@
-// The first of the two kernels for each column `j` of a reduction to tridiagonal form. It finds the reflection of that
-// column, which is in `x`, and the products of its vector with the columns of the rest of `a`, and with the `done`
-// earlier columns of the panel's `v` and `w`. A team of TEAM work-items has each of those.
+// One of the two kernels that run for each column `j` of a reduction to tridiagonal form; the other is
+// `tridiagonal_step.cl`, which has put that column into `x`. This one finds the column's Householder reflection. It
+// then takes the dot products of the Householder vector with the remaining columns of `a`, and with the `done` earlier
+// columns of the panel's `v` and `w`. Each dot product has a team of TEAM work-items.
 //
-// y      gets those products: a's at their own rows, then from row n on v's and w's in turn, and at the end the
-//        reflection's `inverse` and `gain`
+// y      gets the dot products: that with column i of `a` in row i, and those with `v` and `w` alternately from
+//        row n on. Its last two rows get the reflection's `inverse` and `gain`
 // bands  gets the element below the diagonal, in column 1
 
 #define TEAMS (GROUP / TEAM)

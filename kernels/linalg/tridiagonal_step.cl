@@ -1,7 +1,8 @@
-// The second kernel of a reduction to tridiagonal form, with a work-item for each row. Within a panel `a` is not updated:
-// the true matrix is a - v w^H - w v^H, over the panel's columns so far. If `done` of those have had their products
-// found, this finishes the last one's v and w. Then it puts column `j` of the true matrix into `x`, and its diagonal
-// element into column 0 of `bands`.
+// One of the two kernels of a reduction to tridiagonal form; the other is `tridiagonal_dots.cl`. It has a work-item for
+// each row. Within a panel, `a` is not updated: the current matrix is a - v w^H - w v^H, over the panel's columns so
+// far. `done` of those columns have had their dot products computed, and this kernel first finishes v and w for the
+// last of them. It then puts column `j` of the current matrix into `x`, and its diagonal element into column 0 of
+// `bands`.
 
 #define ADDERS (GROUP < 16 ? GROUP : 16)
 
@@ -17,7 +18,7 @@ void run(
     const T inverse = done > 0 ? ENTRY(y, n + 2 * PANEL, 0) : (T)0;
 #define VECTOR(row) ((row) == j ? of_real(1) : times(ENTRY(x, row, last % 2), inverse))
 
-    // Every group needs v^H a v, and finds it sooner than another launch could.
+    // Every group needs v^H a v. Computing it in each is quicker than another launch.
     R curvature = 0;
     _Pragma("unroll 8") for (index_t row = j + item; row < (done > 0 ? n : 0); row += GROUP)
         curvature += real_part(times(conjugate(VECTOR(row)), ENTRY(y, row, 0)));

@@ -1,5 +1,5 @@
-// Goes before `matmul.cl`, and has it store a product in `c`, or subtract it from that. The kernel there goes by rows,
-// so its rows are the columns here.
+// Included before `matmul.cl`, to make that kernel store its product in `c` or subtract it from `c`. `matmul.cl` is
+// row-major and these matrices are column-major, so its rows are their columns.
 //
 // A_READ, B_READ  `widen`, or `conjugate`
 // is_lower        whether the tiles above the diagonal are left out

@@ -10,12 +10,12 @@ use crate::device::{HostCall, Primitive};
 use crate::error::Result;
 use crate::op::Aggregate;
 
-/// The most groups there can be, which leaves one `u32` label for what belongs to none.
+/// The most distinct labels. It leaves one `u32` value free, to mark elements that belong to no bin.
 pub(crate) const MAX_GROUPS: usize = u32::MAX as usize & isize::MAX as usize;
 
-/// Combines values `[outer, len, inner]` into `[outer, groups, inner]`. The inputs are `len` dense `u16` or `u32`
-/// labels, and the real values, which for a sum are not halves. A label past the last group belongs to none.
-/// Without values, it counts the labels, as `i64`.
+/// Combines values `[outer, len, inner]` into `[outer, groups, inner]`. The first input is `len` dense `u16` or `u32`
+/// labels; a label of `groups` or more belongs to no bin. The second input is the values, which must be real, and for a
+/// sum must not be halves. Without it, the result counts the labels, as `i64`.
 pub(crate) struct Bins(pub Aggregate);
 
 impl Primitive for Bins {

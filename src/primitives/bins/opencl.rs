@@ -11,11 +11,12 @@ use crate::primitives::order::ordering_towards;
 
 /// Values per work-item that are loaded before any is added.
 const ITEMS: usize = 8;
-/// With this many copies of each bin, no two neighbouring work-items wait for each other.
+/// The most copies of each bin in local memory. With this many, no two work-items of a warp contend for one.
 const MAX_COPIES: usize = 32;
 /// A table takes at least this much local memory, so that there are few programs, and room for copies.
 const MIN_TABLE_BYTES: usize = 32 << 10;
-/// The most times that the values are read for a range of the bins each. Global atomics are quicker than more.
+/// The most ranges that the bins are cut into. The values are read once per range, so beyond this, global atomics are
+/// quicker.
 const MAX_RANGES: usize = 10;
 /// A group must have this many values for each of its slots, to repay clearing and flushing them.
 const MIN_VALUES_PER_SLOT: usize = 4;
@@ -29,7 +30,8 @@ struct BinTable {
 }
 
 impl BinTable {
-    /// `words` are those of a slot without a cache's tag. Only a `vector` of values is cheap enough to read again.
+    /// `words` is the size of a slot, not counting a cache's tag. The bins are cut into ranges only if `is_vector`,
+    /// since only a vector of values is cheap enough to read several times.
     fn new(limits: &Limits, [bins, values]: [usize; 2], words: usize, is_vector: bool) -> BinTable {
         let (least, most) = (MIN_TABLE_BYTES.min(limits.usable_local_bytes()), limits.most_local_bytes());
         let repaid = values / limits.compute_units / MIN_VALUES_PER_SLOT;
@@ -50,7 +52,7 @@ impl BinTable {
 
 type Stored<'a> = (&'a Tensor, &'a DeviceBuffer);
 
-/// Without `values`, it counts the labels.
+/// Combines `values` by label, or counts the labels if there are no values.
 ///
 /// # Safety
 /// As for [`Primitive::run_on_opencl`](crate::device::Primitive::run_on_opencl).
@@ -89,7 +91,8 @@ pub(crate) unsafe fn run(
     unsafe {
         launch("CLEAR", planes - 1).run_for_each(context, planes * bins)?;
         for &(pass, words_in_pass) in passes {
-            // A group's count fits one word, and a later pass keeps each bin's peak beside it.
+            // A group's count fits in one word. A pass that follows `PEAK` needs one more word per slot, for the bin's
+            // peak.
             let local_words = if values.is_none() { 1 } else { words_in_pass };
             let keeps_peak = pass == "REST" && passes.len() > 1;
             let table = BinTable::new(limits, [bins, len], local_words + usize::from(keeps_peak), is_vector);

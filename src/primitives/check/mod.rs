@@ -1,12 +1,12 @@
-//! The check of an array of indices.
+//! The bounds check of an array of indices.
 
 #[cfg(feature = "opencl")]
 use crate::device::OpenClCall;
 use crate::device::{Bounds, HostCall, Primitive};
 use crate::error::Result;
 
-/// Takes one `u64`, which is zero or the bits of an index that is out of range. The result is a byte that means
-/// nothing, but whatever is computed from it fails in that case.
+/// Takes one `u64`, which is zero or the bits of an index that is out of range. The result is a dummy byte. If an index
+/// is out of range, reading anything computed from that byte fails.
 pub(crate) struct Check(pub Bounds);
 
 impl Primitive for Check {
@@ -26,7 +26,8 @@ impl Primitive for Check {
         }
     }
 
-    /// The verdict stays on the device until the result is read.
+    /// Queues nothing. `Device::invoke` has attached the check to the result, and the verdict stays on the device until
+    /// that is read.
     #[cfg(feature = "opencl")]
     unsafe fn run_on_opencl(&self, _: OpenClCall<'_>) -> Result<()> {
         Ok(())

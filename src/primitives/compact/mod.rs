@@ -10,7 +10,7 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::by_dtype;
 use crate::error::Result;
 
-/// The length of the blocks that a mask of `len` elements is cut into. There are at most 1,024.
+/// The length of the blocks that a mask of `len` elements is cut into. There are at most 1,024 blocks.
 pub(crate) fn block_len(len: usize) -> usize {
     len.div_ceil(1024).next_multiple_of(4096).max(4096)
 }
@@ -18,7 +18,8 @@ pub(crate) fn block_len(len: usize) -> usize {
 /// How many elements are true in each block of a dense mask, as `u64`.
 pub(crate) struct Count;
 
-/// The positions of the true elements of a dense mask, as integers of 32 or 64 bits. The second input is its [`Count`].
+/// The positions of the true elements of a dense mask, as integers of 32 or 64 bits. The second input is the mask's
+/// [`Count`].
 pub(crate) struct Compact;
 
 impl Primitive for Count {

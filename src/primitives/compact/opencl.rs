@@ -6,7 +6,7 @@ use crate::device::OpenClCall;
 use crate::dtype::DType;
 use crate::error::Result;
 
-/// Counts, unless it is given the counts.
+/// Counts the true elements in each block, or lists their positions if those counts are given as a second input.
 ///
 /// # Safety
 /// As for [`Primitive::run_on_opencl`](crate::device::Primitive::run_on_opencl).

@@ -12,9 +12,10 @@ use crate::error::Result;
 
 /// The correlation of an input with a mask, of three axes each. The input is zero outside its bounds.
 ///
-/// A third input is an estimate of the result, in the type of its sums. Each tile of it that is all finite is taken as it is.
+/// An optional third input is an estimate of the result, in the type that the sums are computed in. A tile whose
+/// estimates are all finite uses them instead of summing.
 pub(crate) struct Correlate {
-    /// The element of the result at `i` starts from the input's at `i - before`.
+    /// For the result at index `i`, the mask starts at index `i - before` of the input.
     pub before: [usize; 3],
 }
 

@@ -10,8 +10,8 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::by_dtype;
 use crate::error::Result;
 
-/// Transforms dense rows as ones of `len`. With real numbers on one side, the other has the first half of the
-/// spectrum.
+/// Fourier transforms of length `len`, one for each dense row. If the input or the result is real, the other holds only
+/// the first half of the spectrum.
 pub(crate) struct Fft {
     pub len: usize,
     pub inverse: bool,

@@ -13,7 +13,7 @@ use crate::device::Invocation;
 use crate::dtype::DType;
 use crate::error::Result;
 
-/// The butterflies that there are. A length with another prime factor takes Bluestein's method.
+/// The radices that `fft.cl` has butterflies for. A length with any other prime factor uses Bluestein's method.
 const RADICES: [usize; 9] = [16, 13, 11, 8, 7, 5, 4, 3, 2];
 /// The columns that a group takes together in a long transform, so that it moves whole cache lines.
 const COLUMNS: usize = 16;
@@ -29,7 +29,7 @@ fn radices(mut len: usize) -> Option<Vec<usize>> {
     Some(found)
 }
 
-/// How many numbers a group can hold.
+/// How many complex numbers a group can hold in its local memory and registers.
 fn capacity(dtype: DType, limits: &Limits) -> usize {
     (limits.usable_local_bytes() / dtype.size() * 15 / 16).min(18 * limits.group())
 }
@@ -46,7 +46,7 @@ fn passes(mut len: usize, capacity: usize) -> Vec<usize> {
     sizes
 }
 
-/// Lanes in memory.
+/// A batch of signals of `len` elements each, stored one after the other from `offset` on.
 #[derive(Clone, Copy)]
 struct Lanes<'a> {
     buffer: &'a DeviceBuffer,
@@ -61,7 +61,7 @@ struct Edge {
     swaps: bool,
     /// Where their weights start in the table, if they have any.
     weights: Option<usize>,
-    /// On the way in, see `MIRRORED`; on the way out, what they are divided by.
+    /// On the way in, `MIRRORED` in `fft.cl`. On the way out, its `DIVISOR`. Zero turns either off.
     number: usize,
 }
 
@@ -84,7 +84,8 @@ impl Transform<'_> {
     }
 
     /// # Safety
-    /// The lanes must lie inside their buffers and apart, and the weights cover the transform's length.
+    /// The input and output must lie inside their buffers and not overlap, and the weights must cover the transform's
+    /// length.
     unsafe fn run(&self, from: (Lanes<'_>, Edge), to: (Lanes<'_>, Edge)) -> Result<()> {
         let (mut done, mut previous) = (1, None);
         for size in passes(self.len, capacity(self.dtype, &self.context.limits)) {
@@ -224,8 +225,9 @@ pub(super) unsafe fn run(
         };
     }
 
-    // The transform is a convolution with a chirp. The second half of that is an inverse transform, so its
-    // results are weighed while their parts are exchanged, which takes the conjugate weights.
+    // Bluestein's method: the transform is a convolution with a chirp, done by a forward and an inverse transform. The
+    // results of the inverse one are weighted while their real and imaginary parts are still exchanged, so they need
+    // the conjugate weights.
     let padded = (2 * len - 1).next_power_of_two();
     let mut transform = Transform { context, dtype, lanes, len: padded, weights: None };
     let spectrum = transform.spare()?;

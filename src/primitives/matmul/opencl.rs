@@ -34,7 +34,8 @@ impl MatrixOperand<'_> {
         self.layout.strides[2].unsigned_abs() <= self.layout.strides[1].unsigned_abs()
     }
 
-    /// Whether it can be read in aligned packs of `width`, of which the last may reach past a row's end.
+    /// Whether the operand can be read in aligned packs of `width` elements. A row's last pack may reach past the row's
+    /// end, but not past the buffer's.
     fn has_packs(&self, width: usize) -> bool {
         let (dense, Layout { strides, offset, .. }) = (1 + usize::from(self.is_along_k()), &self.layout);
         strides[dense] == 1
@@ -44,7 +45,7 @@ impl MatrixOperand<'_> {
             && (self.layout.span().1 + 1).next_multiple_of(width) <= self.buffer().bytes() / self.dtype.size()
     }
 
-    /// Makes sure that it has packs of `width`.
+    /// Copies the operand to padded rows, unless it can already be read in aligned packs of `width`.
     fn align(&mut self, context: &Arc<Context>, width: usize) -> Result<()> {
         if self.has_packs(width) {
             return Ok(());
@@ -53,7 +54,7 @@ impl MatrixOperand<'_> {
         from.shape[0] = if from.strides[0] == 0 { 1 } else { from.shape[0] };
         let order = if self.is_along_k() { [0, 1, 2] } else { [0, 2, 1] };
         let mut padded = from.pick(order).shape;
-        // Whole cache lines per row.
+        // Each row is padded to whole cache lines.
         padded[2] = padded[2].next_multiple_of(8 * width);
         let to = Layout { shape: from.shape.clone(), ..Layout::standard(&padded).pick(order) };
         let copy = DeviceBuffer::allocate(context, padded.iter().product(), self.dtype.size())?;
@@ -96,7 +97,7 @@ pub(super) unsafe fn run(
         }
     }
 
-    // With too few tiles to fill the device, groups share K.
+    // With too few tiles to fill the device, K is split among several groups.
     let (down, across) = (m.div_ceil(tile[0]), n.div_ceil(tile[1]));
     let resident = limits.compute_units * resident;
     let share =
@@ -135,7 +136,8 @@ pub(super) unsafe fn run(
         (launch, [parts * batch * down * across, group])
     };
     let (launch, groups) = sized(tiling, k.is_multiple_of(tile[2]));
-    // A complex sum that is minus zero would not survive the padding that only some tilings add.
+    // Complex products have no generic variant. Only some tilings pad K, and the padding would change a complex sum of
+    // -0, so the variants could differ in their bits.
     let any_shape = || (!must_align && !dtype.is_complex()).then(|| sized(generic(dtype, limits), false));
     if parts == 1 {
         // SAFETY: the caller's promise.

@@ -3,11 +3,11 @@
 use crate::backend::opencl::{Limits, TemplateLaunch, kernel_file, sum_type};
 use crate::dtype::DType;
 
-/// The most multiplications of a product that small tiles suit, since those read their operands more often.
+/// The most multiplications in a product that uses small tensor-core tiles. Small tiles read their operands more often.
 const MAX_MODEST: usize = 1 << 31;
-/// From this K on, its shares alone are enough groups.
+/// From this K on, splitting K alone gives enough groups to fill the device.
 const MIN_LONG: usize = 1 << 17;
-/// So few rows or columns would leave most of an ordinary tile empty.
+/// A product with at most this many rows or columns would leave most of an ordinary tile empty.
 const MAX_THIN: usize = 16;
 /// A result of this many elements fills a GPU even when each work-item computes a large block of it.
 const MIN_LARGE: usize = 1 << 18;
@@ -23,16 +23,18 @@ pub(crate) struct ProductShape {
 /// How a kernel divides the work.
 pub(crate) struct MatrixTiling<'a> {
     pub launch: TemplateLaunch<'a>,
-    /// Along M, N and K.
+    /// The tile's lengths along M, N and K.
     pub tile: [usize; 3],
     pub group: usize,
     /// How many groups one compute unit runs at a time.
     pub resident: usize,
-    /// Neighbours per load, at most, and per emitted run.
+    /// The most consecutive elements per load.
     pub pack: usize,
+    /// The consecutive results that a work-item passes to the epilogue together.
     pub run: usize,
 }
 
+/// The tiling for `matmul.cl`. `is_along_k` says whether the larger operand is contiguous along K.
 pub(crate) fn portable<'a>(
     dtype: DType,
     ProductShape { batch, m, n, k }: ProductShape,
@@ -45,7 +47,8 @@ pub(crate) fn portable<'a>(
     // A long K is shared between groups, which fills the device as more tiles would.
     let is_long = m.min(n) >= 64 && k >= MIN_LONG;
     let is_large = limits.is_gpu && (batch * m * n >= MIN_LARGE || is_long) && m.min(n) > MAX_THIN;
-    // The least and the greatest side of a tile, and its depth. A thin one takes whole cache lines of the matrix.
+    // The shortest and the longest side of a tile, and its depth. A thin product's tile reads whole cache lines of the
+    // large matrix.
     let (least, most, depth) = match size {
         4 if is_thin && is_along_k => (8, 64, 32),
         4 if is_thin => (8, 128, 16),
@@ -76,12 +79,14 @@ pub(crate) fn portable<'a>(
     MatrixTiling { launch, tile, group, resident, pack: (16 / dtype.size()).min(4), run: 4 }
 }
 
-/// The tiling for all shapes. However they are tiled, each sum takes its products in the same order.
+/// The tiling of the generic variant, which serves all shapes. It gives the same bits as any other portable tiling,
+/// because each adds a sum's products in the same order.
 pub(super) fn generic<'a>(dtype: DType, limits: &Limits) -> MatrixTiling<'a> {
     MatrixTiling { pack: 1, ..portable(dtype, ProductShape { batch: 1, m: 64, n: 64, k: 1 }, false, limits) }
 }
 
-/// A thin product reads each element of its large operand once, so that must be `aligned` already.
+/// The tiling for `matmul_mma.cl`, if the device and the product suit tensor cores. A thin product reads each element
+/// of its large operand only once, so a copy would not pay, and that operand must be `aligned` already.
 pub(super) fn on_tensor_cores<'a>(
     dtype: DType,
     ProductShape { batch, m, n, k }: ProductShape,
@@ -92,7 +97,8 @@ pub(super) fn on_tensor_cores<'a>(
     let (is_thin, few) = (m.min(n) < 64, m.min(n).next_power_of_two().max(16));
     let thin =
         |depth: usize| if m < n { ([few, 128, depth], [few, 32]) } else { ([128, few, depth], [32, few]) };
-    // Large tiles would have to share K to fill the device, and adding up the parts would take as long as the product.
+    // For a modest product, large tiles would have to split K to fill the device, and adding up the parts would take as
+    // long as the product.
     let tiles = |rows: usize, cols: usize| batch * m.div_ceil(rows) * n.div_ceil(cols);
     let is_modest =
         (batch * m * n).saturating_mul(k) <= MAX_MODEST && 2 * tiles(64, 64) >= limits.compute_units;

@@ -8,7 +8,7 @@
 //!       |<--------------- window --------------->|
 //! ```
 //!
-//! Nothing is ever taken away again, so an element affects only the windows that it is in.
+//! Nothing is ever subtracted, as it would be from a running sum, so an element affects only the windows that it is in.
 
 mod host;
 #[cfg(feature = "opencl")]
@@ -20,12 +20,12 @@ use crate::device::{HostCall, Primitive};
 use crate::error::Result;
 use crate::op::Aggregate;
 
-/// A chunk's prefixes and suffixes fit in registers.
+/// The length of a chunk, which is short enough that its prefixes and suffixes fit in registers.
 pub(crate) const CHUNK_LEN: usize = 16;
 
-/// Combines each window along the middle axis of a dense `[outer, len, inner]`; the result's length says how wide
-/// they are, which is at least [`CHUNK_LEN`]. From twice that on there is a second dense input, with what each
-/// chunk's whole chunks come to. Sums are not of halves.
+/// Reduces each window along the middle axis of a dense `[outer, len, inner]`. The windows' width follows from the
+/// result's length, and is at least [`CHUNK_LEN`]. If it is at least twice that, a second dense input holds, for each
+/// chunk, the reduction of the whole chunks in the middle of its windows. The elements of a sum must not be halves.
 pub(crate) struct Windows(pub Aggregate);
 
 impl Primitive for Windows {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::op::Aggregate;
 use crate::primitives::order::ordering_towards;
 
-/// With more columns than this, neighbouring work-items read enough neighbouring memory by themselves.
+/// With more columns than this, the accesses of neighbouring work-items coalesce without a pass through local memory.
 const MAX_STAGED: usize = 8;
 
 /// # Safety

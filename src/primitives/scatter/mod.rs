@@ -11,8 +11,8 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::{DType, by_dtype};
 use crate::error::Result;
 
-/// Puts values `[outer, indices, inner]` into a whole `[outer, len, inner]`. The inputs are that array, unsigned
-/// indices below `len`, and the values.
+/// Puts values `[outer, indices, inner]` into an array `[outer, len, inner]` that covers its whole buffer. The inputs
+/// are that array, unsigned indices below `len`, and the values.
 pub(crate) struct Scatter {
     /// Whether values are added to the elements instead of replacing them.
     pub adds: bool,

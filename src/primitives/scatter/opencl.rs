@@ -1,4 +1,4 @@
-//! Writes to places that the data chooses; see `scatter.cl`.
+//! Scatters, which write to positions that an array of indices gives; see `scatter.cl`.
 
 use std::sync::Arc;
 
@@ -12,13 +12,16 @@ use crate::op::Aggregate;
 use crate::primitives::bins::{self, MAX_GROUPS};
 use crate::primitives::sort::opencl::RadixSort;
 
-/// From this many values for each element on, a work-item that fetched them alone would mostly wait.
+/// From this many values per output element on, a single work-item would mostly wait for its loads, so a whole group
+/// loads them.
 const MIN_STAGED: usize = 512;
-/// How many each member of a group then fetches at a time.
+/// The values that each work-item of such a group loads at a time.
 const STAGED_PER_ITEM: usize = 4;
-/// With more elements for each compute unit, work-items fill the device, and neighbours fetch neighbouring values.
+/// With more output elements than this per compute unit, one work-item per element fills the device, and their loads
+/// coalesce.
 const MAX_STAGED_PER_UNIT: usize = 64;
-/// One group writes this many elements for each of its members in less time than two more launches take.
+/// Up to this many elements per work-item, a single group runs all three phases in less time than two more launches
+/// take.
 const MAX_ALONE_PER_ITEM: usize = 16;
 
 /// # Safety
@@ -32,7 +35,8 @@ pub(super) unsafe fn run(
 ) -> Result<()> {
     let (values, len, count) = (&call.inputs[2].layout, call.shape()[1], call.inputs[1].layout.len());
     let slots = if adds { count.min(len) } else { count };
-    // Unsigned sums wrap, and what is only moved needs no type but its size.
+    // Integers are added as unsigned, so that they wrap. Elements that are only moved need just a type of the right
+    // size.
     let is_bits = call.dtype().is_integer() || !(adds || call.dtype().is_complex());
     let dtype = if is_bits { call.dtype().unsigned() } else { call.dtype() };
     let launch = TemplateLaunch::new(kernel_file!("scatter"))
@@ -52,14 +56,14 @@ pub(super) unsafe fn run(
     unsafe { if adds { scatter.add(launch) } else { scatter.replace(launch) } }
 }
 
-/// Both methods have the conditions of [`run`].
+/// The arguments of one scatter. Its unsafe methods have the same safety conditions as [`run`].
 struct Scattering<'a> {
     context: &'a Arc<Context>,
     call: &'a Invocation,
     inputs: &'a [&'a DeviceBuffer],
     dtype: DType,
     slots: usize,
-    /// How many elements all slots have.
+    /// The number of elements in all slots together; see `scatter.cl`.
     elements: usize,
 }
 
@@ -91,7 +95,7 @@ impl Scattering<'_> {
         let ([indices, values], len) = ([1, 2].map(|index| &call.inputs[index]), call.shape()[1]);
         let (count, is_uniform) = (indices.layout.len(), values.layout.strides[1] == 0);
         if is_uniform && len <= count && len <= MAX_GROUPS {
-            // Equal values have no order, so it is enough to count them.
+            // The order of equal values cannot affect a sum, so counting the indices is enough, and no sort is needed.
             let max_exact = match dtype {
                 DType::F32 => 1 << f32::MANTISSA_DIGITS,
                 DType::F64 => 1 << f64::MANTISSA_DIGITS,
@@ -110,7 +114,7 @@ impl Scattering<'_> {
                 launch.input("counts", DType::U32, &counts).run_for_each(context, elements)
             };
         }
-        // Values of one word go through the sort themselves, which spares fetching them from all over memory.
+        // Values of four bytes are sorted along with their indices, which saves gathering them afterwards.
         let is_carried = dtype.size() == 4 && values.layout.is_whole(count) && count > 1;
         let source_size = if is_carried { dtype.size() } else { size_of::<i64>() };
         let targets = DeviceBuffer::allocate(context, count, indices.dtype.size())?;

@@ -10,7 +10,8 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::by_dtype;
 use crate::error::Result;
 
-/// Where dense values belong in a dense, sorted vector, as `i64` or `u32`.
+/// Finds where each value would be inserted into a sorted vector, as `i64` or `u32`. The inputs are the vector and the
+/// values, both dense.
 pub(crate) struct Search {
     /// Whether a value goes after the elements that equal it.
     pub right: bool,

@@ -7,7 +7,7 @@ use crate::device::Invocation;
 use crate::error::Result;
 use crate::primitives::order::ordering;
 
-/// Each step of a search waits for the last, so a work-item has this many take turns.
+/// Each step of a search waits for the previous one's load, so a work-item interleaves this many searches.
 const ABREAST: usize = 4;
 /// The local memory for keys, which leaves room for many groups at a time.
 const TABLE_BYTES: usize = 16 << 10;
@@ -24,7 +24,7 @@ pub(super) unsafe fn run(
 ) -> Result<()> {
     let (dtype, sorted) = (call.inputs[0].dtype, &call.inputs[0].layout);
     let (limits, len) = (&context.limits, call.len());
-    // Each group copies the keys, which only many values repay.
+    // Each group copies the keys to local memory, which pays only if there are many values to search for.
     let room = limits.usable_local_bytes().min(TABLE_BYTES) / dtype.size();
     let is_staged = limits.is_gpu && sorted.len() < room && len >= MIN_STAGED;
     let group = limits.group().min(256);

@@ -11,12 +11,13 @@ use crate::dtype::by_dtype;
 use crate::error::Result;
 use crate::op::End;
 
-/// Takes dense rows `[lanes, len]` and `u32` ranks `[lanes, count]`, and gives `[lanes, count, 2]`: the element of
-/// each rank, and the next one. Ranks past the end give the last. A zero loses its sign.
+/// Takes dense rows `[lanes, len]` and `u32` ranks `[lanes, count]`, and gives `[lanes, count, 2]`: the element of each
+/// rank, and the next one in sorted order. A rank past the end gives the last element. A zero loses its sign.
 pub(crate) struct Neighbours;
 
-/// Takes dense rows, and finds the `k` elements of each that are nearest to one end, and of equal ones the first.
-/// The results are `[lanes, k]` unsigned keys that are least at that end, and their positions, which rise.
+/// Takes dense rows, and finds the `k` largest or smallest elements of each. Among equal elements the earliest are
+/// taken. There are two results of shape `[lanes, k]`: unsigned keys, which are smaller for more extreme elements, and
+/// the elements' positions, in ascending order.
 pub(crate) struct Extremes(pub End);
 
 impl End {

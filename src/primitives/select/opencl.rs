@@ -1,4 +1,4 @@
-//! Selection by digits; see `select.cl`.
+//! Radix selection; see `select.cl`.
 
 use crate::backend::opencl::{DeviceBuffer, kernel_file};
 use crate::device::OpenClCall;
@@ -9,12 +9,13 @@ use crate::primitives::order::ordering_towards;
 
 /// Elements per work-item in a tile.
 const ITEMS: usize = 8;
-/// One group takes a lane up to this long more quickly than a launch for each digit would.
+/// Up to this length, one group handles a whole lane more quickly than a launch for each digit would.
 const MAX_WHOLE: usize = 1 << 16;
 /// The shortest strip that is worth a group.
 const MIN_STRIP: usize = 1 << 14;
 
-/// Keeps the elements that are furthest from `rising_to`, or without that finds the neighbours of ranks.
+/// With `rising_to`, runs [`Extremes`](super::Extremes): the keys grow towards that end, and the smallest are kept.
+/// Without it, runs [`Neighbours`](super::Neighbours).
 ///
 /// # Safety
 /// As for [`Primitive::run_on_opencl`](crate::device::Primitive::run_on_opencl).
@@ -31,7 +32,7 @@ pub(super) unsafe fn run(
         len.div_ceil((4 * limits.compute_units / jobs).max(1)).max(MIN_STRIP)
     };
     let strips = len.div_ceil(strip);
-    // Each size of group is another program, so there are few.
+    // Each group size needs a program of its own, so only a few sizes are used.
     let group = limits.group().min(match strip {
         ..=2048 => 64,
         _ if strips == 1 && jobs <= limits.compute_units => 1024,

@@ -14,7 +14,7 @@ const MAX_RANKED: usize = 96;
 /// Elements per work-item in a tile.
 const ITEMS: usize = 15;
 
-/// Dense lanes, and what is wanted of them.
+/// A stable sort of dense lanes, which writes the sorted `elements`, their `indices`, or both.
 pub(crate) struct RadixSort<'a> {
     pub dtype: DType,
     pub input: (&'a DeviceBuffer, usize),
@@ -23,13 +23,14 @@ pub(crate) struct RadixSort<'a> {
     pub bits: usize,
     pub elements: Option<&'a DeviceBuffer>,
     pub indices: Option<&'a DeviceBuffer>,
-    /// A word for each element, which goes to `indices` instead of its index.
+    /// A 32-bit word for each element, which is written to `indices` instead of the element's index.
     pub payload: Option<&'a DeviceBuffer>,
 }
 
 impl RadixSort<'_> {
     /// # Safety
-    /// The buffers must be apart and hold as many elements as the shape, the indices as `i64`. A payload needs both results.
+    /// The buffers must not overlap, and must each hold as many elements as the shape. The indices are `i64`, or 32-bit
+    /// words with a payload. A payload needs both `elements` and `indices`.
     pub unsafe fn run(&self, context: &Arc<Context>) -> Result<()> {
         let (limits, [lanes, lane], raw) = (&context.limits, self.shape, self.dtype.unsigned());
         let len = lanes * lane;
@@ -50,7 +51,7 @@ impl RadixSort<'_> {
             .group()
             .min(256)
             .min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
-        // Smaller groups are other programs, which only many lanes repay.
+        // Each smaller group size needs another program, which pays only if there are many lanes.
         let least = if lanes > limits.compute_units { 16 } else { most };
         let (group, is_whole) =
             (lane.div_ceil(ITEMS).next_power_of_two().max(least).min(most), lane <= most * ITEMS);

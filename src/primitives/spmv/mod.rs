@@ -13,11 +13,13 @@ use crate::error::Result;
 /// The most entries, and the most rows, in one block of a sparse matrix.
 pub(crate) const SPARSE_BLOCK: usize = 1000;
 
-/// The product of a sparse matrix and a dense one. The former is four whole arrays: where each block of rows
-/// starts, where each row's entries start (both with an end after the last), their columns and their values.
+/// The product of a sparse matrix and a dense one, which is the fifth input. The first four inputs are the sparse
+/// matrix: the first row of each block, the first entry of each row, the entries' columns, and their values. The first
+/// two lists have an extra element that marks the end. Each of the four covers its whole buffer.
 ///
-/// A row of more than [`SPARSE_BLOCK`] entries is a block by itself, and is not added up. Its result is
-/// row `start / SPARSE_BLOCK` of a sixth input, which is whole, or zero if there is none.
+/// A row of more than [`SPARSE_BLOCK`] entries is a block by itself, and is not summed here. If `start` is its first
+/// entry, its result is row `start / SPARSE_BLOCK` of a sixth input, which also covers its whole buffer. Without that
+/// input, the result is zero.
 pub(crate) struct Spmv;
 
 impl Primitive for Spmv {
