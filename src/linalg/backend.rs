@@ -9,13 +9,13 @@ use crate::error::Result;
 use crate::graph::View;
 use crate::{Element, Inexact, NdArray};
 
-/// Whether work on `x` is for an OpenCL device.
+/// Whether work on `x` runs on an OpenCL device, rather than on the host.
 #[cfg(feature = "opencl")]
 pub(super) fn is_for_opencl<T: Element>(x: &NdArray<T>) -> bool {
     !x.device().is_host() && !x.device().lacks(T::DTYPE)
 }
 
-/// Calls the function of this name that suits `$x`.
+/// Calls `$function` from `opencl` or from `host`, depending on where work on `$x` runs.
 macro_rules! dispatch {
     ($x:expr, $function:ident $arguments:tt) => {
         match () {
@@ -26,12 +26,12 @@ macro_rules! dispatch {
     };
 }
 
-/// A result as an array on the device of `x`, which the host may have computed it for.
+/// Wraps `result` as an array on the device of `x`. The host may have computed it, if that device lacks the type.
 pub(super) fn beside<T: Element, U: Element>(x: &NdArray<T>, result: View) -> Result<NdArray<U>> {
     NdArray::new(result).to_device(&x.device())
 }
 
-/// `b` on the device of `a`, or the other way round if that is the host.
+/// Brings both arrays to one device, by moving whichever is on the host. Two different OpenCL devices are an error.
 pub(super) fn together<T: Element>(a: &NdArray<T>, b: &NdArray<T>) -> Result<[NdArray<T>; 2]> {
     match (a.device(), b.device()) {
         (left, right) if left == right => Ok([a.clone(), b.clone()]),
@@ -43,12 +43,14 @@ pub(super) fn together<T: Element>(a: &NdArray<T>, b: &NdArray<T>) -> Result<[Nd
     }
 }
 
-/// The factor is in the lower triangle. If there is none, its diagonal has a NaN.
+/// The Cholesky factor, in the lower triangle of the result. A matrix that has no such factor gets a NaN on its
+/// diagonal.
 pub(super) fn cholesky<T: Inexact>(a: &NdArray<T>) -> Result<NdArray<T>> {
     if a.is_empty() { Ok(a.clone()) } else { beside(a, dispatch!(a, cholesky(&a.view))?) }
 }
 
-/// Both factors in one matrix; the row that each was swapped with in turn; and the rows of `a` in their new order.
+/// LU with partial pivoting. Returns both factors in one matrix, the row that was swapped in at each step, and the
+/// resulting order of the rows of `a`.
 pub(super) fn lu<T: Inexact>(a: &NdArray<T>) -> Result<(NdArray<T>, [NdArray<u32>; 2])> {
     if a.is_empty() {
         let none = a.filled_here(&a.shape()[..2], 0)?;
@@ -58,7 +60,7 @@ pub(super) fn lu<T: Inexact>(a: &NdArray<T>) -> Result<(NdArray<T>, [NdArray<u32
     Ok((beside(a, factors)?, [beside(a, pivots)?.remove_axis(2), beside(a, order)?.remove_axis(2)]))
 }
 
-/// Solves with each of some triangles of `t` in turn.
+/// Solves with each triangle of `t` that `steps` names, in turn, starting from `b`.
 pub(super) fn solve_triangular<T: Inexact>(
     t: &NdArray<T>,
     steps: &[(Triangle, Diagonal)],
@@ -68,8 +70,8 @@ pub(super) fn solve_triangular<T: Inexact>(
     if b.is_empty() { Ok(b) } else { beside(&t, dispatch!(&t, solve_triangular(&t.view, steps, &b.view))?) }
 }
 
-/// The vectors of the reflections that make `a` triangular, and that square triangle. `a` must be at least as tall as it is
-/// wide, and have been scaled.
+/// Householder QR. Returns the Householder vectors and the square upper triangle `r`. `a` must be at least as tall as
+/// it is wide, and must have been scaled by `batch::scaled`.
 pub(super) fn householder<T: Inexact>(a: &NdArray<T>) -> Result<[NdArray<T>; 2]> {
     let [batch, _, n] = sides(a);
     if a.is_empty() {
@@ -79,7 +81,8 @@ pub(super) fn householder<T: Inexact>(a: &NdArray<T>) -> Result<[NdArray<T>; 2]>
     Ok([beside(a, vectors)?, beside(a, r)?])
 }
 
-/// The product of the reflections with these vectors, times `c`. That is quicker if `c` is known to be diagonal.
+/// Multiplies `c` by the product of the Householder reflections that have these `vectors`. That is quicker if `c` is
+/// known to be diagonal.
 pub(super) fn reflect<T: Inexact>(
     vectors: &NdArray<T>,
     c: &NdArray<T>,

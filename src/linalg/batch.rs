@@ -14,7 +14,7 @@ pub(super) const UNSETTLED: &str = "did not converge";
 #[derive(Clone)]
 pub(super) struct Batch(pub Dims);
 
-/// Runs `work` on the matrices of `a`, with any error in the name of `operation`.
+/// Runs `work` on `a` as `[batch, rows, cols]` in its working type. Errors are reported under the name `operation`.
 pub(super) fn with_matrices<T: Inexact, R>(
     operation: &'static str,
     a: &NdArray<T>,
@@ -28,7 +28,7 @@ pub(super) fn with_matrices<T: Inexact, R>(
     })
 }
 
-/// Like [`with_matrices`], for square ones.
+/// Like [`with_matrices`], but fails unless the matrices are square.
 pub(super) fn with_squares<T: Inexact, R>(
     operation: &'static str,
     a: &NdArray<T>,
@@ -57,7 +57,8 @@ pub(super) fn identities<T: Inexact>(matrices: &NdArray<T>, [rows, cols]: [usize
     ones.tril(0).triu(0).broadcast((matrices.shape()[0], rows, cols))
 }
 
-/// The place of the first matrix that `is_bad`. This is where the host waits for a device.
+/// The first index along the batch axis at which `is_bad` has a true element. Reading it makes the host wait for the
+/// device.
 pub(super) fn first(is_bad: &NdArray<bool>) -> Result<Option<usize>> {
     if is_bad.is_empty() {
         return Ok(None);
@@ -69,7 +70,7 @@ pub(super) fn first(is_bad: &NdArray<bool>) -> Result<Option<usize>> {
     Ok((place < i64::MAX).then_some(place as usize))
 }
 
-/// The error for matrix number `matrix`. The caller's name is put in later.
+/// The error for matrix number `matrix`. [`with_matrices`] later replaces the name of the operation.
 pub(super) fn refusal(matrix: usize, reason: &'static str) -> Error {
     Error::Linalg { operation: "linalg", matrix, reason }
 }
@@ -79,8 +80,8 @@ pub(super) fn refuse_any(is_bad: &NdArray<bool>, reason: &'static str) -> Result
     first(is_bad)?.map_or(Ok(()), |matrix| Err(refusal(matrix, reason)))
 }
 
-/// Divides by powers of two so that the largest element along `axes` is near 1, and gives those powers too, with an axis of
-/// length 1 for each of `axes`. Fails unless all are finite.
+/// Scales by powers of two so that the largest element along `axes` is near 1. Also returns the divisors, with length 1
+/// along each of `axes`. Fails if any element is not finite.
 pub(super) fn scaled<T: Inexact>(
     matrices: &NdArray<T>,
     axes: &[usize],
@@ -101,18 +102,19 @@ impl Batch {
         self.0.iter().chain(rest).copied().collect()
     }
 
-    /// A result with the batch's own axes in place of its first, still pending.
+    /// Replaces the first axis of `result` by the original batch axes, and casts it, without evaluating it.
     pub fn shaped<T: Element, U: Element>(&self, result: &NdArray<T>) -> Result<NdArray<U>> {
         result.reshape(&self.with(&result.shape()[1..])[..]).map(|result| result.cast())
     }
 
-    /// Like [`shaped`](Self::shaped), and stored.
+    /// Like [`shaped`](Self::shaped), but evaluates the result.
     pub fn finish<T: Element, U: Element>(&self, result: &NdArray<T>) -> Result<NdArray<U>> {
         self.shaped(result)?.eval()
     }
 
-    /// Broadcasts `matrices`, which are of this batch, with the right-hand side `b`, and has `solve` give a solution for each
-    /// pair. The result has the batch of both, and is a vector if `b` is.
+    /// Broadcasts this batch, of `rows × cols` matrices, with the batch of the right-hand side `b`, and calls `solve`.
+    /// That gets a [`Spread`] to apply to its matrices, and the broadcast `b`. The result has the common batch, and is
+    /// a vector if `b` is.
     pub fn solve_with<T: Inexact>(
         &self,
         operation: &'static str,
@@ -131,7 +133,7 @@ impl Batch {
     }
 }
 
-/// The way from one batch to a larger one that it broadcasts to.
+/// The broadcast from one batch to a larger one.
 pub(super) struct Spread<'a> {
     from: &'a Batch,
     to: &'a Batch,
@@ -143,13 +145,14 @@ impl Spread<'_> {
         spread.reshape([&[check_shape("linalg", &self.to.0)?], rest].concat())
     }
 
-    /// Repeats what belongs to each matrix.
+    /// Broadcasts `x`, whose first axis is the smaller batch, to the larger batch.
     pub fn of<T: Element>(&self, x: &NdArray<T>) -> Result<NdArray<T>> {
         self.of_shape(x, &x.shape()[1..])
     }
 }
 
-/// The result of a method that solves for `b` at once. A wrong shape panics, and a failure to run waits for the reader.
+/// Runs `solve` for a method that returns no `Result`. A wrong shape panics, and any other error is reported when the
+/// result is read.
 #[track_caller]
 pub(super) fn solved<T: Element>(b: &NdArray<T>, solve: impl FnOnce() -> Result<NdArray<T>>) -> NdArray<T> {
     match composite("solve", &[&b.view], solve) {

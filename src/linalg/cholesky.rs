@@ -1,4 +1,4 @@
-//! Cholesky's factor.
+//! The Cholesky factorisation.
 
 use std::fmt;
 
@@ -9,8 +9,8 @@ use super::triangle::{Diagonal, Triangle};
 use crate::array::Working;
 use crate::{Inexact, NdArray, Number, Result};
 
-/// The factor `l` of Hermitian positive definite matrices, with `a = l lᴴ`, kept for solving with. It takes half the work of
-/// [`Lu`](super::Lu).
+/// The factor `l` of Hermitian positive definite matrices, with `a = l lᴴ`, kept for solving with. It takes half the
+/// work of [`Lu`](super::Lu).
 ///
 /// A matrix that has no such factor is no error here: its factor and its solutions are NaN.
 ///
@@ -25,16 +25,16 @@ use crate::{Inexact, NdArray, Number, Result};
 #[derive(Clone)]
 pub struct Cholesky<T: Inexact> {
     batch: Batch,
-    /// Only its lower triangle counts.
+    /// Only the lower triangle is meaningful.
     factor: NdArray<Working<T>>,
 }
 
-/// Each has an [example](Cholesky).
+/// [`Cholesky`] has an example of these methods.
 impl<T: Inexact> Cholesky<T> {
     /// Factors `a`, of which only the lower triangle is read.
     ///
     /// # Errors
-    /// If `a` is not square, or work fails.
+    /// If `a` is not square, or the computation fails, for example for lack of memory.
     pub fn new(a: &NdArray<T>) -> Result<Cholesky<T>> {
         with_squares("Cholesky", a, Cholesky::of)
     }
@@ -43,7 +43,8 @@ impl<T: Inexact> Cholesky<T> {
         Ok(Cholesky { batch, factor: backend::cholesky(&a)? })
     }
 
-    /// Whatever is not finite in the triangle ends up on the diagonal.
+    /// For each matrix, whether its factor exists. Any NaN or infinity in the triangle reaches the factor's diagonal,
+    /// so only the diagonal is tested.
     fn is_sound(&self) -> NdArray<bool> {
         diagonals(&self.factor).is_finite().all_axis(1)
     }
@@ -68,7 +69,7 @@ impl<T: Inexact> Cholesky<T> {
     /// The solution of `a x = b`, where `b` is as for [`solve`](super::solve).
     ///
     /// # Panics
-    /// If `b` does not suit the matrices.
+    /// If the shape of `b` does not match the matrices.
     #[must_use]
     #[track_caller]
     pub fn solve(&self, b: &NdArray<T>) -> NdArray<T> {

@@ -1,30 +1,32 @@
-//! Eigenvalues and eigenvectors of any square matrices, on the host.
+//! Eigenvalues and eigenvectors of general square matrices, on the host.
 
 use super::batch::{UNSETTLED, refuse_any, scaled, sides, with_squares};
 use super::host;
 use super::parts::{over, times};
 use crate::{Complex, Inexact, NdArray, Result};
 
-/// What [`eig`], which has an example, gives: `a v = λ v` for each value and its column.
+/// The result of [`eig`], which has an example: `a v = λ v` for each eigenvalue `λ` and its column `v`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Eig<T: Inexact> {
-    /// In no particular order. Those of a real matrix are real, or come in conjugate pairs; where values repeat or
-    /// nearly do, that may hold only up to rounding.
+    /// The eigenvalues, in no particular order. Those of a real matrix are real, or come in conjugate pairs; where
+    /// values repeat or nearly do, that may hold only up to rounding.
     pub values: NdArray<T::AsComplex>,
-    /// Columns of length 1.
+    /// The eigenvectors, as columns of length 1.
     pub vectors: NdArray<T::AsComplex>,
 }
 
 type Complexes = NdArray<Complex<f64>>;
 
-/// The values as a column, and the vectors with a length of 1, of matrices with `f64` parts on the host.
+/// The eigenvalues as a column, and the normalised eigenvectors. `a` must be on the host, and be `f64` or
+/// `Complex<f64>`.
 fn on_the_host<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[Complexes; 2]> {
     let [values, vectors] = host::eig(&a.view, with_vectors)?.map(Complexes::new);
     Ok([values, over(&vectors, &vectors.abs().norm_l2_axis(1).insert_axis(1)).eval()?])
 }
 
-/// Where values repeat or lie close, faer's real arithmetic may give a vector that is zero or inaccurate. Its complex
+/// Decomposes in real arithmetic, and again in complex arithmetic if a vector fails a test of its residual. Where
+/// eigenvalues repeat or lie close, faer's real arithmetic may give a vector that is zero or inaccurate. Its complex
 /// arithmetic does not, but is slower, and keeps pairs conjugate only up to rounding.
 fn with_sound_vectors(a: &NdArray<f64>) -> Result<[Complexes; 2]> {
     let ([values, vectors], a) = (on_the_host(a, true)?, a.cast::<Complex<f64>>());
@@ -39,13 +41,13 @@ fn with_sound_vectors(a: &NdArray<f64>) -> Result<[Complexes; 2]> {
     Ok([is_sound.if_else(values, other_values), is_sound.if_else(vectors, other_vectors)])
 }
 
-/// The values, and unless `with_vectors` something in place of the vectors.
+/// The eigenvalues and eigenvectors. Unless `with_vectors`, the second array is only a placeholder.
 fn decompose<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[NdArray<T::AsComplex>; 2]> {
     if a.is_empty() {
         return Ok([a.reshape(&sides(a)[..2])?.cast(), a.cast()]);
     }
     let (scaled, scales) = scaled(a, &[1, 2])?;
-    // In `f32`, faer loses more digits than it should where eigenvalues repeat.
+    // The work is done in `f64`, because in `f32` faer loses more digits than it should where eigenvalues repeat.
     let here = scaled.to_host()?;
     let found = match (T::DTYPE.is_complex(), with_vectors) {
         (true, _) => on_the_host(&here.cast::<Complex<f64>>(), with_vectors)?,
@@ -58,14 +60,14 @@ fn decompose<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[NdArray<
     Ok([times(&values, &scales.cast()).remove_axis(2), vectors])
 }
 
-/// The complex eigenvalues and eigenvectors of a square matrix. For a symmetric or Hermitian one, [`eigh`](super::eigh) is
-/// quicker and more accurate.
+/// The complex eigenvalues and eigenvectors of a square matrix. For a symmetric or Hermitian one, [`eigh`](super::eigh)
+/// is quicker and more accurate.
 ///
 /// This runs on the host: a device's matrices are moved there, and the results back.
 ///
 /// # Errors
-/// If `a` is not square or not finite, or the iteration does not converge. A Jordan block of about 20 rows or more has
-/// the last effect too; [`eigvals`] still takes it.
+/// If `a` is not square or not finite, or the iteration does not converge. A Jordan block of about 20 rows or more is
+/// also reported as not converging, but [`eigvals`] accepts it.
 ///
 /// ```
 /// use ndfuse::{Complex, array, linalg::eig};

@@ -6,17 +6,18 @@ use super::host;
 use super::parts::adjoint;
 use crate::{Inexact, NdArray, Result};
 
-/// What [`eigh`], which has an example, gives: `a v = λ v` for each value and its column.
+/// The result of [`eigh`], which has an example: `a v = λ v` for each eigenvalue `λ` and its column `v`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Eigh<T: Inexact> {
-    /// In rising order.
+    /// The eigenvalues, in ascending order.
     pub values: NdArray<T::Part>,
-    /// Orthonormal columns. The sign or phase of each is arbitrary, and may differ between devices.
+    /// The eigenvectors, as orthonormal columns. The sign or phase of each is arbitrary, and may differ between
+    /// devices.
     pub vectors: NdArray<T>,
 }
 
-/// The values, and unless `with_vectors` something in place of the vectors.
+/// The eigenvalues and eigenvectors. Unless `with_vectors`, the second array is only a placeholder.
 fn decompose<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<(NdArray<T::Part>, NdArray<T>)> {
     let [batch, n, _] = sides(a);
     let is_diagonal = identities(a, [n; 2])?.cast::<bool>();
@@ -39,7 +40,7 @@ fn decompose<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<(NdArray<
 /// diagonal only the real part.
 ///
 /// # Errors
-/// If `a` is not square or not finite.
+/// If `a` is not square or not finite, or the iteration does not converge.
 ///
 /// ```
 /// use ndfuse::{array, linalg::eigh};

@@ -7,11 +7,12 @@ use super::lu::{Lu, solve};
 use super::parts::{abs, real, times};
 use crate::{Inexact, NdArray, Result};
 
-/// The degree of the Padé approximant in [`expm`], and the norm up to which it is as accurate as `f64`, by Higham (2005).
+/// The degree of the Padé approximant in [`expm`], and the norm up to which it is as accurate as `f64`, by Higham
+/// (2005).
 const DEGREE: usize = 13;
 const MAX_NORM: f64 = 5.37;
 
-/// `a` multiplied by itself `n` times. For a negative `n`, that is done with its inverse.
+/// `a` to the power `n`. A negative `n` gives a power of the inverse.
 ///
 /// # Errors
 /// If `a` is not square or not finite; or for a negative `n`, if it is singular.
@@ -42,7 +43,7 @@ fn exponential<T: Inexact>(a: &NdArray<T>) -> Result<NdArray<T>> {
     if a.is_empty() {
         return Ok(a.clone());
     }
-    // Each matrix is halved until its norm is small, and its exponential is then squared as often.
+    // Each matrix is halved until its 1-norm is at most `MAX_NORM`, and its exponential is then squared as many times.
     let norms =
         abs(&times(a, &NdArray::scalar(real::<T>(0.25 / sides(a)[1] as f64)))).sum_axis(1).max_axis(1);
     let halvings = norms.log2() + real::<T>((4.0 * sides(a)[1] as f64 / MAX_NORM).log2());

@@ -5,33 +5,34 @@ use super::parts::{adjoint, epsilon, over, real};
 use super::svd::{Svd, Vectors, decompose};
 use crate::{Inexact, NdArray, Result, s};
 
-/// What [`lstsq`], which has an example, gives.
+/// The result of [`lstsq`], which has an example.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LeastSquares<T: Inexact> {
-    /// Of all that make `‖a x - b‖` least, the shortest.
+    /// The solution: of all `x` that minimise `‖a x - b‖`, the one of least norm.
     pub x: NdArray<T>,
-    /// As by [`matrix_rank`].
+    /// The rank of `a`, as [`matrix_rank`] gives it.
     pub rank: NdArray<i64>,
-    /// Those of `a`, in falling order.
+    /// The singular values of `a`, in descending order.
     pub singular_values: NdArray<T::Part>,
 }
 
-/// For each singular value of `a`, whether it counts as more than zero.
+/// For each singular value of `a`, whether it is above the cutoff of [`matrix_rank`].
 fn counted<T: Inexact>(a: &NdArray<T>, values: &NdArray<T::Part>) -> NdArray<bool> {
     let [_, m, n] = sides(a);
     values.greater(values.slice(s![.., ..m.min(n).min(1)]) * real::<T>(m.max(n) as f64 * epsilon::<T>()))
 }
 
-/// Divides each row of `x` by its singular value, or clears it if that does not count.
+/// Divides each row of `x` by its singular value, or zeroes the row where `counts` is false.
 fn divided<T: Inexact>(x: &NdArray<T>, values: &NdArray<T::Part>, counts: &NdArray<bool>) -> NdArray<T> {
     counts.insert_axis(2).if_else(over(x, &values.insert_axis(2)), T::zero())
 }
 
-/// The shortest `x` that makes `‖a x - b‖` least, for `a` of any shape and rank. `b` is as for [`solve`](super::solve).
+/// The `x` of least norm that minimises `‖a x - b‖`, for `a` of any shape and rank. `b` is as for
+/// [`solve`](super::solve).
 ///
 /// # Errors
-/// If `a` does not suit `b` or is not finite.
+/// If the shapes of `a` and `b` do not match, `a` is not finite, or its SVD does not converge.
 ///
 /// ```
 /// use ndfuse::{array, linalg::lstsq};
@@ -56,10 +57,10 @@ pub fn lstsq<T: Inexact>(a: &NdArray<T>, b: &NdArray<T>) -> Result<LeastSquares<
     })
 }
 
-/// The pseudo-inverse of Moore and Penrose. Singular values count as for [`matrix_rank`].
+/// The Moore–Penrose pseudo-inverse. Singular values that [`matrix_rank`] does not count are treated as zero.
 ///
 /// # Errors
-/// If `a` has fewer than two axes or is not finite.
+/// If `a` has fewer than two axes or is not finite, or its SVD does not converge.
 ///
 /// ```
 /// let inverse = ndfuse::linalg::pinv(&ndfuse::array![[3.0], [4.0]])?;
@@ -73,8 +74,8 @@ pub fn pinv<T: Inexact>(a: &NdArray<T>) -> Result<NdArray<T>> {
     })
 }
 
-/// How many singular values are above `max(m, n) ε` of the largest, for `m` rows and `n` columns. For halves, `ε` is that
-/// of `f32`.
+/// The number of singular values above `max(m, n) ε` times the largest, for `m` rows and `n` columns. For halves, `ε`
+/// is that of `f32`.
 ///
 /// # Errors
 /// As for [`pinv`].

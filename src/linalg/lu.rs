@@ -1,4 +1,4 @@
-//! LU with row pivoting, and what follows from it.
+//! LU with partial pivoting, and the solves, inverses and determinants built on it.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use super::triangle::{Diagonal, Triangle};
 use crate::array::Working;
 use crate::{Inexact, NdArray, Number, Result};
 
-/// Square matrices as products `l u` of their permuted rows, kept for solving with.
+/// The LU factorisation of square matrices, kept for solving with. `l u` is the matrix with its rows permuted.
 ///
 /// A singular matrix is no error here, nor is one that is not finite: its solutions are NaN.
 ///
@@ -27,18 +27,18 @@ use crate::{Inexact, NdArray, Number, Result};
 #[derive(Clone)]
 pub struct Lu<T: Inexact> {
     batch: Batch,
-    /// `u`, and below it `l`.
+    /// `u` on and above the diagonal, and `l` below it.
     factors: NdArray<Working<T>>,
     pivots: NdArray<u32>,
     order: NdArray<u32>,
 }
 
-/// Each has an [example](Lu).
+/// [`Lu`] has an example of these methods.
 impl<T: Inexact> Lu<T> {
     /// Factors `a`.
     ///
     /// # Errors
-    /// If `a` is not square, or work fails.
+    /// If `a` is not square, or the computation fails, for example for lack of memory.
     pub fn new(a: &NdArray<T>) -> Result<Lu<T>> {
         with_squares("Lu", a, |batch, a| Lu::of(batch, &a))
     }
@@ -48,7 +48,7 @@ impl<T: Inexact> Lu<T> {
         Ok(Lu { batch, factors, pivots, order })
     }
 
-    /// For each pivot, whether it is of no use. Whatever is not finite in a matrix ends up in one.
+    /// For each pivot, whether it is zero or not finite. Any NaN or infinity in a matrix reaches one of its pivots.
     fn bad_pivots(&self) -> NdArray<bool> {
         let pivots = diagonals(&self.factors);
         !(pivots.is_finite() & pivots.cast::<bool>())
@@ -86,7 +86,7 @@ impl<T: Inexact> Lu<T> {
         self.factors.compose("u", &[], || self.batch.shaped(&self.factors.triu(0)))
     }
 
-    /// For each row of `l u`, which row of the matrix it is.
+    /// The permutation of the rows: row `i` of `l u` is row `permutation[i]` of the matrix.
     #[must_use]
     pub fn permutation(&self) -> NdArray<i64> {
         self.order.compose("permutation", &[], || self.batch.shaped(&self.order))
@@ -95,7 +95,7 @@ impl<T: Inexact> Lu<T> {
     /// The solution of `a x = b`, where `b` is as for [`solve`].
     ///
     /// # Panics
-    /// If `b` does not suit the matrices.
+    /// If the shape of `b` does not match the matrices.
     #[must_use]
     #[track_caller]
     pub fn solve(&self, b: &NdArray<T>) -> NdArray<T> {
@@ -114,7 +114,7 @@ impl<T: Inexact> Lu<T> {
         })
     }
 
-    /// The inverses of `a`, which this is the factors of.
+    /// The inverses of `a`, which must be the matrices that `self` was factored from.
     pub(super) fn inverses(&self, a: &NdArray<Working<T>>) -> Result<NdArray<Working<T>>> {
         let permuted = self.order.insert_axis(2).equal(NdArray::range(0, sides(a)[1] as u32, 1));
         let inverses = substitute(&self.factors, &permuted.cast())?;
@@ -157,7 +157,8 @@ impl<T: Inexact> fmt::Debug for Lu<T> {
 /// broadcasts with that of `a`.
 ///
 /// # Errors
-/// If `a` is not square or does not suit `b`, is not finite, or has a pivot of exactly zero.
+/// If `a` is not square, its shape does not match that of `b`, it is not finite, it has a pivot of exactly zero, or its
+/// factors overflow.
 ///
 /// ```
 /// use ndfuse::{array, linalg::solve};
@@ -190,10 +191,10 @@ pub fn inv<T: Inexact>(a: &NdArray<T>) -> Result<NdArray<T>> {
     with_squares("inv", a, |batch, a| batch.finish(&Lu::<T>::of(batch.clone(), &a)?.inverses(&a)?))
 }
 
-/// The determinant. That of a large matrix often overflows or underflows, where [`slogdet`] does not.
+/// The determinant. For a large matrix it often overflows or underflows, which [`slogdet`] avoids.
 ///
 /// # Errors
-/// If `a` is not square or not finite.
+/// If `a` is not square or not finite, or its LU factors overflow.
 ///
 /// ```
 /// use ndfuse::{array, linalg::det};
@@ -207,7 +208,8 @@ pub fn det<T: Inexact>(a: &NdArray<T>) -> Result<NdArray<T>> {
     })
 }
 
-/// The determinant's sign or phase, and the natural logarithm of its magnitude. For a singular matrix they are 0 and −∞.
+/// The determinant's sign or phase, and the natural logarithm of its magnitude. For a singular matrix they are 0 and
+/// −∞.
 ///
 /// # Errors
 /// As for [`det`].

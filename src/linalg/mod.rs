@@ -1,11 +1,12 @@
 //! Dense linear algebra: solving, factors, eigenvalues and singular values. It needs the feature `linalg`.
 //!
-//! The functions work on the last two axes of an array, and any axes before those are a batch. They run at once, on the
-//! array's device, and give the same bits on every run. Only [`eig`] and [`eigvals`] leave the device. Halves are
-//! computed as `f32`.
+//! The functions work on the last two axes of an array, and any axes before those are a batch. They are not lazy: they
+//! run at once, on the array's device. They give the same bits on every run with the same device and number of threads.
+//! Only [`eig`] and [`eigvals`] always run on the host. Halves are computed as `f32`.
 //!
-//! A matrix that is singular, not positive definite or not finite gives [`Error::Linalg`](crate::Error::Linalg), which
-//! says where in the batch it is. With [`Lu`] and [`Cholesky`] it is no error, so that the rest of the batch survives.
+//! A matrix that a function cannot handle, because it is singular, not positive definite or not finite, gives
+//! [`Error::Linalg`](crate::Error::Linalg) with its index in the batch. [`Lu`] and [`Cholesky`] give NaN solutions for
+//! such a matrix instead, so that the rest of the batch survives.
 //!
 //! ```
 //! use ndfuse::{array, linalg};

@@ -36,7 +36,7 @@ fn p_norm<R: Float>(sizes: &NdArray<R>, axes: &[usize], p: f64) -> Result<NdArra
         f64::INFINITY => largest(sizes, axes),
         f64::NEG_INFINITY => least(),
         _ => {
-            // Over the element that counts most, no power overflows.
+            // Dividing by the dominant element first keeps the powers from overflowing.
             let scale = if p > 0.0 { largest(sizes, axes) } else { least() }.eval()?;
             let kept =
                 (0..sizes.ndim()).map(|axis| if axes.contains(&axis) { 1 } else { sizes.shape()[axis] });
@@ -47,8 +47,8 @@ fn p_norm<R: Float>(sizes: &NdArray<R>, axes: &[usize], p: f64) -> Result<NdArra
     })
 }
 
-/// `(Σ |x|ᵖ)^(1/p)` over `axes`, which are dropped. With a `p` of ∞ or −∞ that is the largest or the least magnitude, and
-/// with 0 it is the count of elements that are not zero. No power overflows or underflows on the way.
+/// `(Σ |x|ᵖ)^(1/p)` over `axes`, which are dropped. With a `p` of ∞ or −∞ that is the largest or the least magnitude,
+/// and with 0 it is the count of elements that are not zero. No power overflows or underflows on the way.
 ///
 /// # Errors
 /// If `p` is NaN, or an axis is out of range or repeated.
@@ -92,8 +92,8 @@ pub fn matrix_norm<T: Inexact>(a: &NdArray<T>, norm: Norm) -> Result<NdArray<T::
     })
 }
 
-/// The largest singular value over the least, which is infinite if that is zero. A solution may lose as many digits as this
-/// has before its point.
+/// The condition number: the largest singular value divided by the smallest, or infinity if the smallest is zero.
+/// Solving a system may lose about `log10` of this many decimal digits.
 ///
 /// # Errors
 /// If `a` has no rows or no columns, or is not finite.

@@ -20,7 +20,7 @@ pub(super) fn abs<T: Inexact>(x: &NdArray<T>) -> NdArray<T::Part> {
     complex_op(Op::Abs, x)
 }
 
-/// The larger magnitude of the two parts, which cannot overflow.
+/// The larger of the magnitudes of the real and the imaginary part. Unlike the modulus, it cannot overflow.
 pub(super) fn larger_part<T: Inexact>(x: &NdArray<T>) -> NdArray<T::Part> {
     let real = x.cast::<T::Part>().abs();
     if T::DTYPE.is_complex() { real.maximum(complex_op::<T, T::Part>(Op::Im, x).abs()) } else { real }
@@ -34,7 +34,7 @@ pub(super) fn times<T: Inexact>(x: &NdArray<T>, factor: &NdArray<T::Part>) -> Nd
     with_real(Op::Mul, x, factor)
 }
 
-/// `x / divisor`, but `x` itself where that is zero.
+/// `x / divisor`, or `x` itself where the divisor is zero.
 pub(super) fn over<T: Inexact>(x: &NdArray<T>, divisor: &NdArray<T::Part>) -> NdArray<T> {
     with_real(Op::Div, x, &divisor.equal(real::<T>(0.0)).if_else(real::<T>(1.0), divisor))
 }

@@ -1,35 +1,36 @@
-//! QR, by reflections, and for a tall and thin matrix by a tree of them.
+//! QR by Householder reflections. A tall, thin matrix is cut into leaves whose triangles are factored again (TSQR).
 
 use super::backend::{householder, reflect};
 use super::batch::{diagonals, identities, scaled, sides, with_matrices};
 use super::parts::{abs, adjoint, conj, phase, times};
 use crate::{Inexact, NdArray, Result, concatenate, s};
 
-/// The rows that a leaf of the tree has at least, for each of its columns and in all.
+/// A leaf of the tree has at least this many rows per column.
 const LEAF_ASPECT: usize = 8;
+/// A leaf has at least this many rows, however few its columns.
 const MIN_LEAF: usize = 512;
 
-/// What [`qr`], which has an example, gives: `a = q r`.
+/// The result of [`qr`], which has an example: `a = q r`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Qr<T: Inexact> {
-    /// Its columns are orthonormal.
+    /// The factor with orthonormal columns.
     pub q: NdArray<T>,
-    /// Upper triangular, with a diagonal that is real and not below zero.
+    /// The upper triangular factor, whose diagonal is real and not negative.
     pub r: NdArray<T>,
 }
 
-/// An orthonormal basis of the columns of matrices that are at least as tall as they are wide.
+/// The factor `q` of matrices that are at least as tall as they are wide, kept as Householder vectors.
 pub(super) struct Basis<T> {
     rows: usize,
     vectors: NdArray<T>,
-    /// If the rows have been dealt out to several leaves: how many, and the basis of their triangles, stacked.
+    /// If the rows were divided among several leaves: the number of leaves, and the basis of their stacked triangles.
     tree: Option<(usize, Box<Basis<T>>)>,
 }
 
 impl<T: Inexact> Basis<T> {
-    /// The basis of `a`, which has been scaled, and the triangle of its columns in that. Only one that `is_thin` has a tree,
-    /// and cannot be completed to a square.
+    /// Factors `a`, which must have been scaled, into a basis and the triangle `r`. A tree is used only if `is_thin`,
+    /// because a basis with a tree cannot be completed to a square `q`.
     pub fn of(a: &NdArray<T>, is_thin: bool) -> Result<(Basis<T>, NdArray<T>)> {
         let [batch, rows, n] = sides(a);
         let leaves = rows / n.saturating_mul(LEAF_ASPECT).max(MIN_LEAF);
@@ -37,7 +38,7 @@ impl<T: Inexact> Basis<T> {
             let [vectors, r] = householder(a)?;
             return Ok((Basis { rows, vectors, tree: None }, r));
         }
-        // The leaves take the rows in turn, so none gets more than one row of padding, which stays zero.
+        // Rows go to the leaves round-robin, so no leaf gets more than one row of padding, which stays zero.
         let height = rows.div_ceil(leaves);
         let dealt = padded(a, height * leaves).reshape((batch, height, leaves, n))?.swapped_axes(1, 2);
         let [vectors, triangles] = householder(&dealt.reshape((batch * leaves, height, n))?)?;
@@ -45,7 +46,7 @@ impl<T: Inexact> Basis<T> {
         Ok((Basis { rows, vectors, tree: Some((leaves, Box::new(upper))) }, r))
     }
 
-    /// The vectors that have these coordinates.
+    /// Multiplies `q` by `coordinates`, which is quicker if they are known to be diagonal matrices.
     pub fn times(&self, coordinates: &NdArray<T>, are_diagonal: bool) -> Result<NdArray<T>> {
         let Some((leaves, upper)) = &self.tree else {
             return reflect(&self.vectors, &padded(coordinates, self.rows), are_diagonal);
@@ -58,7 +59,7 @@ impl<T: Inexact> Basis<T> {
     }
 }
 
-/// With rows of zeros added, up to `rows`.
+/// Appends rows of zeros to `x` until it has `rows` rows.
 fn padded<T: Inexact>(x: &NdArray<T>, rows: usize) -> NdArray<T> {
     let lacking = rows - sides(x)[1];
     if lacking == 0 { x.clone() } else { x.pad(&[(0, 0), (0, lacking), (0, 0)], T::zero()) }
@@ -74,15 +75,15 @@ pub(super) fn orthonormalise<T: Inexact>(a: &NdArray<T>, count: usize) -> Result
     Ok([q, r])
 }
 
-/// Triangles with each row divided by the phase of its diagonal element, and those phases. This makes the factors unique, and so
-/// the same on every device up to rounding.
+/// Divides each row of `r` by the phase of its diagonal element, and also returns those phases. This makes the factors
+/// unique, and so the same on every device up to rounding.
 fn with_positive_diagonal<T: Inexact>(r: &NdArray<T>) -> Result<(NdArray<T>, NdArray<T>)> {
     let phases = phase(&diagonals(r)).eval()?;
     let is_diagonal = identities(r, [sides(r)[2]; 2])?.cast::<bool>();
     Ok((is_diagonal.if_else(abs(r).cast::<T>(), (r * conj(&phases).insert_axis(2)).triu(1)), phases))
 }
 
-/// The `r` of one matrix, without the work for `q` unless it is wide.
+/// The factor `r` of one matrix. `q` is computed only if the matrix is wide.
 pub(crate) fn upper_factor<T: Inexact>(a: &NdArray<T>) -> Result<NdArray<T>> {
     if a.nrows() < a.ncols() {
         return Ok(qr(a)?.r);
@@ -105,7 +106,8 @@ fn factor<T: Inexact>(operation: &'static str, a: &NdArray<T>, is_full: bool) ->
     })
 }
 
-/// The QR decomposition. For `m` rows and `n` columns, and with `k` the lesser of those, `q` is `m × k` and `r` is `k × n`.
+/// The QR decomposition. For `m` rows and `n` columns, and with `k` the lesser of those, `q` is `m × k` and `r` is
+/// `k × n`.
 ///
 /// # Errors
 /// If `a` has fewer than two axes or is not finite.

@@ -7,21 +7,22 @@ use super::parts::{adjoint, real};
 use super::qr::Basis;
 use crate::{Inexact, NdArray, Result};
 
-/// What [`svd`], which has an example, gives: `a = u diag(s) vt`.
+/// The result of [`svd`], which has an example: `a = u diag(s) vt`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Svd<T: Inexact> {
-    /// Its columns are orthonormal. Their signs or phases are arbitrary, and may differ between devices.
+    /// The left singular vectors, as orthonormal columns. Their signs or phases are arbitrary, and may differ between
+    /// devices.
     pub u: NdArray<T>,
-    /// In falling order, and none below zero.
+    /// The singular values, in descending order. None is negative.
     pub s: NdArray<T::Part>,
-    /// Its rows are orthonormal.
+    /// The conjugate transpose of the right singular vectors. Its rows are orthonormal.
     pub vt: NdArray<T>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Vectors {
-    /// Something else is in their place.
+    /// Only the values are wanted, and `u` and `vt` are placeholders.
     None,
     Thin,
     Full,
@@ -42,7 +43,8 @@ fn of_square_on_device<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result
         let [images, v] = rotations(&a, &a)?;
         in_order(&abs(&images).norm_l2_axis(1), &v)
     } else {
-        // The eigenvalues of [0 a; aᴴ 0] are the singular values and their negatives, and its vectors are u above v.
+        // The eigenvalues of [0 a; aᴴ 0] are the singular values and their negatives. Each eigenvector is a column of u
+        // stacked on a column of v.
         let corner = a.pad(&[(0, 0), (0, n), (n, 0)], T::zero());
         let (values, vectors) = eigensystem(&(&corner + adjoint(&corner)), n, with_vectors)?;
         (values.maximum(real::<T>(0.0)), vectors.slice(crate::s![.., n..]))
@@ -51,7 +53,8 @@ fn of_square_on_device<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result
     if !with_vectors {
         return Ok((values, [v.clone(), v]));
     }
-    // Only the vectors of tiny values are far from orthogonal. Since those come last, mending them spoils no others.
+    // Only the vectors of tiny singular values are far from orthogonal. They come last, so a QR corrects them without
+    // disturbing the others.
     if !is_small {
         [v, _] = orthonormalise(&v, n)?;
     }
@@ -85,7 +88,7 @@ fn of_tall<T: Inexact>(a: &NdArray<T>, vectors: Vectors) -> Result<Singular<T>> 
     Ok((values, [if with_vectors { basis.times(&u, false)? } else { u }, v]))
 }
 
-/// The decomposition of each of `[batch, m, n]`, some of it still pending.
+/// The SVD of each matrix of a `[batch, m, n]`. The vectors may not have been evaluated yet.
 pub(super) fn decompose<T: Inexact>(a: &NdArray<T>, vectors: Vectors) -> Result<Svd<T>> {
     let ([_, m, n], (a, scales)) = (sides(a), scaled(a, &[1, 2])?);
     let (values, [left, right]) = of_tall(&if m < n { adjoint(&a) } else { a }, vectors)?;
@@ -101,11 +104,11 @@ fn with_vectors<T: Inexact>(operation: &'static str, a: &NdArray<T>, vectors: Ve
     })
 }
 
-/// The singular value decomposition. For `m` rows and `n` columns, and with `k` the lesser of those, `u` is `m × k` and `vt`
-/// is `k × n`.
+/// The singular value decomposition. For `m` rows and `n` columns, and with `k` the lesser of those, `u` is `m × k` and
+/// `vt` is `k × n`.
 ///
 /// # Errors
-/// If `a` has fewer than two axes or is not finite.
+/// If `a` has fewer than two axes or is not finite, or the iteration does not converge.
 ///
 /// ```
 /// use ndfuse::{array, linalg::svd};

@@ -15,7 +15,7 @@ pub enum Triangle {
 pub(super) enum Diagonal {
     Stored,
     Ones,
-    /// Half of what is stored. Only a device's reflections use it.
+    /// Half of what is stored. Only the blocked Householder update on a device uses this.
     #[cfg(feature = "opencl")]
     Halved,
 }

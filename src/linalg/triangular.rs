@@ -8,7 +8,8 @@ use crate::{Inexact, NdArray, Result};
 /// Solves `a x = b`, taking only one triangle of `a`. `b` is as for [`solve`](super::solve).
 ///
 /// # Errors
-/// If `a` is not square or does not suit `b`, or its triangle has a zero on the diagonal or an element that is not finite.
+/// If `a` is not square, its shape does not match that of `b`, or its triangle has a zero on the diagonal or an element
+/// that is not finite.
 ///
 /// ```
 /// use ndfuse::array;

@@ -1,4 +1,5 @@
-//! Eigenvalues of Hermitian matrices on a device: by rotations for small ones, and else by way of a tridiagonal form.
+//! Eigenvalues of Hermitian matrices on a device. Small matrices use Jacobi rotations. Larger ones are reduced to
+//! tridiagonal form, which is solved by divide and conquer.
 
 use super::backend::reflect;
 use super::batch::{identities, sides};
@@ -12,9 +13,10 @@ const MAX_PIECE: usize = 32;
 /// Values in rising order, as `[batch, n]`, and their vectors.
 pub(super) type Eigensystem<T> = (NdArray<<T as Inexact>::Part>, NdArray<T>);
 
-/// The unitary matrices that make the columns of small matrices orthogonal, and those columns.
+/// One-sided Jacobi on small matrices. Finds the unitary `v` that makes the columns of `of` times `v` orthogonal, and
+/// returns `applied_to` times `v`, and `v`.
 pub(super) fn rotations<T: Inexact>(of: &NdArray<T>, applied_to: &NdArray<T>) -> Result<[NdArray<T>; 2]> {
-    // Hundreds of rotations leave a column a little longer or shorter.
+    // Rounding in hundreds of rotations changes the columns' lengths a little, so they are normalised.
     let v = NdArray::<T>::new(jacobi(&of.view)?);
     let v = over(&v, &abs(&v).norm_l2_axis(1).insert_axis(1)).eval()?;
     Ok([applied_to.dot(&v), v])
@@ -27,19 +29,20 @@ pub(super) fn in_order<T: Inexact>(values: &NdArray<T::Part>, vectors: &NdArray<
 }
 
 fn of_small<T: Inexact>(a: &NdArray<T>) -> Result<Eigensystem<T>> {
-    // Once no eigenvalue is negative, the singular vectors are eigenvectors.
+    // A shift by a bound on the norm leaves no eigenvalue negative, and the singular vectors are then eigenvectors.
     let (a, n) = (a.eval()?, sides(a)[1]);
     let bound = abs(&a).sum_axis(2).max_axis(1).cast::<T>().insert_axis(1).insert_axis(2);
     let [images, vectors] = rotations(&(&a + identities(&a, [n; 2])? * bound), &a)?;
     Ok(in_order(&(conj(&vectors) * images).cast::<T::Part>().sum_axis(1), &vectors))
 }
 
-/// For real tridiagonal matrices with this diagonal, and below it `couplings`, none of them negative.
+/// The eigensystems of real tridiagonal matrices, by divide and conquer. `couplings` is the subdiagonal, and must not
+/// be negative.
 fn of_tridiagonal<R: Float>(diagonal: &NdArray<R>, couplings: &NdArray<R>) -> Result<Eigensystem<R>> {
     let (batch, n) = (diagonal.nrows(), diagonal.ncols());
     let pieces = n.div_ceil(MAX_PIECE).next_power_of_two();
     let side = n.div_ceil(pieces).next_multiple_of(4);
-    // The padding is coupled to nothing, and above every eigenvalue, so that its own come last.
+    // The padding is not coupled to the matrix and exceeds all its eigenvalues, so the extra eigenvalues sort last.
     let (len, count) = (pieces * side, batch * pieces);
     let above =
         ((diagonal.abs().max_axis(1) + couplings.max_axis(1) * R::lit(2.0)) * R::lit(1.25)).maximum(R::one());
@@ -47,7 +50,7 @@ fn of_tridiagonal<R: Float>(diagonal: &NdArray<R>, couplings: &NdArray<R>) -> Re
     let below = couplings.pad(&[(0, 0), (0, len + 1 - n)], R::zero()).reshape((count, side, 1))?.eval()?;
     let before = couplings.pad(&[(0, 0), (1, len - n)], R::zero()).reshape((count, side, 1))?.eval()?;
 
-    // Tearing two pieces apart takes their coupling from the diagonal on both sides.
+    // Splitting two pieces subtracts their coupling from the diagonal elements on both sides.
     let (col, zero) = (NdArray::range(0, side as i32, 1), R::zero());
     let (row, last) = (col.insert_axis(1), side as i32 - 1);
     let torn = diagonal.reshape((count, side, 1))?
@@ -61,7 +64,8 @@ fn of_tridiagonal<R: Float>(diagonal: &NdArray<R>, couplings: &NdArray<R>) -> Re
     Ok((values.slice(s![.., ..n]), NdArray::new(vectors).slice(s![.., ..n, ..n])))
 }
 
-/// For scaled matrices with both triangles filled in: the `count` largest values, and `with_vectors` those of them.
+/// The `count` largest eigenvalues of scaled Hermitian matrices with both triangles filled in. The vectors are
+/// meaningful only if `with_vectors`.
 pub(super) fn eigensystem<T: Inexact>(
     a: &NdArray<T>,
     count: usize,
@@ -81,7 +85,7 @@ pub(super) fn eigensystem<T: Inexact>(
     if !with_vectors {
         return Ok((values, vectors));
     }
-    // A diagonal of phases is what has made the couplings real and positive.
+    // Taking the couplings' magnitudes was a similarity transform by a diagonal matrix of phases, which is undone here.
     let phases = phase(&phase(&below).pad(&[(0, 0), (1, 0)], T::one()).cumprod(1));
     Ok((values, reflect(&reflections, &(vectors * phases.insert_axis(2)), false)?))
 }

@@ -1,4 +1,4 @@
-//! Cholesky's factor, LU and triangular solves.
+//! The Cholesky and LU factorisations, and triangular solves.
 
 use faer::dyn_stack::StackReq;
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
@@ -31,7 +31,7 @@ pub(in crate::linalg) fn cholesky(a: &View) -> Result<View> {
     })
 }
 
-/// `x / pivot`, without the squares that a complex division would overflow in.
+/// `x / pivot`. Complex operands are scaled first, because the squares in a complex division could overflow.
 fn quotient<F: FaerField>(x: F, pivot: F) -> F {
     if !F::DTYPE.is_complex() {
         return x / pivot;
@@ -47,8 +47,8 @@ fn swap_rows<F>(mut a: MatMut<'_, F>, pivots: &[u32]) {
     }
 }
 
-/// Factors a matrix that is at least as tall as it is wide, by halves. faer's own LU gives NaN after a zero pivot, where
-/// this leaves the column as it is.
+/// Recursive LU of a matrix that is at least as tall as it is wide, which splits the columns in half. A column with a
+/// zero pivot is left as it is, whereas faer's own LU would give NaN.
 fn eliminate<F: FaerField>(mut a: MatMut<'_, F>, pivots: &mut [u32], par: Par) {
     if a.ncols() <= PANEL {
         return eliminate_panel(a, pivots);
@@ -118,7 +118,7 @@ pub(in crate::linalg) fn solve_triangular(
         let triangles = distinct.as_slice()?.chunks(n * n).cycle().map(|t| faer::MatRef::from_column_major_slice(t, n, n));
         for_each((x.matrices_mut().zip(triangles), batch), n * n * sides, |_| StackReq::EMPTY, |(mut x, t), par, _| {
             for &(triangle, diagonal) in steps {
-                // An upper triangle is a lower one backwards.
+                // Reversing the rows and columns turns an upper triangle into a lower one.
                 let (t, x) = match triangle {
                     Triangle::Lower => (t, x.rb_mut()),
                     Triangle::Upper => (t.reverse_rows_and_cols(), x.rb_mut().reverse_rows_mut()),

@@ -1,7 +1,7 @@
-//! QR by Householder's reflections, on faer's products.
+//! QR by Householder reflections, built on faer's matrix products.
 //!
-//! faer's own QR skips a column whose part below the diagonal is under `16 m ε` of it, which in a tall `f32` matrix is
-//! every column. The reflections here are kept as on a device; see `opencl::householder`.
+//! faer's own QR skips a column whose part below the diagonal is less than `16 m ε` of the whole column, which in a
+//! tall `f32` matrix is true of every column. The reflections are stored as on a device; see `opencl::householder`.
 
 use faer::dyn_stack::{MemStack, StackReq};
 use faer::linalg::matmul::matmul;
@@ -19,7 +19,8 @@ use crate::error::Result;
 use crate::graph::View;
 use crate::linalg::triangle::Triangle;
 
-/// The reflections that are applied together to the rest of a matrix, and to the rest of such a block.
+/// The two levels of blocking: how many reflections are applied together to the rest of the matrix, and how many to the
+/// rest of such a block.
 const WIDTHS: [usize; 2] = [64, 8];
 
 fn scratch<F: FaerField>(reflections: usize, cols: usize) -> StackReq {
@@ -27,7 +28,8 @@ fn scratch<F: FaerField>(reflections: usize, cols: usize) -> StackReq {
     temp_mat_scratch::<F>(width, width).and(temp_mat_scratch::<F>(width, cols))
 }
 
-/// With the lower triangle, the first reflection is applied first.
+/// Applies the reflections whose vectors are the columns of `v` to `c`. `Triangle::Lower` applies the first reflection
+/// first, and `Triangle::Upper` applies it last.
 fn apply_block<F: FaerField>(
     v: MatRef<'_, F>,
     triangle: Triangle,
@@ -48,7 +50,7 @@ fn apply_block<F: FaerField>(
     matmul(c, Accum::Add, v, overlap.rb(), -F::one(), par);
 }
 
-/// `Σ conj(x) y`, in several sums that do not wait for each other.
+/// `Σ conj(x) y`, in eight independent sums, so that the additions can overlap.
 fn overlap<F: FaerField>(x: &[F], y: &[F]) -> F {
     let ((xs, x_rest), (ys, y_rest), mut sums) = (x.as_chunks::<8>(), y.as_chunks::<8>(), [F::zero(); 8]);
     for (x, y) in xs.iter().zip(ys) {
@@ -57,11 +59,11 @@ fn overlap<F: FaerField>(x: &[F], y: &[F]) -> F {
     x_rest.iter().zip(y_rest).map(|(x, &y)| conj(x) * y).chain(sums).sum()
 }
 
-/// Replaces `x` by the vector of its reflection, and gives its image's first element and `2 / ‖v‖²`.
+/// Replaces `x` by its Householder vector `v`. Returns the first element of the reflected `x`, and `2 / ‖v‖²`.
 fn reflection<F: FaerField>(x: &mut [F]) -> (F, F::Part) {
     let (first, tail) = x.split_first_mut().expect("the matrix is tall");
     let (head, squares) = (std::mem::replace(first, F::one()), abs(&overlap(tail, tail)));
-    // The columns have been scaled to about 1.
+    // The columns have been scaled to about 1, so a tail this small is negligible.
     if squares <= Float::powi(<F::Part as Float>::epsilon(), 3) {
         tail.fill(F::zero());
         return (-head, Number::lit(2.0));
@@ -74,8 +76,8 @@ fn reflection<F: FaerField>(x: &mut [F]) -> (F, F::Part) {
     (mul_real(&-phase, &length), (length + size) / length)
 }
 
-/// Replaces the columns of `a` by the vectors of their reflections, whose images go to `r`. `a` starts at row `top` of the
-/// whole matrix and on its diagonal, and `r` has the same columns.
+/// Replaces the columns of `a` by their Householder vectors, and writes the reflected columns to `r`. `a` is the block
+/// whose corner is diagonal element `top` of the whole matrix, and `r` is the same columns of the whole triangle.
 fn factor<F: FaerField>(
     mut a: MatMut<'_, F>,
     (mut r, top): (MatMut<'_, F>, usize),

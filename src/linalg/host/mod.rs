@@ -1,7 +1,7 @@
 //! The decompositions on the host, by way of faer.
 //!
-//! faer joins in rayon, so these run on stored elements, outside any evaluation. A large matrix has all the threads, and
-//! those of a batch are shared out among them.
+//! faer calls rayon's `join`, which is not allowed during an evaluation, so these functions run on stored elements. A
+//! large matrix uses all the threads, and the matrices of a batch are divided among them.
 
 mod factor;
 mod householder;
@@ -37,7 +37,7 @@ use by_field;
 
 /// About how many multiplications are worth handing to another thread.
 const TASK_WORK: usize = 1 << 17;
-/// From so many on, a single matrix is worth several threads.
+/// From this many multiplications on, a single matrix is worth several threads.
 const SHARED_WORK: usize = 1 << 21;
 
 /// A batch of matrices, each stored by columns.
@@ -65,7 +65,7 @@ impl<T: Element> ByColumns<T> {
             .map(move |elements| MatRef::from_column_major_slice(elements, rows, cols))
     }
 
-    /// Endless if the matrices have no elements.
+    /// Iterates over the matrices. The iterator never ends if they have no elements.
     fn matrices_mut(&mut self) -> impl Iterator<Item = MatMut<'_, T>> + Send {
         let ([_, rows, cols], mut rest) = (self.shape, &mut self.elements[..]);
         std::iter::from_fn(move || {

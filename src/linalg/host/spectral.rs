@@ -12,10 +12,10 @@ use crate::Element;
 use crate::error::Result;
 use crate::graph::View;
 
-/// About how many multiplications a decomposition takes, over the cube of the side.
+/// A decomposition of an `n × n` matrix takes about `WORK * n³` multiplications.
 const WORK: usize = 8;
 
-/// Room for vectors, which has no columns unless they are wanted.
+/// Allocates the matrices for the vectors, with no columns unless the vectors are wanted.
 fn vectors<T: Element>([batch, n, _]: [usize; 3], are_wanted: bool) -> Result<ByColumns<T>> {
     ByColumns::zeros([batch, n, if are_wanted { n } else { 0 }])
 }
@@ -28,7 +28,7 @@ fn choice(are_wanted: bool) -> ComputeEigenvectors {
     if are_wanted { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No }
 }
 
-/// The values as a column of the matrices' own type, and the vectors.
+/// Returns the eigenvalues, as a column of the same element type as `a`, and the eigenvectors.
 pub(in crate::linalg) fn eigh(a: &View, with_vectors: bool) -> Result<[View; 2]> {
     by_field!(a, F => {
         let a = ByColumns::<F>::of(a)?;
@@ -46,7 +46,7 @@ pub(in crate::linalg) fn eigh(a: &View, with_vectors: bool) -> Result<[View; 2]>
     })
 }
 
-/// The values as a column of the matrices' own type, and the left and the right vectors.
+/// Returns the singular values, as a column of the same element type as `a`, and the left and right vectors.
 pub(in crate::linalg) fn svd(a: &View, with_vectors: bool) -> Result<[View; 3]> {
     by_field!(a, F => {
         let a = ByColumns::<F>::of(a)?;
@@ -66,7 +66,8 @@ pub(in crate::linalg) fn svd(a: &View, with_vectors: bool) -> Result<[View; 3]> 
     })
 }
 
-/// For matrices with `f64` parts: the complex values as a column, and the vectors, which may have any length.
+/// Returns the complex eigenvalues as a column, and the eigenvectors, which are not normalised. `a` must be `f64` or
+/// `Complex<f64>`.
 pub(in crate::linalg) fn eig(a: &View, with_vectors: bool) -> Result<[View; 2]> {
     if a.node.dtype.is_complex() { eig_of_complex(a, with_vectors) } else { eig_of_real(a, with_vectors) }
 }
@@ -117,7 +118,8 @@ fn eig_of_real(a: &View, with_vectors: bool) -> Result<[View; 2]> {
     Ok([values.into_view()?, vectors.into_view()?])
 }
 
-/// A conjugate pair has the real and the imaginary part of its first vector in two columns of `packed`.
+/// Converts faer's real output to complex values and vectors. For a conjugate pair, two adjacent columns of `packed`
+/// hold the real and the imaginary part of the first vector.
 fn unpack(
     parts: MatRef<'_, f64>,
     packed: MatRef<'_, f64>,

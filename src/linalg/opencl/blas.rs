@@ -10,7 +10,7 @@ use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, portable};
 
 /// The most unknowns that one launch solves for.
 pub(super) const MAX_SUBSTITUTED: usize = 32;
-/// The least of a product's depth that is worth a group of its own.
+/// The shortest part of a product's inner dimension that is worth a group of its own.
 const MIN_SHARE: usize = 128;
 
 /// The two factors of a product, one of which may be taken as its conjugate transpose.
@@ -21,17 +21,17 @@ pub(super) enum Factors<'a> {
     RightAdjoint(&'a Submatrix, &'a Submatrix),
 }
 
-/// What becomes of a product.
+/// What is done to the target with a product.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Update {
     Store,
     Subtract,
-    /// Only what is on and below the diagonal need be right afterwards.
+    /// Like `Subtract`, but the target's elements above the diagonal may be left with any value.
     SubtractLower,
 }
 
 impl Launcher<'_> {
-    /// Updates `c`, which must not overlap either factor.
+    /// Stores the product of `factors` in `c`, or subtracts it from `c`. `c` must not overlap either factor.
     pub(super) fn product(&self, c: &Submatrix, update: Update, factors: Factors<'_>) -> Result<()> {
         let (left, right, is_adjoint) = match factors {
             Factors::Plain(left, right) => (left, right, [false, false]),

@@ -116,7 +116,7 @@ impl Launcher<'_> {
         })
     }
 
-    /// Copies a stored view of the same shape into `to`.
+    /// Copies a stored view into `to`, which has the same shape.
     pub(super) fn fill(&self, to: &Submatrix, from: &View) -> Result<()> {
         assert_eq!(from.shape(), [to.batch, to.rows, to.cols]);
         let source = crate::exec::evaluate(&from.node)?.on_opencl().expect("the view is on the device");
@@ -131,7 +131,8 @@ impl Launcher<'_> {
         self.fill(&block, view).map(|()| block)
     }
 
-    /// Like [`copy_of`](Self::copy_of), but only to be read, so that it may be the view itself.
+    /// Like [`copy_of`](Self::copy_of), for matrices that are only read. If the view's layout is suitable, its own
+    /// buffer is used instead of a copy.
     pub(super) fn borrowed(&self, view: &View) -> Result<Submatrix> {
         let (layout, buffer) = (&view.layout, crate::exec::evaluate(&view.node)?);
         let (&[batch, rows, cols], &[batch_step, down, column_step]) =
@@ -167,7 +168,7 @@ impl Launcher<'_> {
     }
 }
 
-/// The pieces of `range` that are `width` long, and what is left.
+/// Cuts `range` into pieces of `width`, of which the last may be shorter.
 pub(super) fn pieces(range: Range<usize>, width: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(width).map(move |start| start..end.min(start + width))

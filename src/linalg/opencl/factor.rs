@@ -1,4 +1,4 @@
-//! Cholesky's factor and LU; see `cholesky.cl`, `lu_panel.cl`, `lu_tall_panel.cl` and `swap_rows.cl`.
+//! The Cholesky and LU factorisations; see `cholesky.cl`, `lu_panel.cl`, `lu_tall_panel.cl` and `swap_rows.cl`.
 
 use std::ops::Range;
 
@@ -11,11 +11,13 @@ use crate::error::Result;
 use crate::graph::View;
 use crate::linalg::triangle::{Diagonal, Triangle};
 
-/// The columns of a block, which is the depth of the products that do most of the work.
+/// The columns per block of Cholesky; LU takes half as many. It is the inner dimension of the products that do most of
+/// the work.
 const BLOCK: usize = 256;
-/// The most columns in a panel. Up to this size, a whole matrix is one.
+/// The most columns in a panel. A matrix up to this size is a single panel.
 const MAX_PANEL: usize = 32;
-/// The columns of a panel of LU that stays in memory. One group goes over all of it for each column.
+/// The columns of an LU panel that is too tall for the registers. One group passes over the whole panel for each
+/// column.
 const TALL_PANEL: usize = 16;
 
 /// How the work-items share a panel of LU.
@@ -27,8 +29,9 @@ struct PanelTiling {
     held: Option<usize>,
 }
 
-/// Goes through `columns` by blocks of each of `widths` in turn. `panel` is given each narrowest one; and `update` each
-/// finished one, with the columns that follow it in its own block.
+/// Drives a blocked factorisation. It cuts `columns` into blocks of `widths[0]`, those into blocks of `widths[1]`, and
+/// so on. `panel` factors each innermost block. After each block at any level, `update` is given that block and the
+/// remaining columns of the enclosing block.
 pub(super) fn by_blocks(
     columns: Range<usize>,
     widths: &[usize],
@@ -65,7 +68,8 @@ impl Launcher<'_> {
         unsafe { launch.run(self.context, (a.batch * shares).div_ceil(group / team), group) }
     }
 
-    /// For the last `rows` rows of `a`. A taller panel is narrower, so there are at most five tilings for large matrices.
+    /// The tiling for panels over the last `rows` rows of `a`. A taller panel is narrower, so that it still fits in
+    /// registers. Large matrices need at most five tilings.
     fn lu_tiling(&self, a: &Submatrix, rows: usize) -> PanelTiling {
         let limits = &self.context.limits;
         if a.rows <= MAX_PANEL {

@@ -1,7 +1,7 @@
-//! QR by Householder's reflections; see `qr_panel.cl`.
+//! QR by Householder reflections; see `qr_panel.cl`.
 //!
-//! The reflections of a block with the vectors `V` are together `I - V T⁻¹ Vᴴ`, where `T` is the upper triangle of `Vᴴ V`
-//! with its diagonal halved. So applying them takes products and one small solve.
+//! The product of a block of reflections with the vectors `V` is `I - V T⁻¹ Vᴴ`, where `T` is the upper triangle of
+//! `Vᴴ V` with its diagonal halved. So applying them takes matrix products and one small triangular solve.
 
 use std::ops::Range;
 
@@ -14,9 +14,9 @@ use crate::error::Result;
 use crate::graph::View;
 use crate::linalg::triangle::{Diagonal, Triangle};
 
-/// The reflections that are applied together: enough that their update runs at the speed of a product.
+/// The number of reflections that are applied together: enough that the update runs at the speed of a matrix product.
 const BLOCK: usize = 128;
-/// The columns of a panel. One group goes over all of it twice for each column.
+/// The columns of a panel. One group passes over the whole panel twice for each column.
 const PANEL: usize = 16;
 
 impl Launcher<'_> {
@@ -47,8 +47,8 @@ impl Launcher<'_> {
         unsafe { launch.run(self.context, a.batch, group) }
     }
 
-    /// Reflects `c`, given `gram` as `vᴴ v` and `overlap` as `vᴴ c`. With the lower triangle, the first reflection is
-    /// applied first.
+    /// Applies the reflections with the vectors `v` to `c`, given `gram = vᴴ v` and `overlap = vᴴ c`. `Triangle::Lower`
+    /// applies the first reflection first, and `Triangle::Upper` applies it last.
     fn apply_block(
         &self,
         v: &Submatrix,
@@ -69,7 +69,7 @@ pub(in crate::linalg) fn householder(a: &View) -> Result<[View; 2]> {
         let (r, products) =
             (launcher.matrices([a.batch, n, n])?, launcher.matrices([a.batch, n.min(BLOCK), n])?);
         let update = |done: Range<usize>, rest: Range<usize>| {
-            // The vectors lie just before the columns to reflect, so one product does for both.
+            // The vectors lie just before the columns to reflect, so one product gives both `gram` and `overlap`.
             let (below, width) = (|columns| a.part(done.start..m, columns), done.len());
             let (v, both) = (below(done.clone()), products.part(0..width, 0..width + rest.len()));
             launcher.product(&both, Update::Store, Factors::LeftAdjoint(&v, &below(done.start..rest.end)))?;

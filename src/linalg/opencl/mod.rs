@@ -1,8 +1,9 @@
 //! The decompositions on an OpenCL device.
 //!
-//! Each is a sequence of launches on matrices that are stored by columns and changed in place. A small matrix is a single
-//! panel, and a team of work-items has each one of the batch. A large one goes by blocks of columns, and spends its time
-//! in products. Sizes are arguments throughout, so a few programs serve all large matrices. Nothing waits for the host.
+//! Each is a sequence of launches on matrices that are stored by columns and changed in place. A small matrix is a
+//! single panel, and each matrix of a batch then gets one team of work-items. A large matrix is factored by blocks of
+//! columns, and most of its time goes into matrix products. Sizes are always arguments, so a few programs serve all
+//! large matrices. Nothing is read back between launches.
 
 mod blas;
 mod block;
@@ -32,8 +33,8 @@ struct Launcher<'a> {
 }
 
 impl Launcher<'_> {
-    /// Stores `inputs` on the device of the first, and has `job` queue work on them. It may be run several times, and
-    /// must not read anything back.
+    /// Evaluates `inputs` on the device of the first, and calls `job` to queue work on them. `job` may be run several
+    /// times, and must not read anything back.
     fn run<const N: usize, R>(
         inputs: [&View; N],
         job: impl Fn(&Launcher<'_>, &[View; N]) -> Result<R>,
@@ -64,7 +65,7 @@ impl Launcher<'_> {
         self.typed(TemplateLaunch::new(file))
     }
 
-    /// The size of a group that would best be `wanted`.
+    /// The group size `wanted`, or the device's limit if that is lower.
     fn group(&self, wanted: usize) -> usize {
         self.context.limits.group().min(wanted)
     }

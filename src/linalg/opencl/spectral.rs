@@ -1,4 +1,5 @@
-//! The steps towards eigenvalues; see `jacobi.cl`, `tridiagonal_dots.cl`, `tridiagonal_step.cl` and `secular.cl`.
+//! The device's steps for eigenvalues and singular values; see `jacobi.cl`, `tridiagonal_dots.cl`,
+//! `tridiagonal_step.cl` and `secular.cl`.
 
 use super::Launcher;
 use super::blas::{Factors, Update};
@@ -13,7 +14,7 @@ pub(in crate::linalg) const MAX_JACOBI: usize = 64;
 /// The columns that are reduced between two updates of the rest of a matrix.
 const PANEL: usize = 32;
 
-/// The unitary `v` that makes the columns of `a v` orthogonal, with a NaN where none was found.
+/// The unitary `v` that makes the columns of `a v` orthogonal. It contains a NaN if the iteration did not converge.
 pub(in crate::linalg) fn jacobi(a: &View) -> Result<View> {
     Launcher::run([a], |launcher, [a]| {
         let a = launcher.copy_of(a)?;
@@ -35,8 +36,8 @@ pub(in crate::linalg) fn jacobi(a: &View) -> Result<View> {
     })
 }
 
-/// For Hermitian matrices with both triangles filled in: the vectors of the reflections that make them tridiagonal, and
-/// what is then on and below the diagonal, as two columns. The second column's last element is not set.
+/// Reduces Hermitian matrices, with both triangles filled in, to tridiagonal form. Returns the Householder vectors, and
+/// the diagonal and subdiagonal as two columns. The second column's last element is not set.
 pub(in crate::linalg) fn tridiagonalise(a: &View) -> Result<[View; 2]> {
     Launcher::run([a], |launcher, [a]| {
         let a = launcher.copy_of(a)?;
@@ -68,7 +69,7 @@ pub(in crate::linalg) fn tridiagonalise(a: &View) -> Result<[View; 2]> {
                 .reading(named!("v"), &v)
                 .reading(named!("w"), &w);
             let launch = launch.reading(named!("x"), &x).writing(named!("y"), &y);
-            // SAFETY: as above, and `j` is not the last column.
+            // SAFETY: the blocks have the shapes that the kernel expects, and `j` is not the last column.
             unsafe { launch.run(launcher.context, a.batch * groups, group) }
         };
         for panel in pieces(0..n, PANEL) {
@@ -91,11 +92,12 @@ pub(in crate::linalg) fn tridiagonalise(a: &View) -> Result<[View; 2]> {
     })
 }
 
-/// Joins the eigensystems of the pieces of real tridiagonal matrices, pair by pair, until `count` are left.
+/// The merges of divide and conquer: joins the eigensystems of the pieces of real tridiagonal matrices, pair by pair,
+/// until `count` are left.
 ///
-/// `vectors` has a matrix for each piece, whose side is a multiple of 4. `values` and `couplings` have a column for each,
-/// the latter with the elements below the diagonal, none of them negative. The last of those couples a piece to the
-/// next, and has been taken from the diagonal on both sides.
+/// `vectors` has a matrix for each piece, whose side is a multiple of 4. `values` and `couplings` have a column for
+/// each piece. The couplings are the subdiagonal elements, and must not be negative. A piece's last coupling links it
+/// to the next piece, and must already have been subtracted from the diagonal elements on both sides.
 pub(in crate::linalg) fn join_halves(
     vectors: &View,
     values: &View,
