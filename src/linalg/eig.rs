@@ -16,6 +16,9 @@ pub struct Eig<T: Inexact> {
     pub vectors: NdArray<T::AsComplex>,
 }
 
+/// An eigenvector is accepted if its residual is within this many times `n ε ‖a‖₁`, the scale of rounding errors.
+const MAX_RESIDUAL: f64 = 4.0;
+
 type Complexes = NdArray<Complex<f64>>;
 
 /// The eigenvalues as a column, and the normalised eigenvectors. `a` must be on the host, and be `f64` or
@@ -31,7 +34,8 @@ fn on_the_host<T: Inexact>(a: &NdArray<T>, with_vectors: bool) -> Result<[Comple
 fn with_sound_vectors(a: &NdArray<f64>) -> Result<[Complexes; 2]> {
     let ([values, vectors], a) = (on_the_host(a, true)?, a.cast::<Complex<f64>>());
     let residuals = (a.dot(&vectors) - &vectors * values.swapped_axes(1, 2)).abs().norm_l2_axis(1);
-    let limits = a.abs().sum_axis(1).max_axis(1).insert_axis(1) * (4.0 * sides(&a)[1] as f64 * f64::EPSILON);
+    let limits =
+        a.abs().sum_axis(1).max_axis(1).insert_axis(1) * (MAX_RESIDUAL * sides(&a)[1] as f64 * f64::EPSILON);
     let is_sound = (residuals.less_equal(limits) & vectors.cast::<bool>().any_axis(1)).all_axis(1).eval()?;
     if is_sound.all().item()? {
         return Ok([values, vectors]);

@@ -3,6 +3,10 @@
 use crate::op::Op;
 use crate::{Element, Expr, Float, Inexact, NdArray, Number};
 
+/// The largest exponents of a scale. The reciprocal of such a power of two is still a normal number.
+const MAX_F64_EXPONENT: f64 = 1021.0;
+const MAX_F32_EXPONENT: f64 = 125.0;
+
 fn complex_op<T: Inexact, U: Element>(op: Op, x: &NdArray<T>) -> NdArray<U> {
     x.mapv(|x| Expr::apply(op, &[x.term()]))
 }
@@ -55,6 +59,6 @@ pub(super) fn epsilon<T: Inexact>() -> f64 {
 
 /// A power of two near each of `sizes`, or 0 for 0. Dividing by it is exact, and keeps squares in range.
 pub(super) fn power_of_two_near<R: Float>(sizes: &NdArray<R>) -> NdArray<R> {
-    let highest = R::lit(if size_of::<R>() == 8 { 1021.0 } else { 125.0 });
+    let highest = R::lit(if size_of::<R>() == 8 { MAX_F64_EXPONENT } else { MAX_F32_EXPONENT });
     sizes.log2().floor().minimum(highest).exp2()
 }

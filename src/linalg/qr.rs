@@ -9,6 +9,8 @@ use crate::{Inexact, NdArray, Result, concatenate, s};
 const LEAF_ASPECT: usize = 8;
 /// A leaf has at least this many rows, however few its columns.
 const MIN_LEAF: usize = 512;
+/// A tree costs a second factorisation, of the leaves' triangles, so it is used only with at least this many leaves.
+const MIN_LEAVES: usize = 4;
 
 /// The result of [`qr`], which has an example: `a = q r`.
 #[derive(Clone, Debug)]
@@ -34,7 +36,7 @@ impl<T: Inexact> Basis<T> {
     pub fn of(a: &NdArray<T>, is_thin: bool) -> Result<(Basis<T>, NdArray<T>)> {
         let [batch, rows, n] = sides(a);
         let leaves = rows / n.saturating_mul(LEAF_ASPECT).max(MIN_LEAF);
-        if !is_thin || leaves < 4 || a.is_empty() {
+        if !is_thin || leaves < MIN_LEAVES || a.is_empty() {
             let [vectors, r] = householder(a)?;
             return Ok((Basis { rows, vectors, tree: None }, r));
         }

@@ -37,6 +37,8 @@ use by_field;
 
 /// About how many multiplications are worth handing to another thread.
 const TASK_WORK: usize = 1 << 17;
+/// The fixed cost of one matrix, counted in multiplications. It bounds how many tiny matrices a task takes.
+const MATRIX_OVERHEAD: usize = 256;
 /// From this many multiplications on, a single matrix is worth several threads.
 const SHARED_WORK: usize = 1 << 21;
 
@@ -89,7 +91,7 @@ fn for_each<I: Send>(
     let threads = parallel::threads();
     let is_shared = count < threads && work >= SHARED_WORK;
     let par = if is_shared { Par::rayon(threads) } else { Par::Seq };
-    let per_task = if is_shared { count } else { TASK_WORK.div_ceil(work + 256) };
+    let per_task = if is_shared { count } else { TASK_WORK.div_ceil(work + MATRIX_OVERHEAD) };
     let (items, scratch) = (Mutex::new(items), scratch(par));
     parallel::try_share(count.div_ceil(per_task), &|tasks| {
         let refused = |_| Error::out_of_memory(crate::backend::host::NAME, scratch.size_bytes() as u128);

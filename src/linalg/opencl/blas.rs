@@ -12,6 +12,10 @@ use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, portable};
 pub(super) const MAX_SUBSTITUTED: usize = 32;
 /// The shortest part of a product's inner dimension that is worth a group of its own.
 const MIN_SHARE: usize = 128;
+/// The elements of a large tile, which is 128 × 128 where the device allows that.
+const LARGE_TILE: usize = 1 << 14;
+/// A product with a side up to this long would leave at least half of each large tile empty.
+const MAX_NARROW: usize = 64;
 
 /// The two factors of a product, one of which may be taken as its conjugate transpose.
 #[derive(Clone, Copy)]
@@ -50,8 +54,8 @@ impl Launcher<'_> {
         }
 
         // There are only two tilings, so that there are few programs.
-        let fills_device =
-            c.rows.min(c.cols) > 64 && (c.batch * c.rows * c.cols) >> 14 >= limits.compute_units / 2;
+        let fills_device = c.rows.min(c.cols) > MAX_NARROW
+            && c.batch * c.rows * c.cols / LARGE_TILE >= limits.compute_units / 2;
         let side = if fills_device { 1024 } else { 32 };
         let MatrixTiling { launch, tile, group, resident, pack, .. } =
             portable(self.dtype, ProductShape { batch: 1, m: side, n: side, k: 1 }, false, limits);

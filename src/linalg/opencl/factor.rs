@@ -19,6 +19,8 @@ const MAX_PANEL: usize = 32;
 /// The columns of an LU panel that is too tall for the registers. One group passes over the whole panel for each
 /// column.
 const TALL_PANEL: usize = 16;
+/// The bytes of an LU panel that one work-item keeps in registers. A device with few registers takes half as many.
+const REGISTER_BYTES: usize = 256;
 
 /// How the work-items share a panel of LU.
 #[derive(Clone, Copy)]
@@ -78,7 +80,8 @@ impl Launcher<'_> {
         }
         // A large batch fills the device with small teams.
         let team = self.group(if a.batch >= limits.compute_units || !limits.is_gpu { 64 } else { 512 });
-        let room = if limits.has_few_registers { 128 } else { 256 } / self.dtype.size();
+        let room =
+            if limits.has_few_registers { REGISTER_BYTES / 2 } else { REGISTER_BYTES } / self.dtype.size();
         let held = rows.div_ceil(team).next_power_of_two().max(room / MAX_PANEL);
         match room / held {
             width @ ALIGNMENT.. => PanelTiling { width, team, held: Some(held) },

@@ -18,6 +18,8 @@ use crate::linalg::triangle::{Diagonal, Triangle};
 const BLOCK: usize = 128;
 /// The columns of a panel. One group passes over the whole panel twice for each column.
 const PANEL: usize = 16;
+/// A panel of up to this many rows has too little work for a large group.
+const MAX_SHORT_PANEL: usize = 64;
 
 impl Launcher<'_> {
     fn panel_width(&self) -> usize {
@@ -26,7 +28,7 @@ impl Launcher<'_> {
 
     fn reflect_panel(&self, a: &Submatrix, r: &Submatrix, columns: Range<usize>) -> Result<()> {
         let is_crowded = a.batch >= self.context.limits.compute_units;
-        let wanted = if a.rows <= 64 {
+        let wanted = if a.rows <= MAX_SHORT_PANEL {
             64
         } else if is_crowded {
             256

@@ -26,6 +26,9 @@ use crate::error::Result;
 use crate::exec;
 use crate::graph::View;
 
+/// The local memory that is set aside for a kernel's small arrays, beside its elements.
+const RESERVED_LOCAL_BYTES: usize = 1024;
+
 /// Launches kernels for one type of elements on one device.
 struct Launcher<'a> {
     context: &'a Arc<Context>,
@@ -72,6 +75,6 @@ impl Launcher<'_> {
 
     /// How many elements a group may keep in local memory.
     fn local_room(&self) -> usize {
-        (self.context.limits.usable_local_bytes() - 1024) / self.dtype.size()
+        (self.context.limits.usable_local_bytes() - RESERVED_LOCAL_BYTES) / self.dtype.size()
     }
 }

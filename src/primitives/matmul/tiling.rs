@@ -7,10 +7,25 @@ use crate::dtype::DType;
 const MAX_MODEST: usize = 1 << 31;
 /// From this K on, splitting K alone gives enough groups to fill the device.
 const MIN_LONG: usize = 1 << 17;
+/// A long K leads to large blocks per work-item only if both sides reach this, since small tiles would have few
+/// work-items.
+const MIN_LONG_SIDE: usize = 64;
 /// A product with at most this many rows or columns would leave most of an ordinary tile empty.
 const MAX_THIN: usize = 16;
+/// Thin tiles are up to this long, so a thin product uses them only if its other side can fill one.
+const MIN_THIN_LEN: usize = 128;
 /// A result of this many elements fills a GPU even when each work-item computes a large block of it.
 const MIN_LARGE: usize = 1 << 18;
+/// The side of the smallest square tile for tensor cores. A product with a shorter side needs a thin tile there.
+const TENSOR_TILE: usize = 64;
+/// With a shorter K, the pipeline of the tensor-core kernel would have too few steps to overlap.
+const MIN_TENSOR_K: usize = 32;
+/// A thin product is bound by memory, so it goes to the tensor cores only if its matrix is large: at least this long
+/// on its other side, and at least [`MIN_THIN_TENSOR_K`] along K.
+const MIN_THIN_TENSOR_LEN: usize = 512;
+const MIN_THIN_TENSOR_K: usize = 256;
+/// The most local memory for a portable tile. Only NVIDIA's generation 9 is known to allow more.
+const MAX_LOCAL_BYTES: usize = 48 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ProductShape {
@@ -43,9 +58,9 @@ pub(crate) fn portable<'a>(
 ) -> MatrixTiling<'a> {
     let size = sum_type(dtype).size();
     // A few rows times a large matrix is bound by memory, unless most of each tile is wasted.
-    let is_thin = limits.is_gpu && m.min(n) <= MAX_THIN && m.max(n) >= 128;
+    let is_thin = limits.is_gpu && m.min(n) <= MAX_THIN && m.max(n) >= MIN_THIN_LEN;
     // A long K is shared between groups, which fills the device as more tiles would.
-    let is_long = m.min(n) >= 64 && k >= MIN_LONG;
+    let is_long = m.min(n) >= MIN_LONG_SIDE && k >= MIN_LONG;
     let is_large = limits.is_gpu && (batch * m * n >= MIN_LARGE || is_long) && m.min(n) > MAX_THIN;
     // The shortest and the longest side of a tile, and its depth. A thin product's tile reads whole cache lines of the
     // large matrix.
@@ -67,7 +82,7 @@ pub(crate) fn portable<'a>(
         _ => [4, 4],
     };
     while tile[0] * tile[1] > item[0] * item[1] * limits.group().min(256)
-        || 2 * depth * (tile[0] + tile[1] + 8) * size > limits.local_bytes.min(48 << 10)
+        || 2 * depth * (tile[0] + tile[1] + 8) * size > limits.local_bytes.min(MAX_LOCAL_BYTES)
     {
         tile[usize::from(tile[1] / item[1] > tile[0] / item[0])] /= 2;
     }
@@ -94,21 +109,25 @@ pub(super) fn on_tensor_cores<'a>(
     limits: &Limits,
 ) -> Option<MatrixTiling<'a>> {
     let (step, pad) = if dtype == DType::F64 { (4, 4) } else { (16, 8usize) };
-    let (is_thin, few) = (m.min(n) < 64, m.min(n).next_power_of_two().max(16));
+    let (is_thin, few) = (m.min(n) < TENSOR_TILE, m.min(n).next_power_of_two().max(16));
     let thin =
         |depth: usize| if m < n { ([few, 128, depth], [few, 32]) } else { ([128, few, depth], [32, few]) };
     // For a modest product, large tiles would have to split K to fill the device, and adding up the parts would take as
     // long as the product.
     let tiles = |rows: usize, cols: usize| batch * m.div_ceil(rows) * n.div_ceil(cols);
-    let is_modest =
-        (batch * m * n).saturating_mul(k) <= MAX_MODEST && 2 * tiles(64, 64) >= limits.compute_units;
+    let is_modest = (batch * m * n).saturating_mul(k) <= MAX_MODEST
+        && 2 * tiles(TENSOR_TILE, TENSOR_TILE) >= limits.compute_units;
     // Only generation 9 is known to take more than 48 KiB of local memory.
     let ((tile, warp), stages) = match (limits.nvidia_generation, dtype) {
-        _ if k < 32 || (is_thin && !(aligned && m.max(n) >= 512 && k >= 256)) => return None,
+        _ if k < MIN_TENSOR_K
+            || (is_thin && !(aligned && m.max(n) >= MIN_THIN_TENSOR_LEN && k >= MIN_THIN_TENSOR_K)) =>
+        {
+            return None;
+        }
         (9, DType::F16 | DType::BF16) if is_thin => (thin(64), 6),
         (9, DType::F64) if is_thin => (thin(16), 6),
         _ if is_thin => return None,
-        (9, DType::F16 | DType::BF16) if is_modest => (([64, 64, 64], [32, 32]), 4),
+        (9, DType::F16 | DType::BF16) if is_modest => (([TENSOR_TILE, TENSOR_TILE, 64], [32, 32]), 4),
         (9, DType::F16 | DType::BF16) => (([128, 256, 64], [64, 64]), 4),
         (8.., DType::F16 | DType::BF16) => (([128, 128, 32], [64, 64]), 2),
         (9, DType::F64) => (([128, 128, 16], [64, 32]), 3usize),
