@@ -1,7 +1,7 @@
 //! The decompositions on the host, by way of faer.
 //!
-//! faer joins in rayon, so these run on stored elements, outside any evaluation. A large matrix has all the threads, and
-//! those of a batch are shared out among them.
+//! faer calls rayon's `join`, which is not allowed during an evaluation, so these functions run on stored elements. A
+//! large matrix uses all the threads, and the matrices of a batch are divided among them.
 
 mod factor;
 mod householder;
@@ -37,7 +37,9 @@ use by_field;
 
 /// About how many multiplications are worth handing to another thread.
 const TASK_WORK: usize = 1 << 17;
-/// From so many on, a single matrix is worth several threads.
+/// The fixed cost of one matrix, counted in multiplications. It bounds how many tiny matrices a task takes.
+const MATRIX_OVERHEAD: usize = 256;
+/// From this many multiplications on, a single matrix is worth several threads.
 const SHARED_WORK: usize = 1 << 21;
 
 /// A batch of matrices, each stored by columns.
@@ -65,7 +67,7 @@ impl<T: Element> ByColumns<T> {
             .map(move |elements| MatRef::from_column_major_slice(elements, rows, cols))
     }
 
-    /// Endless if the matrices have no elements.
+    /// Iterates over the matrices. The iterator never ends if they have no elements.
     fn matrices_mut(&mut self) -> impl Iterator<Item = MatMut<'_, T>> + Send {
         let ([_, rows, cols], mut rest) = (self.shape, &mut self.elements[..]);
         std::iter::from_fn(move || {
@@ -89,7 +91,7 @@ fn for_each<I: Send>(
     let threads = parallel::threads();
     let is_shared = count < threads && work >= SHARED_WORK;
     let par = if is_shared { Par::rayon(threads) } else { Par::Seq };
-    let per_task = if is_shared { count } else { TASK_WORK.div_ceil(work + 256) };
+    let per_task = if is_shared { count } else { TASK_WORK.div_ceil(work + MATRIX_OVERHEAD) };
     let (items, scratch) = (Mutex::new(items), scratch(par));
     parallel::try_share(count.div_ceil(per_task), &|tasks| {
         let refused = |_| Error::out_of_memory(crate::backend::host::NAME, scratch.size_bytes() as u128);

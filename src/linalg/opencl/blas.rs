@@ -10,8 +10,12 @@ use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, portable};
 
 /// The most unknowns that one launch solves for.
 pub(super) const MAX_SUBSTITUTED: usize = 32;
-/// The least of a product's depth that is worth a group of its own.
+/// The shortest part of a product's inner dimension that is worth a group of its own.
 const MIN_SHARE: usize = 128;
+/// The elements of a large tile, which is 128 × 128 where the device allows that.
+const LARGE_TILE: usize = 1 << 14;
+/// A product with a side up to this long would leave at least half of each large tile empty.
+const MAX_NARROW: usize = 64;
 
 /// The two factors of a product, one of which may be taken as its conjugate transpose.
 #[derive(Clone, Copy)]
@@ -21,17 +25,17 @@ pub(super) enum Factors<'a> {
     RightAdjoint(&'a Submatrix, &'a Submatrix),
 }
 
-/// What becomes of a product.
+/// What is done to the target with a product.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Update {
     Store,
     Subtract,
-    /// Only what is on and below the diagonal need be right afterwards.
+    /// Like `Subtract`, but the target's elements above the diagonal may be left with any value.
     SubtractLower,
 }
 
 impl Launcher<'_> {
-    /// Updates `c`, which must not overlap either factor.
+    /// Stores the product of `factors` in `c`, or subtracts it from `c`. `c` must not overlap either factor.
     pub(super) fn product(&self, c: &Submatrix, update: Update, factors: Factors<'_>) -> Result<()> {
         let (left, right, is_adjoint) = match factors {
             Factors::Plain(left, right) => (left, right, [false, false]),
@@ -50,8 +54,8 @@ impl Launcher<'_> {
         }
 
         // There are only two tilings, so that there are few programs.
-        let fills_device =
-            c.rows.min(c.cols) > 64 && (c.batch * c.rows * c.cols) >> 14 >= limits.compute_units / 2;
+        let fills_device = c.rows.min(c.cols) > MAX_NARROW
+            && c.batch * c.rows * c.cols / LARGE_TILE >= limits.compute_units / 2;
         let side = if fills_device { 1024 } else { 32 };
         let MatrixTiling { launch, tile, group, resident, pack, .. } =
             portable(self.dtype, ProductShape { batch: 1, m: side, n: side, k: 1 }, false, limits);

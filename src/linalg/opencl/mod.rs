@@ -1,8 +1,9 @@
 //! The decompositions on an OpenCL device.
 //!
-//! Each is a sequence of launches on matrices that are stored by columns and changed in place. A small matrix is a single
-//! panel, and a team of work-items has each one of the batch. A large one goes by blocks of columns, and spends its time
-//! in products. Sizes are arguments throughout, so a few programs serve all large matrices. Nothing waits for the host.
+//! Each is a sequence of launches on matrices that are stored by columns and changed in place. A small matrix is a
+//! single panel, and each matrix of a batch then gets one team of work-items. A large matrix is factored by blocks of
+//! columns, and most of its time goes into matrix products. Sizes are always arguments, so a few programs serve all
+//! large matrices. Nothing is read back between launches.
 
 mod blas;
 mod block;
@@ -25,6 +26,9 @@ use crate::error::Result;
 use crate::exec;
 use crate::graph::View;
 
+/// The local memory that is set aside for a kernel's small arrays, beside its elements.
+const RESERVED_LOCAL_BYTES: usize = 1024;
+
 /// Launches kernels for one type of elements on one device.
 struct Launcher<'a> {
     context: &'a Arc<Context>,
@@ -32,8 +36,8 @@ struct Launcher<'a> {
 }
 
 impl Launcher<'_> {
-    /// Stores `inputs` on the device of the first, and has `job` queue work on them. It may be run several times, and
-    /// must not read anything back.
+    /// Evaluates `inputs` on the device of the first, and calls `job` to queue work on them. `job` may be run several
+    /// times, and must not read anything back.
     fn run<const N: usize, R>(
         inputs: [&View; N],
         job: impl Fn(&Launcher<'_>, &[View; N]) -> Result<R>,
@@ -64,13 +68,13 @@ impl Launcher<'_> {
         self.typed(TemplateLaunch::new(file))
     }
 
-    /// The size of a group that would best be `wanted`.
+    /// The group size `wanted`, or the device's limit if that is lower.
     fn group(&self, wanted: usize) -> usize {
         self.context.limits.group().min(wanted)
     }
 
     /// How many elements a group may keep in local memory.
     fn local_room(&self) -> usize {
-        (self.context.limits.usable_local_bytes() - 1024) / self.dtype.size()
+        (self.context.limits.usable_local_bytes() - RESERVED_LOCAL_BYTES) / self.dtype.size()
     }
 }
