@@ -12,6 +12,7 @@ mod chunked;
 // Loom switches stacks in a way that MinGW cannot unwind.
 #[cfg(not(all(windows, target_env = "gnu")))]
 mod claims;
+mod columns;
 mod complex;
 mod correlate;
 #[cfg(feature = "opencl")]

@@ -89,5 +89,5 @@ fn sums<T: Float>() -> Vec<NdArray<T>> {
 
 #[test]
 fn sums_on_the_host() {
-    assert_eq!([hash(sums::<f32>()), hash(sums::<f64>())], [10788972100636525052, 17689278568435437835]);
+    assert_eq!([hash(sums::<f32>()), hash(sums::<f64>())], [6279508986464504448, 9003502391128230479]);
 }

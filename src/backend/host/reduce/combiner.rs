@@ -322,7 +322,7 @@ impl<'a> Combiner<'a> {
         start: &States<'_>,
         output: Option<*mut u8>,
     ) -> Option<[States<'a>; 2]> {
-        let (scan, ends) = (self.native_for(states)?.scan?, self.room());
+        let (scan, ends) = (self.native_for(states)?.scans?.rows, self.room());
         let scanned = self.make(|part, size, own| {
             let (Source { start, step }, mut spare) = (start.parts[part], None);
             // SAFETY: the caller's promise.
@@ -341,6 +341,27 @@ impl<'a> Combiner<'a> {
             Source { start: to, step: CHUNK * size }
         });
         Some([scanned, ends])
+    }
+
+    /// Scans down the columns of `rows` rows of `cols` states, from the row `start`. The combiner must have native scans.
+    pub unsafe fn scan_columns(
+        &self,
+        states: &States<'_>,
+        [rows, cols]: [usize; 2],
+        start: &States<'_>,
+    ) -> States<'a> {
+        let scan = self.native.and_then(|native| native.scans).expect("the caller's promise").columns;
+        self.make(|part, size, to| {
+            let mut spares = [None, None];
+            // SAFETY: the caller's promise; the bank is new.
+            unsafe {
+                let elements = self.elements(states, part, rows * cols, &mut spares[0]);
+                let start = self.elements(start, part, cols, &mut spares[1]);
+                let input = DenseRows { elements, rows, cols, start, start_step: 1, ends: to };
+                scan(std::slice::from_raw_parts_mut(to.cast(), rows * cols * size), &input);
+            }
+            Source { start: to, step: CHUNK * size }
+        })
     }
 
     /// New states, still to be written.

@@ -1,5 +1,6 @@
 //! Reductions and scans.
 
+mod across;
 pub(crate) mod columns;
 pub(crate) mod combiner;
 pub(crate) mod locate;

@@ -27,8 +27,20 @@ pub(crate) struct Native {
     /// Writes one state per row; `start` must be the identity.
     pub reduce: Compiled<DenseRows>,
     pub columns: Compiled<Columns>,
-    /// Writes the state through each element.
-    pub scan: Option<Compiled<DenseRows>>,
+    pub scans: Option<Scans>,
+}
+
+/// Loops that write the state through each element.
+#[derive(Clone, Copy)]
+pub(crate) struct Scans {
+    pub rows: Compiled<DenseRows>,
+    pub columns: Compiled<DenseRows>,
+}
+
+impl Scans {
+    fn of_sum<O: Operation<T: Default + 'static>>() -> Scans {
+        Scans { rows: compiled::<ScanRows<O>>(), columns: compiled::<ScanColumns<O>>() }
+    }
 }
 
 /// Accumulators side by side, and the elements that they take before they are combined.
@@ -174,6 +186,51 @@ impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
     }
 }
 
+/// Writes the running sums down at least two columns. The row of sums at `start` is added last, so that it rounds each
+/// result only once.
+struct ScanColumns<O>(PhantomData<O>);
+
+impl<O: Operation<T: Default>> ScanColumns<O> {
+    /// Takes `N` columns at a time. The last group may overlap the one before, and then writes the same states again.
+    ///
+    /// # Safety
+    /// As for [`Routine::run`], with at least `N` columns.
+    #[inline(always)]
+    unsafe fn in_groups<const N: usize>(
+        to: *mut O::T,
+        &DenseRows { elements, rows, cols, start, .. }: &DenseRows,
+    ) {
+        for first in (0..cols.div_ceil(N)).map(|group| (group * N).min(cols - N)) {
+            // SAFETY: the group lies within each row of the elements, the starting states and the output.
+            unsafe {
+                let group = |row: *const u8, at: usize| row.cast::<O::T>().add(at).cast::<[O::T; N]>().read();
+                let (base, mut sums) = (group(start, first), [O::T::default(); N]);
+                for at in (0..rows).map(|row| row * cols + first) {
+                    let elements = group(elements, at);
+                    (0..N).for_each(|k| sums[k] = O::apply(sums[k], elements[k]));
+                    to.add(at).cast::<[O::T; N]>().write(std::array::from_fn(|k| O::apply(base[k], sums[k])));
+                }
+            }
+        }
+    }
+}
+
+impl<O: Operation<T: Default>> Routine for ScanColumns<O> {
+    type Input = DenseRows;
+
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(output: &mut Output, input: &DenseRows) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match input.cols {
+                8.. => Self::in_groups::<8>(output.as_mut_ptr().cast(), input),
+                4.. => Self::in_groups::<4>(output.as_mut_ptr().cast(), input),
+                _ => Self::in_groups::<2>(output.as_mut_ptr().cast(), input),
+            }
+        }
+    }
+}
+
 impl Native {
     pub fn of(combine: &Function) -> Option<Native> {
         combine.partwise().and_then(|(op, dtype)| Native::of_operation(op, dtype))
@@ -192,7 +249,7 @@ impl Native {
                         $body
                     }
                 }
-                Some(Native { reduce: compiled::<ReduceRows<This>>(), columns: compiled::<ReduceColumns<This>>(), scan: None$(.or(Some(compiled::<$scan<This>>())))? })
+                Some(Native { reduce: compiled::<ReduceRows<This>>(), columns: compiled::<ReduceColumns<This>>(), scans: None$(.or(Some(Scans::$scan::<This>())))? })
             }};
         }
         match op {
@@ -200,8 +257,8 @@ impl Native {
                 for_class!(float, dtype.part(), native!([T; 2], |a, b| [a[0] + b[0], a[1] + b[1]]));
             }
             Op::Add => {
-                for_class!(float, dtype, native!(|a, b| a + b, ScanRows));
-                for_class!(bits, dtype, native!(|a, b| a.wrapping_add(b), ScanRows));
+                for_class!(float, dtype, native!(|a, b| a + b, of_sum));
+                for_class!(bits, dtype, native!(|a, b| a.wrapping_add(b), of_sum));
             }
             Op::Mul => for_class!(float, dtype, native!(|a, b| a * b)),
             Op::Maximum => {

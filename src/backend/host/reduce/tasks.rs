@@ -32,17 +32,42 @@ pub(crate) const NATIVE_BLOCK: usize = 4 * BLOCK;
 pub(crate) const NATIVE_SEGMENT: usize = RUN * NATIVE_BLOCK;
 /// Fewer rows than this make poor vectors.
 pub(crate) const MIN_ACROSS: usize = 32;
+/// The longest vector across rows. It decides the order of sums, so it is the same for all code and processors.
+const MAX_LANES: usize = 2 * BLOCK;
+/// More rows than this make long vectors with one position each.
+const MAX_ABREAST: usize = BLOCK / 2;
+/// The positions of extremes have a loop along a row but none across rows, so gathering fewer rows than this is quicker.
+const MIN_LOCATED_ABREAST: usize = 12;
 /// Rows that are taken side by side are never cut shorter than this.
 pub(crate) const MIN_ACROSS_SEGMENT: usize = 256;
+
+/// How many positions of each row go into one vector; see `across`. Each lane gets at least a run of
+/// elements, which pays for combining the lanes.
+fn abreast(kernel: &FusedKernel) -> usize {
+    let fewest = if locates(kernel) { MIN_LOCATED_ABREAST } else { 2 };
+    let suits = (fewest..=MAX_ABREAST).contains(&kernel.rows())
+        && kernel.runs_across()
+        && (kernel.is_commutative() || is_running_sum(kernel));
+    let fitting = (MAX_LANES / kernel.rows()).min(kernel.segment_len() / RUN);
+    if suits { 1 << fitting.max(1).ilog2() } else { 1 }
+}
 
 fn is_across(kernel: &FusedKernel) -> bool {
     // A native loop takes all but the shortest rows in turn more quickly than they can be gathered.
     let most = if is_native(kernel) && !kernel.is_scan() { SHORT_AXIS / 2 } else { SHORT_AXIS };
-    kernel.rows() >= MIN_ACROSS && (kernel.runs_across() || kernel.axis_len() <= most) && !kernel.holds_rows()
+    kernel.rows() * abreast(kernel) >= MIN_ACROSS
+        && (kernel.runs_across() || kernel.axis_len() <= most)
+        && !kernel.holds_rows()
 }
 
 fn is_native(kernel: &FusedKernel) -> bool {
     kernel.code.reductions.iter().all(|reduction| Native::of(&reduction.combine).is_some())
+}
+
+fn is_running_sum(kernel: &FusedKernel) -> bool {
+    let [reduction] = &kernel.code.reductions[..] else { return false };
+    reduction.mode == ReductionMode::Inclusive
+        && Native::of(&reduction.combine).is_some_and(|native| native.scans.is_some())
 }
 
 fn locates(kernel: &FusedKernel) -> bool {
@@ -99,8 +124,9 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     let may_follow_rows = block == NATIVE_BLOCK && !kernel.is_scan() && !kernel.holds_rows();
     let row = may_follow_rows.then(|| sliced_row(kernel, &walks)).flatten().unwrap_or(usize::MAX);
     let is_uncut = kernel.segments() == 1;
+    let abreast = if across { abreast(kernel) } else { 1 };
     // Each position costs a few calls per reduction, so wide vectors win even where they leave the first-level cache.
-    let width = 2 * program.block_len().min(BLOCK);
+    let width = if abreast > 1 { MAX_LANES } else { MAX_LANES.min(2 * program.block_len()) };
     let (block_rows, capacity) = match axis_len {
         _ if across => (width.min(rows.next_multiple_of(CHUNK)), width),
         _ if axis_len <= block && is_uncut => (if row == axis_len { 1 } else { block / axis_len }, block),
@@ -127,8 +153,10 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
             Banks::new(&staged.reductions, capacity + block_rows, bank_count(kernel, across, capacity))?;
         let mut machine = Machine::new(&program, capacity)?;
         if kernel.len() > 2 * task_len(kernel) {
-            machine.lookahead =
-                Lookahead::new(if across { rows } else { ahead(capacity, is_summed) }, program.streams());
+            machine.lookahead = Lookahead::new(
+                if across { rows * abreast } else { ahead(capacity, is_summed) },
+                program.streams(),
+            );
         }
         let combiners = staged.reductions.iter().zip(&combiners).map(|(reduction, program)| {
             let mut combiner = Combiner::new(&reduction.combine, program, capacity, &banks)?;
@@ -144,7 +172,11 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
         let spreads = staged.stages.iter().map(|stage| stage.spreads.len()).sum::<usize>();
         let (combiners, spread) = (
             combiners.collect::<Result<_>>()?,
-            Scratch::new(if block_rows > 1 && !across { spreads * SPREAD_BYTES } else { 0 })?,
+            Scratch::new(if (block_rows > 1 && !across) || abreast > 1 {
+                spreads * SPREAD_BYTES
+            } else {
+                0
+            })?,
         );
         let mut worker = Worker {
             staged: &staged,
@@ -166,7 +198,7 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
             // SAFETY: the caller's promise; units are disjoint, and each fits the capacity or is cut to.
             unsafe {
                 match across {
-                    true => worker.across(&unit),
+                    true => worker.across(&unit, abreast),
                     false if axis_len <= capacity && is_uncut => worker.whole_rows(&unit, block_rows == 1),
                     false => worker.long_row(&unit, capacity, row),
                 }

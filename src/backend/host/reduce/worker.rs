@@ -8,13 +8,12 @@ use super::combiner::Combiner;
 use super::stages::{Stage, Staged};
 use super::states::States;
 use crate::backend::host::interp::machine::Machine;
-use crate::backend::host::interp::walk::{Walk, Walks};
+use crate::backend::host::interp::walk::Walks;
 use crate::backend::host::memory::scratch::Scratch;
 use crate::backend::host::simd::chain::RING;
 use crate::backend::host::simd::chunks::{CHUNK, Source};
 use crate::backend::host::simd::moves::{self, Rect};
-use crate::ir::{Kind, Reduction, ReductionMode, SHORT_AXIS, Store, Value};
-use crate::op::Op;
+use crate::ir::{ReductionMode, SHORT_AXIS, Store, Value};
 
 /// Elements per block, and blocks or rows that are combined one after the other.
 pub(crate) const BLOCK: usize = 1024;
@@ -46,7 +45,7 @@ pub(super) struct Worker<'a> {
 
 #[allow(clippy::missing_safety_doc)]
 impl<'a> Worker<'a> {
-    fn states(&self, parts: &[crate::ir::Value]) -> States<'static> {
+    pub fn states(&self, parts: &[Value]) -> States<'static> {
         States::borrowed(parts.iter().map(|&part| self.machine.get(part)))
     }
 
@@ -57,7 +56,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs a stage's per-row code. Its results serve elements as they are, unless they vary by row.
-    unsafe fn run_rows(&mut self, stage: &Stage, unit: &Unit) {
+    pub unsafe fn run_rows(&mut self, stage: &Stage, unit: &Unit) {
         // SAFETY: the caller's promise.
         unsafe { self.machine.run(stage.per_row.clone(), &self.walks, unit.index.clone(), None) };
         stage.spreads.iter().for_each(|&(row, elements)| self.machine.set(elements, self.machine.get(row)));
@@ -66,7 +65,21 @@ impl<'a> Worker<'a> {
         }
     }
 
-    unsafe fn run_elements(&mut self, stage: &Stage, range: &Range<usize>) {
+    /// Repeats each of a stage's per-row values that varies, as `pattern` says, so that it has one for each element of
+    /// a block. The copies go to `spare`, which is moved past them.
+    pub unsafe fn spread_rows(&mut self, stage: &Stage, pattern: Rect, spare: &mut *mut u8) {
+        for &(row, elements) in &stage.spreads {
+            let (source, size) = (self.machine.get(row), self.staged.code.dtype(row).size());
+            if source.step > 0 {
+                // SAFETY: the caller's promise; the scratch memory has room for each such value of the kernel.
+                unsafe { moves::gather(&Rect { start: source.start.cast_mut(), ..pattern }, size, *spare) };
+                self.machine.set(elements, Source { start: *spare, step: CHUNK * size });
+                *spare = spare.wrapping_add(SPREAD_BYTES);
+            }
+        }
+    }
+
+    pub unsafe fn run_elements(&mut self, stage: &Stage, range: &Range<usize>) {
         // SAFETY: the caller's promise.
         unsafe { self.machine.run(stage.per_element.clone(), &self.walks, range.clone(), None) }
     }
@@ -91,14 +104,14 @@ impl<'a> Worker<'a> {
     }
 
     /// Finishes a scan's elements from its states.
-    unsafe fn store_scanned(&mut self, states: &States<'_>, range: &Range<usize>) {
+    pub unsafe fn store_scanned(&mut self, states: &States<'_>, range: &Range<usize>) {
         self.publish(0, states);
         // SAFETY: the caller's promise.
         unsafe { self.finish_elements(&self.staged.stages[1], range) }
     }
 
     /// Finishes rows from the totals of their reductions.
-    unsafe fn store_totals(&mut self, totals: &[States<'_>], unit: &Unit) {
+    pub unsafe fn store_totals(&mut self, totals: &[States<'_>], unit: &Unit) {
         totals.iter().enumerate().for_each(|(reduction, total)| self.publish(reduction, total));
         // SAFETY: the caller's promise.
         unsafe {
@@ -113,26 +126,13 @@ impl<'a> Worker<'a> {
         let range = unit.rows.start * axis_len..unit.rows.end * axis_len;
         let mut results: SmallVec<[States<'a>; 4]> = SmallVec::new();
         let mut spare = self.spread.start;
+        let along_rows = Rect { start: spare, rows, cols: axis_len, row_stride: 1, col_stride: 0 };
         self.machine.lookahead.aim(&self.walks, &range);
         // SAFETY: the caller's promise; there is room to spread each value when rows share a block.
         unsafe {
             for stage in &staged.stages {
                 self.run_rows(stage, unit);
-                for &(row, elements) in &stage.spreads {
-                    let (source, size) = (self.machine.get(row), staged.code.dtype(row).size());
-                    if source.step > 0 {
-                        let rect = Rect {
-                            start: source.start.cast_mut(),
-                            rows,
-                            cols: axis_len,
-                            row_stride: 1,
-                            col_stride: 0,
-                        };
-                        moves::gather(&rect, size, spare);
-                        self.machine.set(elements, Source { start: spare, step: CHUNK * size });
-                        spare = spare.add(SPREAD_BYTES);
-                    }
-                }
+                self.spread_rows(stage, along_rows, &mut spare);
                 if stage.reductions.is_empty() {
                     // Rows first, as the last store is the one that may overwrite an input.
                     self.store(&staged.row_stores, &unit.index);
@@ -241,125 +241,6 @@ impl<'a> Worker<'a> {
             if !staged.row_stores.is_empty() {
                 self.store_totals(&totals, unit);
             }
-        }
-    }
-
-    /// Where the position's elements of the unit's rows are in the walks.
-    fn at_position(&self, unit: &Unit, position: usize) -> Range<usize> {
-        position * self.rows + unit.rows.start..position * self.rows + unit.rows.end
-    }
-
-    /// The walk through memory that a value is loaded from, if it is.
-    fn walk_of(&self, value: Value) -> Option<&Walk> {
-        let Kind::Load(access) = self.staged.code.instrs[value.index()].kind else { return None };
-        Some(&self.walks[access as usize]).filter(|walk| walk.has_buffer)
-    }
-
-    /// Each reduction's states for a run of positions in one loop, if all take their elements as they lie,
-    /// or times a weight for each position.
-    unsafe fn run_in_place(&self, unit: &Unit, positions: Range<usize>) -> Option<SmallVec<[States<'a>; 2]>> {
-        let in_place = |(reduction, combiner): (&Reduction, &Combiner<'a>)| {
-            let (element, load) =
-                (reduction.inputs[combiner.column_input()?], |value: Value| self.walk_of(value));
-            let (elements, weights) = match self.staged.code.instrs[element.index()].kind {
-                Kind::Apply(Op::Mul, [a, b, _]) if combiner.weighted_sum.is_some() => {
-                    match (load(a)?, load(b)?) {
-                        (weights, elements) | (elements, weights) if weights.run().1 == 0 => {
-                            (elements, Some(weights))
-                        }
-                        _ => return None,
-                    }
-                }
-                _ => (load(element)?, None),
-            };
-            let ranges = positions.clone().map(|position| self.at_position(unit, position));
-            let rows: SmallVec<[Source; RUN]> =
-                ranges.clone().map(|range| elements.in_place(&range)).collect::<Option<_>>()?;
-            let weight = |range: Range<usize>| {
-                let (start, cols_left, _) = weights?.locate(range.start);
-                (cols_left >= range.len()).then_some(start.cast_const())
-            };
-            let weights: SmallVec<[_; RUN]> =
-                ranges.filter(|_| weights.is_some()).map(weight).collect::<Option<_>>()?;
-            Some((rows, weights))
-        };
-        let rows: SmallVec<[_; 2]> =
-            self.staged.reductions.iter().zip(&self.combiners).map(in_place).collect::<Option<_>>()?;
-        // SAFETY: the caller's promise.
-        let reduction = |((rows, weights), combiner): (&(SmallVec<_>, SmallVec<_>), &Combiner<'a>)| unsafe {
-            combiner.reduce_columns(None, (rows, weights), unit.rows.len(), true)
-        };
-        Some(rows.iter().zip(&self.combiners).map(reduction).collect())
-    }
-
-    /// Each reduction's states after some positions, which a scan also stores.
-    unsafe fn run_across(&mut self, unit: &Unit, positions: Range<usize>) -> SmallVec<[States<'a>; 2]> {
-        let (staged, len) = (self.staged, unit.rows.len());
-        let start = |reduction: &Reduction| {
-            (reduction.mode != ReductionMode::Total).then(|| self.states(&reduction.start))
-        };
-        let mut runs: SmallVec<[Option<States<'a>>; 2]> = staged.reductions.iter().map(start).collect();
-        // SAFETY: the caller's promise.
-        unsafe {
-            for position in positions {
-                let range = self.at_position(unit, position);
-                self.machine.lookahead.aim(&self.walks, &range);
-                self.run_elements(&staged.stages[0], &range);
-                for (number, (reduction, run)) in staged.reductions.iter().zip(&mut runs).enumerate() {
-                    let inputs = self.states(&reduction.inputs);
-                    let after = self.combiners[number].extend(
-                        run.as_ref(),
-                        &inputs,
-                        len,
-                        &mut self.machine.lookahead,
-                    );
-                    if reduction.mode != ReductionMode::Total {
-                        self.store_scanned(
-                            run.as_ref()
-                                .filter(|_| reduction.mode == ReductionMode::Exclusive)
-                                .unwrap_or(&after),
-                            &range,
-                        );
-                    }
-                    *run = Some(after);
-                }
-            }
-            runs.into_iter()
-                .flatten()
-                .zip(&mut self.combiners)
-                .map(|(run, combiner)| combiner.close(run, len))
-                .collect()
-        }
-    }
-
-    /// One segment of a block of rows, a position at a time.
-    pub unsafe fn across(&mut self, unit: &Unit) {
-        let (staged, end) = (self.staged, unit.positions.end);
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.run_rows(&staged.stages[0], unit);
-            if staged.row_stores.is_empty() {
-                return drop(self.run_across(unit, unit.positions.clone()));
-            }
-            // Finished runs wait here to be combined pairwise, like the bits of a counter.
-            let mut waiting: Vec<Vec<States<'a>>> = staged.reductions.iter().map(|_| Vec::new()).collect();
-            for (done, first) in (1usize..).zip(unit.positions.clone().step_by(RUN)) {
-                let positions = first..end.min(first + RUN);
-                let runs = self
-                    .run_in_place(unit, positions.clone())
-                    .unwrap_or_else(|| self.run_across(unit, positions));
-                for ((mut run, waiting), combiner) in
-                    runs.into_iter().zip(&mut waiting).zip(&mut self.combiners)
-                {
-                    let carries =
-                        if first + RUN >= end { waiting.len() } else { done.trailing_zeros() as usize };
-                    for earlier in waiting.drain(waiting.len() - carries..).rev() {
-                        run = combiner.join(&earlier, &run, unit.rows.len());
-                    }
-                    waiting.push(run);
-                }
-            }
-            self.store_totals(&waiting.into_iter().flatten().collect::<Vec<_>>(), unit);
         }
     }
 }
