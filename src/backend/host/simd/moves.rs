@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 
 use super::chunks::{CHUNK, Inputs, Loop, Source, Stream};
-use super::level::{Output, Routine, compiled};
+use super::level::{Output, Routine, compiled, prefetch};
+
+const CACHE_LINE: usize = 64;
 
 /// Rows of elements in memory; strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +62,21 @@ impl<E: Copy> Gather<E> {
         }
     }
 
+    /// Repeats each of some neighbouring elements `N` times, which a constant `N` lets the compiler do by shuffles.
+    ///
+    /// # Safety
+    /// As for [`gather`], with `N` columns, a column stride of 0 and a row stride of 1.
+    #[inline(always)]
+    unsafe fn repeated<const N: usize>(out: *mut E, rect: &Rect) {
+        for row in 0..rect.rows {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let element = rect.start.cast::<E>().add(row).read_unaligned();
+                (0..N).for_each(|col| out.add(row * N + col).write_unaligned(element));
+            }
+        }
+    }
+
     /// Goes down each column in turn, which makes the inner loop the long one.
     ///
     /// # Safety
@@ -88,6 +105,9 @@ impl<E: Copy> Routine for Gather<E> {
         // SAFETY: the caller's promise.
         unsafe {
             match rect.col_stride {
+                0 if (rect.cols, rect.row_stride) == (2, 1) => Self::repeated::<2>(out, rect),
+                0 if (rect.cols, rect.row_stride) == (3, 1) => Self::repeated::<3>(out, rect),
+                0 if (rect.cols, rect.row_stride) == (4, 1) => Self::repeated::<4>(out, rect),
                 _ if rect.cols < 8 && rect.rows > rect.cols => Self::columns(out, rect),
                 -1 => Self::rows(out, rect, -1),
                 0 => Self::rows(out, rect, 0),
@@ -165,6 +185,14 @@ impl<E: Copy, P: Copy + Into<u64>> Routine for Pick<E, P> {
 
     #[inline(always)]
     unsafe fn run<const FMA: bool>(output: &mut Output, &(start, positions): &Self::Input) {
+        // Gathered rows start anywhere, so the processor cannot foresee them. One position for each cache line finds them.
+        for k in (0..output.len() / size_of::<E>()).step_by(CACHE_LINE / size_of::<E>()) {
+            // SAFETY: the caller provides a position for each element of the output.
+            let position = unsafe {
+                positions.start.add(k / CHUNK * positions.step).cast::<P>().add(k % CHUNK).read_unaligned()
+            };
+            prefetch::<true>(start.wrapping_add(position.into() as usize * size_of::<E>()));
+        }
         for chunk in 0..output.len() / size_of::<[E; CHUNK]>() {
             // SAFETY: the caller provides a chunk of positions, all inside the buffer, for each of the output's.
             unsafe {
