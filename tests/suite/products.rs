@@ -60,6 +60,16 @@ fn large_long_and_tiny_products() {
 }
 
 #[test]
+#[ignore = "it needs a GPU, to add up four billion products for each element"]
+fn a_broadcast_inner_axis_beyond_32_bits() {
+    const K: usize = (1 << 32) + 3;
+    for device in opencl_devices() {
+        let ones = |shape: [usize; 2]| vector(&device, &[1i64]).broadcast(shape).unwrap();
+        assert_eq!(ones([2, K]).dot(&ones([K, 2])).to_vec().unwrap(), [K as i64; 4]);
+    }
+}
+
+#[test]
 fn a_few_rows_times_a_large_matrix() {
     for device in devices().into_iter().filter(is_quick) {
         for (number, few) in [1, 2, 7, 12, 16, 40].into_iter().enumerate() {

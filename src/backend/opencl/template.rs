@@ -32,6 +32,8 @@ pub(crate) struct TemplateLaunch<'a> {
     /// The most elements in any buffer or [`work`](Self::work) size. It decides whether indices need 64 bits, and
     /// measures the launch's work.
     reach: usize,
+    /// The largest [`size`](Self::size). A broadcast axis can be longer than any buffer, and so need 64 bits too.
+    largest_size: usize,
     epilogue: Option<(Epilogue<'a>, usize)>,
     only_variant: Option<Variant>,
 }
@@ -60,6 +62,7 @@ impl<'a> TemplateLaunch<'a> {
             values: Vec::new(),
             buffers: Vec::new(),
             reach: 0,
+            largest_size: 0,
             epilogue: None,
             only_variant: None,
         }
@@ -120,7 +123,8 @@ impl<'a> TemplateLaunch<'a> {
     }
 
     /// Adds a length or a stride: a constant in a specialised program, and an argument in the others.
-    pub fn size(mut self, name: &'static str, value: impl TryInto<i64>) -> Self {
+    pub fn size(mut self, name: &'static str, value: impl TryInto<i64> + Copy) -> Self {
+        self.largest_size = self.largest_size.max(value.try_into().map_or(0, |value| value.max(0) as usize));
         self.sizes.add(Size::Named(name), value);
         self
     }
@@ -216,7 +220,7 @@ impl<'a> TemplateLaunch<'a> {
             sizes: self.sizes,
             groups,
         };
-        let is_large = needs_wide_indices(self.reach);
+        let is_large = needs_wide_indices(self.reach.max(self.largest_size));
         let tuned = LaunchPlan { values: self.values, ..LaunchPlan::of(choice, is_large, false) };
         let generic = || {
             let (TemplateLaunch { template, sizes, values, .. }, groups) = generic()?;
