@@ -28,9 +28,9 @@ pub fn cg<T: Float>(
     if const { T::DTYPE.is_half() } {
         // The sums would overflow a half.
         let widened = |x: &NdArray<f32>| Ok(a.apply(&x.cast())?.cast());
-        return refine::<T, f32, f32>(&|x| a.apply(x), &widened, b, options, 0.0);
+        return refine::<T, f32, f32>("cg", &|x| a.apply(x), &widened, b, options, 0.0);
     }
-    refine::<T, T, T>(&|x| a.apply(x), &|x| a.apply(x), b, options, 0.0)
+    refine::<T, T, T>("cg", &|x| a.apply(x), &|x| a.apply(x), b, options, 0.0)
 }
 
 /// Like [`cg`], to the accuracy of `f64`, but iterating in `f32`, which moves less memory.
@@ -55,7 +55,8 @@ pub fn mixed_precision_cg(
     b: &NdArray<f64>,
     options: &CgOptions<f64>,
 ) -> Result<Solution<f64>> {
-    refine::<f64, f32, f64>(&|x| a.apply(x), &|x| a_f32.apply(x), b, options, options.inner_tolerance)
+    let (a, a_f32) = (|x: &NdArray<f64>| a.apply(x), |x: &NdArray<f32>| a_f32.apply(x));
+    refine::<f64, f32, f64>("mixed_precision_cg", &a, &a_f32, b, options, options.inner_tolerance)
 }
 
 /// The most iterations in a narrower type before the true residual is recomputed, since the recurrence's estimate of it
@@ -66,33 +67,31 @@ const MAX_DRIFT: f64 = 0.5;
 /// The solver has stagnated if more than this share of the residual is left from one restart to the next.
 const STALLED: f64 = 0.99;
 
-fn apply<T: Float>(map: LinearMap<'_, T>, x: &NdArray<T>) -> Result<NdArray<T>> {
-    image("cg", map, x)
-}
-
 /// Iterative refinement: corrects `x` by solves in `U` until the true residual is small enough. The iteration only
 /// estimates the residual, so even in one precision a second round may be needed. `W` is the wider of `T` and `U`.
 fn refine<T: Float, U: Float, W: Float>(
+    operation: &'static str,
     a: LinearMap<'_, T>,
     inner: LinearMap<'_, U>,
     b: &NdArray<T>,
     options: &CgOptions<T>,
     inner_tolerance: f64,
 ) -> Result<Solution<T>> {
-    let (tolerance, (size, mut x)) = (options.tolerance, options.start("cg", b)?);
+    let (tolerance, (size, mut x)) = (options.tolerance, options.start(operation, b)?);
     if !(0.0..1.0).contains(&inner_tolerance) {
         return Err(Error::argument(
-            "cg",
+            operation,
             format!("the inner tolerance is {inner_tolerance}, but must lie in 0..1"),
         ));
     }
-    let (precondition, limit) = (|r: &NdArray<U>| options.precondition("cg", r), options.limit(b.len()));
+    let inner = |x: &NdArray<U>| image(operation, inner, x);
+    let (precondition, limit) = (|r: &NdArray<U>| options.precondition(operation, r), options.limit(b.len()));
     let (mut iterations, mut previous, mut broke_down) = (0, f64::INFINITY, false);
     let round = if size_of::<U>() < size_of::<T>() { NARROW_ROUND } else { usize::MAX };
     // The last round's estimate of the residual, its search direction, and the scale of both.
     let mut last: Option<([NdArray<U>; 2], f64)> = None;
     loop {
-        let residual = (b - apply(a, &x)?).eval()?;
+        let residual = (b - image(operation, a, &x)?).eval()?;
         let left = norm(&residual)?;
         let relative_residual = if left == 0.0 { 0.0 } else { left / size };
         // A restart loses the conjugacy of the search directions, so it is done only when the estimate has drifted.
@@ -114,7 +113,7 @@ fn refine<T: Float, U: Float, W: Float>(
         let scale = magnitude(&residual)?;
         let goal = (tolerance / relative_residual).max(inner_tolerance);
         let mut state =
-            Iteration::<U, W>::new((residual / T::lit(scale)).cast(), inner, &precondition, goal)?;
+            Iteration::<U, W>::new((residual / T::lit(scale)).cast(), &inner, &precondition, goal)?;
         match last.take() {
             Some(([_, direction], earlier)) => state.resume(direction * U::lit(earlier / scale))?,
             None if iterations > 0 => previous = left,
@@ -130,7 +129,8 @@ fn refine<T: Float, U: Float, W: Float>(
                 progress(iterations + done, number(&state.squares)?.sqrt() * scale / size);
             }
         }
-        broke_down = !is_running && !state.squares.less_equal(&state.goal).item()?;
+        // A goal that rounds to the starting residual is met even if the first step fails.
+        broke_down = done == 0 || (!is_running && !state.squares.less_equal(&state.goal).item()?);
         x = (x.cast::<W>() + state.x * W::lit(scale)).cast();
         (x, iterations) = (x.eval()?, iterations + done);
         last = Some(([state.r, state.p], scale));
@@ -176,7 +176,7 @@ impl<'a, T: Float, W: Float> Iteration<'a, T, W> {
     }
 
     fn step(&mut self) -> Result<()> {
-        let image = apply(self.a, &self.p)?.eval()?;
+        let image = (self.a)(&self.p)?.eval()?;
         let curvature = (&self.p * &image).sum();
         let is_sound = |value: &NdArray<T>| value.greater(T::zero()) & value.is_finite();
         let moves = &self.is_running & is_sound(&curvature) & is_sound(&self.rho);

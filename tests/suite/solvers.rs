@@ -102,6 +102,11 @@ fn conjugate_gradients_report_what_happened() {
     let negated = cg(&|x: &NdArray<f64>| -a.dot(x), &b, &options()).unwrap();
     assert_eq!((negated.converged, negated.stop, negated.relative_residual), (false, Stop::Breakdown, 1.0));
     assert_eq!(cg(&|x: &NdArray<f64>| x * f64::NAN, &b, &options()).unwrap().stop, Stop::Breakdown);
+    let barely = CgOptions::default().tolerance(0.999_999_99);
+    assert_eq!(
+        cg(&array![[1f32, 0.0], [0.0, -1.0]], &array![1.0, 1.0], &barely).unwrap().stop,
+        Stop::Breakdown
+    );
     let beyond =
         cg(&a.cast::<f32>(), &b.sqrt().cast(), &CgOptions::default().tolerance(1e-12).max_iterations(9999))
             .unwrap();
