@@ -45,6 +45,7 @@ pub mod chunked {}
 
 /// Formulas from text, inline OpenCL C, and sharing a context.
 ///
+/// [limits.md]: crate::guide::limits
 #[doc = include_str!("../docs/custom-kernels.md")]
 pub mod custom_kernels {}
 

@@ -161,7 +161,7 @@ impl<T: Element> NdArray<T> {
     /// Collects the slices of [`axis_iter`](Self::axis_iter), which has an example.
     ///
     /// # Panics
-    /// If the axis does not exist.
+    /// If the axis does not exist, or there is no memory for so many arrays.
     #[must_use]
     #[track_caller]
     pub fn unstack(&self, axis: impl IntoAxis) -> Vec<Self> {
