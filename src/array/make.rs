@@ -260,7 +260,9 @@ fn range_len<T: Real>(start: T, end: T, step: T) -> Result<usize> {
         if !wide.iter().all(|value| value.is_finite()) {
             return Err(unusable("all three must be finite"));
         }
-        let count = ((wide[1] - wide[0]) / wide[2]).ceil() as u128;
+        // The quotient may underflow, but a range that goes the right way always has its start.
+        let has_start = if step > T::zero() { start < end } else { start > end };
+        let count = (((wide[1] - wide[0]) / wide[2]).ceil() as u128).max(has_start.into());
         // Rounding must not let an element reach `end`, as in 0.0, 0.1, .. for an `end` of 0.3f32.
         let reaches_end = |index: u128| {
             let element = if T::DTYPE.is_half() {

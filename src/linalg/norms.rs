@@ -35,6 +35,8 @@ fn p_norm<R: Float>(sizes: &NdArray<R>, axes: &[usize], p: f64) -> Result<NdArra
         2.0 => sizes.norm_l2_axis(axes),
         f64::INFINITY => largest(sizes, axes),
         f64::NEG_INFINITY => least(),
+        // Such powers lie nearer to 1 than the elements do, whereas their ratios could underflow.
+        _ if p.abs() < 1.0 => sizes.powf(R::lit(p)).sum_axis(axes).powf(R::lit(p.recip())),
         _ => {
             // Dividing by the dominant element first keeps the powers from overflowing.
             let scale = if p > 0.0 { largest(sizes, axes) } else { least() }.eval()?;

@@ -86,3 +86,10 @@ fn an_infinity_makes_the_variance_nan_wherever_it_stands() {
         }
     }
 }
+
+#[test]
+fn a_range_has_its_start_however_long_the_step() {
+    assert_eq!(NdArray::range(0.0, 1e-300, 1e300), array![0.0]);
+    assert_eq!(NdArray::range(0.0, -1e-300, -1e300), array![0.0]);
+    assert!(NdArray::range(0.0, -1e-300, 1e300).is_empty());
+}

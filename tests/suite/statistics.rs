@@ -145,6 +145,13 @@ fn edge_cases() {
         );
         assert!(is_nan(v(&[0.1; 7]).corrcoef()));
         assert_eq!(v(&[0.0, 9.0]).interp(&array![1.0], &array![5.0]), array![5.0, 5.0]);
+        assert_eq!(v(&[0.0]).interp(&array![-1e20, 1.0], &array![INF, 0.0]), array![INF]);
+        assert_eq!(v(&[0.0]).interp(&array![-1e308, 1e308], &array![0.0, 2.0]), array![1.0]);
+        assert_eq!(
+            vector(&device, &[f32::NEG_INFINITY, 1.0]).quantile(1.0 - 1e-12).item().unwrap(),
+            f32::NEG_INFINITY
+        );
+        assert!(is_nan(v(&[]).cov(-1.0)));
         assert_eq!(v(&[1.0, 4.0]).gradient(0, 1.0), array![3.0, 3.0]);
 
         for none in [v(&[1.0, 2.0]).masked(&NdArray::scalar(false)), v(&[]).skip_nan()] {

@@ -12,7 +12,9 @@ use crate::layout::IntoAxis;
 pub(crate) fn lerp<T: Float>(a: Expr<T>, b: Expr<T>, t: Expr<T>) -> Expr<T> {
     let (gap, rest) = (b - a, T::one() - t);
     let from_nearer_end = t.less(T::lit(0.5)).if_else(a + gap * t, b - gap * rest);
-    (t.equal(T::zero()) | a.equal(b)).if_else(a, gap.is_finite().if_else(from_nearer_end, a * rest + b * t))
+    // A fraction that has rounded to 1 must not multiply an infinity by 0.
+    let weighted = a.is_finite().if_else(a * rest, a) + b * t;
+    (t.equal(T::zero()) | a.equal(b)).if_else(a, gap.is_finite().if_else(from_nearer_end, weighted))
 }
 
 impl<T: Float> NdArray<T> {
@@ -55,8 +57,10 @@ impl<T: Float> NdArray<T> {
         let at = |table: &Self, index: &NdArray<i64>| slices_at(&table.view, 0, &index.view).map(Self::new);
         let points = (at(xp, &before)?, at(xp, &after)?, at(fp, &before)?, at(fp, &after)?);
         Ok(self.zip_map(points, |x, (x0, x1, f0, f1)| {
-            // Beyond either end, the two points are the same.
-            let fraction = x0.equal(x1).if_else(T::zero(), (x - x0) / (x1 - x0));
+            // Points whose distance overflows are halved first. Beyond either end, the two points are the same.
+            let scale = (x1 - x0).is_finite().if_else(T::one(), T::lit(0.5));
+            let fraction =
+                x0.equal(x1).if_else(T::zero(), (x * scale - x0 * scale) / (x1 * scale - x0 * scale));
             x.is_nan().if_else(x, lerp(f0, f1, fraction))
         }))
     }

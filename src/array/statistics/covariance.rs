@@ -50,7 +50,8 @@ impl<T: Float> NdArray<T> {
         let is_transposed = self.strides()[0].unsigned_abs() < self.strides()[1].unsigned_abs();
         let centred = if is_transposed { self.t().centred(0).t() } else { self.centred(1) };
         let freedom = count - ddof.unwrap_or(0.0);
-        let covariance = centred.dot(&centred.t()) / T::lit(if freedom > 0.0 { freedom } else { f64::NAN });
+        let covariance =
+            centred.dot(&centred.t()) / T::lit(if freedom.min(count) > 0.0 { freedom } else { f64::NAN });
         if ddof.is_some() {
             return Ok(covariance);
         }

@@ -149,9 +149,7 @@ impl<T: Float> NdArray<T> {
     }
 
     fn between(&self, above: &Self, fractions: &NdArray<f64>) -> Self {
-        // A fraction that rounded to 1 would multiply an infinity by 0.
-        let fractions = fractions.cast::<T>().minimum(T::one() - T::epsilon() / T::lit(2.0));
-        self.zip_map((above, fractions), |a, (b, t): (Expr<T>, Expr<T>)| lerp(a, b, t))
+        self.zip_map((above, fractions.cast::<T>()), |a, (b, t): (Expr<T>, Expr<T>)| lerp(a, b, t))
     }
 
     /// For each dense row, the elements that sorting would put at `ranks`, and the elements that follow them. The last

@@ -5,7 +5,7 @@ use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_s
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place};
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::traits::math_utils::{abs1, mul_real, nan};
+use faer::traits::math_utils::{abs1, from_f64, mul_real, nan};
 use faer::{Accum, MatMut, Par};
 use num_traits::{Float, Zero};
 
@@ -36,7 +36,9 @@ fn quotient<F: FaerField>(x: F, pivot: F) -> F {
     if !F::DTYPE.is_complex() {
         return x / pivot;
     }
-    let scale = Float::recip(Float::max(abs1(&pivot), Float::min_positive_value()));
+    // The sum of the parts' magnitudes could overflow too, unless they are halved.
+    let size = abs1(&(pivot * from_f64::<F>(0.5)));
+    let scale = Float::recip(Float::max(size, Float::min_positive_value()));
     mul_real(&x, &scale) / mul_real(&pivot, &scale)
 }
 

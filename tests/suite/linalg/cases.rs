@@ -202,6 +202,22 @@ fn halves_are_computed_as_singles() {
 }
 
 #[test]
+fn only_a_result_that_is_out_of_range_overflows() {
+    for device in devices() {
+        let diagonal = |elements: &[f32]| NdArray::from_diag(&vector(&device, elements));
+        assert_eq!(det(&diagonal(&[1e30, 1e30, 0.0])).unwrap().item().unwrap(), 0.0);
+        assert_close(&det(&diagonal(&[1e30, 1e30, 1e-30, 1e-30])).unwrap(), &NdArray::scalar(1.0));
+        // It is 2¹²⁸ times each element.
+        let norm = vector_norm(&vector(&device, &[2f32.powi(-64); 4]), 0, 1.0 / 64.0).unwrap();
+        assert_close(&(norm / 2f32.powi(64)), &NdArray::scalar(1.0));
+    }
+    let [huge, zero, one] =
+        [(1e308, 1e308), (0.0, 0.0), (1.0, 0.0)].map(|(re, im)| ndfuse::Complex::new(re, im));
+    let found = det(&array![[huge, zero], [one, one]]).unwrap().item().unwrap();
+    assert!(f64::hypot(found.re / 1e308 - 1.0, found.im / 1e308 - 1.0) < 1e-14, "{found}");
+}
+
+#[test]
 fn powers_exponentials_and_norms() {
     for device in devices() {
         let a = on(&device, array![[1.0f32, 1.0], [1.0, 0.0]]);
