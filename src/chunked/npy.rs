@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::mem::MaybeUninit;
 use std::path::{Path, PathBuf};
 
 use super::RowRange;
@@ -19,8 +20,16 @@ struct SharedFile(#[cfg(unix)] File, #[cfg(not(unix))] parking_lot::Mutex<File>)
 
 #[cfg(unix)]
 impl SharedFile {
-    fn read_at(&self, position: u64, bytes: &mut [u8]) -> io::Result<()> {
-        std::os::unix::fs::FileExt::read_exact_at(&self.0, bytes, position)
+    fn read_at(&self, mut position: u64, mut bytes: &mut [MaybeUninit<u8>]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let read =
+                rustix::io::retry_on_intr(|| Ok(rustix::io::pread(&self.0, &mut *bytes, position)?.0.len()))?;
+            if read == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            (position, bytes) = (position + read as u64, &mut bytes[read..]);
+        }
+        Ok(())
     }
 
     fn write_at(&self, position: u64, bytes: &[u8]) -> io::Result<()> {
@@ -30,7 +39,10 @@ impl SharedFile {
 
 #[cfg(not(unix))]
 impl SharedFile {
-    fn read_at(&self, position: u64, bytes: &mut [u8]) -> io::Result<()> {
+    fn read_at(&self, position: u64, bytes: &mut [MaybeUninit<u8>]) -> io::Result<()> {
+        bytes.fill(MaybeUninit::new(0));
+        // SAFETY: the bytes have just been zeroed.
+        let bytes = unsafe { bytes.assume_init_mut() };
         let mut file = self.0.lock();
         file.seek(io::SeekFrom::Start(position)).and_then(|_| io::Read::read_exact(&mut *file, bytes))
     }
@@ -65,7 +77,7 @@ impl RowSource for NpySource {
         let unit = dtype.size() as u64 * if fortran_order { 1 } else { row.iter().product::<usize>() as u64 };
         let run = rows.len() as u64 * unit;
         let part = Encoding { shape: [&[rows.len()], row].concat(), ..self.encoding.clone() };
-        let view = part.read_in_pieces(&|offset, mut bytes| {
+        let fill = |offset: usize, mut bytes: &mut [MaybeUninit<u8>]| {
             let (mut column, mut within) = (offset as u64 / run, offset as u64 % run);
             while !bytes.is_empty() {
                 let piece =
@@ -77,8 +89,9 @@ impl RowSource for NpySource {
                 (column, within) = (column + 1, 0);
             }
             Ok(())
-        });
-        view.map_err(|error| error.in_file(&self.path))
+        };
+        // SAFETY: `read_at` fills its bytes or fails, and the loop gives it all of them.
+        unsafe { part.read_in_pieces(&fill) }.map_err(|error| error.in_file(&self.path))
     }
 }
 

@@ -154,10 +154,13 @@ impl ZarrSource {
                 .map_err(|e| in_rows(&e))?,
         };
         part.check_length(bytes.len() as u128)?;
-        part.read_in_pieces(&|offset, piece| {
-            piece.copy_from_slice(&bytes[offset..][..piece.len()]);
-            Ok(())
-        })
+        // SAFETY: each piece is written whole.
+        unsafe {
+            part.read_in_pieces(&|offset, piece| {
+                piece.write_copy_of_slice(&bytes[offset..][..piece.len()]);
+                Ok(())
+            })
+        }
     }
 
     /// What band number `band` has of `rows`.

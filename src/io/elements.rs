@@ -1,6 +1,7 @@
 //! Reads an array's elements from the bytes that a file has for them.
 
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 
 use num_traits::PrimInt;
 
@@ -12,10 +13,13 @@ use crate::error::{Error, Result};
 use crate::exec::converted;
 use crate::graph::View;
 
-/// A piece of this many bytes stays in the cache while it is zeroed, filled and byte-swapped.
+/// A piece of this many bytes stays in the cache while it is filled and byte-swapped.
 const PIECE: usize = 256 << 10;
 /// A stream is read this many words at a time, so that memory grows with the data and not with the header's claim.
 const WORDS_PER_READ: usize = 1 << 17;
+
+/// Writes the bytes that start at an offset. Zeroing them first would slow a stream by a fifth.
+type FillPiece<'a> = dyn Fn(usize, &mut [MaybeUninit<u8>]) -> Result<()> + 'a;
 
 /// How a file stores an array.
 #[derive(Clone, Debug)]
@@ -44,18 +48,19 @@ impl Encoding {
 
     /// Reads the elements by calling `fill` with the byte offset and the memory of each piece. The memory comes from
     /// the pool, which saves page faults when many chunks are read in turn.
-    pub fn read_in_pieces(&self, fill: &dyn Fn(usize, &mut [u8]) -> Result<()>) -> Result<View> {
+    ///
+    /// # Safety
+    /// `fill` must write every byte that it is given, unless it fails.
+    pub unsafe fn read_in_pieces(&self, fill: &FillPiece<'_>) -> Result<View> {
         let buffer = HostBuffer::allocate(self.shape.iter().product(), self.dtype.size())?;
         for range in (0..buffer.bytes().div_ceil(PIECE)).map(|index| piece(index, PIECE, buffer.bytes())) {
-            // SAFETY: the range lies in the buffer, which nothing else uses yet, and it is zeroed before the slice is
-            // made.
-            let bytes = unsafe {
-                let start = buffer.as_ptr().add(range.start);
-                start.write_bytes(0, range.len());
-                std::slice::from_raw_parts_mut(start, range.len())
-            };
-            fill(range.start, bytes)?;
-            self.make_native(bytes);
+            // SAFETY: the range lies in the buffer, which nothing else uses yet, and `fill` initialises it.
+            unsafe {
+                let bytes =
+                    std::slice::from_raw_parts_mut(buffer.as_ptr().add(range.start).cast(), range.len());
+                fill(range.start, bytes)?;
+                self.make_native(bytes.assume_init_mut());
+            }
         }
         Ok(self.arranged(buffer, self.dtype))
     }
