@@ -39,6 +39,13 @@ fn census(graph: &Graph) -> (Summary, bool) {
     (summary, !is_too_much(&summary))
 }
 
+/// Whether the graph has an array so large that computing it unasked could fill the machine. Such work is left until
+/// an exact count is past the limits.
+fn is_vast(graph: &Graph) -> bool {
+    const MIN_VAST_BYTES: u64 = 4 << 30;
+    graph.remaining().any(|(_, node)| node.is_pending() && node.bytes() as u64 >= MIN_VAST_BYTES)
+}
+
 /// How many of the steps may run before the results that stay come to too much.
 fn affordable(graph: &Graph, steps: &[Step]) -> usize {
     let mut stays: SmallVec<[bool; 128]> = smallvec![true; graph.count()];
@@ -74,7 +81,7 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
         let mut graph = Graph::new([node]);
         check_inputs(&graph)?;
         // A long expression is worth starting on even if its weight was overestimated, but a few buffers are not.
-        if node.summary.weight <= MAX_WEIGHT
+        if (node.summary.weight <= MAX_WEIGHT || is_vast(&graph))
             && let (summary, true) = census(&graph)
         {
             return Ok(summary);

@@ -179,6 +179,17 @@ fn rows_of_a_generated_array_are_all_that_is_generated() {
 }
 
 #[test]
+fn short_work_on_a_vast_array_is_not_started_unasked() {
+    isolated(|| {
+        // Counted along every path, these few operations seem to be hundreds.
+        let doubled = |x: NdArray<f32>| (0..8).fold(x, |x, _| &x + &x);
+        let vast = doubled(NdArray::ones((1 << 20, 1 << 20)).cumsum(1));
+        assert!(vast.explain().contains("scan"), "{}", vast.explain());
+        assert_eq!(Device::host().stats().launches, 0);
+    });
+}
+
+#[test]
 fn an_operand_that_is_broadcast_along_a_batch_axis_is_not_copied_for_each_repeat() {
     isolated(|| {
         for device in devices() {
