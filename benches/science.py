@@ -1,6 +1,8 @@
 """The programs of `science/programs.rs` in NumPy, CuPy or PyTorch, with the same inputs and the same lines.
 
-    science.py numpy|cupy|torch [s|g] [names...]
+    science.py numpy|cupy|torch|compile [s|g] [names...]
+
+`compile` is PyTorch with torch.compile on each step that keeps its shapes; the other programs run as with `torch`.
 
 Prints: name, first run in ms, median warm run in ms, launches (unknown: -), checksum; then the fastest run.
 """
@@ -20,7 +22,8 @@ args = sys.argv[1:]
 LIB = args.pop(0) if args else "numpy"
 LARGE = bool(args) and args[0] in ("s", "g") and args.pop(0) == "g"
 
-assert LIB in ("numpy", "cupy", "torch"), __doc__
+assert LIB in ("numpy", "cupy", "torch", "compile"), __doc__
+COMPILED, LIB = LIB == "compile", "torch" if LIB == "compile" else LIB
 xp: Any = import_module(LIB)
 put: Callable[..., Array]
 get: Callable[..., Array]
@@ -45,6 +48,10 @@ else:
     zeros, arange = xp.zeros, xp.arange
 
 
+def compiled(step: Callable[..., Any]) -> Callable[..., Any]:
+    return xp.compile(step, dynamic=False) if COMPILED else step
+
+
 def histogram(x: Array, bins: int, weights: Array = None) -> Array:
     if LIB != "torch":
         return xp.histogram(x, bins, weights=weights)[0]
@@ -67,15 +74,18 @@ def spd(n: int) -> Array:
 def jacobi_1d(n: int, steps: int) -> Run:
     a0, b0 = put(noise([n], 1)), put(noise([n], 2))
 
+    def smooth(x: Array) -> Array:
+        return (x[:-2] + x[1:-1] + x[2:]) * 0.33333
+
+    @compiled
+    def step(a: Array, b: Array) -> None:
+        b[1:-1] = smooth(a)
+        a[1:-1] = smooth(b)
+
     def run() -> list[Array]:
         a, b = copy(a0), copy(b0)
-
-        def smooth(x: Array) -> Array:
-            return (x[:-2] + x[1:-1] + x[2:]) * 0.33333
-
         for _ in range(steps):
-            b[1:-1] = smooth(a)
-            a[1:-1] = smooth(b)
+            step(a, b)
         return [a]
     return run
 
@@ -83,17 +93,22 @@ def jacobi_1d(n: int, steps: int) -> Run:
 def heat_3d(n: int, steps: int) -> Run:
     a0 = put(noise([n, n, n], 1))
 
+    def diffused(x: Array) -> Array:
+        c = x[1:-1, 1:-1, 1:-1]
+        return ((x[2:, 1:-1, 1:-1] - c * 2.0 + x[:-2, 1:-1, 1:-1]) * 0.125
+                + (x[1:-1, 2:, 1:-1] - c * 2.0 + x[1:-1, :-2, 1:-1]) * 0.125
+                + (x[1:-1, 1:-1, 2:] - c * 2.0 + x[1:-1, 1:-1, :-2]) * 0.125
+                + c)
+
+    @compiled
+    def step(a: Array, b: Array) -> None:
+        b[1:-1, 1:-1, 1:-1] = diffused(a)
+        a[1:-1, 1:-1, 1:-1] = diffused(b)
+
     def run() -> list[Array]:
         a, b = copy(a0), copy(a0)
-        def step(x: Array) -> Array:
-            c = x[1:-1, 1:-1, 1:-1]
-            return ((x[2:, 1:-1, 1:-1] - c * 2.0 + x[:-2, 1:-1, 1:-1]) * 0.125
-                    + (x[1:-1, 2:, 1:-1] - c * 2.0 + x[1:-1, :-2, 1:-1]) * 0.125
-                    + (x[1:-1, 1:-1, 2:] - c * 2.0 + x[1:-1, 1:-1, :-2]) * 0.125
-                    + c)
         for _ in range(steps):
-            b[1:-1, 1:-1, 1:-1] = step(a)
-            a[1:-1, 1:-1, 1:-1] = step(b)
+            step(a, b)
         return [a]
     return run
 
@@ -101,13 +116,17 @@ def heat_3d(n: int, steps: int) -> Run:
 def fdtd_2d(n: int, steps: int) -> Run:
     fields, source = [put(noise([n, n], seed)) for seed in (1, 2, 3)], put(noise([steps], 4))
 
+    @compiled
+    def step(ex: Array, ey: Array, hz: Array, pulse: Array) -> None:
+        ey[0] = pulse
+        ey[1:] -= diff(hz, 0) * 0.5
+        ex[:, 1:] -= diff(hz, 1) * 0.5
+        hz[:-1, :-1] -= (diff(ex[:-1], 1) + diff(ey[:, :-1], 0)) * 0.7
+
     def run() -> list[Array]:
         ex, ey, hz = map(copy, fields)
         for t in range(steps):
-            ey[0] = source[t]
-            ey[1:] -= diff(hz, 0) * 0.5
-            ex[:, 1:] -= diff(hz, 1) * 0.5
-            hz[:-1, :-1] -= (diff(ex[:-1], 1) + diff(ey[:, :-1], 0)) * 0.7
+            step(ex, ey, hz, source[t])
         return [ex, ey, hz]
     return run
 
@@ -117,32 +136,45 @@ def star(f: Array) -> tuple[Array, ...]:
 
 
 def cavity_flow(n: int, steps: int, sweeps: int) -> Run:
+    h, rho, nu = 2.0 / (n - 1), 1.0, 0.1
+    dt = 0.25 * h * h
+
+    @compiled
+    def forcing(u: Array, v: Array) -> Array:
+        (_, ue, uw, un, us), (_, ve, vw, vn, vs) = star(u), star(v)
+        ux, uy = (ue - uw) / (2 * h), (un - us) / (2 * h)
+        vx, vy = (ve - vw) / (2 * h), (vn - vs) / (2 * h)
+        return ((ux + vy) / dt - ux**2 - uy * vx * 2.0 - vy**2) * rho
+
+    @compiled
+    def sweep(p: Array, b: Array) -> None:
+        _, pe, pw, pn, ps = star(p)
+        p[1:-1, 1:-1] = (pe + pw + pn + ps) / 4.0 - b * (h * h / 4)
+        p[:, -1] = p[:, -2]
+        p[0] = p[1]
+        p[:, 0] = p[:, 1]
+        p[-1] = 0.0
+
+    @compiled
+    def advance(u: Array, v: Array, p: Array) -> None:
+        (uc, ue, uw, un, us), (vc, ve, vw, vn, vs), (_, pe, pw, pn, ps) = star(u), star(v), star(p)
+        new_u = (uc - (uc * (uc - uw) + vc * (uc - us)) * (dt / h) - (pe - pw) * (dt / (2 * rho * h))
+                 + (ue + uw + un + us - uc * 4.0) * (nu * dt / (h * h)))
+        new_v = (vc - (uc * (vc - vw) + vc * (vc - vs)) * (dt / h) - (pn - ps) * (dt / (2 * rho * h))
+                 + (ve + vw + vn + vs - vc * 4.0) * (nu * dt / (h * h)))
+        u[1:-1, 1:-1] = new_u
+        v[1:-1, 1:-1] = new_v
+        for f, lid in (u, 1.0), (v, 0.0):
+            f[0] = f[:, 0] = f[:, -1] = 0.0
+            f[-1] = lid
+
     def run() -> list[Array]:
-        h, rho, nu = 2.0 / (n - 1), 1.0, 0.1
-        dt = 0.25 * h * h
         u, v, p = zeros((n, n)), zeros((n, n)), zeros((n, n))
         for _ in range(steps):
-            (uc, ue, uw, un, us), (vc, ve, vw, vn, vs) = star(u), star(v)
-            ux, uy = (ue - uw) / (2 * h), (un - us) / (2 * h)
-            vx, vy = (ve - vw) / (2 * h), (vn - vs) / (2 * h)
-            b = ((ux + vy) / dt - ux**2 - uy * vx * 2.0 - vy**2) * rho
+            b = forcing(u, v)
             for _ in range(sweeps):
-                _, pe, pw, pn, ps = star(p)
-                p[1:-1, 1:-1] = (pe + pw + pn + ps) / 4.0 - b * (h * h / 4)
-                p[:, -1] = p[:, -2]
-                p[0] = p[1]
-                p[:, 0] = p[:, 1]
-                p[-1] = 0.0
-            _, pe, pw, pn, ps = star(p)
-            new_u = (uc - (uc * (uc - uw) + vc * (uc - us)) * (dt / h) - (pe - pw) * (dt / (2 * rho * h))
-                     + (ue + uw + un + us - uc * 4.0) * (nu * dt / (h * h)))
-            new_v = (vc - (uc * (vc - vw) + vc * (vc - vs)) * (dt / h) - (pn - ps) * (dt / (2 * rho * h))
-                     + (ve + vw + vn + vs - vc * 4.0) * (nu * dt / (h * h)))
-            u[1:-1, 1:-1] = new_u
-            v[1:-1, 1:-1] = new_v
-            for f, lid in (u, 1.0), (v, 0.0):
-                f[0] = f[:, 0] = f[:, -1] = 0.0
-                f[-1] = lid
+                sweep(p, b)
+            advance(u, v, p)
         return [u, v, p]
     return run
 
@@ -150,6 +182,7 @@ def cavity_flow(n: int, steps: int, sweeps: int) -> Run:
 def hdiff(n: int, levels: int) -> Run:
     f, coeff = put(noise([n + 4, n + 4, levels], 1)), put(noise([n, n, levels], 2))
 
+    @compiled
     def run() -> list[Array]:
         c, east, west, north, south = star(f)
         lap = c * 4.0 - (north + south + east + west)
@@ -171,12 +204,17 @@ def plane(n: int) -> Array:
 def mandelbrot1(n: int, steps: int) -> Run:
     c = put(plane(n))
 
+    # The step's number stays outside, as each value of it would be compiled anew.
+    @compiled
+    def step(z: Array) -> tuple[Array, Array]:
+        inside = abs(z) < 2.0
+        return inside, xp.where(inside, z * z + c, z)
+
     def run() -> list[Array]:
         z, count = xp.zeros_like(c), zeros(c.shape, dtype=xp.int64)
         for i in range(steps):
-            inside = abs(z) < 2.0
+            inside, z = step(z)
             count = xp.where(inside, i, count)
-            z = xp.where(inside, z * z + c, z)
         return [xp.where(count == steps - 1, 0, count), abs(z)]
     return run
 
@@ -251,6 +289,7 @@ def conv2d(batch: int, side: int, k: int, source: int, target: int) -> Run:
 
     x, w, bias = single([batch, side, side, source], 1), single([k, k, source, target], 2), single([target], 3)
 
+    @compiled
     def run() -> list[Array]:
         return [double(xp.tensordot(windows(x, k), w, ([4, 5, 3], [0, 1, 2])) + bias)]
     return run

@@ -2,6 +2,7 @@
 
     python3 benches/whole.py host              # needs NumPy
     python3 benches/whole.py gpu lu prefill    # needs CuPy and PyTorch
+    python3 benches/whole.py gpu --compiled    # beside torch.compile instead
 """
 
 import argparse
@@ -28,9 +29,10 @@ class Row(NamedTuple):
 
 
 def rows(command: list[str], cold: bool) -> dict[str, Row]:
-    """Runs a benchmark in a new process; if `cold`, with the caches of ndfuse, CuPy and the driver off."""
+    """Runs a benchmark in a new process; if `cold`, with the caches of ndfuse, its peers and the driver off."""
     with tempfile.TemporaryDirectory() as empty:
-        off = {"NDFUSE_CACHE_DIR": "off", "CUDA_CACHE_DISABLE": "1", "CUPY_CACHE_DIR": empty}
+        off = {"NDFUSE_CACHE_DIR": "off", "CUDA_CACHE_DISABLE": "1", "CUPY_CACHE_DIR": empty,
+               "TORCHINDUCTOR_CACHE_DIR": empty}
         lines = subprocess.check_output(command, env=os.environ | (off if cold else {}), text=True).splitlines()
     table = {}
     for line in lines:
@@ -42,20 +44,21 @@ def rows(command: list[str], cold: bool) -> dict[str, Row]:
     return table
 
 
-def compare(ours: list[str], peers: list[list[str]], names: list[str], cold: bool, runs: int) -> None:
-    """The first peer's cold start is the yardstick, and the fastest peer's warm run."""
+def compare(ours: list[str], peers: list[list[str]], twin_of: dict[str, str], cold: bool, runs: int) -> None:
+    """`twin_of` has the peers' name for each of our programs.
+
+    The first peer's cold start is the yardstick, and the fastest peer's warm run.
+    """
     def median(tables: tuple[dict[str, Row], ...]) -> dict[str, Row]:
         return {name: sorted((table[name] for table in tables), key=lambda row: row.warm)[runs // 2] for name in tables[0]}
 
-    # A lazy training loop is held to the same peer as the other.
-    twins = [name.removesuffix("_lazy") for name in names]
-    commands = [ours + names] + [peer + list(dict.fromkeys(twins)) for peer in peers]
+    commands = [ours + list(twin_of)] + [peer + list(dict.fromkeys(twin_of.values())) for peer in peers]
     # They take turns, so that a slow spell of the machine falls on all of them.
     rounds = [[rows(command, cold) for command in commands] for _ in range(runs)]
     own, *theirs = map(median, zip(*rounds))
     print("\n| Program | ms | Peer, ms | Ratio | Launches | First run, s | Peer, s | Notes |\n" + "|---" * 8 + "|")
     ratios = []
-    for name, twin in zip(names, twins):
+    for name, twin in twin_of.items():
         row, best = own[name], min(table[twin].warm for table in theirs)
         tolerance = 1e-2 if "f16" in name or "mlp" in name else 1e-4
         if not all(math.isclose(row.checksum, table[twin].checksum, rel_tol=tolerance) for table in theirs):
@@ -73,6 +76,7 @@ def main() -> None:
     parser.add_argument("programs", nargs="*", help="default: all that have a target")
     parser.add_argument("--binaries", help="a folder with built `science` and `ml`, to run instead of `cargo bench`")
     parser.add_argument("--cold", action="store_true", help="turn every cache of compiled programs off")
+    parser.add_argument("--compiled", action="store_true", help="take torch.compile as the only peer")
     parser.add_argument("--runs", type=int, default=3, help="how many processes to take the median of")
     arguments = parser.parse_intermixed_args()
     gpu = arguments.device == "gpu"
@@ -85,9 +89,14 @@ def main() -> None:
         cargo = ["cargo", "bench", "--quiet", "--bench", suite, "--"]
         ours = [f"{arguments.binaries}/{suite}"] if arguments.binaries else cargo
         script = [sys.executable, str(Path(__file__).with_name(f"{suite}.py"))]
-        peers = [[*script, peer, *size] for peer in (gpu_peers if gpu else ["numpy"])]
+        libraries = ["compile"] if arguments.compiled else gpu_peers if gpu else ["numpy"]
+        peers = [[*script, library, *size] for library in libraries]
+        # A lazy training loop is held to the same peer as the other. Compiled decoding needs a cache of a fixed length.
+        twin_of = {name: name.removesuffix("_lazy") for name in names}
+        if arguments.compiled and "decode_slice" in twin_of:
+            twin_of["decode_slice"] = "decode_bucket"
         if names:
-            compare([*ours, arguments.device, *size], peers, names, arguments.cold, arguments.runs)
+            compare([*ours, arguments.device, *size], peers, twin_of, arguments.cold, arguments.runs)
 
 
 if __name__ == "__main__":
