@@ -99,11 +99,34 @@ fn random(rows: usize, cols: usize) -> Array {
     Rng::seed(1).uniform((rows, cols), 0.0, 1.0)
 }
 
+/// What [`assigned`] gives, by plain loops.
+fn assigned_by_loops(points: &[f32], centres: &[f32]) -> Result<Array> {
+    let dims = centres.len() / CENTRES;
+    let mut totals = vec![0f64; CENTRES * (dims + 1)];
+    for point in points.chunks(dims) {
+        let distance = |centre: &[f32]| point.iter().zip(centre).map(|(a, b)| (a - b).powi(2)).sum::<f32>();
+        let distances = centres.chunks(dims).map(distance).enumerate();
+        let (nearest, _) = distances.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are centres");
+        let total = &mut totals[nearest * (dims + 1)..];
+        total.iter_mut().zip(point.iter().chain([&1.0])).for_each(|(sum, &x)| *sum += f64::from(x));
+    }
+    Ok(NdArray::from_shape_vec((CENTRES, dims + 1), totals)?.cast())
+}
+
+/// What [`diffused`] gives for a square, by plain loops.
+fn diffused_by_loops(u: &[f32]) -> Result<Array> {
+    let (side, mut next) = (u.len().isqrt(), u.to_vec());
+    for at in (1..side - 1).flat_map(|row| row * side + 1..(row + 1) * side - 1) {
+        next[at] = (u[at - side] + u[at + side] + u[at - 1] + u[at + 1]) * 0.25;
+    }
+    NdArray::from_shape_vec((side, side), next)
+}
+
 fn loops(device: &Device) -> Result<()> {
     let cluster = Cluster::local(std::slice::from_ref(device))?;
-    let row = |name: &str, (ours, got): (f64, Array), (floor, want): (f64, Array)| {
+    let row = |name: &str, (ours, got): (f64, Array), (floor, whole): (f64, Array), want: Array| {
         println!("| {name} | {ours:.3} | {floor:.3} | {:.2} |", ours / floor);
-        assert_near(&got, &want)
+        assert_near(&got, &want).and(assert_near(&whole, &want))
     };
     println!("| Work on {device} | Chunked, ms | Whole, ms | Ratio |\n|---|---|---|---|");
     let on_host = random(1 << 22, 64).eval()?;
@@ -112,20 +135,22 @@ fn loops(device: &Device) -> Result<()> {
         "Sum of 1 GiB from the host",
         timed(|| x.sum())?,
         timed(|| on_host.to_device(device)?.sum().eval()?.to_host())?,
+        Array::scalar(on_host.iter()?.map(f64::from).sum::<f64>() as f32),
     )?;
 
     let points = random(1 << 22, 16).to_device(device)?.eval()?;
     let (centres, x) =
         (points.slice(s![..CENTRES]).to_host()?, Chunked::from_array(&cluster, &points)?.persist()?);
     let step = || x.reduce_chunks(|points| assigned(points, &centres), |a, b| a + b);
-    row("A step of k-means", timed(step)?, timed(|| assigned(&points, &centres).eval()?.to_host())?)?;
+    let want = assigned_by_loops(&points.to_vec()?, &centres.to_vec()?)?;
+    row("A step of k-means", timed(step)?, timed(|| assigned(&points, &centres).eval()?.to_host())?, want)?;
 
     let plate = random(8192, 8192).to_device(device)?.eval()?;
     let u = Chunked::from_array(&cluster, &plate)?.persist()?;
     let (ours, next) =
         timed(|| u.map_overlap(1, diffused).persist().and_then(|next| device.finish().map(|()| next)))?;
     let whole = timed(|| diffused(&plate).eval().and_then(|next| device.finish().map(|()| next)))?;
-    row("A step of a stencil", (ours, next.collect()?), whole)
+    row("A step of a stencil", (ours, next.collect()?), whole, diffused_by_loops(&plate.to_vec()?)?)
 }
 
 #[cfg(feature = "mpi")]
