@@ -29,15 +29,15 @@ pub(crate) const NAME: &str = "host";
 
 pub(crate) static COUNTERS: Counters = Counters::new();
 
-/// Runs `kernel` over the memory that starts at each of `buffers`. If there is no working memory for it,
-/// no input has been overwritten.
+/// Runs `kernel` over the memory that starts at each of `buffers`. If this fails for lack of working memory, no input
+/// has been overwritten.
 ///
 /// # Safety
-/// Every access must stay inside its buffer, and nothing else may use what is stored to. From the first
+/// Every access must stay inside its buffer, and nothing else may use the memory that is stored to. From the first
 /// position that a load reaches to the last, memory must be initialised, and written by nobody else.
 pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()> {
     COUNTERS.launches.add(1);
-    // A later piece may fail after an earlier one has been written, which must not have changed an input.
+    // A later piece may fail after an earlier one has been written, so a kernel that overwrites an input is not cut.
     let pieces = kernel.peeled().filter(|_| !interp::map::overwrites_input(kernel, buffers));
     pieces.as_deref().unwrap_or(std::slice::from_ref(kernel)).iter().try_for_each(|kernel| {
         let paired = kernel.with_pairs();

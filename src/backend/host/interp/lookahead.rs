@@ -1,7 +1,7 @@
-//! Keeps memory busy while a block is being computed.
+//! Prefetches a later block's memory while the current block is being computed.
 //!
-//! The interpreter touches memory only in a block's first and last steps. So its slowest loops also ask
-//! for the next block's cache lines as they go, and the two overlap as they would in one fused loop.
+//! The interpreter touches main memory only in a block's first and last steps. So its slowest loops also prefetch the
+//! next block's cache lines as they go, and memory traffic overlaps with arithmetic as it would in one fused loop.
 
 use std::ops::Range;
 
@@ -10,19 +10,21 @@ use smallvec::SmallVec;
 use super::walk::Walk;
 use crate::backend::host::simd::chunks::{CHUNK, Stream};
 
-/// How many elements ahead to look, with blocks of `block`. A chain uses what it fetches at once.
+/// How many elements ahead to prefetch, with blocks of `block` elements. A chain is a single loop that uses what it
+/// fetches at once, so it need not look a whole block ahead.
 pub(crate) fn ahead(block: usize, is_chain: bool) -> usize {
     if is_chain { 1024 } else { block.max(1024) }
 }
 
-/// By default it does nothing, which suits arrays small enough to be in the cache.
+/// The streams of memory that a block's loops should prefetch. The default has none, which suits arrays small enough to
+/// be in the cache.
 #[derive(Default)]
 pub(crate) struct Lookahead {
     /// How many elements ahead to look.
     distance: usize,
     /// How many streams a block's loops can take.
     capacity: usize,
-    /// What no loop has been given yet.
+    /// The streams that no loop has been given yet.
     streams: SmallVec<[Stream; 8]>,
 }
 
@@ -43,7 +45,7 @@ impl Lookahead {
                 self.streams.push(Stream { next, step: direction * (CHUNK * walk.size()) as isize });
             }
         }
-        // With loops to spare, halves of streams keep memory busy during more of them.
+        // If there are more loops than streams, the streams are halved, so that more of the loops prefetch.
         let (count, capacity) = (self.streams.len(), self.capacity);
         for _ in (1..=2).filter(|halvings| count << halvings <= capacity) {
             for index in 0..self.streams.len() {
@@ -63,7 +65,7 @@ impl Lookahead {
         })
     }
 
-    /// Leaves what has not been taken to the loops of another machine.
+    /// Hands the remaining streams to the loops of another machine.
     #[inline]
     pub fn pass_to(&mut self, other: &mut Lookahead) {
         other.streams.clear();

@@ -24,9 +24,10 @@ pub(crate) struct Machine<'a> {
     sources: SmallVec<[Source; 12]>,
     /// Where each step writes.
     homes: SmallVec<[*mut u8; 12]>,
-    /// Memory to ask for during the next run.
+    /// The memory to prefetch during the next run.
     pub lookahead: Lookahead,
-    /// Whether a chain that ends a run should leave only sums of its results, [`RING`] chunks of them.
+    /// Whether a chain that ends a run should add up its results instead of storing them. It then leaves [`RING`]
+    /// chunks of partial sums.
     pub sums: bool,
     has_summed: bool,
     _scratch: Scratch,
@@ -82,7 +83,7 @@ impl<'a> Machine<'a> {
         self.sources[value.index()] = source;
     }
 
-    /// Has a value computed at `home`, which must be as large as a register, from now on.
+    /// From now on, computes `value` at `home`, which must be as large as a register.
     #[inline]
     pub fn redirect(&mut self, value: Value, home: *mut u8) {
         self.homes[value.index()] = home;
@@ -180,8 +181,8 @@ impl<'a> Machine<'a> {
         let (len, streams) = if varies { (len.next_multiple_of(CHUNK), step.streams) } else { (CHUNK, 0) };
         let inputs = Inputs { sources, streams: self.lookahead.take(streams) };
         self.sources[index] = Source { start, step: if varies { CHUNK * size } else { 0 } };
-        // SAFETY: each source has `len` elements or is uniform, and none overlaps the output: registers
-        // are distinct, and memory is only ever shared exactly.
+        // SAFETY: each source has `len` elements or is uniform, and none overlaps the output: registers are distinct,
+        // and an output that overlaps an input has the same start, which `is_apart` rules out.
         unsafe { run(std::slice::from_raw_parts_mut(start.cast(), len * size), &inputs) };
     }
 
@@ -228,7 +229,7 @@ impl<'a> Machine<'a> {
         unsafe { (chain.run)(&self.links, range.len().div_ceil(CHUNK), self.lookahead.take(streams)) };
     }
 
-    /// Runs the last of the code for the elements in `range`, and stores the results.
+    /// Runs the final `steps` of the code for the elements in `range`, and stores the results.
     ///
     /// # Safety
     /// As for [`run`](Self::run), and `range` must be writable through the walks that are stored.

@@ -19,8 +19,9 @@ use crate::ir::FusedKernel;
 const MIN_ROW: usize = 256;
 /// Shorter axes than this gain nothing from tiles.
 const MIN_TILE: usize = 8;
-/// The size of a tile's transposed inputs together, and the length of its rows.
+/// The combined size of a tile's transposed inputs.
 const STAGE_BYTES: usize = 512 << 10;
+/// The usual length of a tile's rows.
 const TILE_COLS: usize = 1024;
 /// Tiles of an output this large bypass the cache, on any x86-64 processor.
 const MIN_NON_TEMPORAL: usize = 16 << 20;
@@ -73,8 +74,8 @@ pub(crate) fn overwrites_input(kernel: &FusedKernel, buffers: &[*mut u8]) -> boo
     output.is_some_and(|output| buffers.iter().filter(|&&start| start == buffers[output]).count() > 1)
 }
 
-/// Cuts `range` into blocks of at most `block` elements, which as far as possible are whole chunks
-/// within one long row. If elements `may_repeat`, a row's last chunk reaches back into the one before.
+/// Cuts `range` into blocks of at most `block` elements, which as far as possible are whole chunks within one long row.
+/// If `may_repeat` allows computing an element twice, a row's last chunk overlaps the one before, to be whole.
 #[inline]
 fn blocks(
     walks: &[Walk],
@@ -82,7 +83,7 @@ fn blocks(
     block: usize,
     may_repeat: bool,
 ) -> impl Iterator<Item = Range<usize>> {
-    // Repeating one element costs less than copying a row, and so than a pass for each of several short ones.
+    // A run of one repeated element is cheaper to copy than a dense one, so it must be longer to earn its own blocks.
     let is_long = |&(len, stride): &(usize, isize)| len >= if stride == 0 { 4 * MIN_ROW } else { MIN_ROW };
     let row = walks.iter().map(Walk::run).filter(is_long).map(|run| run.0).min().unwrap_or(usize::MAX);
     let mut start = range.start;
@@ -119,7 +120,7 @@ unsafe fn run_range(
     }
 }
 
-/// A domain cut into tiles over the last axis and one that an input is dense along. Such inputs are
+/// A domain cut into tiles over two axes: the last one, and another along which an input is dense. Such inputs are
 /// first transposed into scratch memory, which stays in the second-level cache.
 struct Tiles<'a> {
     kernel: &'a FusedKernel,

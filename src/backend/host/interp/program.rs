@@ -10,7 +10,7 @@ use crate::backend::host::simd::find_loop;
 use crate::ir::{Code, Instr, Kind, Value};
 use crate::op::Op;
 
-/// How much a block's registers may take. Few are in use at a time, and those stay in the first-level cache.
+/// How many bytes a block's registers may take. Few are in use at a time, and those stay in the first-level cache.
 const CACHE_BUDGET: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub(crate) enum StepKind {
     /// The caller sets the value.
     Given,
     Load(u32),
-    /// With whether the positions have 64 bits.
+    /// The access, the positions, and whether the positions have 64 bits.
     Gather(u32, Value, bool),
     Apply(Loop, [Value; 3]),
 }
@@ -32,9 +32,9 @@ pub(crate) struct Instruction {
     pub size: u32,
     /// The register, or for a fill the byte offset among the fills.
     pub place: u32,
-    /// How many streams its loop prefetches.
+    /// How many streams the instruction's loop prefetches.
     pub streams: u8,
-    /// The chain that it starts.
+    /// The chain that starts at this instruction.
     pub chain: Option<u32>,
 }
 
@@ -97,7 +97,7 @@ impl HostProgram {
                     released.push(step.place);
                 }
             }
-            // A chain is one loop, too.
+            // A chain is one loop too, so the arguments of its operations are released only at its end.
             match program.chains.get(chain).map(|chain| &chain.steps) {
                 Some(steps) if steps.start == index => program.steps[index].chain = Some(chain as u32),
                 Some(steps) if steps.contains(&index) && steps.contains(&(index + 1)) => {}
@@ -107,7 +107,7 @@ impl HostProgram {
                 }
             }
         }
-        // Slow loops hide the most waiting, so the others take only what those leave.
+        // Slow loops hide the most memory latency, so other loops prefetch only the streams that the slow ones leave.
         let is_slow =
             |instr: &Instr| matches!(instr.kind, Kind::Apply(op, _) if op.is_costly() && op != Op::Sqrt);
         let last_slow = instrs.iter().rposition(is_slow).unwrap_or(0);
@@ -133,7 +133,7 @@ impl HostProgram {
         if self.is_one_chain() { 0 } else { self.steps.iter().map(|step| usize::from(step.streams)).sum() }
     }
 
-    /// Whether it keeps no temporaries, so that longer blocks only save overhead.
+    /// Whether the only loop is one chain. Such code keeps no temporaries, so long blocks cost nothing in the cache.
     pub fn is_one_chain(&self) -> bool {
         let is_loop = |step: &Instruction| matches!(step.action, StepKind::Apply(..) | StepKind::Gather(..));
         matches!(&self.chains[..], [Chain { steps, .. }]

@@ -12,26 +12,27 @@ use crate::backend::host::simd::non_temporal;
 use crate::ir::{Access, FusedKernel, Store};
 use crate::layout::{Axes, collapse};
 
-/// About how many elements [`Walk::lengthen`] makes of a row, at most.
+/// About the most elements in the copy that [`Walk::lengthen`] makes. It is also the shortest run of an output that may
+/// bypass the cache.
 const LONG_ROW: usize = 4096;
 
 pub(crate) type Walks = SmallVec<[Walk; 4]>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Walk {
-    /// The first element; without a buffer, its address is its position.
+    /// The address of the first element. An access without a buffer yields positions, and this is then the first one.
     start: *mut u8,
     /// Bytes per element.
     size: usize,
     pub has_buffer: bool,
-    /// The innermost axis, which for most walks is the only one.
+    /// The length and stride of the innermost axis, which for most walks is the only one.
     run: (usize, isize),
     outer: Axes,
-    /// Whether it goes through memory that is unlikely to be cached, a long run at a time.
+    /// Whether the walk is worth prefetching: it goes through memory that is unlikely to be cached, in long runs.
     is_stream: bool,
     /// The address up to which loops may read on past their elements, as nothing there is being written.
     readable_end: usize,
-    /// Whether it is written by [`non_temporal::scatter`].
+    /// Whether the elements are written by [`non_temporal::scatter`].
     pub is_non_temporal: bool,
     /// The run last visited, which spares most blocks the divisions of finding theirs.
     cursor: Cell<Cursor>,
@@ -79,7 +80,7 @@ impl Walk {
             Some(buffer) => buffers[buffer].wrapping_add(access.offset * size),
             None => std::ptr::without_provenance_mut(access.offset),
         };
-        // Of several views that move together, the foremost brings the memory in for the rest.
+        // Of several views with the same strides, the one with the highest offset prefetches for the rest.
         let is_ahead = |other: &Access| {
             other.buffer == access.buffer && other.strides == access.strides && other.offset > access.offset
         };
@@ -131,8 +132,8 @@ impl Walk {
         }
     }
 
-    /// Has each of a kernel's walks that reads one short row again and again read a copy of many such rows
-    /// instead, which blocks can take in place. The copies must outlive the walks.
+    /// Redirects each walk that reads one short row repeatedly to a copy of many such rows, which blocks can read in
+    /// place. Returns the copies, which must outlive the walks.
     ///
     /// # Safety
     /// The rows must be readable.
@@ -147,7 +148,7 @@ impl Walk {
     /// As for [`lengthen_all`](Self::lengthen_all).
     unsafe fn lengthen(&mut self) -> Option<Scratch> {
         let (&[(repeats, 0)], (row, col_stride)) = (&self.outer[..], self.run) else { return None };
-        // Rows of whole chunks leave no ends to take singly.
+        // If the copy is a whole number of chunks, no block ends in a partial chunk.
         let rows = (LONG_ROW / 2).div_ceil(row);
         let whole = rows.next_multiple_of(CHUNK >> row.trailing_zeros().min(CHUNK.ilog2()));
         let rows = if whole * row <= LONG_ROW { whole } else { rows };
@@ -163,8 +164,8 @@ impl Walk {
         Some(copy)
     }
 
-    /// Has a kernel's outputs bypass the cache where that pays, and says whether any does. Then no element
-    /// may be written twice, and each thread must end with [`non_temporal::finish`].
+    /// Marks a kernel's outputs for non-temporal stores where those pay, and returns whether any is marked. If so, no
+    /// element may be written twice, and each thread must end with [`non_temporal::finish`].
     pub fn stream_all(walks: &mut [Walk], kernel: &FusedKernel, buffers: &[*mut u8]) -> bool {
         let memory = |access: usize| kernel.accesses[access].buffer.map(|buffer| buffers[buffer]);
         for &Store { access, .. } in &kernel.stores {
@@ -182,7 +183,7 @@ impl Walk {
         self.size
     }
 
-    /// Where the first element of `range` is, if they are whole chunks that run backwards from there.
+    /// Where the first element of `range` is, if the elements are whole chunks that run backwards from there.
     #[inline(always)]
     pub fn reversed(&self, range: &Range<usize>) -> Option<Source> {
         if self.run.1 != -1 || !self.has_buffer || !range.len().is_multiple_of(CHUNK) {
@@ -192,12 +193,13 @@ impl Walk {
         (cols_left >= range.len()).then_some(Source { start, step: CHUNK * self.size })
     }
 
-    /// The length and stride of its innermost axis.
+    /// The length and stride of the walk's innermost axis.
     pub fn run(&self) -> (usize, isize) {
         self.run
     }
 
-    /// If it is a stream: the address `distance` elements after the one at `index`, and its direction.
+    /// If the walk is worth prefetching, returns the address `distance` elements after the one at `index`, and the
+    /// walk's direction.
     #[inline]
     pub fn ahead(&self, index: usize, distance: usize) -> Option<(*const u8, isize)> {
         let (len, stride) = self.run;
@@ -206,7 +208,7 @@ impl Walk {
         }
         let (start, cols_left, _) = self.locate(index);
         let steps = match self.outer.last() {
-            // A short run is followed one row ahead.
+            // With short runs, the next run is prefetched instead.
             Some(&(_, row_stride)) if len <= distance => row_stride,
             Some(&(_, row_stride)) if cols_left <= distance => {
                 row_stride + (distance as isize - len as isize) * stride
@@ -338,7 +340,7 @@ impl Walk {
     /// Stores the elements of `range`.
     ///
     /// # Safety
-    /// They must be writable, and `source` must have as many.
+    /// The elements must be writable, and `source` must have as many.
     #[inline(never)]
     pub unsafe fn write(&self, range: Range<usize>, source: Source) {
         let scatter = if self.is_non_temporal { non_temporal::scatter } else { moves::scatter };
@@ -349,7 +351,7 @@ impl Walk {
             });
         }
         for start in range.clone().step_by(CHUNK) {
-            // SAFETY: as above; the source is one chunk of equal elements.
+            // SAFETY: the caller's promise; the source is one chunk of equal elements.
             self.for_each_rect(start..range.end.min(start + CHUNK), |rect, _| unsafe {
                 scatter(source.start, self.size, rect)
             });

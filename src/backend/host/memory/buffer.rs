@@ -8,7 +8,7 @@ use crate::backend::host::{COUNTERS, NAME};
 use crate::error::{Error, Result};
 use crate::memory::{Pool, Stats, size_class};
 
-/// The allocator serves smaller buffers without asking the system for fresh pages.
+/// Smaller buffers are not pooled, since the allocator serves them without asking the system for fresh pages.
 const MIN_POOLED: usize = 128 << 10;
 const POOL_LIMIT: usize = if usize::BITS > 32 { 2 << 30 } else { 256 << 20 };
 const CACHE_LINE: usize = 64;
@@ -38,7 +38,8 @@ unsafe impl Sync for Allocation {}
 impl Allocation {
     const NONE: Allocation = Allocation { start: NonNull::dangling(), layout: Layout::new::<()>() };
 
-    /// Room for `bytes` that start on a cache line. Asking the allocator for that alignment is slower.
+    /// Allocates a cache line more than `bytes`, so that the data can start on a line. Asking the allocator for that
+    /// alignment is slower.
     #[inline]
     fn new(bytes: usize) -> Option<Allocation> {
         let layout = Layout::from_size_align(bytes.checked_add(CACHE_LINE)?, 8).ok()?;
@@ -59,7 +60,7 @@ impl Drop for Allocation {
     }
 }
 
-/// With small pages, faulting a large result in takes longer than computing it.
+/// Asks for huge pages, because with small ones the page faults of a large result take longer than computing it.
 #[inline]
 pub(super) fn advise_huge_pages(start: *mut u8, bytes: usize) {
     #[cfg(target_os = "linux")]
@@ -75,7 +76,7 @@ pub(super) fn advise_huge_pages(start: *mut u8, bytes: usize) {
     let _ = (start, bytes);
 }
 
-/// Has the system map fresh memory in one go, which is much faster than a fault for each page.
+/// Asks the system to map fresh memory all at once, which is much faster than a fault for each page.
 #[cfg(feature = "opencl")]
 pub(crate) fn prefault(start: *mut u8, bytes: usize) {
     #[cfg(target_os = "linux")]
@@ -169,7 +170,7 @@ impl HostBuffer {
         self.allocation.start.as_ptr().wrapping_add(self.skip)
     }
 
-    /// Whether it could hold elements that need this alignment.
+    /// Whether the buffer could hold elements that need this alignment.
     pub fn is_aligned_to(&self, alignment: usize) -> bool {
         self.as_ptr().addr().is_multiple_of(alignment)
     }

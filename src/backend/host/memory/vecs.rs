@@ -12,7 +12,7 @@ pub(crate) fn uninitialised_vec<T>(len: usize) -> Result<Vec<T>> {
 /// Makes room for `len` elements in all, and no more.
 pub(crate) fn reserve_exact<T>(vec: &mut Vec<T>, len: usize) -> Result<()> {
     with_retry(len, size_of::<T>(), || vec.try_reserve_exact(len - vec.len()).ok())?;
-    // One that has grown may grow again, and the advice would keep the system from doing that without a copy.
+    // A `Vec` that has grown may grow again, and the advice would keep the system from extending it without a copy.
     if vec.is_empty() {
         advise_huge_pages(vec.as_mut_ptr().cast(), len * size_of::<T>());
     }

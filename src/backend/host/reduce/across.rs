@@ -1,7 +1,7 @@
-//! Reduces and scans rows that lie side by side in memory, such as the columns of a table.
+//! Reduces and scans a kernel's rows when they lie side by side in memory, as the columns of a table do.
 //!
-//! A vector has one lane for each row. Few rows would make short vectors, so a running sum or a commutative
-//! reduction of them takes several positions *abreast*, with a lane for each row at each of those positions.
+//! A vector has one lane for each row. With few rows such vectors would be short, so a running sum or a commutative
+//! reduction takes several consecutive positions *abreast*: the vector has a lane for each row at each of them.
 
 use std::ops::Range;
 
@@ -19,8 +19,8 @@ use crate::op::Op;
 /// A vector of states for each reduction.
 type AllStates<'a> = SmallVec<[States<'a>; 2]>;
 
-/// Some positions of some rows, which are taken `abreast` positions at a time. If that is more than one, the rows are
-/// all of the kernel's.
+/// A range of positions in a range of rows. Each vector takes `abreast` positions. If `abreast` is more than one,
+/// `rows` must be all of the kernel's rows, so that a vector is one range of a walk.
 #[derive(Clone)]
 struct Sweep {
     rows: Range<usize>,
@@ -33,7 +33,7 @@ impl Sweep {
         self.abreast * self.rows.len()
     }
 
-    /// Each vector's range in the walks of a kernel with `all_rows`.
+    /// Each vector's range in the per-element walks of a kernel that has `all_rows` rows.
     fn vectors(&self, all_rows: usize) -> impl Iterator<Item = Range<usize>> + Clone {
         let starts = self.positions.clone().step_by(self.abreast);
         starts.map(move |first| {
@@ -45,14 +45,15 @@ impl Sweep {
 
 #[allow(clippy::missing_safety_doc)]
 impl<'a> Worker<'a> {
-    /// The walk through memory that a value is loaded from, if it is.
+    /// The walk that `value` is loaded through, if it is a load from a buffer.
     fn walk_of(&self, value: Value) -> Option<&Walk> {
         let Kind::Load(access) = self.staged.code.instrs[value.index()].kind else { return None };
         Some(&self.walks[access as usize]).filter(|walk| walk.has_buffer)
     }
 
-    /// Each reduction's states for a run of vectors in one loop, if all take their elements as they lie,
-    /// or times a weight for each position.
+    /// Reduces a run of vectors straight from memory, in one loop for each reduction. Returns `None` unless every
+    /// reduction has such a loop and its input can be read in place. For a float sum, the input may also be multiplied
+    /// by a weight that is the same across each vector.
     unsafe fn run_in_place(&self, run: &Sweep) -> Option<AllStates<'a>> {
         let in_place = |(reduction, combiner): (&Reduction, &Combiner<'a>)| {
             let (element, load) =
@@ -88,7 +89,8 @@ impl<'a> Worker<'a> {
         Some(rows.iter().zip(&self.combiners).map(reduction).collect())
     }
 
-    /// Each reduction's states after taking the vectors one after the other. A scan also stores them as it goes.
+    /// Combines the vectors one after the other, and returns each reduction's final states. A scan also stores its
+    /// results as it goes.
     unsafe fn run_in_turn(&mut self, sweep: &Sweep) -> AllStates<'a> {
         let (staged, len) = (self.staged, sweep.lanes());
         let start = |reduction: &Reduction| {
@@ -144,10 +146,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Each reduction's total in each lane, for positions that fill whole vectors. Runs of vectors are combined pairwise, which keeps float sums accurate.
+    /// Returns each reduction's total in each lane, or nothing if there are no positions. The positions must fill whole
+    /// vectors. Runs of [`RUN`] vectors are combined pairwise, which keeps float sums accurate.
     unsafe fn run_as_tree(&mut self, sweep: &Sweep) -> AllStates<'a> {
         let (step, end) = (RUN * sweep.abreast, sweep.positions.end);
-        // Finished runs wait here to be combined, like the bits of a counter.
+        // Each reduction has a stack of partial totals, which merge as the carries of a binary counter do.
         let mut waiting: Vec<Vec<States<'a>>> = self.combiners.iter().map(|_| Vec::new()).collect();
         for (done, first) in (1usize..).zip(sweep.positions.clone().step_by(step)) {
             let run = Sweep { positions: first..end.min(first + step), ..sweep.clone() };
@@ -168,7 +171,7 @@ impl<'a> Worker<'a> {
         waiting.into_iter().flatten().collect()
     }
 
-    /// One segment of a block of rows. `abreast` is a power of two.
+    /// Reduces or scans one segment of a block of rows, and stores the results. `abreast` must be a power of two.
     pub unsafe fn across(&mut self, unit: &Unit, abreast: usize) {
         let (stage, rows) = (&self.staged.stages[0], unit.rows.len());
         let mut sweep = Sweep { rows: unit.rows.clone(), positions: unit.positions.clone(), abreast };
@@ -181,10 +184,12 @@ impl<'a> Worker<'a> {
                     Rect { start: spare, rows: abreast, cols: rows, row_stride: 0, col_stride: 1 };
                 self.spread_rows(stage, side_by_side, &mut spare);
             }
+            // Only a scan has no per-row results.
             if self.staged.row_stores.is_empty() {
                 return if abreast > 1 { self.scan_abreast(&sweep) } else { drop(self.run_in_turn(&sweep)) };
             }
-            // The lanes are halved until each row has one. The positions that are left over join in on the way.
+            // Each round reduces the positions that fill whole vectors, and then folds the upper half of the lanes onto
+            // the lower. The next round takes leftover positions at that width, until each row has one lane.
             let mut totals = AllStates::new();
             loop {
                 sweep.positions.end =

@@ -18,15 +18,16 @@ pub(crate) trait Operation {
 }
 
 pub(crate) struct Columns {
-    /// The elements, a row after the other. The output has `part_bytes` for each part of the state.
+    /// Where each row of elements is.
     pub rows: *const [Source],
     /// For a weighted sum, where each row's weight is.
     pub weights: *const [*const u8],
     pub chunks: usize,
+    /// The bytes from one part of the state to the next in the output.
     pub part_bytes: usize,
-    /// The states to go on from.
+    /// The states to continue from.
     pub states: [Source; MAX_PARTS],
-    /// For moments: whether to go on from nothing instead, and whether to end the run.
+    /// For moments only: `opens` says that these rows start a run, and `closes` that they end one.
     pub opens: bool,
     pub closes: bool,
 }
@@ -34,6 +35,8 @@ pub(crate) struct Columns {
 /// How many columns are taken at a time.
 pub(super) const WIDTH: usize = 32;
 
+/// Reads group number `piece` of [`WIDTH`] elements.
+///
 /// # Safety
 /// `source` must have the chunk that `piece` lies in.
 #[inline(always)]
@@ -90,7 +93,7 @@ impl<T: Float> Routine for WeightedSum<T> {
     }
 }
 
-/// The loop for weighted sums by `combine`, if that adds floats.
+/// The loop for weighted sums, if `combine` is a plain addition of floats.
 pub(super) fn weighted_sum(combine: &Function) -> Option<Compiled<Columns>> {
     if let (Some((Op::Add, dtype)), 1) = (combine.partwise(), combine.results.len()) {
         for_class!(float, dtype, Some(compiled::<WeightedSum<T>>()));

@@ -1,7 +1,7 @@
 //! Combines vectors of a reduction's states, and reduces and scans the rows of a block with them.
 //!
-//! Nothing here knows the operation. A tree is built by splitting a vector into its even and odd
-//! elements and combining the two, which keeps the order, and makes float sums pairwise.
+//! This code works for any operation. A tree is built by splitting a vector into its even and odd elements and
+//! combining the two, which keeps the order, and makes float sums pairwise.
 
 use smallvec::SmallVec;
 
@@ -19,8 +19,8 @@ use crate::backend::host::simd::moves::{self, Rect, by_size};
 use crate::error::Result;
 use crate::ir::{Function, Kind, MAX_PARTS, SHORT_AXIS, Value};
 
-/// In all methods, vectors must be readable in whole chunks for the lengths given, and no longer than
-/// the capacity; that is their condition for safety.
+/// Runs one reduction's combining function. For all its unsafe methods, vectors must be readable in whole chunks for
+/// the lengths given, and no longer than the capacity.
 pub(super) struct Combiner<'a> {
     machine: Machine<'a>,
     pub native: Option<Native>,
@@ -65,12 +65,12 @@ impl<'a> Combiner<'a> {
         })
     }
 
-    /// The loops that take each part of `states` on its own, if there are any and some part varies.
+    /// The native loops, which take each part separately, if the function has any and `states` are not all equal.
     pub fn native_for(&self, states: &States<'_>) -> Option<Native> {
         self.native.filter(|_| states.parts[..self.sizes.len()].iter().any(|part| part.step > 0))
     }
 
-    /// Where `len` states of one part lie in a row. A uniform part is first repeated in `spare`.
+    /// The address of one part of `len` states, as dense elements. A uniform part is first expanded into `spare`.
     unsafe fn elements(
         &self,
         states: &States<'_>,
@@ -106,7 +106,7 @@ impl<'a> Combiner<'a> {
         }
     }
 
-    /// New states whose parts `fill` writes, given each one's number, element size and memory.
+    /// Takes a bank for new states, and calls `fill` with each part's number, element size and memory.
     #[inline]
     fn make(&self, mut fill: impl FnMut(usize, usize, *mut u8) -> Source) -> States<'a> {
         let mut states = self.banks.take();
@@ -145,7 +145,7 @@ impl<'a> Combiner<'a> {
         joined
     }
 
-    /// `rows` by `cols` of the states, from `first` on, at the given strides.
+    /// Copies a `rows` by `cols` rectangle of the states, which starts at `first` and has the given strides.
     pub unsafe fn pick(
         &self,
         states: &States<'_>,
@@ -172,7 +172,7 @@ impl<'a> Combiner<'a> {
         })
     }
 
-    /// Rows of `cols` states, each followed by the identity.
+    /// Copies rows of `cols` states, and appends the identity to each row.
     unsafe fn pad(&self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
         self.make(|part, size, to| {
             let source = states.parts[part];
@@ -196,7 +196,7 @@ impl<'a> Combiner<'a> {
         })
     }
 
-    /// The even and the odd ones of `2 * pairs` states.
+    /// Splits `2 * pairs` states into those at even and those at odd positions.
     unsafe fn unzip(&self, states: &States<'_>, pairs: usize) -> [States<'a>; 2] {
         [0, 1].map(|odd| {
             // The loop reads two chunks at a time, for which only a bank is sure to have room.
@@ -235,7 +235,7 @@ impl<'a> Combiner<'a> {
         })
     }
 
-    /// Reduces each of `rows` rows of `cols` states one after the other.
+    /// Reduces each of `rows` rows of `cols` states sequentially, from left to right.
     pub unsafe fn reduce_in_turn(&mut self, states: &States<'_>, rows: usize, cols: usize) -> States<'a> {
         let mut total: States<'a> = self.identity.skip(0);
         for col in 0..cols {
@@ -313,7 +313,7 @@ impl<'a> Combiner<'a> {
         }
     }
 
-    /// Scans through each state in one loop if there is one for it, and into `output` if that is given.
+    /// An inclusive [`scan`](Self::scan) by a native loop, if there is one. It writes straight to `output` if it can.
     pub unsafe fn scan_natively(
         &self,
         states: &States<'_>,
@@ -343,7 +343,7 @@ impl<'a> Combiner<'a> {
         Some([scanned, ends])
     }
 
-    /// Scans down the columns of `rows` rows of `cols` states, from the row `start`. The combiner must have native scans.
+    /// Scans down the columns of `rows` rows of `cols` states, from the row `start`. There must be native scans.
     pub unsafe fn scan_columns(
         &self,
         states: &States<'_>,
@@ -364,13 +364,13 @@ impl<'a> Combiner<'a> {
         })
     }
 
-    /// New states, still to be written.
+    /// Takes a bank for states that the caller will write.
     fn room(&self) -> States<'a> {
         self.make(|_, size, start| Source { start, step: CHUNK * size })
     }
 
-    /// Puts the reduction of `len` states at place `index` of `totals`, which it makes if need be. Needs
-    /// [`native_for`](Self::native_for) them.
+    /// Writes the reduction of `len` states to position `index` of `totals`, which is allocated on first use.
+    /// [`native_for`](Self::native_for) must have loops for these states.
     pub unsafe fn reduce_into(
         &self,
         states: &States<'_>,
@@ -386,8 +386,8 @@ impl<'a> Combiner<'a> {
         }
     }
 
-    /// For each state of each row, the reduction of the row's `start` and the states before it, or `through`
-    /// it; and the same for the end of each row.
+    /// Scans each row from its state in `start`, inclusively if `through` is set and otherwise exclusively. Returns the
+    /// scanned states, and each row's total, which includes its start.
     pub unsafe fn scan(
         &mut self,
         states: &States<'_>,
@@ -432,7 +432,7 @@ impl<'a> Combiner<'a> {
         }
     }
 
-    /// Adds `len` elements to as many runs side by side, which `None` starts.
+    /// Adds one element to each of `len` runs, which are partial reductions side by side. `None` starts new runs.
     pub unsafe fn extend(
         &mut self,
         runs: Option<&States<'_>>,
@@ -452,7 +452,7 @@ impl<'a> Combiner<'a> {
         }
     }
 
-    /// The states that runs have come to.
+    /// Turns the runs that [`extend`](Self::extend) built into ordinary states. Only those of moments differ.
     pub unsafe fn close(&mut self, runs: States<'a>, len: usize) -> States<'a> {
         if self.moments.is_some() {
             // SAFETY: the caller's promise.
@@ -462,12 +462,12 @@ impl<'a> Combiner<'a> {
         }
     }
 
-    /// Which of its inputs is the element, if [`reduce_columns`](Self::reduce_columns) can be used.
+    /// Which of the reduction's inputs is the element, if [`reduce_columns`](Self::reduce_columns) can be used.
     pub fn column_input(&self) -> Option<usize> {
         self.moments.map(|_| 1).or(self.native.filter(|_| self.sizes.len() == 1).map(|_| 0))
     }
 
-    /// Does what `extend` does for each of `rows` in turn, and then perhaps what `close` does.
+    /// Does what `extend` does for each of `rows` in turn, and then, if `closes` is set, what `close` does.
     pub unsafe fn reduce_columns(
         &self,
         runs: Option<&States<'_>>,

@@ -1,4 +1,4 @@
-//! The positions of rows' extremes in two plain loops: one finds the extreme, and the other looks for it.
+//! Finds the position of each row's extreme in two plain loops: one computes the extreme, and the other looks for it.
 
 use std::marker::PhantomData;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
@@ -25,7 +25,7 @@ struct Sought {
     wanted: *const u8,
 }
 
-/// How many elements are passed over at once if none is the one wanted.
+/// How many elements are tested together, and skipped together if none is the wanted one.
 const RUN: usize = 64;
 
 struct Find<T>(PhantomData<T>);
@@ -48,7 +48,7 @@ impl<T: Copy + PartialEq> Routine for Find<T> {
                     (from_raw_parts(positions.add(row * cols), cols), wanted.cast::<T>().add(row).read());
                 let mut first = i32::MAX;
                 for (start, run) in (0..).step_by(RUN).zip(elements.chunks(RUN)) {
-                    // Memory would be idle now, so it brings the next block, if that follows this one.
+                    // This block is already cached, so prefetch the memory after it, which may be the next block.
                     let next = run.as_ptr().wrapping_add(rows * cols).cast::<u8>();
                     (0..size_of::<[T; RUN]>() / 64)
                         .for_each(|line| prefetch::<false>(next.wrapping_add(64 * line)));
@@ -72,7 +72,7 @@ impl<T: Copy + PartialEq> Routine for Find<T> {
 }
 
 impl Locator {
-    /// For states of an element and a position of these types, if there are loops for them.
+    /// The loops for states whose element and position have these types, if there are any.
     pub fn of(end: End, [element, position]: [DType; 2]) -> Option<Locator> {
         let extremes = Native::of_operation(end.op(), element).filter(|_| position == DType::I32)?.reduce;
         let locator = |find| Some(Locator { extremes, find, size: element.size() });

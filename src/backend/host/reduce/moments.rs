@@ -34,7 +34,8 @@ pub(super) struct ElementRows {
     pub part_bytes: usize,
 }
 
-/// A row is in the cache, so it is gone over twice: for its mean, and for the deviations from that.
+/// Computes the moments of each row. A row fits in the cache, so it is read several times: for its mean, and then for
+/// the deviations from the mean.
 struct OfRows<T>(PhantomData<T>);
 
 /// How many sums are kept side by side, and how many elements they take before they are added up.
@@ -74,7 +75,7 @@ impl<T: Float> Routine for OfRows<T> {
         for index in 0..rows {
             // SAFETY: the caller provides the rows.
             let row = unsafe { std::slice::from_raw_parts(elements.cast::<T>().add(index * cols), cols) };
-            // The origin is the rounded mean, and the mean gap to it what the rounding left over.
+            // `origin` is the rounded mean, and `gap` is the correction that the rounding left over.
             let (count, first) = (count::<T>(cols), row[0]);
             let origin = first + sum_of(row, |x| x - first) / count;
             let gap = sum_of(row, |x| x - origin) / count;
@@ -87,8 +88,9 @@ impl<T: Float> Routine for OfRows<T> {
     }
 }
 
-/// Over a short run, plain sums of the gaps to
-/// its first element lose next to nothing. So until it closes, a state holds those and their squares.
+/// Computes the moments of each column. Over a short run, plain sums of the differences from the run's first element
+/// lose almost no accuracy. So an open run's state holds the sum of those differences and the sum of their squares, and
+/// closing the run converts them.
 struct OfColumns<T>(PhantomData<T>);
 
 impl<T: Float> Routine for OfColumns<T> {

@@ -1,4 +1,5 @@
-//! Whole reductions and scans as one loop, for combiners that are a single commutative operation on each part.
+//! *Native* loops, which do a whole reduction or scan without the interpreter. They exist for combining functions that
+//! are a single commutative operation on each part of the state.
 
 use std::any::TypeId;
 use std::marker::PhantomData;
@@ -11,7 +12,7 @@ use crate::dtype::DType;
 use crate::ir::{Function, SHORT_AXIS};
 use crate::op::Op;
 
-/// Dense rows, and the state that each starts from: one for all if `start_step` is 0.
+/// Dense rows, and the state that each starts from. If `start_step` is 0, all rows start from the same state.
 pub(crate) struct DenseRows {
     pub elements: *const u8,
     pub rows: usize,
@@ -30,7 +31,7 @@ pub(crate) struct Native {
     pub scans: Option<Scans>,
 }
 
-/// Loops that write the state through each element.
+/// The loops for inclusive scans, along rows and down columns.
 #[derive(Clone, Copy)]
 pub(crate) struct Scans {
     pub rows: Compiled<DenseRows>,
@@ -43,9 +44,10 @@ impl Scans {
     }
 }
 
-/// Accumulators side by side, and the elements that they take before they are combined.
+/// The numbers of independent accumulators in the main loop and in the loop for the remainder.
 const WIDE: usize = 64;
 const NARROW: usize = 16;
+/// How many elements the accumulators take before they are combined.
 const BLOCK: usize = 1024;
 /// How many bytes ahead to prefetch.
 const AHEAD: usize = 2048;
@@ -56,7 +58,7 @@ const AHEAD: usize = 2048;
 /// `from` must have `N` elements.
 #[inline(always)]
 unsafe fn absorb<O: Operation, const N: usize>(accumulators: &mut [O::T; N], from: *const O::T) {
-    // SAFETY: the caller's promise. Read as a whole, they let the accumulators stay in registers.
+    // SAFETY: the caller's promise. Reading the elements as one array lets the accumulators stay in registers.
     let elements = unsafe { from.cast::<[O::T; N]>().read() };
     for k in 0..N {
         accumulators[k] = O::apply(accumulators[k], elements[k]);
@@ -109,7 +111,7 @@ impl<O: Operation> Routine for ReduceRows<O> {
         // SAFETY: the caller provides the rows, the identity, and room for a state per row.
         unsafe {
             let identity = start.cast::<O::T>().read();
-            // Each step of a short row waits for the last, so four rows take turns.
+            // Each step of a short row depends on the previous one, so four rows are interleaved to hide the latency.
             let abreast = if cols <= SHORT_AXIS { rows / 4 * 4 } else { 0 };
             for row in (0..abreast / 4).map(|group| 4 * group) {
                 let (from, mut totals) = (elements.cast::<O::T>().add(row * cols), [identity; 4]);
@@ -142,15 +144,15 @@ struct ScanRows<O>(PhantomData<O>);
 impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
     type Input = DenseRows;
 
-    /// Only for sums. Groups of eight are scanned apart from each other, so that one addition per group
-    /// waits for the last; and the row's start is added last, so that it rounds each result only once.
+    /// Only for sums. Groups of eight are scanned independently, so that only one addition per group depends on the
+    /// previous group. The row's start is added last, so that it adds only one rounding to each result.
     #[inline(always)]
     unsafe fn run<const FMA: bool>(
         output: &mut Output,
         &DenseRows { elements, rows, cols, start, start_step, ends }: &DenseRows,
     ) {
         for row in 0..rows {
-            // SAFETY: the caller provides the rows and their starts, and room for as much.
+            // SAFETY: the caller provides the rows, their starts, and room for the results and for each row's end.
             unsafe {
                 let (from, to) = (
                     elements.cast::<O::T>().add(row * cols),
@@ -186,8 +188,8 @@ impl<O: Operation<T: Default + 'static>> Routine for ScanRows<O> {
     }
 }
 
-/// Writes the running sums down at least two columns. The row of sums at `start` is added last, so that it rounds each
-/// result only once.
+/// Writes the running sums down at least two columns. The row of sums at `start` is added last, so that it adds only
+/// one rounding to each result.
 struct ScanColumns<O>(PhantomData<O>);
 
 impl<O: Operation<T: Default>> ScanColumns<O> {

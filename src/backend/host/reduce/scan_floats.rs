@@ -1,8 +1,8 @@
 //! Running sums of `f32`, by shuffles that the compiler does not find by itself.
 //!
-//! Every level adds in the same order. Within a group, each element gains the one before it, and then the one two
-//! before it, as far as those are in its run of four. Then the second half of each eight gains the end of the first
-//! half, and likewise for the sixteen.
+//! Every SIMD level adds in the same order. A group of sixteen is first scanned in runs of four: each element adds the
+//! one before it, and then the one two before it, if those are in its run. Then the second half of each eight adds the
+//! last sum of the first half, and likewise for the sixteen.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
@@ -14,7 +14,7 @@ pub(super) const GROUP: usize = 16;
 /// How many bytes ahead to prefetch.
 const AHEAD: usize = 2048;
 
-/// Writes `base` plus each running sum, and gives the last sum.
+/// Writes `base` plus each running sum, and returns the last sum without `base`.
 ///
 /// # Safety
 /// Both pointers must lead to `len` elements, which is a multiple of [`GROUP`].

@@ -1,4 +1,5 @@
-//! Reorders the code of a kernel with rows, so that each part of it can be run at its own length.
+//! Reorders the code of a reducing kernel into stages, so that per-row and per-element instructions can be run
+//! separately, each over its own number of values.
 
 use std::ops::Range;
 
@@ -11,10 +12,10 @@ use crate::ir::{Code, FusedKernel, Instr, Kind, Reduction, Store, Timing, Value}
 #[derive(Default)]
 pub(super) struct Stage {
     pub per_row: Range<usize>,
-    /// Each per-row value that elements use, and the value that stands for it among them.
+    /// Each per-row value that per-element code uses, and the parameter that stands for it in that code.
     pub spreads: Vec<(Value, Value)>,
     pub per_element: Range<usize>,
-    /// The reductions whose inputs are then ready.
+    /// The reductions whose inputs are ready at the end of this stage.
     pub reductions: Vec<usize>,
 }
 
@@ -23,7 +24,7 @@ pub(super) struct Staged {
     pub code: Code,
     pub stages: Vec<Stage>,
     pub reductions: Vec<Reduction>,
-    /// For each reduction, the values to set and which part each is.
+    /// For each reduction, the parameters that receive its result, each with the number of its part of the state.
     pub results: Vec<SmallVec<[(Value, usize); 2]>>,
     pub row_stores: Vec<Store>,
     pub element_stores: Vec<Store>,

@@ -9,8 +9,8 @@ use crate::backend::host::simd::chunks::{CHUNK, Source};
 use crate::error::Result;
 use crate::ir::{MAX_PARTS, Reduction};
 
-/// Room for a fixed number of vectors of states. It is all allocated at the start, because a kernel that has
-/// begun to overwrite an input may no longer fail.
+/// A fixed number of *banks*, each with room for one vector of states. All are allocated at the start, because a kernel
+/// that has begun to overwrite an input may no longer fail.
 pub(super) struct Banks {
     pub part_bytes: usize,
     parts: usize,
@@ -31,7 +31,7 @@ impl Banks {
         Ok(Banks { part_bytes, parts, memory, free: RefCell::new((0..count as u16).rev().collect()) })
     }
 
-    /// States that are still to be written, whose parts start where their memory does.
+    /// Takes a free bank for states that the caller will write. Each part points to the start of its memory.
     #[inline]
     pub fn take(&self) -> States<'_> {
         let bank = self.free.borrow_mut().pop().expect("the banks that a kernel needs were counted");
@@ -62,7 +62,7 @@ impl States<'_> {
         self.bank.is_some()
     }
 
-    /// The states from `chunks` whole chunks in.
+    /// Borrows the states that follow the first `chunks` whole chunks.
     pub fn skip(&self, chunks: usize) -> States<'static> {
         States::borrowed(
             self.parts.map(|part| Source { start: part.start.wrapping_add(chunks * part.step), ..part }),

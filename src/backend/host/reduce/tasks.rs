@@ -1,6 +1,6 @@
 //! Cuts reductions and scans into tasks and blocks.
 //!
-//! A block's vectors run either along rows or across rows, whichever memory does. How rows are cut
+//! A block's vectors run either along rows or across rows, whichever follows the order in memory. How rows are cut
 //! depends on the kernel alone, so results have the same bits at any number of threads.
 
 use smallvec::SmallVec;
@@ -27,21 +27,22 @@ use crate::op::Op;
 
 /// The longest row that is kept in the cache between a reduction and the work after it.
 pub(crate) const LONGEST_HELD_ROW: usize = 1 << 15;
-/// The pieces in which a native loop takes a long row.
+/// The lengths of the blocks and of the segments in which a native loop takes a long row.
 pub(crate) const NATIVE_BLOCK: usize = 4 * BLOCK;
 pub(crate) const NATIVE_SEGMENT: usize = RUN * NATIVE_BLOCK;
-/// Fewer rows than this make poor vectors.
+/// Vectors across rows are used only if they have at least this many lanes, since shorter ones are inefficient.
 pub(crate) const MIN_ACROSS: usize = 32;
 /// The longest vector across rows. It decides the order of sums, so it is the same for all code and processors.
 const MAX_LANES: usize = 2 * BLOCK;
-/// More rows than this make long vectors with one position each.
+/// With more rows than this, one position of each already makes a long vector.
 const MAX_ABREAST: usize = BLOCK / 2;
-/// The positions of extremes have a loop along a row but none across rows, so gathering fewer rows than this is quicker.
+/// The position of an extreme has a dedicated loop along a row, but none across rows. So with fewer rows than this,
+/// gathering each row is quicker.
 const MIN_LOCATED_ABREAST: usize = 12;
 /// Rows that are taken side by side are never cut shorter than this.
 pub(crate) const MIN_ACROSS_SEGMENT: usize = 256;
 
-/// How many positions of each row go into one vector; see `across`. Each lane gets at least a run of
+/// How many positions of each row go into one vector; see `across`. Each lane of a full segment gets at least [`RUN`]
 /// elements, which pays for combining the lanes.
 fn abreast(kernel: &FusedKernel) -> usize {
     let fewest = if locates(kernel) { MIN_LOCATED_ABREAST } else { 2 };
@@ -53,7 +54,7 @@ fn abreast(kernel: &FusedKernel) -> usize {
 }
 
 fn is_across(kernel: &FusedKernel) -> bool {
-    // A native loop takes all but the shortest rows in turn more quickly than they can be gathered.
+    // A native loop reduces rows one by one more quickly than they can be gathered, unless they are very short.
     let most = if is_native(kernel) && !kernel.is_scan() { SHORT_AXIS / 2 } else { SHORT_AXIS };
     kernel.rows() * abreast(kernel) >= MIN_ACROSS
         && (kernel.runs_across() || kernel.axis_len() <= most)
@@ -82,8 +83,7 @@ pub(crate) fn segment(kernel: &FusedKernel) -> Option<usize> {
     } else if !is_across(kernel) {
         if kernel.is_scan() || is_native(kernel) || locates(kernel) { NATIVE_SEGMENT } else { RUN * BLOCK }
     } else {
-        // Enough tasks for many cores, each long enough that its partial states count for little. A scan
-        // reads everything twice once it is cut, and adds up rounding errors while it is not.
+        // Make enough tasks for many cores, each long enough that combining its partial states costs little.
         let (tasks, longest) = if kernel.is_scan() { (4, 4096) } else { (64, usize::MAX) };
         let per_task =
             (axis_len.saturating_mul(rows.div_ceil(BLOCK)) / tasks).max(task_len(kernel) / rows.min(BLOCK));
@@ -102,9 +102,9 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     let compile =
         |function: &Function| HostProgram::new(&function.code, function.results.iter().copied(), &[]);
     let combiners: Vec<_> = staged.reductions.iter().map(|reduction| compile(&reduction.combine)).collect();
-    // With no temporaries to keep in the cache, longer blocks only save overhead.
+    // A single chain has no temporaries to keep in the cache, so it can use longer blocks, which have less overhead.
     let is_summed = !kernel.holds_rows() && kernel.axis_len() > 8 * BLOCK && ends_in_sum(&staged, &program);
-    // Such a row is taken whole, as `Direct` takes it, so that the two give the same bits.
+    // A row of up to `NATIVE_BLOCK` elements is taken whole, as `Direct` takes it, so that the two give the same bits.
     let fits_one_block = !kernel.is_scan() && (BLOCK + 1..=NATIVE_BLOCK).contains(&kernel.axis_len());
     let block = if is_summed {
         8 * BLOCK
@@ -125,7 +125,7 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     let row = may_follow_rows.then(|| sliced_row(kernel, &walks)).flatten().unwrap_or(usize::MAX);
     let is_uncut = kernel.segments() == 1;
     let abreast = if across { abreast(kernel) } else { 1 };
-    // Each position costs a few calls per reduction, so wide vectors win even where they leave the first-level cache.
+    // Each vector costs a few calls per reduction, so wide ones win even where they overflow the first-level cache.
     let width = if abreast > 1 { MAX_LANES } else { MAX_LANES.min(2 * program.block_len()) };
     let (block_rows, capacity) = match axis_len {
         _ if across => (width.min(rows.next_multiple_of(CHUNK)), width),
@@ -135,7 +135,7 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     };
     let blocks = rows.div_ceil(block_rows);
     let units = blocks * kernel.segments();
-    // Rows that lie between each other go to one task, which then finds all but the first in the cache.
+    // Rows that are interleaved in memory go to one task, which then finds all but the first in the cache.
     let least = if !across && kernel.runs_across() { blocks } else { 1 };
     let per_task = match kernel.len() < 2 * task_len(kernel) {
         true => units,
@@ -195,7 +195,8 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
                 rows: block,
                 positions: piece(number, segment, axis_len),
             };
-            // SAFETY: the caller's promise; units are disjoint, and each fits the capacity or is cut to.
+            // SAFETY: the caller's promise; units are disjoint, and each fits the capacity or is cut into blocks that
+            // do.
             unsafe {
                 match across {
                     true => worker.across(&unit, abreast),
@@ -211,9 +212,9 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
 
 /// The most vectors of states that a [`Worker`] holds at a time.
 fn bank_count(kernel: &FusedKernel, across: bool, capacity: usize) -> usize {
-    /// What a step of a tree works with; a scan's way back up takes the most.
+    /// The temporaries of one step of a tree. A scan needs the most, as it returns from its recursion.
     const TEMPORARY: usize = 8;
-    /// A reduction's total so far, and its run or columns that are under way.
+    /// One for a reduction's total so far, and one for its unfinished run or columns.
     const PER_REDUCTION: usize = 2;
     let levels = |len: usize| len.next_power_of_two().ilog2() as usize;
     let for_trees = match (kernel.is_scan(), across) {
@@ -226,7 +227,8 @@ fn bank_count(kernel: &FusedKernel, across: bool, capacity: usize) -> usize {
     TEMPORARY + kernel.code.reductions.len() * (PER_REDUCTION + for_trees)
 }
 
-/// The length of an input's rows, if they are long and lie apart. A block that keeps to one is read in place.
+/// The length of an input's dense runs, if they are long and lie apart, as the rows of a slice do. A block that stays
+/// within one run is read in place.
 fn sliced_row(kernel: &FusedKernel, walks: &[Walk]) -> Option<usize> {
     let inputs = kernel.accesses.iter().zip(walks).filter(|(access, _)| kernel.is_per_element(access));
     let runs = inputs.map(|(_, walk)| walk.run());
@@ -235,7 +237,7 @@ fn sliced_row(kernel: &FusedKernel, walks: &[Walk]) -> Option<usize> {
         .min()
 }
 
-/// Whether the only reduction adds up the result of a chain, which can then do that as it goes.
+/// Whether the only reduction adds up the result of a chain, so that the chain can accumulate the sum itself.
 fn ends_in_sum(staged: &Staged, program: &HostProgram) -> bool {
     let [reduction] = &staged.reductions[..] else { return false };
     let is_sum = reduction.inputs.len() == 1 && matches!(reduction.combine.partwise(), Some((Op::Add, _)));
@@ -246,7 +248,8 @@ fn ends_in_sum(staged: &Staged, program: &HostProgram) -> bool {
         && program.is_one_chain()
 }
 
-/// Per-row accesses are walked by segment and row; the others by row and position, or the reverse.
+/// Per-row accesses are walked by segment and then row. The others are walked by row and then position, or by position
+/// and then row if vectors run `across` rows.
 fn walk(kernel: &FusedKernel, access: &Access, buffers: &[*mut u8], across: bool) -> Walk {
     let axes: SmallVec<[_; 6]> = kernel.shape.iter().copied().zip(access.strides.iter().copied()).collect();
     let (rows, axis_len) = axes.split_at(kernel.row_rank());

@@ -15,21 +15,22 @@ use crate::backend::host::simd::chunks::{CHUNK, Source};
 use crate::backend::host::simd::moves::{self, Rect};
 use crate::ir::{ReductionMode, SHORT_AXIS, Store, Value};
 
-/// Elements per block, and blocks or rows that are combined one after the other.
+/// Elements per block.
 pub(crate) const BLOCK: usize = 1024;
+/// How many blocks or vectors are combined sequentially, before their total is combined with others.
 pub(crate) const RUN: usize = 16;
-/// Room for one per-row value, repeated along the rows of a block.
+/// Room for one per-row value, repeated for every element of a block.
 pub(super) const SPREAD_BYTES: usize = 4 * BLOCK * 16;
 
 /// One segment of a block of rows.
 pub(super) struct Unit {
     pub rows: Range<usize>,
     pub positions: Range<usize>,
-    /// Its range in the walks of per-row accesses.
+    /// The unit's range in the walks of per-row accesses.
     pub index: Range<usize>,
 }
 
-/// All methods have the conditions of [`Machine::run_and_store`] for their unit.
+/// One thread's working state. Its unsafe methods have the conditions of [`Machine::run_and_store`] for their unit.
 pub(super) struct Worker<'a> {
     pub staged: &'a Staged,
     pub machine: Machine<'a>,
@@ -55,7 +56,8 @@ impl<'a> Worker<'a> {
             .for_each(|&(value, part)| self.machine.set(value, states.parts[part]));
     }
 
-    /// Runs a stage's per-row code. Its results serve elements as they are, unless they vary by row.
+    /// Runs a stage's per-row code, and passes the results unchanged to the per-element code. If a vector has several
+    /// elements of a row, results that vary by row then need [`spread_rows`](Self::spread_rows).
     pub unsafe fn run_rows(&mut self, stage: &Stage, unit: &Unit) {
         // SAFETY: the caller's promise.
         unsafe { self.machine.run(stage.per_row.clone(), &self.walks, unit.index.clone(), None) };
@@ -65,8 +67,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Repeats each of a stage's per-row values that varies, as `pattern` says, so that it has one for each element of
-    /// a block. The copies go to `spare`, which is moved past them.
+    /// Repeats each of a stage's per-row values that varies by row, as `pattern` says, so that there is a copy for each
+    /// element of a block. The copies go to `spare`, which is advanced past them.
     pub unsafe fn spread_rows(&mut self, stage: &Stage, pattern: Rect, spare: &mut *mut u8) {
         for &(row, elements) in &stage.spreads {
             let (source, size) = (self.machine.get(row), self.staged.code.dtype(row).size());
@@ -103,14 +105,14 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Finishes a scan's elements from its states.
+    /// Runs the code that follows a scan on its `states`, and stores the elements in `range`.
     pub unsafe fn store_scanned(&mut self, states: &States<'_>, range: &Range<usize>) {
         self.publish(0, states);
         // SAFETY: the caller's promise.
         unsafe { self.finish_elements(&self.staged.stages[1], range) }
     }
 
-    /// Finishes rows from the totals of their reductions.
+    /// Runs the code that follows the reductions on their `totals`, and stores each row's results.
     pub unsafe fn store_totals(&mut self, totals: &[States<'_>], unit: &Unit) {
         totals.iter().enumerate().for_each(|(reduction, total)| self.publish(reduction, total));
         // SAFETY: the caller's promise.
@@ -120,7 +122,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Some rows' whole rows as one block, which stays at hand through all stages.
+    /// Runs all stages on one block of whole rows, which stays in the cache throughout.
     pub unsafe fn whole_rows(&mut self, unit: &Unit, is_alone: bool) {
         let (staged, rows, axis_len) = (self.staged, unit.rows.len(), self.axis_len);
         let range = unit.rows.start * axis_len..unit.rows.end * axis_len;
@@ -134,7 +136,7 @@ impl<'a> Worker<'a> {
                 self.run_rows(stage, unit);
                 self.spread_rows(stage, along_rows, &mut spare);
                 if stage.reductions.is_empty() {
-                    // Rows first, as the last store is the one that may overwrite an input.
+                    // Per-row results are stored first, since the last store is the one that may overwrite an input.
                     self.store(&staged.row_stores, &unit.index);
                     return self.finish_elements(stage, &range);
                 }
@@ -173,7 +175,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// One segment of one row, a block at a time. Blocks also end at each multiple of `row`.
+    /// Reduces or scans one segment of one row, a block at a time. Blocks also end at each multiple of `row`.
     pub unsafe fn long_row(&mut self, unit: &Unit, block: usize, row: usize) {
         let (staged, first) = (self.staged, unit.rows.start * self.axis_len);
         // SAFETY: the caller's promise.
@@ -181,7 +183,8 @@ impl<'a> Worker<'a> {
             self.run_rows(&staged.stages[0], unit);
             let mut totals: Vec<States<'a>> =
                 staged.reductions.iter().map(|reduction| self.states(&reduction.start)).collect();
-            // Where order is free, blocks or their totals are set side by side, and reduced once at the end.
+            // A commutative reduction keeps a vector of partial states, which is reduced once at the end. The vector
+            // holds either the total of each block, or the blocks combined lane by lane.
             let mut columns: Vec<Option<States<'a>>> = totals.iter().map(|_| None).collect();
             let mut widths: SmallVec<[usize; 4]> = SmallVec::from_elem(0, totals.len());
             let (mut start, end) = (first + unit.positions.start, first + unit.positions.end);

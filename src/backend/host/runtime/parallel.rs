@@ -1,4 +1,4 @@
-//! Spreads numbered tasks over rayon without ever running other people's work while waiting.
+//! Spreads numbered tasks over rayon without ever running unrelated jobs while waiting.
 //!
 //! A thread that is evaluating an array holds that array's lock. In `join` or `par_iter` it could
 //! steal a job that reads the same array, and wait for itself. So the caller spawns helpers, takes
@@ -29,7 +29,7 @@ pub(crate) fn threads() -> usize {
     if rayon::current_thread_index().is_some() || *HAS_POOL { rayon::current_num_threads() } else { 1 }
 }
 
-/// One thread's way to the tasks that nobody has taken yet.
+/// One thread's iterator over the tasks that no thread has taken yet.
 pub(crate) struct Tasks<'a> {
     next: &'a AtomicUsize,
     count: usize,
@@ -59,7 +59,8 @@ struct SharedWork {
 }
 
 impl SharedWork {
-    /// Gives the error of a worker that fails before its first task, which leaves the others to go on.
+    /// Runs `worker` on this thread. An error before its first task is returned, and the other threads go on. A later
+    /// error or a panic is recorded, and cancels the remaining tasks.
     fn work(&self, worker: WorkerFn<'_>) -> Result<()> {
         let tasks = Tasks { next: &self.next, count: self.count, has_taken: Cell::new(false) };
         match catch_unwind(AssertUnwindSafe(|| worker(&tasks))) {
@@ -81,15 +82,15 @@ pub(crate) fn share(count: usize, worker: &(dyn Fn(&Tasks<'_>) + Sync)) {
     try_share(count, &infallible).expect("no worker fails")
 }
 
-/// Like [`share`], for a worker that can fail. If it only ever does so before it takes its first task, then
-/// either all tasks are run or none is.
+/// Like [`share`], for a worker that can fail. If it only ever fails before taking its first task, then either all
+/// tasks are run or none is.
 pub(crate) fn try_share(count: usize, worker: WorkerFn<'_>) -> Result<()> {
     let (next, threads) = (AtomicUsize::new(0), if count > 1 { threads().min(count) } else { 1 });
     if threads == 1 {
         return worker(&Tasks { next: &next, count, has_taken: Cell::new(false) });
     }
-    // SAFETY: the reference is taken out of the job below, once no helper is using it, and nothing
-    // on the way there unwinds.
+    // SAFETY: the reference is removed from `shared` below, once no helper is using it, and nothing unwinds before
+    // then.
     let lent = RwLock::new(Some(unsafe { std::mem::transmute::<WorkerFn<'_>, WorkerFn<'static>>(worker) }));
     let shared = Arc::new(SharedWork {
         next,
@@ -134,7 +135,7 @@ pub(crate) fn piece(index: usize, step: usize, len: usize) -> Range<usize> {
 /// A pointer that tasks use for disjoint parts of a buffer.
 pub(crate) struct Shared<T>(pub *mut T);
 
-// SAFETY: holding a pointer is harmless; whoever uses it answers for the parts being disjoint.
+// SAFETY: holding a pointer is harmless; whoever uses it must ensure that the parts are disjoint.
 unsafe impl<T> Sync for Shared<T> {}
 
 impl<T> Shared<T> {

@@ -55,7 +55,7 @@ fn cast(from: DType, to: DType) -> Loop {
             $x as T
         };
     }
-    // The same as `as`, which does not vectorise.
+    // This gives the same results as `as`, whose saturating conversion does not vectorise.
     macro_rules! saturate {
         ($x:ident, $From:ident) => {{
             let (low, high) = (T::MIN as $From, T::MAX as $From);

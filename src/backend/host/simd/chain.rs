@@ -18,10 +18,10 @@ use crate::op::Op;
 /// The most operations in a chain. Each holds on to its arguments' registers until the chain ends.
 const MAX_OPERATIONS: usize = 12;
 
-/// How many chunks a chain's own values go round in.
+/// The number of chunks in the ring buffer that holds a value which only its own chain reads.
 pub(crate) const RING: usize = 8;
 
-/// What to do with the running value and one other.
+/// What a link does with the running value and the link's operand.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Opcode {
     Load,
@@ -46,11 +46,11 @@ pub(crate) enum Opcode {
 pub(crate) struct Link {
     pub opcode: Opcode,
     pub place: Source,
-    /// Of the chunk's number: `RING - 1` in a ring, and otherwise all ones.
+    /// The mask for the chunk's number: `RING - 1` in a ring, and otherwise all ones.
     pub mask: usize,
 }
 
-/// Takes `chunks` chunks through the links. Each place must have as many, or be uniform.
+/// Takes `chunks` chunks through the links. Each link's place must have that many chunks, or be uniform or a ring.
 pub(super) type ChainLoop = unsafe fn(links: &[Link], chunks: usize, streams: [Stream; 4]);
 
 /// Any two of these have a loop of their own, since interpreting so short a chain takes longer than its arithmetic.
@@ -75,9 +75,9 @@ impl ChainLoops {
 }
 
 pub(crate) struct Chain {
-    /// From its first operation to its last. Any loads between them run first.
+    /// The instructions from the chain's first operation to its last. Any loads between them run first.
     pub steps: Range<usize>,
-    /// Each with whether its value is one that the chain spills.
+    /// Each link's opcode, its operand, and whether the chain spills that operand to a ring.
     pub links: SmallVec<[(Opcode, Value, bool); 8]>,
     pub run: ChainLoop,
 }
@@ -165,7 +165,7 @@ macro_rules! chain_loops {
         /// Vectors per pass over the links: half of the registers.
         const PASS: usize = $pass;
 
-        /// Takes `N` vectors through the links, from vector `first` on. It calls `prefetch` at each.
+        /// Takes `N` vectors through the links, from vector `first` on. It calls `prefetch` at each link.
         #[target_feature(enable = $features)]
         #[inline]
         unsafe fn pass<const N: usize>(links: &[Link], first: usize, mut prefetch: impl FnMut()) {
@@ -214,7 +214,7 @@ macro_rules! chain_loops {
         unsafe fn run(links: &[Link], chunks: usize, mut streams: [Stream; 4]) {
             let per_chunk = size_of::<[$T; CHUNK]>() / size_of_val(&$zero());
             let (mut done, vectors) = (0, chunks * per_chunk);
-            // Prefetches are spread over the links, so that memory works while they do.
+            // Prefetches are spread over the links, so that memory traffic overlaps with their arithmetic.
             let count = streams.iter().take_while(|stream| stream.step != 0).count();
             let (per_link, mut turn, mut owed) =
                 ((PASS.div_ceil(per_chunk) * count).div_ceil(links.len()), 0, 0);

@@ -1,4 +1,4 @@
-//! The frame of every elementwise loop.
+//! The structure that all elementwise loops share.
 //!
 //! Loops work in whole chunks, so they need no code for remainders, and an argument that is the same
 //! everywhere is just one chunk that the loop does not advance through.
@@ -22,7 +22,7 @@ impl Source {
     pub const UNSET: Source = Source { start: std::ptr::dangling(), step: 0 };
 }
 
-/// Memory that a loop prefetches as it goes, for a later one.
+/// Memory that a loop prefetches as it goes, for a later loop to use.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stream {
     pub next: *const u8,
@@ -35,7 +35,7 @@ impl Stream {
 
     #[inline(always)]
     pub fn advance<const SOON: bool>(&mut self) {
-        // A test of the step, which never changes, would have the compiler copy every loop for each outcome.
+        // Testing `step`, which never changes, would make the compiler duplicate every loop for each outcome.
         if !self.next.is_null() {
             let (mut line, mut left) = (self.next, self.step.abs());
             loop {
@@ -173,7 +173,8 @@ macro_rules! pointwise {
 }
 pub(crate) use pointwise;
 
-/// Returns `$body`, with `T` and its unsigned twin `U` defined, if `$dtype` is in the class.
+/// If `$dtype` is in the class, returns `$body` from the enclosing function, with `T` defined as the element type and
+/// `U` as the unsigned type of the same size.
 macro_rules! for_class {
     (float, $($rest:tt)*) => { for_class!([F32 => f32 u32, F64 => f64 u64] $($rest)*) };
     (signed, $($rest:tt)*) => { for_class!([I8 => i8 u8, I16 => i16 u16, I32 => i32 u32, I64 => i64 u64] $($rest)*) };

@@ -54,7 +54,8 @@ pub(crate) type Output = [MaybeUninit<u8>];
 pub(crate) trait Routine {
     type Input;
 
-    /// Must be `#[inline(always)]`, to take on its caller's instruction set.
+    /// Must be `#[inline(always)]`, to take on its caller's instruction set. `FMA` says whether that set has a fused
+    /// multiply-add.
     ///
     /// # Safety
     /// `input` must point to all the data that filling `output` takes, outside `output`.

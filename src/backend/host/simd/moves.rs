@@ -62,7 +62,7 @@ impl<E: Copy> Gather<E> {
         }
     }
 
-    /// Repeats each of some neighbouring elements `N` times, which a constant `N` lets the compiler do by shuffles.
+    /// Repeats each of a run of neighbouring elements `N` times. With a constant `N`, the compiler can use shuffles.
     ///
     /// # Safety
     /// As for [`gather`], with `N` columns, a column stride of 0 and a row stride of 1.
@@ -185,7 +185,8 @@ impl<E: Copy, P: Copy + Into<u64>> Routine for Pick<E, P> {
 
     #[inline(always)]
     unsafe fn run<const FMA: bool>(output: &mut Output, &(start, positions): &Self::Input) {
-        // Gathered rows start anywhere, so the processor cannot foresee them. One position for each cache line finds them.
+        // Gathered rows start anywhere, so the processor cannot predict them. Prefetching one position for each cache
+        // line of output is enough to cover them.
         for k in (0..output.len() / size_of::<E>()).step_by(CACHE_LINE / size_of::<E>()) {
             // SAFETY: the caller provides a position for each element of the output.
             let position = unsafe {
@@ -199,7 +200,7 @@ impl<E: Copy, P: Copy + Into<u64>> Routine for Pick<E, P> {
                 let (from, to) = (start.cast::<E>(), output.as_mut_ptr().cast::<E>().add(chunk * CHUNK));
                 let positions = positions.start.add(chunk * positions.step).cast::<P>();
                 let at = |k: usize| positions.add(k).read_unaligned().into() as usize;
-                // Rows and rolls give long runs of neighbours.
+                // Gathers of whole rows, and rolls, give long runs of consecutive positions.
                 if at(CHUNK - 1) == at(0) + CHUNK - 1
                     && (0..CHUNK).fold(true, |is_run, k| is_run & (at(k) == at(0) + k))
                 {
@@ -207,7 +208,7 @@ impl<E: Copy, P: Copy + Into<u64>> Routine for Pick<E, P> {
                 } else if at(CHUNK - 1) == at(0)
                     && (0..CHUNK).fold(true, |is_same, k| is_same & (at(k) == at(0)))
                 {
-                    // Positions outside a part of a join are all clamped to its last.
+                    // In a concatenation, the positions outside one part are all clamped to that part's last element.
                     to.cast::<[E; CHUNK]>().write_unaligned([from.add(at(0)).read_unaligned(); CHUNK]);
                 } else {
                     (0..CHUNK).for_each(|k| to.add(k).write_unaligned(from.add(at(k)).read_unaligned()));
@@ -217,7 +218,7 @@ impl<E: Copy, P: Copy + Into<u64>> Routine for Pick<E, P> {
     }
 }
 
-/// Copies the elements of `size` bytes at `len` positions, of 32 bits or if `is_wide` 64, to `to`.
+/// Copies the elements of `size` bytes at `len` positions to `to`. The positions have 64 bits if `is_wide`, or else 32.
 ///
 /// # Safety
 /// The positions, in whole chunks, must lie in the buffer at `start`, and `to` be writable for as many.
@@ -237,7 +238,7 @@ pub(crate) unsafe fn pick(
     Source { start: to, step }
 }
 
-/// An element that need not be aligned, as complex numbers are not to their size.
+/// An element that need not be aligned to its size, since complex numbers are not.
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
 struct Bytes<E>(E);
@@ -266,7 +267,7 @@ where
     }
 }
 
-/// Writes the addresses in `rect`, taken as positions, as integers of `size` bytes.
+/// Writes the positions that `rect` covers, as integers of `size` bytes. Its `start` is a position, not an address.
 ///
 /// # Safety
 /// `to` must be writable for as many elements as `rect` has.

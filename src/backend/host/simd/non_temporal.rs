@@ -1,4 +1,4 @@
-//! Writes outputs that would not stay in the cache without reading them into it first.
+//! Non-temporal stores, which write a large output without first reading it into the cache.
 
 use std::sync::LazyLock;
 
@@ -63,7 +63,7 @@ unsafe fn write_line(from: *const u8, to: *mut u8) {
     }
 }
 
-/// Puts this thread's writes that bypassed the cache before all its later ones.
+/// Orders this thread's non-temporal stores before all of its later writes.
 pub(crate) fn finish() {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: SSE is part of x86-64.

@@ -1,4 +1,4 @@
-//! Random bits, computing each block once for the neighbours that share it.
+//! Random bits. Neighbouring elements share a Philox block, so this loop computes each block only once.
 
 use super::chunks::{CHUNK, Inputs, Source};
 use super::level::{Output, Routine};
@@ -8,7 +8,8 @@ use crate::op::{Op, random};
 
 pub(super) struct SharedBlocks;
 
-/// The bits for `indices`, if they count evenly through `BLOCKS` whole blocks.
+/// The bits for `indices`, if they step evenly through `BLOCKS` consecutive whole blocks. A block serves two indices,
+/// and each index may be repeated.
 #[inline(always)]
 fn by_blocks<const BLOCKS: usize>(indices: &[u64; CHUNK], stream: u64, key: u64) -> Option<[u64; CHUNK]> {
     let (run, counter) = (CHUNK / BLOCKS, indices[0] >> 1);

@@ -29,7 +29,7 @@ macro_rules! define_loops {
     };
 }
 
-/// Opens the bracketed parts of a table row into the closure that `pointwise!` takes.
+/// Turns the parameters, result type and expression of a table row into the closure that `pointwise!` takes.
 macro_rules! spread {
     (($($arg:ident: $ty:ident),+) $out:ident $body:expr) => { pointwise!(|$($arg: $ty),+| -> $out { $body }) };
 }

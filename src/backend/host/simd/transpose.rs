@@ -1,4 +1,4 @@
-//! Copies a rectangle whose columns are dense into rows that are.
+//! Copies a rectangle whose columns are dense into dense rows.
 
 use super::level::prefetch;
 use super::moves::{Rect, by_size};
@@ -51,7 +51,7 @@ unsafe fn by_elements<E>(rect: &Rect, to: *mut E, pitch: isize) {
     }
 }
 
-/// Has `square` move each whole square of [`STRIP`] by [`STRIP`], and moves the edges itself.
+/// Calls `square` to move each whole square of [`STRIP`] by [`STRIP`], and moves the edges element by element.
 ///
 /// # Safety
 /// As for [`transpose`].
@@ -66,7 +66,7 @@ unsafe fn by_squares<E>(rect: &Rect, to: *mut E, pitch: isize, square: impl Fn(*
     let to = |row: usize, col: usize| to.wrapping_offset(row as isize * pitch + col as isize);
     for col in (0..cols).step_by(STRIP) {
         for row in (0..rows).step_by(STRIP) {
-            // The columns are too short and too far apart for the processor to see them coming.
+            // The columns are too short and too far apart for the hardware prefetcher.
             if (row * size_of::<E>()).is_multiple_of(64) && col + STRIP < cols {
                 (0..STRIP).for_each(|k| prefetch::<false>(from(row, col + STRIP + k).cast()));
             }
@@ -82,9 +82,9 @@ unsafe fn by_squares<E>(rect: &Rect, to: *mut E, pitch: isize, square: impl Fn(*
     }
 }
 
-/// Squares transposed in registers. Interleaving vector `k` with vector `k + n/2`, `log2(n)` times
-/// over, transposes `n` vectors of `n` elements. All have the conditions of [`transpose`], and need
-/// AVX2 and a row stride of 1.
+/// Transposes squares in registers. Interleaving vector `k` with vector `k + n/2`, `log2(n)` times over, transposes `n`
+/// vectors of `n` elements. All these functions have the safety conditions of [`transpose`], and also need AVX2 and a
+/// row stride of 1.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;
