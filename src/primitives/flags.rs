@@ -1,12 +1,12 @@
-//! Going through bytes that stand for yes or no, without a branch for each.
+//! Iterates over boolean bytes without a branch for each.
 
 /// The lowest bit of each byte in a word.
 pub(super) const LOW_BITS: u64 = 0x0101_0101_0101_0101;
 
-/// The offsets of those among 64 bytes that have their lowest bit set, rising.
+/// The offsets, in ascending order, of the bytes in `words` whose lowest bit is set.
 #[inline(always)]
 pub(super) fn odd_bytes(words: &[u64; 8]) -> impl Iterator<Item = usize> + use<> {
-    // The product brings each byte's bit to a place of its own in the highest byte.
+    // The multiplication moves each byte's bit to its own place in the highest byte.
     let packed = |word: u64| (u64::from_le(word) & LOW_BITS).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     let mut bits = words.iter().rev().fold(0, |bits, &word| bits << 8 | packed(word));
     std::iter::from_fn(move || {

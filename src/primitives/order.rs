@@ -7,7 +7,7 @@ use crate::backend::opencl::{KernelFile, TemplateLaunch};
 use crate::dtype::DType;
 use crate::op::End;
 
-/// What it takes to order elements by their bits.
+/// A type's sign bit and the bits of its infinity, each 0 if it has none.
 struct KeyMasks {
     sign: u64,
     infinite: u64,
@@ -30,7 +30,8 @@ impl KeyMasks {
 pub(super) trait Bits: PrimInt + Default + Send + Sync + AsPrimitive<usize> + bytemuck::Pod {}
 impl<K: PrimInt + Default + Send + Sync + AsPrimitive<usize> + bytemuck::Pod> Bits for K {}
 
-/// See `key` in `order.cl`.
+/// Maps elements to unsigned keys that sort as they do. Both zeros share a key, and every NaN has the largest; see
+/// `key` in `order.cl`.
 #[derive(Clone, Copy)]
 pub(super) struct Keys<K> {
     pub sign: K,
@@ -57,7 +58,7 @@ impl<K: Bits> Keys<K> {
         }
     }
 
-    /// The element with this key; of the zeros the positive one, and of the NaNs any.
+    /// The element with this key. It is +0 for either zero, and an arbitrary NaN for any NaN.
     #[inline(always)]
     pub fn element(self, key: K) -> K {
         if self.infinite.is_zero() || key >= self.sign {
@@ -68,12 +69,13 @@ impl<K: Bits> Keys<K> {
     }
 }
 
-/// What to `^` keys with, so that they rise towards `end`.
+/// The mask to XOR keys with, so that they increase towards `end`.
 pub(super) fn flip_towards<K: Bits>(end: End) -> K {
     if end == End::Largest { K::zero() } else { K::max_value() }
 }
 
-/// See `extreme_key` in `order.cl`.
+/// Maps elements to unsigned keys that increase towards the wanted extreme. A NaN has the largest key at either end;
+/// see `extreme_key` in `order.cl`.
 #[derive(Clone, Copy)]
 pub(super) struct ExtremeKeys<K> {
     keys: Keys<K>,

@@ -65,7 +65,7 @@ struct Combination<T> {
 struct Combine<T>(PhantomData<T>);
 
 impl<T: Ring> Combine<T> {
-    /// Fills in whole runs of `N` elements, from `done` on, and gives how far that got.
+    /// Fills in whole runs of `N` elements, from `done` on, and returns the position after the last run.
     ///
     /// # Safety
     /// As for [`combine_rows`].

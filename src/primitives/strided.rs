@@ -11,7 +11,7 @@ pub(super) struct Strided<'a, T> {
     pub strides: &'a [isize],
 }
 
-// SAFETY: it only says where the elements are; whoever reads them answers for their not changing.
+// SAFETY: this only says where the elements are; whoever reads them must ensure that they do not change.
 unsafe impl<T> Sync for Strided<'_, T> {}
 
 impl<'a, T> Strided<'a, T> {

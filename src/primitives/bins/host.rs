@@ -21,11 +21,12 @@ use crate::primitives::strided::Strided;
 const TASK: usize = 1 << 16;
 /// The work is cut until there are this many tasks.
 const TASKS: usize = 32;
-/// A task takes at least this many values for each of its bins, so that clearing and merging those costs little.
+/// A task takes at least this many values for each of its bins, so that clearing and merging the bins costs little.
 const VALUES_PER_BIN: usize = 8;
 /// The fewest columns that a task takes, unless there are no more.
 const MIN_BAND: usize = 256;
-/// With up to this many groups, neighbouring values would wait for each other, so they go to several copies of the bins.
+/// With up to this many groups, neighbouring values often update the same bin and would wait for each other. So they go
+/// in turn to several copies of the bins.
 const FEW_GROUPS: usize = 63;
 const COPIES: usize = 4;
 
@@ -80,7 +81,7 @@ impl Tally for WidenedSum {
     }
 }
 
-/// Adds `f64`, and beside them the exact error of each addition.
+/// Adds `f64`, and keeps a second sum of the exact rounding error of each addition.
 #[derive(Clone, Copy)]
 struct CompensatedSum;
 
@@ -168,7 +169,7 @@ unsafe fn fill<A: Tally>(tally: A, host: &HostCall<'_>) -> Result<()> {
     let (lines, per_task) = (outer * groups, (TASK / (parts * inner)).max(1));
     parallel::share(lines.div_ceil(per_task), &|tasks| {
         for range in tasks.map(|task| piece(task, per_task, lines)) {
-            // The lines of one matrix follow each other, among the bins as in the result.
+            // A matrix's groups are consecutive in both the bins and the result, but the bins have one more row.
             for matrix in range.start / groups..range.end.div_ceil(groups) {
                 let own =
                     range.start.max(matrix * groups) * inner..range.end.min((matrix + 1) * groups) * inner;
@@ -187,7 +188,7 @@ unsafe fn fill<A: Tally>(tally: A, host: &HostCall<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Adds `cols` values of a row to the bins of each label, which lie `pitch` apart.
+/// For each label, adds `cols` values of its row to that label's row of bins. The rows of bins lie `pitch` apart.
 ///
 /// # Safety
 /// The values must be readable, and the bins initialised and this thread's own.

@@ -31,7 +31,7 @@ unsafe fn for_each_block(call: &Invocation, mask: *const u8, work: &(dyn Fn(usiz
 /// As for [`Primitive::run_on_host`](crate::device::Primitive::run_on_host).
 pub(super) unsafe fn count(call: &Invocation, inputs: &[*mut u8], output: *mut u64) {
     let output = Shared(output);
-    // Adding bytes as bytes takes the widest vectors, and so few cannot overflow.
+    // Adding in `u8` puts the most elements in a vector, and a run of 128 zeros and ones cannot overflow.
     let sum = |run: &[u8]| u64::from(run.iter().fold(0u8, |sum, &byte| sum.wrapping_add(byte)));
     // SAFETY: the caller's promise; there is a count for each block.
     unsafe {
@@ -48,7 +48,8 @@ where
     usize: AsPrimitive<P>,
 {
     let output = Shared(output);
-    // SAFETY: the caller's promise; the counts are whole, and each block writes below its own end and the result's.
+    // SAFETY: the caller's promise; the counts cover their whole buffer, and each block writes below both its own end
+    // and the result's.
     unsafe {
         let counts = std::slice::from_raw_parts(inputs[1].cast::<u64>(), call.inputs[1].layout.len());
         for_each_block(call, inputs[0], &|block, first, mask| {

@@ -1,4 +1,4 @@
-//! Correlations, a tile at a time, from a copy of the input that has its zeros around it.
+//! Correlations, a tile at a time. Each tile works on a copy of its part of the input, padded with zeros.
 
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
 use crate::backend::host::simd::moves::{self, Rect};
@@ -8,8 +8,9 @@ use crate::error::Result;
 use crate::primitives::ring::{Ring, combine_rows};
 use crate::primitives::strided::Strided;
 
-/// The columns of a tile, and its elements.
+/// The usual number of columns in a tile.
 const TILE_COLS: usize = 2048;
+/// The most elements in a tile.
 const TILE: usize = 1 << 16;
 
 /// # Safety
@@ -57,7 +58,7 @@ pub(super) unsafe fn run<T: Ring>(
             if estimate.as_ref().is_some_and(adopt) {
                 continue;
             }
-            // The columns of the input that are held, and how many zeros come before them.
+            // The first column of the input that is copied, and how many zeros come before it.
             let (first, lead) =
                 (cols.start.saturating_sub(before[2]), before[2].saturating_sub(cols.start).min(pitch));
             let count = x.shape[2].saturating_sub(first).min(pitch - lead);
@@ -74,7 +75,7 @@ pub(super) unsafe fn run<T: Ring>(
                     // SAFETY: these elements lie inside the input, and the line has room for them.
                     unsafe { moves::gather(&rect, size_of::<T>(), to[lead..].as_mut_ptr().cast()) };
                 }
-                // A row of results is computed as soon as its last line is here, and still in the cache.
+                // A row of results is computed as soon as its last line has been copied, while that is in the cache.
                 let row = (line + 1).wrapping_sub((mask.shape[0] - 1) * held_rows + mask.shape[1]);
                 if row < rows.len() {
                     let to = output.at((plane * out[1] + rows.start + row) * out[2] + cols.start);
@@ -98,7 +99,7 @@ pub(super) unsafe fn run<T: Ring>(
 /// Copies `len` elements that lie `step` apart, and says whether all are finite.
 ///
 /// # Safety
-/// They must be readable, and `to` writable and apart from them.
+/// The elements must be readable, and `to` writable and apart from them.
 unsafe fn copy_finite<T: Ring>(from: *const T, step: isize, to: *mut T, len: usize) -> bool {
     (0..len).fold(true, |are_finite, index| {
         // SAFETY: the caller's promise.
@@ -109,8 +110,8 @@ unsafe fn copy_finite<T: Ring>(from: *const T, step: isize, to: *mut T, len: usi
     })
 }
 
-/// The result at `index` from the input's own elements alone, if the mask reaches past them there. The zeros
-/// round the input would turn an infinite or NaN weight into a NaN in a result that it does not touch.
+/// If the mask reaches past the input at `index`, returns the result there without the padding. The zeros of the
+/// padding would turn an infinite or NaN weight into a NaN, in a result that the weight should not affect.
 ///
 /// # Safety
 /// Both arrays must be readable.

@@ -47,7 +47,7 @@ pub(crate) fn ensure_plan_room<T>(len: usize) -> Result<()> {
     ensure_room::<Complex<T>>(len.saturating_mul(3).saturating_add(rough.saturating_mul(16)))
 }
 
-/// A planner of its own would keep every plan for ever.
+/// Plans are kept in a bounded cache, because a long-lived planner would keep every plan for ever.
 #[memoize(SharedCache, Capacity: 16)]
 fn plan(dtype: DType, len: usize, inverse: bool, is_real: bool) -> Arc<dyn Any + Send + Sync> {
     if dtype == DType::F32 {

@@ -3,9 +3,10 @@
 use crate::backend::host::reserve;
 use crate::error::Result;
 
-/// With up to this many rows, the gemm crate reads `b` in place, a few columns at a time, which is slow
-/// if its rows are far apart. So we copy strips of it first, each of this many rows.
+/// When `a` has up to this many rows, the gemm crate reads `b` in place, a few columns at a time, which is slow if the
+/// rows of `b` are far apart. So strips of `b` are copied first.
 pub(super) const FEW_ROWS: usize = 48;
+/// The rows of `b` in each copied strip.
 pub(super) const STRIP: usize = 48;
 
 #[derive(Clone, Copy)]
@@ -20,10 +21,10 @@ impl<T: Copy + Default> Matrix<T> {
         self.start.wrapping_offset(row as isize * self.row_step + col as isize * self.col_step)
     }
 
-    /// Its first rows and columns in `copy`, as dense rows that do not compete for cache sets.
+    /// Copies the first `rows` by `cols` elements into `copy`, as dense rows that do not compete for cache sets.
     ///
     /// # Safety
-    /// It must have that many.
+    /// The matrix must have that many rows and columns.
     pub unsafe fn copied(&self, [rows, cols]: [usize; 2], copy: &mut Vec<T>) -> Result<Matrix<T>> {
         let pitch = cols + if cols < 64 { 0 } else { 64 / size_of::<T>() };
         copy.clear();
@@ -42,7 +43,7 @@ impl<T: Copy + Default> Matrix<T> {
     }
 }
 
-/// The product of `a` and `b`, for rows at `to` that are `pitch` apart.
+/// A product of `a` and `b`, whose result goes to rows at `to` that are `pitch` apart.
 #[derive(Clone, Copy)]
 pub(super) struct Block<T> {
     /// Rows, columns and depth; none is 0.

@@ -1,4 +1,4 @@
-//! Products of a few rows with many, where both are dense along the depth, as a vector and a matrix's rows are.
+//! Dot products of a few rows with many rows, all dense along the depth, as in a row-major matrix times a vector.
 //!
 //! Such a product is bound by memory. So the many rows are read once, where they lie, instead of being packed.
 
@@ -16,9 +16,11 @@ use crate::primitives::strided::Strided;
 
 /// With a shorter depth, adding up each product's lanes takes longer than filling them.
 pub(crate) const MIN_DOT_LEN: usize = 128;
+/// The most rows on the side that has few.
 const MAX_FEW: usize = 12;
-/// How many of the few rows and of the many are taken at a time, and how many sums each pair keeps side by side.
+/// How many of the few rows, and how many of the many, are taken at a time.
 const SIDE: usize = 4;
+/// How many independent sums each pair of rows keeps.
 const LANES: usize = 16;
 /// How much of the depth the lanes take before they are added up, which bounds their rounding error.
 const RUN: usize = 2048;
@@ -30,7 +32,7 @@ struct Pairing<T> {
     few: [*const T; SIDE],
     many: [*const T; SIDE],
     depth: usize,
-    /// How far on the next of the many rows are.
+    /// The distance in elements to the next group of the many rows, which is prefetched.
     ahead: isize,
 }
 
@@ -42,7 +44,7 @@ impl<T: Float, const M: usize> Routine for Dots<T, M> {
 
     #[inline(always)]
     unsafe fn run<const FMA: bool>(output: &mut Output, &Pairing { few, many, depth, ahead }: &Pairing<T>) {
-        // A product with a vector has the same bits on every processor, as any sum does.
+        // A product with a vector avoids FMA, so that it has the same bits on every processor, as any sum does.
         let add = |sum: T, a: T, b: T| if M > 1 { mul_add::<T, FMA>(a, b, sum) } else { sum + a * b };
         let (mut totals, whole) = ([[T::zero(); SIDE]; M], depth - depth % LANES);
         // SAFETY: the caller provides the rows, and room for the products.
@@ -61,7 +63,7 @@ impl<T: Float, const M: usize> Routine for Dots<T, M> {
                         }
                     }
                 }
-                // Hidden from the optimiser, which would otherwise shuffle the lanes inside the loop.
+                // The sums are hidden from the optimiser, which would otherwise shuffle the lanes inside the loop.
                 for (total, lanes) in
                     totals.as_flattened_mut().iter_mut().zip(std::hint::black_box(sums).as_flattened())
                 {
@@ -78,7 +80,7 @@ impl<T: Float, const M: usize> Routine for Dots<T, M> {
     }
 }
 
-/// Whether a product of real floats is one for [`run`].
+/// Whether a product of real floats has the shape and strides that [`run`] is meant for.
 pub(super) fn suits(call: &Invocation) -> bool {
     let [a, b] = [0, 1].map(|index| &call.inputs[index].layout);
     let (m, n) = (a.shape[1], b.shape[2]);

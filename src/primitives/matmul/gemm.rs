@@ -1,5 +1,5 @@
-//! Blocks of float products, by the gemm crates. Complex ones are real products of twice the depth and width, which
-//! is as much arithmetic, and spares building two more crates.
+//! Blocks of float products, by the gemm crates. A complex product is computed as a real one of twice the depth and
+//! width, which takes the same arithmetic and avoids building two more crates.
 
 use num_complex::Complex;
 use num_traits::Float;
@@ -13,7 +13,7 @@ use crate::error::Result;
 const COMPLEX_STRIP: usize = 256;
 
 trait GemmFloat: Float + Default {
-    /// Writes a block, or if it `adds`, adds it to what is there.
+    /// Writes a block's product, or adds it to the output if `adds` is set.
     ///
     /// # Safety
     /// The block's matrices must be readable, and its rows writable.
@@ -46,7 +46,7 @@ macro_rules! gemm_floats {
 
 gemm_floats!(f32 in gemm_f32, f64 in gemm_f64);
 
-/// Multiplies a block of elements of type `T`, which is the float or complex `dtype`. `copy` is only room to work in.
+/// Multiplies a block of elements of type `T`, which is the float or complex `dtype`. `copy` is scratch space.
 ///
 /// # Safety
 /// The block's matrices must be readable, and its rows writable.
@@ -97,7 +97,8 @@ unsafe fn real<T: GemmFloat>(block: Block<T>, by_strips: bool, copy: &mut Vec<T>
     Ok(())
 }
 
-/// With the parts of `a` side by side, each row of `b` is followed by that row times `i`.
+/// Computes a complex product as a real one. Each element of `a` becomes two columns, its real and imaginary parts.
+/// Each row of `b` becomes two rows: itself, and itself times `i`.
 ///
 /// # Safety
 /// As for [`multiply`].
@@ -128,8 +129,9 @@ unsafe fn complex<T: GemmFloat>(block: Block<Complex<T>>, copy: &mut Vec<Complex
 
 /// Checks that this thread can have the memory that the gemm crate takes for a block of this shape.
 pub(super) fn ensure_gemm_room<T>([m, n, k]: [usize; 3]) -> Result<()> {
-    /// The most depth and rows that it packs at a time, and more than it rounds a side up by.
+    /// The most depth, and the most rows, that the crate packs at a time.
     const PANEL: usize = 1024;
+    /// A bound on how much the crate rounds a side up by.
     const ROUNDING: usize = 64;
     thread_local! {
         static HAS_SLAB: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };

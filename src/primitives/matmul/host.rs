@@ -18,12 +18,12 @@ const MIN_GEMM: usize = 512;
 const LONG_SIDE: usize = 512;
 /// With fewer blocks, idle cores cost more than small blocks do.
 const FEW_TASKS: usize = 4;
-/// Strips of this width are halved, so that their copies stay in the cache, and so is this depth, to make tasks.
+/// Strips this wide are halved, so that their copies stay in the cache. A depth this long is halved to make more tasks.
 const LONG_STRIP: usize = 2048;
 /// Strips are quick to copy only while they are wide.
 const MIN_STRIP_WIDTH: usize = 512;
 
-/// Adds up rows of `b`. `terms` is only room to work in.
+/// Computes each row of the block as a weighted sum of the rows of `b`. `copy` and `terms` are scratch space.
 ///
 /// # Safety
 /// The block's matrices must be readable, and its rows writable.
@@ -55,7 +55,7 @@ fn block_shape(batch: usize, whole: [usize; 3], is_gemm: bool, by_strips: bool) 
         let axis = match () {
             _ if by_strips && block[1] >= LONG_STRIP => 1,
             _ if count >= TASKS || block.iter().product::<usize>() < 2 * MIN_TASK => return block,
-            // Strips are quick to copy only while they are wide.
+            // Strips are quick to copy only while they are wide, so the depth is cut instead.
             _ if by_strips && block[2] >= LONG_STRIP => 2,
             _ if by_strips && count >= FEW_TASKS => return block,
             _ if block[longer] >= LONG_SIDE || (count < FEW_TASKS && block[longer] >= LONG_SIDE / 4) => {
@@ -83,7 +83,7 @@ pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output:
         && b.strides[2] == 1;
     let block = block_shape(batch, whole, is_gemm, by_strips);
     let [down, across, parts] = [0, 1, 2].map(|axis| whole[axis].div_ceil(block[axis]));
-    // The first part of K goes to the output, and the others are added to it.
+    // The first part of the depth goes to the output, and the other parts are added to it.
     let partials = HostBuffer::allocate((parts - 1) * call.len(), size_of::<T>())?;
     let (output, others) = (Shared(output), Shared(partials.as_ptr().cast::<T>()));
 
@@ -125,7 +125,7 @@ pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output:
     })?;
     for part in 1..parts {
         for index in 0..call.len() {
-            // SAFETY: the tasks have written both.
+            // SAFETY: the tasks have written the output and every partial result.
             unsafe {
                 *output.at(index) =
                     output.at(index).read().plus(others.at((part - 1) * call.len() + index).read())

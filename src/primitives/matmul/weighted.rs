@@ -19,8 +19,9 @@ use crate::primitives::strided::Strided;
 
 /// How many rows are added to the sums at a time.
 const ABREAST: usize = 8;
-/// The columns of a band, whose sums stay in the first-level cache, and the rows that it takes in turn.
+/// The columns of a band, few enough for their sums to stay in the first-level cache.
 const BAND_COLS: usize = 4096;
+/// The rows of a band, which are added up in order.
 const BAND_ROWS: usize = 128;
 /// Elements of the matrix per task.
 const TASK: usize = 1 << 16;
@@ -59,7 +60,7 @@ impl<T: Float + Default> Routine for WeightedRows<T> {
     }
 }
 
-/// Whether a product of real floats is one for [`run`].
+/// Whether a product of real floats has the shape and strides that [`run`] is meant for.
 pub(super) fn suits(call: &Invocation) -> bool {
     let [a, b] = [0, 1].map(|index| &call.inputs[index].layout);
     let (m, n) = (a.shape[1], b.shape[2]);
@@ -104,7 +105,7 @@ pub(super) unsafe fn run<T: Float + Default>(
     });
     for step in (0..).map(|level| 1 << level).take_while(|&step| step < parts) {
         for part in (0..parts - step).step_by(2 * step) {
-            // SAFETY: the tasks have written both, and they are apart.
+            // SAFETY: the tasks have written both parts' sums, which do not overlap.
             let (to, from) = unsafe {
                 (from_raw_parts_mut(sums(part), call.len()), from_raw_parts(sums(part + step), call.len()))
             };

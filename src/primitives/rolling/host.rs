@@ -1,4 +1,4 @@
-//! The windows of one chunk at a time, for one column or for several side by side.
+//! Computes the windows that start in one chunk at a time, for one column or for several side by side.
 
 use std::array::from_fn;
 use std::marker::PhantomData;
@@ -17,7 +17,7 @@ const TASK: usize = 1 << 15;
 /// How many neighbouring columns are taken together.
 const ABREAST: usize = 16;
 
-/// An associative operation on states, whose identity is the default one.
+/// An associative operation on states, whose identity is `T::default()`.
 trait Join: Copy + Sync {
     type T: Copy + Default;
 
@@ -59,12 +59,13 @@ impl<K: Bits> Join for ExtremeKeys<K> {
     }
 }
 
-/// Where one chunk's elements, whole chunks and results are, in the first of some columns.
+/// Pointers into the first column: to one chunk's elements, to the total of the whole chunks in the middle of its
+/// windows, and to its results.
 struct Chunk<T> {
     x: *const T,
     whole_chunks: Option<*const T>,
     out: *mut T,
-    /// How many windows start in it.
+    /// How many windows start in this chunk.
     windows: usize,
 }
 

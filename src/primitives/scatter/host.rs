@@ -1,4 +1,4 @@
-//! Writes to places that the data chooses.
+//! Scatters values to the positions that an array of indices gives.
 
 use num_traits::AsPrimitive;
 
@@ -9,7 +9,8 @@ use crate::primitives::strided::Strided;
 
 /// Elements per task.
 const TASK: usize = 1 << 16;
-/// Every band reads all of the indices, which only rows of this length repay.
+/// Threads can each take a band of the output's rows, but each then reads all of the indices. That pays only for rows
+/// at least this long.
 const MIN_BANDED_ROW: usize = 16;
 
 /// # Safety

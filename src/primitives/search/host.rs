@@ -11,7 +11,7 @@ use crate::primitives::order::{Bits, Keys};
 
 /// Values per task.
 const TASK: usize = 1 << 12;
-/// Each step of a search waits for the last, so this many take turns.
+/// Each step of a search depends on the previous one, so this many searches are interleaved to hide the latency.
 const ABREAST: usize = 8;
 
 /// # Safety
@@ -32,7 +32,7 @@ pub(super) unsafe fn run<K: Bits>(
                 call.inputs[k].layout.len(),
             )
         });
-        // A table of keys pays if it is no larger than the values.
+        // Computing the sorted elements' keys in advance pays if there are at least as many values to look up.
         let table = try_collect(sorted.iter().filter(|_| sorted.len() <= values.len()).map(|&x| keys.of(x)))?;
         parallel::share(values.len().div_ceil(TASK), &|tasks| {
             for first in tasks.flat_map(|task| piece(task, TASK, values.len()).step_by(ABREAST)) {

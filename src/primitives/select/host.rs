@@ -17,7 +17,7 @@ use crate::primitives::strided::Strided;
 
 /// Elements per task; a much longer lane is shared between threads.
 const TASK: usize = 1 << 16;
-/// Elements that are sifted at a time, with a bit for each.
+/// How many elements are compared with a range of keys at a time.
 const BLOCK: usize = 1024;
 /// In a shorter lane, a sample would not narrow the search down enough to pay.
 const MIN_SAMPLED: usize = 4096;
@@ -66,7 +66,8 @@ impl<'a, K: Bits> Keyed<'a, K> {
         Keyed { elements: &self.elements[range], ..self }
     }
 
-    /// Calls `keep` with each position in a `block` of up to [`BLOCK`] whose key is in `range`, and counts those below.
+    /// Calls `keep` with each position in `block` whose key is in `range`, and returns how many keys are below the
+    /// range. The block has at most [`BLOCK`] elements.
     #[inline(always)]
     fn sift(&self, block: Range<usize>, range: &RangeInclusive<K>, mut keep: impl FnMut(usize)) -> usize {
         let (first, block, mut verdicts) = (block.start, &self.elements[block], [0u64; BLOCK / 8]);
@@ -113,10 +114,10 @@ impl<'a, K: Bits> Keyed<'a, K> {
     fn bracket(&self, rank: usize) -> Result<RangeInclusive<K>> {
         let len = self.elements.len();
         let stride = (len as f64).cbrt() as usize;
-        // Each is taken from a place of its own within its stride, so that periodic data is sampled fairly.
+        // Each sample has its own offset within its stride, so that periodic data is sampled fairly.
         let jitter = |k: usize| (((k as u32).wrapping_mul(0x9E37_79B9) >> 16) as usize * stride) >> 16;
         let mut sample = try_collect((0..len / stride).map(|k| self.key(k * stride + jitter(k))))?;
-        // At least four standard deviations of the rank's place in the sample.
+        // The margin is at least four standard deviations of the rank's place in the sample.
         let (place, margin) = (rank / stride, 2 * sample.len().isqrt());
         let mut key_at = |place: Option<usize>| {
             Some(*sample.select_nth_unstable(place.filter(|&at| at < len / stride)?).1)
@@ -143,14 +144,14 @@ impl<'a, K: Bits> Keyed<'a, K> {
         Ok(holds.then(|| select_pair(&mut kept, ranks.map(|rank| rank - below))))
     }
 
-    /// The keys and positions of the `k` least, in the order of their positions.
+    /// Leaves the `k` least keys and their positions in `candidates`, in order of position.
     fn least(&self, k: usize, candidates: &mut Candidates<K>) -> Result<()> {
         let (len, mut range) = (self.elements.len(), K::zero()..=K::max_value());
         candidates.items.clear();
         reserve(&mut candidates.items, len.min(2 * k + BLOCK))?;
         let mut done = 0;
         while done < len {
-            // Each block is as long as all before it, so about `k` of it pass.
+            // Up to `BLOCK`, each block is as long as all before it, so about `k` of its keys are in the range.
             let block = done..len.min(done + done.clamp(64, BLOCK));
             done = block.end;
             self.sift(block, &range, |position| candidates.items.push((self.key(position), position as u32)));
@@ -169,7 +170,7 @@ fn select_pair<K: Bits>(keys: &mut [K], ranks: [usize; 2]) -> [K; 2] {
     [key, above.iter().copied().min().filter(|_| ranks[1] > ranks[0]).unwrap_or(key)]
 }
 
-/// Keys with their positions, which rise.
+/// Keys with their positions, in order of position.
 #[derive(Default)]
 struct Candidates<K> {
     items: Vec<(K, u32)>,
@@ -177,14 +178,14 @@ struct Candidates<K> {
 }
 
 impl<K: Bits> Candidates<K> {
-    /// Keeps the `k` least, or all if there are fewer, and gives the largest key among those.
+    /// Keeps the `k` least keys, or all if there are fewer, and returns the largest that is kept.
     fn keep_least(&mut self, k: usize) -> Result<K> {
         self.spare.clear();
         reserve(&mut self.spare, self.items.len())?;
         self.spare.extend(self.items.iter().map(|item| item.0));
         let (lesser, &mut limit, _) = self.spare.select_nth_unstable(k.min(self.items.len()) - 1);
         let (mut ties, mut kept) = (1 + lesser.iter().filter(|&&key| key == limit).count(), 0);
-        // `retain` would branch on each, which the processor cannot predict.
+        // `retain` would branch on each item, which the processor cannot predict.
         for index in 0..self.items.len() {
             let item = self.items[index];
             let is_kept_tie = (item.0 == limit) & (ties > 0);
@@ -197,8 +198,8 @@ impl<K: Bits> Candidates<K> {
     }
 }
 
-/// Calls `work` for each lane, with the length of the parts that it should share among threads, and with `S` to
-/// keep for the next lane.
+/// Calls `work` for each lane. It gets the lane's index, the lane, the length of the parts that it should share among
+/// threads, and scratch space of type `S` that may be reused for the next lane.
 ///
 /// # Safety
 /// The first input must be dense rows that start at `input`.
@@ -253,7 +254,7 @@ pub(super) unsafe fn neighbours<K: Bits>(HostCall { call, inputs, outputs }: Hos
     unsafe { for_each_lane(call, inputs[0], K::zero(), work) }
 }
 
-/// Keeps the elements that are furthest from `rising_to`.
+/// Selects the elements that are furthest from `rising_to`, which is the end of the order that keys increase towards.
 ///
 /// # Safety
 /// As for [`Primitive::run_on_host`](crate::device::Primitive::run_on_host).

@@ -1,7 +1,7 @@
 //! Stable sorts.
 //!
-//! A long lane is first dealt into buckets by its keys' highest differing bits, on all cores. Each bucket
-//! then fits the cache, and is sorted by its remaining bits from the lowest up.
+//! A long lane is first distributed into buckets by its keys' highest differing bits, on all cores. Each bucket then
+//! usually fits the cache, and is sorted by its remaining bits from the lowest up.
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -12,15 +12,15 @@ use crate::device::Invocation;
 use crate::error::Result;
 use crate::primitives::order::{Bits, Keys};
 
-/// Elements per task; a longer lane is shared between threads.
+/// Elements per task; a lane more than twice as long is shared between threads.
 const TASK: usize = 1 << 16;
-/// The most bits that one pass deals by.
+/// The most bits in a digit: for the pass that makes the buckets, and for each pass within a bucket.
 const TOP_BITS: u32 = 12;
 const LOW_BITS: u32 = 10;
-/// Fewer items are compared in less time than the counters of a radix sort take to set up.
+/// A comparison sort of fewer items takes less time than setting up the counters of a radix sort.
 const MIN_RADIX: usize = 32;
 
-/// A key, and what goes along with it: its first position, or nothing.
+/// A key, with its original position if the sort returns indices.
 #[derive(Clone, Copy, Default)]
 struct Item<K, P> {
     key: K,
@@ -57,7 +57,7 @@ fn take_place(next: &mut u32) -> usize {
     std::mem::replace(next, *next + 1) as usize
 }
 
-/// How many low bits are not the same in all keys, given their `&` and their `|`.
+/// The number of bits up to the highest one in which keys differ, given the `&` and the `|` of all keys.
 fn differing<K: Bits>((all, any): (K, K)) -> u32 {
     K::zero().count_zeros() - (all ^ any).leading_zeros()
 }
@@ -98,7 +98,7 @@ fn sort_items<'a, K: Bits, P: Position>(
 /// Writes sorted items to the result from `first` on.
 ///
 /// # Safety
-/// The result must have room for them, and nobody else be using it.
+/// The result must have room for the items, and nothing else may be using that part of it.
 unsafe fn emit<K: Bits, P: Position>(keys: Keys<K>, items: &[Item<K, P>], output: &Shared<u8>, first: usize) {
     for (place, item) in (first..).zip(items) {
         // SAFETY: the caller's promise.
@@ -154,7 +154,7 @@ unsafe fn sort_long_lane<K: Bits, P: Position>(
             }
         }
     });
-    // The largest first, so that the last thread does not end long after the others.
+    // The largest buckets go first, so that the last thread does not end long after the others.
     let mut buckets: Vec<_> = bounds
         .windows(2)
         .map(|ends| ends[0] as usize..ends[1] as usize)
@@ -178,7 +178,7 @@ unsafe fn sort_long_lane<K: Bits, P: Position>(
     })
 }
 
-/// Keys do not tell the zeros apart, so this gives sorted ones the signs that they had, in their order.
+/// Keys do not tell +0 from -0, so this gives the zeros in `sorted` their signs back, in their original order.
 fn restore_zeros<K: Bits>(keys: Keys<K>, lane: &[K], sorted: &mut [K]) {
     let first = sorted.partition_point(|&x| keys.of(x) < keys.sign);
     if !keys.infinite.is_zero() && sorted.get(first).is_some_and(K::is_zero) {

@@ -52,7 +52,8 @@ pub(super) unsafe fn run<T: Ring>(call: &Invocation, inputs: &[*mut u8], output:
     });
 }
 
-/// Rows are short, so this is a function of its own: there, all that the loop needs stays in registers.
+/// Multiplies a block of rows by a vector. Rows are short, so this is not inlined: in a function of its own, all that
+/// the loop needs stays in registers.
 ///
 /// # Safety
 /// The entries between `starts` must be readable, and so must `x` at their columns, which are `step` apart.
