@@ -14,7 +14,7 @@ use ndfuse::prelude::*;
 use ndfuse::{Rng, stack};
 
 const BINS: usize = 12;
-/// With more different keys than this, the key column is hardly one of categories.
+/// With more distinct keys than this, the key column is unlikely to hold categories.
 const MAX_GROUPS: usize = 32;
 
 fn made_up() -> ndfuse::Result<NdArray<f64>> {

@@ -2,8 +2,8 @@
 //!
 //!     cargo run --release --features linalg,zarr --example big_pca -- [table.npy or table.zarr [components]]
 //!
-//! Built with the feature `mpi` as well, it also runs under `mpirun`, where each rank reads its own part of the table. It saves
-//! each sample's scores in `big_pca.npy`. Without a file, it makes up a table with three hidden factors.
+//! Built with the feature `mpi` as well, it also runs under `mpirun`, where each rank reads its own part of the table.
+//! It saves each sample's scores in `big_pca.npy`. Without a file, it makes up a table with three hidden factors.
 
 mod common;
 

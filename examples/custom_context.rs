@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // SAFETY: the handle is never released.
     let id = unsafe { opencl::raw_device(&Device::find("opencl").map_err(|error| error.to_string())?) }?;
 
-    // What a program that knows nothing of ndfuse would have.
+    // Plain `ocl` code sets up a context, a queue, a program and two buffers.
     let context = ocl::core::create_context(None, &[id], None, None)?;
     let context = ocl::Context::from(context);
     let queue = ocl::Queue::new(&context, id.into(), None)?;
@@ -26,7 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     unsafe {
         let device = opencl::device_from_raw(context.as_ptr(), id.as_raw(), queue.as_ptr())?;
 
-        // Their buffer as our arrays, and our result in their buffer.
+        // Use an `ocl` buffer as ndfuse arrays, and write an ndfuse result to another `ocl` buffer.
         let vector = opencl::array_from_raw::<f32>(&device, input.as_ptr(), 9)?;
         let matrix = opencl::array_from_raw::<f32>(&device, input.as_ptr(), (3, 3))?;
         opencl::write_to_raw(&(matrix.t() / vector.max()), output.as_ptr())?;
@@ -34,7 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         output.read(&mut scaled).enq()?;
         println!("read by ocl on {device}: {scaled:.2?}");
 
-        // Their kernel on our array.
+        // Run the `ocl` program's kernel on an ndfuse array.
         let mut totals = matrix.sum_axis(1);
         Kernel::from_program(&device, program.as_ptr(), "add")?
             .launch(3)
@@ -43,7 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             .run()?;
         println!("row sums plus a half: {totals}");
 
-        // Our buffer in their code.
+        // Read an ndfuse array's buffer with `ocl`.
         let mut first = [0.0f32];
         let (mem, done) = (opencl::raw_buffer(&totals)?, opencl::event(&device)?);
         ocl::core::enqueue_read_buffer(

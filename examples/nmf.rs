@@ -36,7 +36,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         pictures.device()
     );
 
-    // Side by side if the rows are square pictures, and else as they are; each pixel becomes 8 x 8.
+    // The parts are drawn side by side if they are square pictures, and otherwise as rows. Each pixel becomes 8 x 8.
     let side = found.h.ncols().isqrt();
     let levels = &found.h / found.h.max_axis(1).insert_axis(1);
     let sheet = match levels.reshape((rank, side, side)) {

@@ -2,8 +2,8 @@
 //!
 //!     cargo run --release --features linalg --example pca -- [table.npy [components]]
 //!
-//! It says how much of the variance each component explains, and saves each sample's scores in `pca.npy`. Without a file,
-//! it makes a table with three hidden factors.
+//! It says how much of the variance each component explains, and saves each sample's scores in `pca.npy`. Without a
+//! file, it makes a table with three hidden factors.
 
 mod common;
 

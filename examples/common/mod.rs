@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use ndfuse::prelude::*;
 
-/// Loads a matrix from a .npy file or, with the feature `image`, the greys of a picture, from 0 to 255.
+/// Loads a matrix from a .npy file or, with the feature `image`, a picture as grey levels from 0 to 255.
 pub fn load_matrix(path: &str) -> ndfuse::Result<NdArray<f32>> {
     #[cfg(feature = "image")]
     if !path.to_lowercase().ends_with(".npy") {
@@ -26,7 +26,7 @@ pub fn show(matrix: &NdArray<f32>, name: &str) -> ndfuse::Result<()> {
         .map(|()| println!("saved {name}.npy; --features image gives a picture"))
 }
 
-/// Ends a program, printing its error in words.
+/// Turns a result into an exit code, and prints any error's message.
 pub fn report(result: Result<(), impl std::fmt::Display>) -> ExitCode {
     result.map_or_else(|error| (eprintln!("{error}"), ExitCode::FAILURE).1, |()| ExitCode::SUCCESS)
 }

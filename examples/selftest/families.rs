@@ -28,7 +28,8 @@ fn transform(device: &Device, shape: [usize; 2]) -> Result<NdArray<f32>> {
     Ok(ndfuse::fft::rfft(&numbers(device, &shape)?, 1).abs())
 }
 
-/// Runs `job` on a batch of positive definite matrices of whole numbers. It should give those again, or other whole numbers.
+/// Runs `job` on a batch of symmetric matrices of whole numbers, which a large diagonal makes positive definite. Its
+/// exact result must be whole numbers too, so that rounding removes the error.
 #[cfg(feature = "linalg")]
 fn factored(
     device: &Device,

@@ -19,7 +19,7 @@ fn bandwidth(device: &Device) -> ndfuse::Result<f64> {
     let time = |rounds: u32| {
         let start = Instant::now();
         (1..rounds).try_for_each(|_| (&x + 1.0).eval().map(drop))?;
-        // A read waits on every driver, whereas Mesa 22 can return from `finish` early.
+        // A read waits for the work with every driver, whereas Mesa 22 can return from `finish` early.
         (&x + 1.0).eval()?.get(0).map(|_| (start.elapsed() / rounds).as_secs_f64())
     };
     Ok(8e-9 * x.len() as f64 / time(2).and(time(20))?)

@@ -1,4 +1,4 @@
-//! The type, and the ways to make one from memory or by a function.
+//! The type `Chunked`, and its constructors from an array or a function.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -13,17 +13,19 @@ use crate::error::{Error, Result, raise};
 use crate::layout::{IntoShape, check_shape};
 use crate::{Element, NdArray};
 
-/// By default an array is cut into so many chunks, to give several devices or ranks a share, if their size allows.
+/// By default an array is cut into this many chunks, within the size limits below, so that several devices or ranks
+/// each get a share.
 const USUAL_CHUNKS: usize = 16;
 /// In a smaller chunk, the launches would take about as long as the work.
 const MIN_CHUNK_BYTES: usize = 1 << 20;
-/// A larger one would be no faster, and a dozen of these fit a small memory limit.
+/// A larger chunk would be no faster, and a dozen of this size fit a small memory limit.
 const MAX_CHUNK_BYTES: usize = 16 << 20;
 
 /// A lazy array that is cut along its first axis into chunks, each of which runs as an ordinary [`NdArray`].
 ///
-/// Like an array it is a value, and clones in constant time. Methods that return a `Result` make a pass over the chunks, and give
-/// their result on the host of every rank. Each pass reads the sources anew, unless the array has been [persisted](Self::persist).
+/// Like an array it is a value, and clones in constant time. Methods that return a `Result` make a pass over the
+/// chunks, and give every rank their result, on the host. Each pass reads the sources anew, unless the array has been
+/// [persisted](Self::persist).
 ///
 /// ```
 /// use ndfuse::chunked::{Chunked, Cluster};
@@ -79,13 +81,14 @@ impl<T: Element> Chunked<T> {
         }
     }
 
-    /// The array that stands for a call that went wrong, and gives its error when it is run.
+    /// A placeholder for the result of a failed call. Any pass over it returns `error`.
     pub(super) fn failed<U: Element>(&self, error: Error) -> Chunked<U> {
         let (shape, kind) = (self.stage.shape.clone(), StageKind::Failed(error));
         self.with_stage(ChunkStage { dtype: U::DTYPE, shape, inputs: Vec::new(), kind })
     }
 
-    /// Like [`failed`](Self::failed), and raises the error, unless it may only follow from an earlier one.
+    /// Like [`failed`](Self::failed), but also raises `error`. If this array or `other` has already failed, that may be
+    /// the cause, so the earlier error is kept and nothing is raised.
     #[track_caller]
     pub(super) fn misused<U: Element>(&self, error: Error, other: Option<&ChunkStage>) -> Chunked<U> {
         let earlier = self.stage.check().and(other.map_or(Ok(()), ChunkStage::check));
@@ -99,11 +102,11 @@ impl<T: Element> Chunked<T> {
         Pass::new(operation, &self.cluster, &[&self.stage], self.chunk_rows)
     }
 
-    /// An array that is in memory, or lazy. Nothing is copied until a chunk goes to another device. Under MPI, every rank must
-    /// give the same array. See the [example](Chunked).
+    /// Cuts `array`, which may be stored or lazy, into chunks. Nothing is copied until a chunk goes to another device.
+    /// Under MPI, every rank must give the same array. See the [example](Chunked).
     ///
     /// # Errors
-    /// If the array stands for a call that failed.
+    /// If `array` is the result of a call that failed.
     pub fn from_array(cluster: &Cluster, array: &NdArray<T>) -> Result<Self> {
         Self::opened("from_array", cluster, || {
             array.view.node.buffer()?;
@@ -112,10 +115,12 @@ impl<T: Element> Chunked<T> {
         })
     }
 
-    /// An array of `shape`, of which `make` gives any range of rows when a pass needs it. It is called from several threads.
+    /// An array of `shape` whose rows come from `make`. A pass calls `make` with each range of rows that it needs, from
+    /// several threads.
     ///
     /// # Errors
-    /// If the shape has no axis, or is past the limits. An error of `make`, or a result of the wrong shape, fails the pass.
+    /// If the shape has no axis, or is past the limits. An error of `make`, or a result of the wrong shape, fails the
+    /// pass.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -147,7 +152,7 @@ impl<T: Element> Chunked<T> {
         })
     }
 
-    /// The same array in chunks of so many rows. The last may be shorter. See the [example](Chunked).
+    /// The same array in chunks of `rows` rows. The last chunk may be shorter. See the [example](Chunked).
     ///
     /// # Panics
     /// If `rows` is 0.
@@ -165,8 +170,8 @@ impl<T: Element> Chunked<T> {
         &self.stage.shape
     }
 
-    /// The number of rows in a chunk. By default that is a sixteenth of the source, within 1 to 16 MiB, and an expression has
-    /// the chunks of its first operand. See the [example](Chunked).
+    /// The number of rows in a chunk. By default a chunk is a sixteenth of the source, but between 1 and 16 MiB, and an
+    /// expression has the chunks of its first operand. See the [example](Chunked).
     pub fn chunk_rows(&self) -> usize {
         self.chunk_rows
     }

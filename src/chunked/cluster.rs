@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 
 type ProgressReport = dyn Fn(usize, usize) + Send + Sync;
 
-/// The devices, and under MPI the processes, that the chunks of a [`Chunked`](super::Chunked) array run on. Cloning is cheap.
+/// The devices, and under MPI the processes, that the chunks of a [`Chunked`](super::Chunked) array run on. Cloning is
+/// cheap.
 ///
 /// ```
 /// use ndfuse::Device;
@@ -29,8 +30,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Devices of this process. Each takes the next chunk when it is free, and one that is named twice counts once. See the
-    /// [example](Cluster).
+    /// A cluster of this process's `devices`. Each takes the next chunk when it is free, and a device that is listed
+    /// twice counts once. See the [example](Cluster).
     ///
     /// # Errors
     /// If there is no device.
@@ -54,15 +55,15 @@ impl Cluster {
         self.ranks.count
     }
 
-    /// Keeps the chunks that each device has under way, and those that one `persist` leaves there, within so many bytes. Work
-    /// whose chunks do not fit even one at a time is refused. See the [example](Cluster).
+    /// Limits the chunks that each device is working on to `bytes`, and likewise the chunks that one `persist` leaves
+    /// on it. Work whose chunks do not fit even one at a time is refused. See the [example](Cluster).
     #[must_use]
     pub fn memory_limit(self, bytes: usize) -> Self {
         Cluster { memory_limit: bytes, ..self }
     }
 
-    /// Has `report` called with the number of this process's chunks that are done, and their total: at the start of each pass
-    /// over an array, and after each chunk. The calls come from any thread, one at a time. See the [example](Cluster).
+    /// Calls `report` at the start of each pass over an array and after each chunk, with the number of this process's
+    /// chunks that are done and their total. The calls come from any thread, one at a time. See the [example](Cluster).
     #[must_use]
     pub fn progress(self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
         Cluster { progress: Some(Arc::new(report)), ..self }

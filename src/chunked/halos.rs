@@ -1,4 +1,4 @@
-//! Sends each rank the persisted rows that its chunks need and others have.
+//! Sends each rank its *halos*: the persisted rows that its chunks need but other ranks have.
 
 use super::pipeline::{Pipeline, within};
 use super::ranks::{Parcel, Ranks};
@@ -8,7 +8,7 @@ use crate::array::dense_on_host;
 use crate::error::Result;
 use crate::graph::View;
 
-/// The stored rows of rank `owner` that are among `demand`, each range with the place of its stage.
+/// The ranges of `demand` that rank `owner` has stored, each with the index of its stage.
 fn owed(pipeline: &Pipeline, demand: &[Vec<RowRange>], owner: usize) -> Vec<(usize, RowRange)> {
     let of_stage = |(place, _, owners): (usize, _, &[RowRange])| {
         let owned = owners[owner].clone();
@@ -17,7 +17,7 @@ fn owed(pipeline: &Pipeline, demand: &[Vec<RowRange>], owner: usize) -> Vec<(usi
     pipeline.persisted().flat_map(of_stage).collect()
 }
 
-/// The stored `ranges`, in pieces that are each labelled with their range's place in that list.
+/// Packs the stored rows of `ranges` for sending. Each piece is labelled with the index of its range.
 fn packed(pipeline: &Pipeline, ranges: &[(usize, RowRange)]) -> Result<Parcel> {
     let mut parcel = Vec::new();
     for (label, (place, rows)) in ranges.iter().enumerate() {
@@ -29,8 +29,8 @@ fn packed(pipeline: &Pipeline, ranges: &[(usize, RowRange)]) -> Result<Parcel> {
     Ok(parcel)
 }
 
-/// Fills the pipeline's halos. `share` gives the rows that each rank is to make. Every exchange is gone through even after an
-/// error, which only the ranks that it concerns learn of here.
+/// Fills the pipeline's halos. `share` gives the rows that each rank is to compute. All exchanges take place even after
+/// an error, so that no rank is left waiting. Only the ranks that an error concerns learn of it here.
 pub(super) fn exchange(
     pipeline: &mut Pipeline,
     ranks: &Ranks,
@@ -43,8 +43,8 @@ pub(super) fn exchange(
         None => vec![Vec::new(); pipeline.stages.len()],
         Some(rows) => pipeline.demand(rows),
     };
-    // All ranks take their pairs in one order, so that blocking calls cannot wait in a circle. In this one, all
-    // neighbours are served in two rounds.
+    // All ranks go through the pairs of ranks in the same order, so that blocking calls cannot deadlock. With this
+    // order, all adjacent ranks are served in two rounds.
     let mut others: Vec<usize> = (0..ranks.count).filter(|&other| other != ranks.own).collect();
     others.sort_by_key(|&other| {
         let (low, distance) = (other.min(ranks.own), other.abs_diff(ranks.own));

@@ -10,11 +10,12 @@ use crate::exec::standard;
 use crate::{Element, NdArray};
 
 impl<T: Element> Chunked<T> {
-    /// Computes the chunks, and keeps each on the device that made it. Later work on a chunk runs there, and the result no
-    /// longer refers to its sources, so a loop that persists each step does not grow.
+    /// Computes the chunks, and keeps each on the device that made it. Later work on a chunk runs there. The result no
+    /// longer refers to its sources, so the graph does not grow in a loop that persists each step.
     ///
     /// # Errors
-    /// If the chunks are past the [memory limit](super::Cluster::memory_limit), or the [pass](Self::reduce_chunks) fails.
+    /// If the chunks are past the [memory limit](super::Cluster::memory_limit), or the [pass](Self::reduce_chunks)
+    /// fails.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -63,7 +64,7 @@ impl<T: Element> Chunked<T> {
         }))
     }
 
-    /// The whole array on the host, of every rank. See [`persist`](Self::persist) for an example.
+    /// Gives every rank the whole array, on the host. See [`persist`](Self::persist) for an example.
     ///
     /// # Errors
     /// If it does not fit in memory, or the [pass](Self::reduce_chunks) fails.

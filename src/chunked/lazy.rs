@@ -19,8 +19,8 @@ fn typed<T: Element>(view: &View) -> NdArray<T> {
 }
 
 impl<T: Element> Chunked<T> {
-    /// The shape of what `function` makes of the whole `inputs`, from trying it on one chunk. That is of lazy zeros, which cost
-    /// nothing; only if it fails on those does it get real rows.
+    /// Finds the shape that `function` gives for the whole `inputs`, by trying it on one chunk. That chunk is lazy
+    /// zeros, which cost nothing. Real rows are tried only if the function fails on the zeros.
     fn probe(
         &self,
         operation: &'static str,
@@ -53,7 +53,7 @@ impl<T: Element> Chunked<T> {
         };
         let zeros: Vec<View> = inputs.iter().map(|input| input.zeros(chunking.rows_of(0).len())).collect();
         shape_from(&zeros).or_else(|on_zeros| {
-            // Of persisted rows, only this rank's are at hand.
+            // Use this rank's own rows, since it has no others of a persisted array.
             let own = Chunking { ranks: self.cluster.size(), chunk_rows: self.chunk_rows, ..chunking }
                 .rows_at(self.cluster.rank());
             let rows = if own.is_empty() {
@@ -107,8 +107,9 @@ impl<T: Element> Chunked<T> {
 
     /// Applies any array code that keeps the number of rows to each chunk. It fuses with the work before and after it.
     ///
-    /// The closure is called from several threads, and once now, on a chunk of zeros, to learn the shape of its result. Its chunks
-    /// may start at any row, so it should treat all rows alike. If it fails or panics, each pass gives an error.
+    /// The closure is called from several threads. It is also called now, to learn the shape of its result: on a chunk
+    /// of zeros, and on real rows if that fails. Its chunks may start at any row, so it should treat all rows alike. If
+    /// it fails or panics, each pass gives an error.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -128,7 +129,7 @@ impl<T: Element> Chunked<T> {
     /// Like [`map_chunks`](Self::map_chunks), with the same rows of `other`.
     ///
     /// # Panics
-    /// Unless the arrays have as many rows.
+    /// If the arrays have different numbers of rows.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -156,9 +157,9 @@ impl<T: Element> Chunked<T> {
         )
     }
 
-    /// Like [`map_chunks`](Self::map_chunks), but each chunk comes with the `depth` rows before and after it, as far as the array
-    /// has them. Those are cut from the result, so it is as if the closure had seen the whole array, provided that it looks no
-    /// further than `depth` from a row.
+    /// Like [`map_chunks`](Self::map_chunks), but each chunk comes with the `depth` rows before and after it, as far as
+    /// the array has them. These extra rows are cut from the result. So it is as if the closure had seen the whole
+    /// array, provided that it looks no further than `depth` from a row.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -200,7 +201,7 @@ impl<T: Element> Chunked<T> {
     /// A range of the rows. The others are never read.
     ///
     /// # Panics
-    /// If the range falls, or reaches past the last row.
+    /// If the range starts after its end, or reaches past the last row.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -232,7 +233,8 @@ impl<T: Element> Chunked<T> {
         self.with_stage(ChunkStage { dtype: T::DTYPE, shape, inputs, kind: StageKind::Shifted { start } })
     }
 
-    /// Applies `f` to each chunk and `operand`. That is kept on the host, from where each device takes one copy.
+    /// Applies `f` to each chunk and `operand`. The operand is evaluated now and kept on the host, from where each
+    /// device takes one copy.
     pub(super) fn with_operand(
         &self,
         operand: &NdArray<T>,
@@ -246,10 +248,11 @@ impl<T: Element> Chunked<T> {
 }
 
 impl<T: Number> Chunked<T> {
-    /// The product with a matrix or a vector, whose work runs now.
+    /// The lazy product with a matrix or a vector. Any pending work of `other` runs now.
     ///
     /// # Panics
-    /// Unless this array has at least two axes, and `other` one or two, the first as long as this one's last.
+    /// Unless this array has at least two axes, `other` has one or two, and the first axis of `other` is as long as the
+    /// last axis of this array.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};

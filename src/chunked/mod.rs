@@ -1,6 +1,7 @@
 //! Arrays beyond one device: streamed from files, spread over several devices, or over the ranks of an MPI job.
 //!
-//! A [`Chunked`] array is cut along its first axis into chunks that are ordinary arrays. A [`Cluster`] says where they run.
+//! A [`Chunked`] array is cut along its first axis into chunks that are ordinary arrays. A [`Cluster`] says where they
+//! run.
 //!
 //! ```
 //! use ndfuse::chunked::{Chunked, Cluster};
@@ -55,7 +56,7 @@ fn guarded<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
     })
 }
 
-/// The `wanted` rows of an array, from a `view` of those from `start` on.
+/// The `wanted` rows of an array, given a `view` of its rows from `start` on.
 fn cut(view: &View, start: usize, wanted: &RowRange) -> View {
     view.with(view.layout.narrowed(0, wanted.start - start, wanted.len()))
 }

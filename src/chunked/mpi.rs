@@ -14,12 +14,12 @@ use super::ranks::{Ranks, Transport};
 use crate::device::Device;
 use crate::error::{Error, Result};
 
-/// The most bytes in one MPI message. Ours are sent in such packets and end with an empty one, so they may have any length,
-/// and a rank that has no memory for one can still take it off the wire.
+/// The most bytes in one MPI message. Our messages are sent as packets of up to this size, followed by an empty one. So
+/// they may have any length, and a rank with no memory for a whole message can still receive and discard it.
 const PACKET: usize = 1 << 20;
 
 struct MpiLink {
-    /// A duplicate of the user's, so that their messages and ours never meet.
+    /// A duplicate of the user's communicator, so that their messages and ours never mix.
     communicator: ManuallyDrop<SimpleCommunicator>,
     thread: ThreadId,
 }
@@ -31,9 +31,9 @@ unsafe impl Sync for MpiLink {}
 
 impl Drop for MpiLink {
     fn drop(&mut self) {
-        // Otherwise MPI frees it when it ends.
+        // If this thread may not call MPI now, the communicator is left for MPI to free when it ends.
         if self.check().is_ok() {
-            // SAFETY: it is not used again.
+            // SAFETY: the communicator is not used again.
             unsafe { ManuallyDrop::drop(&mut self.communicator) }
         }
     }
@@ -105,8 +105,8 @@ impl Cluster {
     ///
     /// It needs the feature `mpi`.
     ///
-    /// MPI is only called from this thread, which must therefore be the one that runs the chunked arrays. Other threads read
-    /// and compute meanwhile, so start MPI with at least `Threading::Funneled`.
+    /// MPI is only called from this thread, which must therefore be the one that runs the chunked arrays. Other threads
+    /// read and compute meanwhile, so start MPI with at least `Threading::Funneled`.
     ///
     /// # Errors
     /// If MPI has ended, or `world` joins two groups of ranks.

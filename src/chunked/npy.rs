@@ -73,7 +73,7 @@ impl RowSource for NpySource {
     fn read(&self, rows: RowRange) -> Result<View> {
         let Encoding { dtype, ref shape, fortran_order, .. } = self.encoding;
         let (len, row) = shape.split_first().unwrap_or((&1, &[]));
-        // In Fortran order each column has its own run of the rows, and otherwise they are all one run.
+        // In Fortran order the wanted rows are a separate run of bytes in each column, and otherwise a single run.
         let unit = dtype.size() as u64 * if fortran_order { 1 } else { row.iter().product::<usize>() as u64 };
         let run = rows.len() as u64 * unit;
         let part = Encoding { shape: [&[rows.len()], row].concat(), ..self.encoding.clone() };
@@ -96,7 +96,7 @@ impl RowSource for NpySource {
 }
 
 impl<T: Element> Chunked<T> {
-    /// Opens any .npy file that [`NdArray::load_npy`] takes, but for a pipe, and reads only its header.
+    /// Opens any .npy file that [`NdArray::load_npy`] takes, except a pipe, and reads only its header.
     ///
     /// # Errors
     /// If the file cannot be read, is damaged or cut short, or holds another element type than `T`.
@@ -139,8 +139,9 @@ impl<T: Element> Chunked<T> {
         })
     }
 
-    /// Saves the array as a .npy file. An existing file is replaced only once the new one is complete, so it may be a source of
-    /// this array. Under MPI, all ranks must reach the same folder. See [`open_npy`](Self::open_npy) for an example.
+    /// Saves the array as a .npy file. An existing file is replaced only once the new one is complete, so it may be a
+    /// source of this array. Under MPI, all ranks must reach the same folder. See [`open_npy`](Self::open_npy) for an
+    /// example.
     ///
     /// # Errors
     /// If writing or the [pass](Self::reduce_chunks) fails.
@@ -165,7 +166,7 @@ impl<T: Element> Chunked<T> {
                 .with_elements(|elements| write_at(position, bytemuck::cast_slice(elements)))
         });
         ranks.agree(written.and_then(|()| file.sync_all().map_err(|error| named(error.into()))))?;
-        // The header comes last, so that what a killed process leaves behind never opens.
+        // The header is written last, so that a file left by a killed process cannot be opened as an array.
         let finish = |replacement: Replacement| {
             write_at(0, &header).and_then(|()| replacement.finish().map_err(named))
         };

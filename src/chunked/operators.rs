@@ -15,7 +15,8 @@ use crate::{NdArray, Number};
 type ArrayOperator<T> = fn(&NdArray<T>, &NdArray<T>) -> NdArray<T>;
 
 impl<T: Number> Chunked<T> {
-    /// Checks that an operand of `shape` broadcasts with this array, and leaves its rows the first axis.
+    /// Checks that an operand of `shape` broadcasts with this array, without adding axes or changing the number of
+    /// rows.
     fn check_operand(&self, operation: &'static str, shape: &[usize]) -> Result<()> {
         let common = common_shape(operation, self.shape(), shape)?;
         let keeps_rows = common.len() == self.shape().len() && common.first() == self.shape().first();
@@ -30,7 +31,7 @@ impl<T: Number> Chunked<T> {
         if array.ndim() < self.shape().len() || array.shape().first().is_none_or(|&rows| rows == 1) {
             return self.with_operand(array, f);
         }
-        // It has all the rows, so it is cut too.
+        // The operand has as many rows as this array, so it is cut into chunks too.
         let whole = array.view.clone();
         let kind = StageKind::Source(Box::new(move |rows| Ok(cut(&whole, 0, &rows))));
         let stage = ChunkStage { dtype: T::DTYPE, shape: array.shape().into(), inputs: Vec::new(), kind };

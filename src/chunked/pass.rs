@@ -1,7 +1,7 @@
 //! One pass over the chunks of an array.
 //!
-//! Each device has a few threads. A thread takes a chunk and does all that it needs in turn: reading, uploading, kernels,
-//! downloading and writing. Those overlap because the threads are at different steps.
+//! Each device has a few threads. A thread takes a chunk through every step in turn: reading, uploading, kernels,
+//! downloading and writing. The steps overlap because the threads are at different ones.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -20,13 +20,13 @@ use crate::graph::View;
 
 /// Enough threads for one chunk to be read and one written while a third is on the device.
 const MIN_STREAMS: usize = 3;
-/// One thread copies from the page cache at a few gigabytes a second, and so many fill any bus.
+/// One thread copies from the page cache at a few gigabytes a second, so this many saturate any bus.
 const MAX_STREAMS: usize = 12;
 
-/// What is done with each chunk. It gets the chunk's number, and those rows of each root.
+/// What is done with each chunk. The function gets the chunk's number, and the chunk's rows of each root.
 pub(super) type Sink<'a> = &'a (dyn Fn(usize, Vec<View>) -> Result<()> + Sync);
 
-/// How rows are cut into chunks, and those dealt to the ranks. An empty array has one chunk.
+/// How rows are cut into chunks, and how the chunks are divided among the ranks. An empty array has one chunk.
 #[derive(Clone, Copy)]
 pub(super) struct Chunking {
     pub rows: usize,
@@ -43,7 +43,7 @@ impl Chunking {
         piece(chunk, self.chunk_rows.min(self.rows), self.rows)
     }
 
-    /// The chunks of a rank, which follow each other so that only its neighbours have rows next to them.
+    /// The chunks of a rank. They are consecutive, so only the neighbouring ranks have adjacent rows.
     pub fn chunks_at(self, rank: usize) -> std::ops::Range<usize> {
         let first = |rank: usize| (rank as u128 * self.count() as u128).div_ceil(self.ranks as u128) as usize;
         first(rank)..first(rank + 1)
@@ -62,14 +62,14 @@ pub(super) struct Pass<'a> {
     pub chunking: Chunking,
     /// The most chunks that one device may take.
     pub quota: usize,
-    /// The size of what is made of each chunk, if that may be larger than the chunk.
+    /// The size of the result for each chunk, if that may be larger than the chunk.
     pub result_bytes: usize,
     pipeline: Pipeline<'a>,
 }
 
 impl<'a> Pass<'a> {
-    /// Checks that the roots are sound on every rank, and the same. After this, what depends only on them fails on all
-    /// ranks or on none.
+    /// Checks that no root has failed on any rank, and that all ranks describe the same pass. After this, a check that
+    /// depends only on the roots fails on all ranks or on none.
     pub fn new(
         operation: &'static str,
         cluster: &'a Cluster,
@@ -121,7 +121,8 @@ impl<'a> Pass<'a> {
         })
     }
 
-    /// Gives each of this rank's chunks to `sink`, and stops at the first error. The ranks have yet to agree on the outcome.
+    /// Gives each of this rank's chunks to `sink`, and stops at the first error. The ranks have yet to agree on the
+    /// outcome.
     pub fn run(&mut self, sink: Sink) -> Result<()> {
         let chunking = self.chunking;
         let share = |rank| (!chunking.chunks_at(rank).is_empty()).then(|| chunking.rows_at(rank));
@@ -133,7 +134,7 @@ impl<'a> Pass<'a> {
 
     fn work_through(&self, sink: Sink) -> Result<()> {
         let (devices, chunks) = (&self.cluster.devices, self.chunking.chunks_at(self.cluster.rank()));
-        // Work on stored chunks goes to their devices, each of which looks through all chunks for its own.
+        // Work on persisted chunks runs on the device that has them, so each device searches all chunks for its own.
         let is_placed = devices.len() > 1 && self.pipeline.persisted().next().is_some();
         let home = |chunk| {
             let home = self.pipeline.home(self.chunking.rows_of(chunk));
@@ -173,12 +174,12 @@ impl<'a> Pass<'a> {
         }
         guarded(|| report(0))?;
         thread::scope(|scope| {
-            // If a thread of rayon's waited here, work that ours give to its pool might never be done.
+            // A rayon worker must not block here, or the jobs that our threads give to its pool might never run.
             let may_wait = rayon::current_thread_index().is_none();
             let start = |&&place: &&usize| {
                 may_wait && thread::Builder::new().spawn_scoped(scope, move || work(place)).is_ok()
             };
-            // This thread does the first share, and those of threads that cannot start.
+            // This thread does the first thread's work, and that of any thread that cannot be started.
             let own: Vec<_> =
                 threads.iter().take(1).chain(threads.iter().skip(1).filter(|place| !start(place))).collect();
             own.into_iter().for_each(|&place| work(place));

@@ -1,4 +1,5 @@
-//! Makes one chunk of some arrays: works out which rows of each stage that takes, and builds the lazy expression.
+//! Makes one chunk of some arrays, the *roots*: works out which rows of each stage the chunk needs, and builds its lazy
+//! expression.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::exec::to_device;
 use crate::graph::View;
 
-/// The stages under some roots, each once and after its inputs.
+/// The stages that the roots depend on, each listed once and after its inputs.
 pub(super) struct Pipeline<'a> {
     pub stages: Vec<&'a ChunkStage>,
     /// For each stage, the places of its inputs in the list.
@@ -32,7 +33,7 @@ fn coalesce(ranges: &mut Vec<RowRange>) {
     });
 }
 
-/// Those of some slabs, which are in order, that have any of `rows`.
+/// The slabs that contain any of `rows`. `slabs` must be in order.
 pub(super) fn touched<'a>(slabs: &'a [Slab], rows: &RowRange) -> &'a [Slab] {
     let from = &slabs[slabs.partition_point(|slab| slab.rows.end <= rows.start)..];
     &from[..from.partition_point(|slab| slab.rows.start < rows.end)]
@@ -77,7 +78,7 @@ impl<'a> Pipeline<'a> {
         demand
     }
 
-    /// The persisted stages: the place of each, its slabs here, and the rows of each rank.
+    /// For each persisted stage: its index, its slabs on this rank, and the rows that each rank has.
     pub fn persisted(&self) -> impl Iterator<Item = (usize, &'a [Slab], &'a [RowRange])> {
         self.stages.iter().enumerate().filter_map(|(place, &stage)| match &stage.kind {
             StageKind::Persisted { slabs, owners } => Some((place, &slabs[..], &owners[..])),
@@ -99,7 +100,8 @@ impl<'a> Pipeline<'a> {
         parts.max_by_key(|part| part.0).map(|(_, slab)| slab.view.node.device())
     }
 
-    /// The bytes that the roots' `rows` take from sources, and the most that any other stage would take if it were stored.
+    /// For the roots' `rows`: the bytes read from sources, and the most bytes that any other stage would take if it
+    /// were stored.
     pub fn footprint(&self, rows: RowRange) -> (usize, usize) {
         let (mut read, mut largest) = (0usize, 0);
         for (stage, ranges) in self.stages.iter().zip(self.demand(rows)) {

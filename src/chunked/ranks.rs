@@ -1,7 +1,7 @@
 //! What the processes of a job do together.
 //!
-//! Every rank makes the same calls in the same order, whatever has failed: an error travels in place of the data. So nobody is
-//! left waiting.
+//! Every rank makes the same calls in the same order, whatever has failed: an error is sent in place of the data. So no
+//! rank is left waiting.
 
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub(super) trait Transport: Send + Sync {
     /// Fails if this thread may not use the link now.
     fn check(&self) -> Result<()>;
     fn send(&self, to: usize, write: &mut dyn FnMut(&mut dyn Write) -> Result<()>) -> Result<()>;
-    /// What `read` leaves of the message is dropped.
+    /// Any part of the message that `read` does not consume is discarded.
     fn receive(&self, from: usize, read: &mut dyn FnMut(&mut dyn Read) -> Result<()>) -> Result<()>;
 }
 
@@ -28,7 +28,7 @@ pub(super) type Parcel = Vec<(usize, View)>;
 pub(super) struct Ranks {
     pub own: usize,
     pub count: usize,
-    /// There is none without MPI.
+    /// The connection to the other ranks, which is `None` without MPI.
     pub link: Option<Arc<dyn Transport>>,
 }
 
@@ -49,7 +49,8 @@ impl Ranks {
         self.link.as_deref().expect("several ranks have a link")
     }
 
-    /// Sends arrays that are on the host, or an error. A message starts with 0, or with one more than the rank that failed.
+    /// Sends arrays that are on the host, or an error. A message starts with 0 for arrays, or for an error with the
+    /// number of the failed rank plus one.
     pub fn send(&self, to: usize, parcel: &Result<Parcel>) -> Result<()> {
         self.link().send(to, &mut |writer| match parcel {
             Ok(arrays) => {
@@ -79,7 +80,8 @@ impl Ranks {
         Ok(arrays)
     }
 
-    /// Brings all ranks' parcels to rank 0, up a binomial tree. `merge` joins those of two runs of ranks, the lower first.
+    /// Brings all ranks' parcels to rank 0, up a binomial tree. `merge` joins the parcels of two adjacent ranges of
+    /// ranks, and gets the lower range's first.
     fn gather(
         &self,
         mut parcel: Result<Parcel>,
@@ -97,7 +99,8 @@ impl Ranks {
         parcel
     }
 
-    /// Gives every rank the `parcel` of `root`, down a binomial tree. A rank that has no memory for it fails, with those below.
+    /// Gives every rank the `parcel` of `root`, down a binomial tree. A rank that has no memory for the parcel fails,
+    /// and so do the ranks below it in the tree.
     pub fn broadcast(&self, root: usize, mut parcel: Result<Parcel>) -> Result<Parcel> {
         let place = (self.own + self.count - root) % self.count;
         let rank_at = |place: usize| (place + root) % self.count;
@@ -114,7 +117,8 @@ impl Ranks {
         parcel
     }
 
-    /// Gives every rank the merged parcels of all, or an error if any has one. A rank that failed keeps its own.
+    /// Gives every rank the merged parcels of all ranks, or an error if any rank has one. A rank that failed returns
+    /// its own error.
     pub fn merge(
         &self,
         parcel: Result<Parcel>,

@@ -30,7 +30,8 @@ fn fold(
 }
 
 impl<T: Element> Chunked<T> {
-    /// Like [`reduce_chunks`](Self::reduce_chunks), for functions that can fail. Their errors take the pass's name.
+    /// Like [`reduce_chunks`](Self::reduce_chunks), for functions that can fail. Their shape and axis errors name the
+    /// pass's operation.
     fn folded<U: Element>(
         pass: Pass,
         reduce: impl Fn(NdArray<T>) -> Result<NdArray<U>> + Sync,
@@ -46,7 +47,8 @@ impl<T: Element> Chunked<T> {
         fold(pass, &reduce, &combine).map(NdArray::new)
     }
 
-    /// Starts a pass that reduces `over` some axes or all, and gives those of a chunk.
+    /// Starts a pass that reduces the axes in `over`, or all axes if it is `None`. Also returns the axes to reduce in
+    /// each chunk.
     fn pass_over(&self, operation: &'static str, over: ReducedAxes) -> Result<(Pass<'_>, Vec<usize>)> {
         let pass = self.pass(operation)?;
         let Some(over) = over else { return Ok((pass, (0..self.shape().len().max(1)).collect())) };
@@ -60,7 +62,7 @@ impl<T: Element> Chunked<T> {
         Ok((pass, axes.to_vec()))
     }
 
-    /// Runs the last work on a result, which may fail on one rank alone.
+    /// Evaluates the final result. That may fail on one rank alone, so the ranks then agree on the outcome.
     fn finished(&self, result: NdArray<T>) -> Result<NdArray<T>> {
         self.cluster.ranks.agree(result.eval())
     }
@@ -70,10 +72,11 @@ impl<T: Element> Chunked<T> {
         axes.iter().filter_map(|&axis| self.shape().get(axis)).product()
     }
 
-    /// Reduces each chunk with `reduce`, on its device, and joins the results two at a time with `combine`, on the host.
+    /// Reduces each chunk with `reduce`, on its device, and joins the results two at a time with `combine`, on the
+    /// host.
     ///
-    /// `combine` always gets the earlier rows' result first, and should be associative. The tree of its calls depends only on the
-    /// number of chunks.
+    /// `combine` always gets the earlier rows' result first, and should be associative. The tree of its calls depends
+    /// only on the number of chunks.
     ///
     /// # Errors
     /// If reading or any work fails, or a closure panics, on any rank. The same holds for every other pass.
@@ -90,7 +93,7 @@ impl<T: Element> Chunked<T> {
         reduce: impl Fn(&NdArray<T>) -> NdArray<U> + Sync,
         combine: impl Fn(&NdArray<U>, &NdArray<U>) -> NdArray<U> + Sync,
     ) -> Result<NdArray<U>> {
-        // A wrong shape in a user's own closure keeps the name of the operation that they wrote there.
+        // This avoids `folded`, so that a shape error in the user's closure names the operation that they wrote.
         let reduce = |mut inputs: Vec<View>| Ok(reduce(&NdArray::new(inputs.remove(0))).view);
         let combine = |left, right| Ok(combine(&NdArray::new(left), &NdArray::new(right)).view);
         fold(self.pass("reduce_chunks")?, &reduce, &combine).map(NdArray::new)
@@ -103,7 +106,7 @@ macro_rules! reduction {
         #[doc = concat!("Like [`NdArray::", stringify!($name), "`].")]
         ///
         /// # Errors
-        /// If the [pass](Self::reduce_chunks) fails, or where that would panic.
+        /// If the [pass](Self::reduce_chunks) fails, or where the method of [`NdArray`] would panic.
         ///
         /// ```
         /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -120,7 +123,7 @@ macro_rules! reduction {
         #[doc = concat!("Like [`", stringify!($name), "`](Self::", stringify!($name), "), which has an example, over `axes` only.")]
         ///
         /// # Errors
-        /// Also unless the axes exist, and include 0.
+        /// As for the reduction over all axes, and also if an axis does not exist or `axes` does not include 0.
         pub fn $name_axis(&self, axes: impl IntoAxes $(, $argument: $ty)?) -> Result<NdArray<T>> {
             self.$inner(stringify!($name_axis), Some(&axes.axes()) $(, $argument)?)
         }
@@ -148,7 +151,8 @@ impl<T: Number> Chunked<T> {
     /// The product of this matrix's transpose with `other`, which sums over the rows of both. Either may be a vector.
     ///
     /// # Errors
-    /// Unless both have one or two axes and as many rows, or if the [pass](Self::reduce_chunks) fails.
+    /// Unless both arrays have one or two axes and the same number of rows, or if the [pass](Self::reduce_chunks)
+    /// fails.
     ///
     /// ```
     /// # use ndfuse::{chunked::{Chunked, Cluster}, prelude::*};
@@ -214,8 +218,8 @@ impl<T: Inexact> Chunked<T> {
         self.finished(sum / T::lit(self.count_along(&axes) as f64))
     }
 
-    /// The triangle `r` of this matrix's [QR decomposition](crate::linalg::qr), which has the same singular values and right
-    /// singular vectors. Working from it is far more accurate than from [`t_dot`](Self::t_dot).
+    /// The triangle `r` of this matrix's [QR decomposition](crate::linalg::qr), which has the same singular values and
+    /// right singular vectors. Working from it is far more accurate than from [`t_dot`](Self::t_dot).
     ///
     /// It needs the feature `linalg`.
     ///
@@ -243,8 +247,9 @@ impl<T: Inexact> Chunked<T> {
     }
 }
 
-/// Four arrays on top of each other: the count of a chunk's elements, its first, their mean's distance from that, and the sum
-/// of their squared deviations. With such an origin, the means of data far from zero keep their digits.
+/// Stacks four arrays: the count of a chunk's elements, its first element, the mean's distance from that element, and
+/// the sum of squared deviations. With the first element as the origin, the means of data far from zero keep their
+/// digits.
 fn moments<T: Float>(chunk: &NdArray<T>, axes: &[usize]) -> Result<NdArray<f64>> {
     let count = axes.iter().map(|&axis| chunk.shape()[axis]).product::<usize>() as f64;
     let first = |layout: Layout, &axis: &usize| layout.narrowed(axis, 0, chunk.shape()[axis].min(1));

@@ -10,16 +10,16 @@ use crate::exec::converted;
 use crate::graph::View;
 use crate::layout::Dims;
 
-/// Where any rank can get any rows from.
+/// A source from which any rank can read any rows.
 pub(super) trait RowSource: Send + Sync {
     fn read(&self, rows: RowRange) -> Result<View>;
 
-    /// The most memory that it keeps from one read to the next.
+    /// The most memory that the source keeps from one read to the next.
     fn kept_bytes(&self) -> usize {
         0
     }
 
-    /// Lets go of whatever was kept for the pass that has ended.
+    /// Frees whatever the source kept for the pass that has ended.
     fn rest(&self) {}
 }
 
@@ -55,7 +55,7 @@ pub(super) enum StageKind {
         slabs: Vec<Slab>,
         owners: Vec<RowRange>,
     },
-    /// It could not be made. Its shape is a guess.
+    /// The stage could not be made, and its shape is only a guess.
     Failed(Error),
 }
 
@@ -72,7 +72,7 @@ impl ChunkStage {
         self.shape.first().copied().unwrap_or(1)
     }
 
-    /// The shape of so many of its rows.
+    /// The shape of a chunk of `rows` rows.
     pub fn chunk_shape(&self, rows: usize) -> Dims {
         [rows].into_iter().chain(self.shape.iter().skip(1).copied()).collect()
     }
@@ -81,7 +81,7 @@ impl ChunkStage {
         self.chunk_shape(rows).iter().fold(self.dtype.size(), |bytes, &len| bytes.saturating_mul(len))
     }
 
-    /// So many rows of lazy zeros.
+    /// A chunk of `rows` rows of lazy zeros.
     pub fn zeros(&self, rows: usize) -> View {
         converted(&NdArray::<u8>::zeros(&self.chunk_shape(rows)[..]).view, self.dtype)
     }
@@ -93,7 +93,7 @@ impl ChunkStage {
         }
     }
 
-    /// The rows of each input that its own `rows` are made from.
+    /// The rows of each input that this stage's `rows` are made from.
     pub fn needs(&self, rows: &RowRange) -> RowRange {
         match self.kind {
             StageKind::Map { depth, .. } => {

@@ -1,7 +1,7 @@
 //! Combines the results of chunks in a fixed binary tree, whatever the order in which they come.
 //!
-//! The leaves are the chunks, filled up to a power of two, and a node without a right sibling stands for its parent. Nodes are
-//! numbered as in a heap: 1 is the root, and the children of `n` are `2n` and `2n + 1`.
+//! The leaves are the chunks, padded to a power of two. A node without a right sibling passes its result straight to
+//! its parent. Nodes are numbered as in a heap: 1 is the root, and the children of `n` are `2n` and `2n + 1`.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ pub(super) type CombineResults<'a> = &'a (dyn Fn(View, View) -> Result<View> + S
 pub(super) struct ResultTree<'a> {
     chunks: usize,
     combine: CombineResults<'a>,
-    /// The nodes whose siblings are still to come. They are about two for each level and thread.
+    /// The nodes whose siblings are still to come. There are about two for each level and thread.
     waiting: Mutex<BTreeMap<usize, View>>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> ResultTree<'a> {
         Ok(())
     }
 
-    /// Takes out the nodes that wait. Once all chunks are in, that is the root alone.
+    /// Removes and returns the waiting nodes. Once all chunks have been added, only the root is left.
     pub fn take(&self) -> Parcel {
         std::mem::take(&mut *self.waiting.lock()).into_iter().collect()
     }

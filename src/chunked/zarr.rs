@@ -33,7 +33,8 @@ use crate::{Element, NdArray};
 const FORMAT: &str = "Zarr";
 /// The file that describes an array, in versions 3 and 2.
 const METADATA: [&str; 2] = ["zarr.json", ".zarray"];
-/// A request of so many stored chunks' rows wastes little on the two that it shares with its neighbours.
+/// A *band* is the rows that one layer of stored chunks covers. A read of this many bands is decoded directly, since it
+/// wastes little on the two that it shares with neighbouring reads. It is also the most bands that are kept.
 const AMPLE_BANDS: usize = 8;
 /// The most bytes of decoded chunks that are kept for later requests, unless the memory limit asks for less.
 const MAX_KEPT: usize = 1 << 30;
@@ -66,7 +67,7 @@ fn write_failure(reason: impl Display) -> Error {
     std::io::Error::other(reason.to_string()).into()
 }
 
-/// What tells an array's description from that of a later one in the same folder.
+/// A fingerprint of an array's metadata file, which changes when another array replaces it in the same folder.
 fn version(folder: &Path) -> Result<(Option<SystemTime>, u64)> {
     fs::metadata(folder)?;
     let found = METADATA.iter().find_map(|name| fs::metadata(folder.join(name)).ok());
@@ -78,7 +79,7 @@ fn version(folder: &Path) -> Result<(Option<SystemTime>, u64)> {
     Ok((file.modified().ok(), file.len()))
 }
 
-/// The rows of one layer of stored chunks, which the first thread to need them decodes.
+/// A band's number and its rows, which are decoded by the first thread that needs them.
 type KeptBand = (usize, Arc<OnceLock<Result<View>>>);
 
 struct ZarrSource {
@@ -86,9 +87,9 @@ struct ZarrSource {
     version: (Option<SystemTime>, u64),
     array: Array<FilesystemStore>,
     encoding: Encoding,
-    /// The rows of the first stored chunk, or within a shard of its first part.
+    /// The number of rows in the first stored chunk, or in a sharded array in the first inner chunk.
     band_rows: usize,
-    /// The bands last used, with their numbers, so that a tall one is not decoded again for each of our chunks.
+    /// The most recently used bands, so that a tall band is not decoded again for each of our chunks.
     bands: Mutex<VecDeque<KeptBand>>,
     most_bands: usize,
     band_bytes: usize,
@@ -113,7 +114,7 @@ impl ZarrSource {
             .unwrap_or_default();
         let bytes = |lens: &mut dyn Iterator<Item = usize>| lens.fold(dtype.size(), usize::saturating_mul);
         let lens = || first.iter().map(|len| len.get().try_into().unwrap_or(usize::MAX));
-        // A stored chunk is decoded whole, by a library that aborts without memory.
+        // A stored chunk is decoded whole, by a library that aborts if it runs out of memory.
         ensure_room::<u8>(bytes(&mut lens()))?;
         let band_rows = lens().next().unwrap_or(1).min(shape.first().copied().unwrap_or(1)).max(1);
         let band_bytes = bytes(&mut shape.iter().skip(1).copied().chain([band_rows]));
@@ -163,7 +164,7 @@ impl ZarrSource {
         }
     }
 
-    /// What band number `band` has of `rows`.
+    /// The part of `rows` that lies in band number `band`, which is decoded unless it has been kept.
     fn through_band(&self, band: usize, rows: &RowRange) -> Result<View> {
         let mut bands = self.bands.lock();
         let kept = bands.iter().position(|kept| kept.0 == band).and_then(|place| bands.remove(place));
@@ -172,7 +173,7 @@ impl ZarrSource {
         bands.truncate(self.most_bands);
         drop(bands);
         let all = piece(band, self.band_rows, self.encoding.shape.first().copied().unwrap_or(1));
-        // While it decodes, a thread of rayon's may take up another pass over this array, so it must not hold the slot.
+        // A rayon worker may steal another pass over this array while it decodes, so it must not hold the slot then.
         let early =
             (rayon::current_thread_index().is_some() && slot.get().is_none()).then(|| self.decode(&all));
         let decoded = slot.get_or_init(|| early.unwrap_or_else(|| self.decode(&all))).clone()?;
@@ -193,7 +194,7 @@ impl RowSource for ZarrSource {
                         if parts.len() == 1 { Ok(parts.remove(0)) } else { joined("open_zarr", 0, &parts) }
                     })
                 };
-            // Chunks that are gone would have read as the fill value, and new ones as if they were the old.
+            // If the array was replaced, missing chunks have been read as the fill value, and new ones as the old.
             if version(&self.path)? == self.version {
                 view
             } else {
@@ -242,7 +243,7 @@ fn new_array(
         .map_err(write_failure)
 }
 
-/// Stores a chunk of ours as one of the array's, which all have `full_bytes`.
+/// Stores one of our chunks as a Zarr chunk. Those all have `full_bytes`, so a short one is padded.
 fn store(array: &Array<FilesystemStore>, chunk: usize, bytes: &[u8], full_bytes: usize) -> Result<()> {
     let mut padded = uninitialised_vec(full_bytes)?;
     padded.extend_from_slice(bytes);
@@ -262,8 +263,9 @@ impl<T: Element> Chunked<T> {
     ///
     /// It needs the feature `zarr`.
     ///
-    /// It may have any chunk grid, shards, and be compressed with Zstandard, Blosc, gzip or zlib. A chunk that is absent has the
-    /// fill value, and one that is damaged fails the pass, as does replacing the array after it was opened.
+    /// The array may have any chunk grid, may be sharded, and may be compressed with Zstandard, Blosc, gzip or zlib. An
+    /// absent chunk reads as the fill value. A pass fails if a chunk is damaged, or if the array was replaced after it
+    /// was opened.
     ///
     /// # Errors
     /// If the folder holds no such array, or one of another element type than `T`.
@@ -285,14 +287,15 @@ impl<T: Element> Chunked<T> {
         })
     }
 
-    /// Saves the array as a folder in Zarr's version 3, with its own chunks, compressed with Zstandard. An existing array is
-    /// replaced only once the new one is complete, so it may be a source of this one. Under MPI, all ranks must reach the same
-    /// folder. See [`open_zarr`](Self::open_zarr) for an example.
+    /// Saves the array as a folder in Zarr's version 3, with its own chunks, compressed with Zstandard. An existing
+    /// array is replaced only once the new one is complete, so it may be a source of this one. Under MPI, all ranks
+    /// must reach the same folder. See [`open_zarr`](Self::open_zarr) for an example.
     ///
     /// It needs the feature `zarr`.
     ///
     /// # Errors
-    /// If something other than a Zarr array or an empty folder has the name, or writing or the [pass](Self::reduce_chunks) fails.
+    /// If `path` exists and is neither a Zarr array nor an empty folder, or if writing or the
+    /// [pass](Self::reduce_chunks) fails.
     pub fn save_zarr(&self, path: impl AsRef<Path>) -> Result<()> {
         let (mut pass, ranks, path) = (self.pass("save_zarr")?, &self.cluster.ranks, path.as_ref());
         let (named, rows) = (|error: Error| error.in_file(path), pass.chunking.rows_of(0).len());
@@ -314,7 +317,7 @@ impl<T: Element> Chunked<T> {
             };
             NdArray::new(views.remove(0)).with_elements(write)
         }))?;
-        // The description comes last, so that what a killed process leaves behind never opens.
+        // The metadata is written last, so that a folder left by a killed process cannot be opened as an array.
         let finish = |replacement: FolderReplacement| {
             let plain = ArrayMetadataOptions::default().with_include_zarrs_metadata(false);
             array

@@ -50,13 +50,14 @@ struct Block {
     mlp_norm: Layer,
     mlp_in: Layer,
     mlp_out: Layer,
-    /// Those of the tokens so far, by head, position and feature.
+    /// The cached keys and values of the tokens so far, by head, position and feature.
     keys: Array,
     values: Array,
 }
 
 impl Block {
-    /// Lets each row of `x`, which follows `past` earlier tokens, look at itself and at all before it.
+    /// Causal self-attention. The rows of `x` follow `past` earlier tokens, and each attends to itself and all before
+    /// it.
     fn attend(&mut self, x: &Array, past: usize) -> Result<Array> {
         let (n, heads, features) = (x.nrows(), self.keys.shape()[0], self.keys.shape()[2]);
         let end = past + n;
@@ -79,7 +80,7 @@ struct Model {
     positions: Array,
     blocks: Vec<Block>,
     norm: Layer,
-    /// How many tokens it has seen.
+    /// How many tokens the model has seen.
     past: usize,
 }
 
