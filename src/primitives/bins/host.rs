@@ -29,6 +29,8 @@ const MIN_BAND: usize = 256;
 /// in turn to several copies of the bins.
 const FEW_GROUPS: usize = 63;
 const COPIES: usize = 4;
+/// Fewer values do not repay clearing and merging the copies.
+const MIN_FOR_COPIES: usize = TASK / 16;
 
 /// What a bin holds, and how values get there. An empty bin is `State::default()`.
 trait Tally: Copy + Sync {
@@ -206,7 +208,7 @@ unsafe fn add_rows<A: Tally, P: AsPrimitive<usize>>(
     // SAFETY: the caller's promise; there are bins for each label up to `groups`.
     unsafe {
         // Single values are the usual case, and the loop over a row would double their time.
-        if pitch == 1 && groups <= FEW_GROUPS && labels.len() >= TASK / 16 {
+        if pitch == 1 && groups <= FEW_GROUPS && labels.len() >= MIN_FOR_COPIES {
             let mut copies = [[A::State::default(); COPIES]; FEW_GROUPS + 1];
             for (turn, (label, from)) in rows.enumerate() {
                 let bin = &mut copies[label % (FEW_GROUPS + 1)][turn % COPIES];

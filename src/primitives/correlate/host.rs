@@ -12,6 +12,9 @@ use crate::primitives::strided::Strided;
 const TILE_COLS: usize = 2048;
 /// The most elements in a tile.
 const TILE: usize = 1 << 16;
+/// Each tile is a task, so a large mask gets smaller tiles, of about this many products, down to [`MIN_TILE`] elements.
+const TILE_PRODUCTS: usize = 32 * TILE;
+const MIN_TILE: usize = 1024;
 
 /// # Safety
 /// As for [`Primitive::run_on_host`](crate::device::Primitive::run_on_host).
@@ -24,7 +27,7 @@ pub(super) unsafe fn run<T: Ring>(
     let [x, mask] = [0, 1].map(|index| Strided::<T>::new(&call.inputs[index], inputs[index]));
     let (out, output, taps) = (call.shape(), Shared(output), call.inputs[1].layout.len());
     let estimate = call.inputs.get(2).map(|estimate| Strided::<T>::new(estimate, inputs[2]));
-    let area = (32 * TILE / taps).clamp(1024, TILE);
+    let area = (TILE_PRODUCTS / taps).clamp(MIN_TILE, TILE);
     let tile_cols = out[2].min(TILE_COLS.max(area / out[1]).min(area));
     let tile_rows = out[1].min(area / tile_cols);
     let (down, across) = (out[1].div_ceil(tile_rows), out[2].div_ceil(tile_cols));

@@ -16,6 +16,8 @@ use crate::error::Result;
 
 /// Elements per task.
 const TASK: usize = 1 << 15;
+/// Short complex lanes are copied and transformed together, about this many elements at a time, which stay cached.
+const BATCH: usize = 4096;
 
 enum FftPlan<T> {
     Complex(Arc<dyn Fft<T>>),
@@ -85,7 +87,7 @@ pub(super) unsafe fn run<T: FftNum + Default>(
         let scratch = &mut filled_vec(scratch_len, Complex::default())?;
         let (mut reals, mut spectrum) = (uninitialised_vec(reals_len)?, uninitialised_vec(spectrum_len)?);
         for task in tasks.map(|task| piece(task, per_task, lanes)) {
-            let step = if let FftPlan::Complex(_) = plan { (4096 / len).max(1) } else { 1 };
+            let step = if let FftPlan::Complex(_) = plan { (BATCH / len).max(1) } else { 1 };
             for lane in task.clone().step_by(step) {
                 let (from, to) = (
                     input.at(lane * len_in * from.dtype.size()),

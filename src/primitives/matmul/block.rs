@@ -8,6 +8,8 @@ use crate::error::Result;
 pub(super) const FEW_ROWS: usize = 48;
 /// The rows of `b` in each copied strip.
 pub(super) const STRIP: usize = 48;
+/// Copied rows of at least this length are padded by a cache line, so that they do not compete for cache sets.
+const MIN_PADDED: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Matrix<T> {
@@ -26,7 +28,7 @@ impl<T: Copy + Default> Matrix<T> {
     /// # Safety
     /// The matrix must have that many rows and columns.
     pub unsafe fn copied(&self, [rows, cols]: [usize; 2], copy: &mut Vec<T>) -> Result<Matrix<T>> {
-        let pitch = cols + if cols < 64 { 0 } else { 64 / size_of::<T>() };
+        let pitch = cols + if cols < MIN_PADDED { 0 } else { 64 / size_of::<T>() };
         copy.clear();
         reserve(copy, rows * pitch)?;
         for row in 0..rows {

@@ -22,6 +22,8 @@ const FEW_TASKS: usize = 4;
 const LONG_STRIP: usize = 2048;
 /// Strips are quick to copy only while they are wide.
 const MIN_STRIP_WIDTH: usize = 512;
+/// Without gemm, a block of `b` has about this many elements, so that it stays in the cache.
+const CACHED_BLOCK: usize = 1 << 16;
 
 /// Computes each row of the block as a weighted sum of the rows of `b`. `copy` and `terms` are scratch space.
 ///
@@ -46,8 +48,7 @@ unsafe fn by_rows<T: Ring>(block: &Block<T>, copy: &mut Vec<T>, terms: &mut Vec<
 fn block_shape(batch: usize, whole: [usize; 3], is_gemm: bool, by_strips: bool) -> [usize; 3] {
     let mut block = whole;
     if !is_gemm {
-        // A block of `b` stays in the cache.
-        block[1] = block[1].min(((1 << 16) / whole[2]).next_multiple_of(64).max(64));
+        block[1] = block[1].min((CACHED_BLOCK / whole[2]).next_multiple_of(64).max(64));
     }
     loop {
         let count: usize = batch * (0..3).map(|axis| whole[axis].div_ceil(block[axis])).product::<usize>();

@@ -10,10 +10,13 @@ use smallvec::SmallVec;
 use super::walk::Walk;
 use crate::backend::host::simd::chunks::{CHUNK, Stream};
 
+/// The fewest elements to prefetch ahead, so that memory has time to arrive.
+const MIN_DISTANCE: usize = 1024;
+
 /// How many elements ahead to prefetch, with blocks of `block` elements. A chain is a single loop that uses what it
 /// fetches at once, so it need not look a whole block ahead.
 pub(crate) fn ahead(block: usize, is_chain: bool) -> usize {
-    if is_chain { 1024 } else { block.max(1024) }
+    if is_chain { MIN_DISTANCE } else { block.max(MIN_DISTANCE) }
 }
 
 /// The streams of memory that a block's loops should prefetch. The default has none, which suits arrays small enough to

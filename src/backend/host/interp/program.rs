@@ -12,6 +12,11 @@ use crate::op::Op;
 
 /// How many bytes a block's registers may take. Few are in use at a time, and those stay in the first-level cache.
 const CACHE_BUDGET: usize = 128 << 10;
+/// The limits on the elements per block. Short blocks have more overhead, and long ones need more of the cache.
+const MIN_BLOCK: usize = 4 * CHUNK;
+const MAX_BLOCK: usize = 1024;
+/// The elements per block of a single chain, which keeps no temporaries in the cache.
+const CHAIN_BLOCK: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(crate) enum StepKind {
@@ -148,9 +153,9 @@ impl HostProgram {
     #[inline]
     pub fn block_len(&self) -> usize {
         if self.is_one_chain() {
-            return 4096;
+            return CHAIN_BLOCK;
         }
         let fitting = (CACHE_BUDGET / self.width) as u32 / self.registers.max(1) as u32;
-        (1 << fitting.max(1).ilog2()).clamp(4 * CHUNK, 1024)
+        (1 << fitting.max(1).ilog2()).clamp(MIN_BLOCK, MAX_BLOCK)
     }
 }

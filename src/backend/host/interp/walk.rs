@@ -15,6 +15,10 @@ use crate::layout::{Axes, collapse};
 /// About the most elements in the copy that [`Walk::lengthen`] makes. It is also the shortest run of an output that may
 /// bypass the cache.
 const LONG_ROW: usize = 4096;
+/// A lengthened copy must be read at least this many times to pay for making it.
+const MIN_COPY_READS: usize = 8;
+/// Shorter runs are not prefetched, since a stream fetches consecutive memory, a chunk at a time.
+const MIN_STREAM_RUN: usize = 4 * CHUNK;
 
 pub(crate) type Walks = SmallVec<[Walk; 4]>;
 
@@ -152,7 +156,7 @@ impl Walk {
         let rows = (LONG_ROW / 2).div_ceil(row);
         let whole = rows.next_multiple_of(CHUNK >> row.trailing_zeros().min(CHUNK.ilog2()));
         let rows = if whole * row <= LONG_ROW { whole } else { rows };
-        if !self.has_buffer || rows == 1 || repeats < 8 * rows {
+        if !self.has_buffer || rows == 1 || repeats < MIN_COPY_READS * rows {
             return None;
         }
         // The copy only saves time, so the walk can do without it.
@@ -203,7 +207,7 @@ impl Walk {
     #[inline]
     pub fn ahead(&self, index: usize, distance: usize) -> Option<(*const u8, isize)> {
         let (len, stride) = self.run;
-        if !self.is_stream || self.is_non_temporal || stride.abs() != 1 || len < 4 * CHUNK {
+        if !self.is_stream || self.is_non_temporal || stride.abs() != 1 || len < MIN_STREAM_RUN {
             return None;
         }
         let (start, cols_left, _) = self.locate(index);

@@ -12,6 +12,9 @@ use crate::memory::{Pool, Stats, size_class};
 const MIN_POOLED: usize = 128 << 10;
 const POOL_LIMIT: usize = if usize::BITS > 32 { 2 << 30 } else { 256 << 20 };
 const CACHE_LINE: usize = 64;
+/// Two huge pages of 2 MiB, so that an allocation of this size contains a whole one wherever it starts.
+#[cfg(target_os = "linux")]
+const MIN_ADVISED: usize = 4 << 20;
 
 static POOL: Pool<Allocation> = Pool::new(POOL_LIMIT);
 
@@ -64,7 +67,7 @@ impl Drop for Allocation {
 #[inline]
 pub(super) fn advise_huge_pages(start: *mut u8, bytes: usize) {
     #[cfg(target_os = "linux")]
-    if bytes >= 4 << 20 {
+    if bytes >= MIN_ADVISED {
         /// The advice must start on a page, whichever size the system uses.
         const LARGEST_PAGE: usize = 64 << 10;
         let skip = start.align_offset(LARGEST_PAGE);

@@ -41,6 +41,15 @@ const MAX_ABREAST: usize = BLOCK / 2;
 const MIN_LOCATED_ABREAST: usize = 12;
 /// Rows that are taken side by side are never cut shorter than this.
 pub(crate) const MIN_ACROSS_SEGMENT: usize = 256;
+/// How many tasks to aim for when cutting rows that are taken side by side. A scan aims for few, since it reads
+/// everything twice once it is cut.
+const ACROSS_TASKS: usize = 64;
+const ACROSS_SCAN_TASKS: usize = 4;
+/// The longest segment of a scan across rows, since rounding errors add up along a segment.
+const MAX_ACROSS_SCAN_SEGMENT: usize = 4096;
+/// The block of a chain that adds up its own results. It keeps no temporaries in the cache, so it can use long blocks,
+/// which have less overhead.
+const SUMMED_BLOCK: usize = 8 * BLOCK;
 
 /// How many positions of each row go into one vector; see `across`. Each lane of a full segment gets at least [`RUN`]
 /// elements, which pays for combining the lanes.
@@ -84,7 +93,11 @@ pub(crate) fn segment(kernel: &FusedKernel) -> Option<usize> {
         if kernel.is_scan() || is_native(kernel) || locates(kernel) { NATIVE_SEGMENT } else { RUN * BLOCK }
     } else {
         // Make enough tasks for many cores, each long enough that combining its partial states costs little.
-        let (tasks, longest) = if kernel.is_scan() { (4, 4096) } else { (64, usize::MAX) };
+        let (tasks, longest) = if kernel.is_scan() {
+            (ACROSS_SCAN_TASKS, MAX_ACROSS_SCAN_SEGMENT)
+        } else {
+            (ACROSS_TASKS, usize::MAX)
+        };
         let per_task =
             (axis_len.saturating_mul(rows.div_ceil(BLOCK)) / tasks).max(task_len(kernel) / rows.min(BLOCK));
         per_task.clamp(MIN_ACROSS_SEGMENT, longest).next_power_of_two()
@@ -102,12 +115,12 @@ pub(crate) unsafe fn run(kernel: &FusedKernel, buffers: &[*mut u8]) -> Result<()
     let compile =
         |function: &Function| HostProgram::new(&function.code, function.results.iter().copied(), &[]);
     let combiners: Vec<_> = staged.reductions.iter().map(|reduction| compile(&reduction.combine)).collect();
-    // A single chain has no temporaries to keep in the cache, so it can use longer blocks, which have less overhead.
-    let is_summed = !kernel.holds_rows() && kernel.axis_len() > 8 * BLOCK && ends_in_sum(&staged, &program);
+    let is_summed =
+        !kernel.holds_rows() && kernel.axis_len() > SUMMED_BLOCK && ends_in_sum(&staged, &program);
     // A row of up to `NATIVE_BLOCK` elements is taken whole, as `Direct` takes it, so that the two give the same bits.
     let fits_one_block = !kernel.is_scan() && (BLOCK + 1..=NATIVE_BLOCK).contains(&kernel.axis_len());
     let block = if is_summed {
-        8 * BLOCK
+        SUMMED_BLOCK
     } else if (is_native(kernel) || locates(kernel))
         && (fits_one_block || !staged.stages.iter().any(|stage| program.has_loops(stage.per_element.clone())))
     {

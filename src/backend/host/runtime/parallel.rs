@@ -150,8 +150,9 @@ impl<T> Shared<T> {
 /// As for [`std::ptr::copy_nonoverlapping`].
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
-    // Whole huge pages keep threads from waiting on each other's page faults, if there are enough to go round.
-    let step = if bytes >= 16 * HUGE_PAGE { HUGE_PAGE } else { HUGE_PAGE / 4 };
+    /// Whole huge pages keep threads from waiting on each other's page faults, but it takes this many to go round.
+    const MIN_HUGE_PAGES: usize = 16;
+    let step = if bytes >= MIN_HUGE_PAGES * HUGE_PAGE { HUGE_PAGE } else { HUGE_PAGE / 4 };
     let (from, to) = (Shared(from.cast_mut()), Shared(to));
     share(bytes.div_ceil(step), &|tasks| {
         for range in tasks.map(|task| piece(task, step, bytes)) {

@@ -6,6 +6,8 @@ use super::chunks::{CHUNK, Inputs, Loop, Source, Stream};
 use super::level::{Output, Routine, compiled, prefetch};
 
 const CACHE_LINE: usize = 64;
+/// Shorter rows do not repay the start of a vector loop or a call to `memmove`.
+const MIN_VECTOR_ROW: usize = 8;
 
 /// Rows of elements in memory; strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +110,7 @@ impl<E: Copy> Routine for Gather<E> {
                 0 if (rect.cols, rect.row_stride) == (2, 1) => Self::repeated::<2>(out, rect),
                 0 if (rect.cols, rect.row_stride) == (3, 1) => Self::repeated::<3>(out, rect),
                 0 if (rect.cols, rect.row_stride) == (4, 1) => Self::repeated::<4>(out, rect),
-                _ if rect.cols < 8 && rect.rows > rect.cols => Self::columns(out, rect),
+                _ if rect.cols < MIN_VECTOR_ROW && rect.rows > rect.cols => Self::columns(out, rect),
                 -1 => Self::rows(out, rect, -1),
                 0 => Self::rows(out, rect, 0),
                 1 => Self::rows(out, rect, 1),
@@ -143,7 +145,7 @@ pub(crate) unsafe fn scatter(from: *const u8, size: usize, rect: &Rect) {
         unsafe {
             let from = from.add(row * rect.cols * size);
             let to = rect.start.offset(row as isize * rect.row_stride * size as isize);
-            if rect.col_stride == 1 && rect.cols >= 8 {
+            if rect.col_stride == 1 && rect.cols >= MIN_VECTOR_ROW {
                 to.copy_from(from, rect.cols * size);
                 continue;
             }
