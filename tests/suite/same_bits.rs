@@ -89,5 +89,5 @@ fn sums<T: Float>() -> Vec<NdArray<T>> {
 
 #[test]
 fn sums_on_the_host() {
-    assert_eq!([hash(sums::<f32>()), hash(sums::<f64>())], [6279508986464504448, 9003502391128230479]);
+    assert_eq!([hash(sums::<f32>()), hash(sums::<f64>())], [13261635891815808856, 5222069394522719166]);
 }

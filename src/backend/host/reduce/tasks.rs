@@ -39,13 +39,16 @@ const MAX_ABREAST: usize = BLOCK / 2;
 /// The position of an extreme has a dedicated loop along a row, but none across rows. So with fewer rows than this,
 /// gathering each row is quicker.
 const MIN_LOCATED_ABREAST: usize = 12;
+/// With fewer elements than this, a few rows are gathered in less time than it takes to combine their lanes.
+const MIN_ABREAST_LEN: usize = 8 * BLOCK;
 /// Rows that are taken side by side are never cut shorter than this.
 pub(crate) const MIN_ACROSS_SEGMENT: usize = 256;
 /// How many tasks to aim for when cutting rows that are taken side by side. A scan aims for few, since it reads
 /// everything twice once it is cut.
 const ACROSS_TASKS: usize = 64;
 const ACROSS_SCAN_TASKS: usize = 4;
-/// The longest segment of a scan across rows, since rounding errors add up along a segment.
+/// The longest segment of a scan across rows, since rounding errors add up along a segment. A few rows, whose
+/// total is carried only once for each vector, get segments of [`NATIVE_SEGMENT`] elements in all.
 const MAX_ACROSS_SCAN_SEGMENT: usize = 4096;
 /// The block of a chain that adds up its own results. It keeps no temporaries in the cache, so it can use long blocks,
 /// which have less overhead.
@@ -56,6 +59,7 @@ const SUMMED_BLOCK: usize = 8 * BLOCK;
 fn abreast(kernel: &FusedKernel) -> usize {
     let fewest = if locates(kernel) { MIN_LOCATED_ABREAST } else { 2 };
     let suits = (fewest..=MAX_ABREAST).contains(&kernel.rows())
+        && (kernel.rows() >= MIN_ACROSS || kernel.len() >= MIN_ABREAST_LEN)
         && kernel.runs_across()
         && (kernel.is_commutative() || is_running_sum(kernel));
     let fitting = (MAX_LANES / kernel.rows()).min(kernel.segment_len() / RUN);
@@ -94,7 +98,7 @@ pub(crate) fn segment(kernel: &FusedKernel) -> Option<usize> {
     } else {
         // Make enough tasks for many cores, each long enough that combining its partial states costs little.
         let (tasks, longest) = if kernel.is_scan() {
-            (ACROSS_SCAN_TASKS, MAX_ACROSS_SCAN_SEGMENT)
+            (ACROSS_SCAN_TASKS, MAX_ACROSS_SCAN_SEGMENT.max(NATIVE_SEGMENT / rows))
         } else {
             (ACROSS_TASKS, usize::MAX)
         };
