@@ -139,6 +139,7 @@ fn main() {
     survey.row::<f32>("prime sides", &[prime, prime], 0);
     survey.row::<f32>("unaligned slice", &[n, n], 1);
     survey.row::<f32>("last axis of 3", &[n * n / 3, 3], 0);
+    survey.row::<f32>("last axis of 20", &[n * n / 20, 20], 0);
     survey.row::<f32>("rank 6", &rank_6, 0);
     survey.row::<u8>("u8", &[2 * n, 2 * n], 0);
     survey.row::<u8>("u8, odd sides", &[2 * n - 1, 2 * n - 1], 0);
