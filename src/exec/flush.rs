@@ -46,7 +46,7 @@ fn is_vast(graph: &Graph) -> bool {
     graph.remaining().any(|(_, node)| node.is_pending() && node.bytes() as u64 >= MIN_VAST_BYTES)
 }
 
-/// How many of the steps may run before the results that stay come to too much.
+/// How many of the steps may run before the results that they leave in memory pass the retention limit.
 fn affordable(graph: &Graph, steps: &[Step]) -> usize {
     let mut stays: SmallVec<[bool; 128]> = smallvec![true; graph.count()];
     steps.iter().flat_map(|step| &step.releases).for_each(|&id| stays[id] = graph.is_held(id));
@@ -80,7 +80,8 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
     loop {
         let mut graph = Graph::new([node]);
         check_inputs(&graph)?;
-        // A long expression is worth starting on even if its weight was overestimated, but a few buffers are not.
+        // The summary is an upper bound. A long expression is started even if its weight was overestimated, but a graph
+        // that only seemed to retain too much memory is left pending.
         if (node.summary.weight <= MAX_WEIGHT || is_vast(&graph))
             && let (summary, true) = census(&graph)
         {
@@ -96,7 +97,7 @@ fn run_until_within_limits(node: &Arc<Node>) -> Result<Summary> {
             retention::sweep_all();
             continue;
         }
-        // Whoever shares an array that is written to may let go of it yet, so a copy waits for as long as it can.
+        // A write copies its array while that is shared. The other holder may still drop it, so the copy is put off.
         let mut end = first_copy.unwrap_or(count).min(affordable);
         if end == 0 && count > 0 && !census(&graph).1 {
             let readers = readers_in_the_way(&graph, &steps[..1]);

@@ -35,7 +35,7 @@ pub(crate) fn invoke_all(
         check_shape(operation, shape).map(|_| Tensor { dtype, layout: Layout::standard(shape) })
     };
     let results = results.iter().map(tensor).collect::<Result<_>>()?;
-    // Of pending work, only what is read is computed, unless that is most of it.
+    // Of pending work, only the part that is read is computed, unless that part is three quarters or more.
     let narrowed = |view: &&View| {
         let distinct = view.layout.without_repeats();
         if !view.node.is_pending() || distinct.len() >= view.node.len - view.node.len / 4 {
@@ -59,7 +59,7 @@ pub(crate) fn invoke_all(
 
     let result = |(index, Tensor { dtype, layout }): (usize, &Tensor)| {
         let node = match index.checked_sub(1) {
-            // The zeros still have the place that the primitive would, or its failure.
+            // The zeros get the device that the primitive would have run on, or else its error.
             _ if is_empty && first.is_pending() => {
                 let zeros = Work::new(Action::Copy, [Arg::Scalar(Scalar { dtype: *dtype, parts: [0; 2] })]);
                 defer_at(*dtype, layout.len(), first.place.clone(), zeros)

@@ -13,7 +13,7 @@ use super::evaluate::try_early;
 use crate::graph::{Graph, Node, WeakList, is_much_smaller};
 use crate::memory::Allocated;
 
-/// How many of the results that were harmless when last looked at get another look in each sweep.
+/// How many older results each sweep checks again, in case the arrays that held their inputs have gone since.
 const REVISITED: usize = 64;
 
 /// Buffers that only pending work keeps alive may take this many times the largest of them…
@@ -44,7 +44,7 @@ pub(super) fn watch(result: &Arc<Node>) {
     // A thread that is ending has no list any more.
     _ = WATCHLIST.try_with(|list| {
         let Allocated { bytes, largest } = Allocated::by_this_thread();
-        // A result is looked at in its second sweep, so that comes in time if each takes half of the limit.
+        // A result is first checked in its second sweep, so a sweep is due whenever half of the limit has been allocated.
         let sweeps = (bytes / (retention_limit(largest) / 2)).min(2);
         if sweeps > 0 {
             Allocated::forget();
@@ -54,7 +54,7 @@ pub(super) fn watch(result: &Arc<Node>) {
     });
 }
 
-/// Looks at the newest results too.
+/// Sweeps twice, so that the newest results are checked too.
 #[cold]
 pub(super) fn sweep_all() {
     _ = WATCHLIST.try_with(|list| (0..2).for_each(|_| sweep(list)));

@@ -10,10 +10,10 @@ use crate::graph::{Action, Graph, Node, NodeId};
 use crate::ir::FusedKernel;
 use crate::schedule::{BoundKernel, Scheduled, Step};
 
-/// What even the smallest kernel counts for, in elements, when deciding to store a node at last.
+/// The least that a kernel adds to a node's count of recomputed elements, since a launch has a cost however small it is.
 const LAUNCH_COST: usize = 1 << 16;
 
-/// Runs the first `count` steps. The first root goes to `target` if one is given, unless its kernel reads that.
+/// Runs the first `count` steps. The first root goes to `target` if one is given, unless its kernel reads `target`.
 pub(super) fn run(
     graph: &mut Graph,
     scheduled: &Scheduled,
@@ -26,7 +26,7 @@ pub(super) fn run(
         prepare(graph, scheduled)?;
         schedule.has_run.store(true, Relaxed);
     }
-    // A step may let go of the node that says where a later one runs.
+    // A step may release the node whose device a later step runs on.
     let devices: SmallVec<[Device; 4]> =
         schedule.steps.iter().take(count).map(|step| step.device(graph)).collect();
     for ((step, bound), device) in schedule.steps.iter().zip(&scheduled.kernels).zip(&devices) {
@@ -44,7 +44,7 @@ pub(super) fn run(
     Ok(())
 }
 
-/// Has the fused kernels of a new schedule built together, on the device that it ends on.
+/// Builds the fused kernels of a new schedule together, on the device of its last step.
 #[cold]
 fn prepare(graph: &Graph, Scheduled { schedule, kernels }: &Scheduled) -> Result<()> {
     let Some(device) = &schedule.steps.last().map(|last| last.device(graph)) else { return Ok(()) };
@@ -60,7 +60,7 @@ fn prepare(graph: &Graph, Scheduled { schedule, kernels }: &Scheduled) -> Result
     device.prepare(fused.map(|(step, bound)| (&bound.planned.kernel, step.buffers())))
 }
 
-/// Notes that a kernel over so many `elements` has used a node without storing it.
+/// Notes that a kernel over this many `elements` has used a node without storing it.
 pub(super) fn count_use(node: &Node, elements: usize) {
     _ = node
         .computed
@@ -148,7 +148,7 @@ fn donation<'g>(
     let (from, to, buffer) = (graph.node(input), graph.node(*step.outputs.last()?), stored(graph, input));
     let (slot, target) =
         (step.inputs.iter().position(|&id| id == input), &kernel.accesses[kernel.stores.last()?.access]);
-    // Each index may read only its own element. For a base, planning has seen to that.
+    // Each index may read only its own element. For the base of a write, planning has checked this already.
     let mut reads = kernel.accesses.iter().filter(|access| access.buffer == slot);
     let is_safe = step.base.is_some()
         || reads
@@ -157,10 +157,10 @@ fn donation<'g>(
     (is_safe && fits && buffer.is_writable_as(to.dtype)).then_some(buffer)
 }
 
-/// Gives each output the open checks of the inputs that it was computed from, and no others.
+/// Gives each output the unresolved index checks of the inputs that it was computed from, and no others.
 #[inline]
 fn pass_on_checks(graph: &Graph, step: &Step, outputs: &[Buffer]) {
-    // Only the last output can have taken over an input's buffer, so the others see that as it was.
+    // Only the last output can have taken over an input's buffer, so the others see that input's checks unchanged.
     for (sources, output) in step.sources.iter().zip(outputs) {
         let was = |id: &NodeId| stored(graph, *id).is_same(output);
         if step.inputs.iter().any(was) && !sources.iter().any(was) {

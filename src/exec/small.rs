@@ -17,7 +17,7 @@ use crate::layout::Layout;
 use crate::op::Op;
 use crate::schedule::is_overused;
 
-/// With more elements or nodes, their registers would not stay in the cache.
+/// With more elements or nodes than this, the intermediate arrays would not stay in the cache.
 const MAX_LEN: usize = 16_384;
 const MAX_NODES: usize = 48;
 /// With more elements, a view whose neighbours lie apart is better read in tiles.
@@ -168,7 +168,7 @@ pub(super) fn try_run(graph: &mut Graph) -> Result<bool> {
     for (id, buffer) in results {
         _ = graph.node(id).result.set(Ok(buffer));
     }
-    // The others are part of stored nodes now, unless something above them stays pending.
+    // The work of the intermediate nodes can be dropped, unless a held node that reads them stays pending.
     let is_all_stored = held().all(|id| !graph.node(id).is_pending());
     for index in 0..graph.pending.len() {
         let id = graph.pending[index];

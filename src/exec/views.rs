@@ -45,7 +45,7 @@ pub(crate) fn detached(view: View) -> View {
     View { node, layout: Layout { offset: 0, ..view.layout } }
 }
 
-/// The view's elements, stored, but perhaps still where a [`detached`] part will copy them from.
+/// Like [`ready`], but a [`detached`] part on a device is read from its source, which saves the launch that copies it.
 #[inline]
 pub(crate) fn readable(view: &View) -> Result<View> {
     let work = (view.node.len <= MAX_PROBE && !view.node.device().is_host())
@@ -153,7 +153,7 @@ pub(crate) fn to_device(view: &View, device: &Device) -> Result<View> {
             layout: view.layout.clone(),
         });
     }
-    // Move each element once: all of the storage if the view has as many, else just the view's.
+    // Move each element once: the whole buffer if the view has as many distinct elements, else only the view's.
     let distinct = view.layout.without_repeats();
     let keeps_layout = distinct.len() >= node.len;
     let source = ready(&view.with(if keeps_layout { Layout::standard(&[node.len]) } else { distinct }))?;

@@ -23,13 +23,13 @@ pub(crate) struct Elements {
 }
 
 impl Elements {
-    /// A buffer's, where they lie.
+    /// A buffer's elements, read in place.
     #[inline]
     pub fn at(start: *const u8, dtype: DType) -> Elements {
         Elements { source: Source { start, step: CHUNK * dtype.size() }, dtype, register: 0 }
     }
 
-    /// Whether they are all the same one.
+    /// Whether all elements are equal, so that one chunk stands for them.
     pub fn is_uniform(&self) -> bool {
         self.source.step == 0
     }
@@ -55,7 +55,7 @@ impl Direct {
         Ok(Direct { scratch: Scratch::new(count * register_bytes)?, register_bytes, free: (1 << count) - 1 })
     }
 
-    /// Whether [`reduce`](Self::reduce) has a loop for states that are combined so.
+    /// Whether [`reduce`](Self::reduce) has a loop for this combining function.
     pub fn can_reduce(combine: &Function) -> bool {
         combine.results.len() == 1 && Native::of(combine).is_some()
     }
@@ -70,7 +70,7 @@ impl Direct {
         (start, Elements { register: 1 << index, ..Elements::at(start, dtype) })
     }
 
-    /// Says that some elements will not be used again.
+    /// Frees the register of elements that will not be used again.
     #[inline]
     pub fn release(&mut self, elements: Elements) {
         self.free |= elements.register;
@@ -85,8 +85,8 @@ impl Direct {
         elements
     }
 
-    /// The `len` elements that a layout reaches in `whole`, or with none its first. They may stay where they lie, so
-    /// they last only as long as those.
+    /// The `len` elements that a layout reaches in `whole`, or without a layout its first `len`. They may be read in
+    /// place, so they are valid only for as long as `whole` is.
     ///
     /// # Safety
     /// They must be readable, and fit a register.
@@ -190,7 +190,7 @@ impl Direct {
         totals
     }
 
-    /// Stores `len` elements where a layout says from `start`, or with none in order.
+    /// Stores `len` elements at a layout's positions from `start`, or without a layout contiguously.
     ///
     /// # Safety
     /// There must be as many, in a register, and their places must be writable.
