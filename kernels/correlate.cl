@@ -56,7 +56,8 @@ void run(
         const index_t row = min((index_t)(top + down + r), OUT1 - 1), col = min((index_t)(left + 4 * across + c), OUT2 - 1);
         sums[r][c] = estimate[estimate_offset + plane * ESTIMATE_STEP0 + row * ESTIMATE_STEP1 + col * ESTIMATE_STEP2];
     }
-    EACH(r, ITEM_ROWS) EACH(c, 4) if (HAS_NAN(sums[r][c] * 0)) atomic_or(&is_spoilt, 1);
+    // Subtraction turns an infinity into NaN. Mesa would fold a product with zero.
+    EACH(r, ITEM_ROWS) EACH(c, 4) if (HAS_NAN(sums[r][c] - sums[r][c])) atomic_or(&is_spoilt, 1);
     barrier(CLK_LOCAL_MEM_FENCE);
     pieces = is_spoilt ? pieces : 0;
     EACH(r, ITEM_ROWS) EACH(c, 4) sums[r][c] = pieces ? (ACC)0 : sums[r][c];

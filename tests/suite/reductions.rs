@@ -256,6 +256,10 @@ fn nothing_to_reduce() {
         let none = on(&device, NdArray::<f32>::zeros((0, 3)));
         assert_eq!((none.sum_axis(0), none.product().item().unwrap()), (array![0.0, 0.0, 0.0], 1.0));
         assert!(none.mean().item().unwrap().is_nan() && none.var(0.0).item().unwrap().is_nan());
+        for result in [none.std(0.0), none.var_axis(0, 1.0), none.norm_l2() / 0.0, none.sum() * f32::INFINITY]
+        {
+            assert!(result.to_vec().unwrap().iter().all(|x| x.is_nan()), "{result} on {device}");
+        }
         assert_eq!(
             (none.max_axis(1).shape(), none.cumsum(0).shape(), none.softmax(0).shape()),
             (&[0][..], &[0, 3][..], &[0, 3][..])

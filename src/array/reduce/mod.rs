@@ -365,9 +365,9 @@ fn squared_deviations<T: Float>() -> Reducer {
     };
     let finish = |(_, origin, _, sum): Moments<T>| sum + nan_unless_finite(origin);
     let lift = |x, _: Expr<i32>| (one, x, zero, zero);
-    Reducer::new(|| (zero, zero, zero, zero), lift, combine, finish)
-        .commutative()
-        .with_shortcut(Shortcut::Moments)
+    // With no elements, this sum is divided by NaN. Mesa would fold that to zero if the sum were a constant.
+    let identity = || (zero, zero, zero, T::zero().into());
+    Reducer::new(identity, lift, combine, finish).commutative().with_shortcut(Shortcut::Moments)
 }
 
 impl<T: Float> NdArray<T> {
