@@ -267,7 +267,11 @@ macro_rules! operation_table {
         Fract = fract(x: T) -> T [Float: -1.5 => "-0.50000"] { float: x - x.trunc(), "x - trunc(x)"; }
         /// The magnitude of `self` with the sign of `sign`.
         Copysign = copysign(x: T, sign: T) -> T [Float: 2.0, -1.0 => "-2.00000"] {
-            float: x.copysign(sign), "copysign(x, sign)";
+            // Mesa 22 miscompiles a choice between `x` and the built-in `copysign` of it.
+            float: x.copysign(sign),
+                "union { T number; U bits; } a = {x}, b = {sign};
+                 a.bits ^= (a.bits ^ b.bits) & (U)1 << (BITS - 1);
+                 return a.number;";
         }
         /// The next number of this type in the direction of `toward`.
         NextAfter = nextafter(x: T, toward: T) -> T [Float: 1e7f32, 0.0 => "9999999.00000"] {

@@ -297,6 +297,17 @@ fn two_operations_round_as_they_do_apart() {
 }
 
 #[test]
+fn a_sign_that_is_copied_only_sometimes() {
+    for device in devices() {
+        let x = on(&device, array![0.75f32, -0.75, 1.25, -1.25, 2.5]);
+        assert_eq!(x.powf(3.0), array![0.421875, -0.421875, 1.953125, -1.953125, 15.625], "{device}");
+        let sizes = on(&device, array![3.0f32, 3.0, 3.0, 2.0, -3.0]);
+        let chosen = sizes.zip_map(&x, |size, sign| size.equal(3.0).if_else(size.copysign(sign), size));
+        assert_eq!(chosen, array![3.0, -3.0, 3.0, 2.0, -3.0], "{device}");
+    }
+}
+
+#[test]
 fn every_simd_level_agrees_with_the_references() {
     if !is_child() {
         let children = ["baseline", "avx2"]
