@@ -164,11 +164,12 @@ impl<'a> Planner<'a> {
     }
 
     /// Whether a draft can be committed. It must be redone if it is misshapen, or if some of its work has been stored
-    /// since it was made.
+    /// since it was made. The same goes for an output whose last reader has been stored, as its inputs are then gone.
     fn is_current(&self, draft: &Draft) -> bool {
         !draft.is_misshapen
             && !self.is_overtaken()
-            && draft.fused.iter().chain(&draft.outputs).all(|&id| self.structure.live.is_pending(id))
+            && draft.fused.iter().all(|&id| self.structure.live.is_pending(id))
+            && draft.outputs.iter().all(|&id| self.is_wanted(id))
     }
 
     /// The liveness after `draft` has run, and the nodes that can then be released.

@@ -54,6 +54,7 @@ impl Liveness<'_> {
     /// Marks a node as stored, and gives the nodes that this releases: those that no work reads any more, apart from
     /// held ones that are still pending.
     pub fn store(&mut self, id: NodeId) -> Vec<NodeId> {
+        debug_assert!(self.is_pending(id) && self.is_needed(id), "its inputs would be released twice");
         self.is_stored[id] = true;
         let (mut released, mut finished) = (Vec::new(), vec![id]);
         while let Some(reader) = finished.pop() {

@@ -2,6 +2,7 @@
 
 use ndarray::{ArrayD, Axis as Ax};
 use ndfuse::prelude::*;
+use ndfuse::{Formula, f16};
 
 use crate::reductions::fold_lanes;
 use crate::support::*;
@@ -183,4 +184,21 @@ fn a_mask_is_searched_once_until_it_changes() {
             assert_eq!(x.filter(&mask).unwrap().to_vec().unwrap(), [0]);
         }
     });
+}
+
+/// One output of a draft has no reader left once the prerequisites of that draft are stored.
+#[test]
+fn a_kernel_drops_an_output_that_nothing_needs_any_more() {
+    let formula = |text, a: &NdArray<f16>, b: &NdArray<f16>| {
+        Formula::parse(text).unwrap().apply::<f16>(&[("a", a), ("b", b)]).unwrap()
+    };
+    for device in devices() {
+        let x = on(&device, NdArray::<f16>::ones((5, 3, 100, 2))).eval().unwrap();
+        let pairs = formula("where(abs(a) < 3, rint(a) + 0, b)", &x, &x).rolling(1, 2).sum();
+        let totals = pairs.sum_axis(1).insert_axis(1).broadcast(pairs.shape()).unwrap();
+        let rolled = formula("is_nan(a) + is_finite(b)", &totals, &pairs).roll(0, 4);
+        for (array, expected) in [(rolled, 1.0), (totals, 4.0), (pairs, 2.0)] {
+            assert_eq!(array.to_vec().unwrap(), [f16::from_f32(expected); 2000]);
+        }
+    }
 }
