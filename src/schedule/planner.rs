@@ -47,7 +47,7 @@ pub(super) fn plan(graph: &Graph, goal: Goal, overused: &[bool]) -> Schedule {
                 let (draft, oracle) = planner.draft(&[0], place);
                 planner.abandoned.push(oracle.guards);
                 planner.store_prerequisites(&draft, place);
-                if !draft.prerequisites.iter().any(|&id| planner.is_wanted(id)) {
+                if !draft.prerequisites.iter().any(|&id| planner.structure.live.is_wanted(id)) {
                     break;
                 }
             }
@@ -134,16 +134,12 @@ impl<'a> Planner<'a> {
         self.promised.iter().any(|&id| !self.structure.live.is_pending(id))
     }
 
-    fn is_wanted(&self, id: NodeId) -> bool {
-        self.structure.live.is_pending(id) && self.structure.live.is_needed(id)
-    }
-
     /// Plans the steps that store nodes of one length and place. It recurses as deep as the graph is.
     fn store(&mut self, mut group: Vec<NodeId>, user: Option<NodeId>) {
         let depth = self.waiting.len();
         self.waiting.extend(&group);
         while !self.is_overtaken() {
-            group.retain(|&id| self.is_wanted(id));
+            group.retain(|&id| self.structure.live.is_wanted(id));
             let Some(&first) = group.first() else { break };
             let place = self.place(first, user);
             let (mut draft, mut oracle) = self.draft(&group, place);
@@ -169,7 +165,7 @@ impl<'a> Planner<'a> {
         !draft.is_misshapen
             && !self.is_overtaken()
             && draft.fused.iter().all(|&id| self.structure.live.is_pending(id))
-            && draft.outputs.iter().all(|&id| self.is_wanted(id))
+            && draft.outputs.iter().all(|&id| self.structure.live.is_wanted(id))
     }
 
     /// The liveness after `draft` has run, and the nodes that can then be released.
@@ -187,7 +183,7 @@ impl<'a> Planner<'a> {
         let mut live = self.after(draft).0;
         // Storing a node saves recomputing all that is under it, so the nodes nearest to the outputs are tried first.
         for id in draft.fused.clone().into_iter().rev() {
-            if !live.is_pending(id) || !live.is_needed(id) {
+            if !live.is_wanted(id) {
                 continue;
             }
             let action = &self.structure.work(id).expect("it is pending").action;
@@ -254,10 +250,9 @@ impl<'a> Planner<'a> {
                 self.waiting.contains(&id) || structure.inputs(id).iter().any(|&input| must_wait[input]);
         }
         let readers = |id: NodeId| -> Vec<NodeId> {
-            let remains = |&reader: &NodeId| live.is_pending(reader) && live.is_needed(reader);
             structure
                 .pending()
-                .filter(remains)
+                .filter(|&reader| live.is_wanted(reader))
                 .filter(|&reader| structure.inputs(reader).contains(&id))
                 .collect()
         };

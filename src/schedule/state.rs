@@ -51,10 +51,15 @@ impl Liveness<'_> {
         self.is_read(id) || self.graph.is_held(id)
     }
 
+    /// Whether the node's work still has to be done.
+    pub fn is_wanted(&self, id: NodeId) -> bool {
+        self.is_pending(id) && self.is_needed(id)
+    }
+
     /// Marks a node as stored, and gives the nodes that this releases: those that no work reads any more, apart from
     /// held ones that are still pending.
     pub fn store(&mut self, id: NodeId) -> Vec<NodeId> {
-        debug_assert!(self.is_pending(id) && self.is_needed(id), "its inputs would be released twice");
+        debug_assert!(self.is_wanted(id), "its inputs would be released twice");
         self.is_stored[id] = true;
         let (mut released, mut finished) = (Vec::new(), vec![id]);
         while let Some(reader) = finished.pop() {
@@ -108,7 +113,7 @@ impl<'a> Structure<'a> {
 
     /// The nodes that are pending and needed, newest first.
     pub fn pending(&self) -> impl DoubleEndedIterator<Item = NodeId> {
-        self.graph.pending.iter().copied().filter(|&id| self.live.is_pending(id) && self.live.is_needed(id))
+        self.graph.pending.iter().copied().filter(|&id| self.live.is_wanted(id))
     }
 
     /// The work of a node that is still pending. Its layouts and the values of its scalars must not be looked at.
