@@ -99,7 +99,7 @@ def odd(name: str, function: Curve, high: Number, tolerance: float) -> None:
     def curve(square: Number) -> Number:
         return (function(mp.sqrt(square)) / mp.sqrt(square) - 1) / square
 
-    doc = f"`({name.lower()}(x) - x) / x³` in powers of `x²`, up to `x` = {float(high):.2f}."
+    doc = f"`({name.lower().removeprefix('long_')}(x) - x) / x³` in powers of `x²`, up to `x` = {float(high):.2f}."
     polynomial(name, doc, curve, lambda square: square / (1 + square * curve(square)), 0, high**2, tolerance)
 
 
@@ -163,6 +163,7 @@ def main() -> None:
     emit("INVERSE_CBRT", "`1 / cbrt(x)` to within 1%, from `√½ / 2` to `2 √2`.",
          lambda form: fit(FORMATS[0], lambda x: 1 / mp.cbrt(x), mp.cbrt, 1 / root / 2, 2 * root, 0.01 * 2**24))
     odd("SIN", mp.sin, angle, 0.3)
+    odd("LONG_SIN", mp.sin, mp.pi / 2, 0.4)
     polynomial("COS", "`(cos(x) - 1) / x²` in powers of `x²`, up to `x` = 0.85.",
                lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, lambda z: z / mp.cos(mp.sqrt(z)), 0, angle**2, 0.3)
     odd("ASIN", mp.asin, mp.mpf(0.5), 0.3)

@@ -1,6 +1,5 @@
 //! Random arrays, whose elements are functions of their positions.
 
-use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use super::element::erase;
@@ -100,7 +99,7 @@ fn next_down<T: Float>(value: T) -> Expr<T> {
 
 /// The Box–Muller transform of `size` in `(0, 1]` and `turn` in `[0, 1)`.
 fn gaussian<F: Float>(size: Expr<F>, turn: Expr<F>, mean: F, std: F) -> Expr<F> {
-    (size.ln() * F::lit(-2.0)).sqrt() * (turn * F::lit(TAU)).cos() * std + mean
+    Expr::<F>::apply(Op::BoxMuller, &[size.term(), turn.term()]) * std + mean
 }
 
 fn convert<T: Float, F: Float>(value: T) -> F {

@@ -412,6 +412,7 @@ macro_rules! operation_table {
 
         // Used by random arrays; see `random.rs`
 
+        BoxMuller = box_muller(size: T, turn: T) -> T { = math::box_muller; }
         MulHigh = mul_high(x: T, y: T) -> T { long: ((u128::from(x) * u128::from(y)) >> 64) as T, "mul_hi(x, y)"; }
         Philox = philox(index: T, stream: T, key: T) -> T {
             long: random::philox(index, stream, key),

@@ -30,6 +30,29 @@ fn every_device_gives_the_bits_of_philox() {
     opencl_devices().iter().for_each(|device| assert!(draw(device) == on_host, "{device}"));
 }
 
+/// A normal number is made from the same bits as two uniform numbers of its type.
+#[test]
+fn normal_numbers_are_the_box_muller_transform_of_the_bits() {
+    use std::f64::consts::TAU;
+    let n = 400_000;
+    let fractions = Rng::seed(3).uniform(2 * n, 0f64, 1.0).to_vec().unwrap();
+    let halves = Rng::seed(3).uniform(2 * n, 0f32, 1.0).to_vec().unwrap();
+    let doubles = Rng::seed(3).normal(n, 0f64, 1.0).to_vec().unwrap();
+    let singles = Rng::seed(3).normal(n, 0f32, 1.0).to_vec().unwrap();
+    let transform = |size: f64, angle: f64| (-2.0 * size.ln()).sqrt() * angle.cos();
+    for i in 0..n {
+        let want = transform(1.0 - fractions[2 * i], fractions[2 * i + 1] * TAU);
+        assert!((doubles[i] - want).abs() <= 4.0 * (want.abs().next_up() - want.abs()), "{i}");
+        // The size has eight more bits than the uniform number, so that only gives bounds.
+        let low = f64::from(halves[2 * i]);
+        let angle = f64::from(halves[2 * i + 1] * TAU as f32);
+        let [most, least] = [low, low + 2f64.powi(-24)].map(|size| transform(size, angle).abs());
+        let slack = 4.0 * f64::from(singles[i].abs().next_up() - singles[i].abs());
+        assert!((least - slack..=most + slack).contains(&singles[i].abs().into()), "{i}");
+        assert_eq!(singles[i] < 0.0, angle.cos() < 0.0, "{i}");
+    }
+}
+
 /// Checks the first four raw moments, each to five standard errors.
 #[track_caller]
 fn assert_moments(sample: impl IntoIterator<Item: Into<f64>>, expected: [f64; 4]) {

@@ -113,6 +113,15 @@ pub const SIN: Constants = Constants {
     ],
 };
 
+/// `(sin(x) - x) / x³` in powers of `x²`, up to `x` = 1.57.
+pub const LONG_SIN: Constants = Constants {
+    single: &[-0.1666666, 0.008333069, -0.0001980978, 2.6061098e-6],
+    double: &[
+        -0.16666666666666666, 0.008333333333333208, -0.0001984126984121337, 2.755731921174528e-6,
+        -2.5052106921726287e-8, 1.6058941910098274e-10, -7.643043657776396e-13, 2.7216801799271874e-15,
+    ],
+};
+
 /// `(cos(x) - 1) / x²` in powers of `x²`, up to `x` = 0.85.
 pub const COS: Constants = Constants {
     single: &[-0.5, 0.04166663, -0.0013886653, 2.436365e-5],

@@ -24,9 +24,19 @@ fn or_special<F: Arithmetic>(result: F, x: F) -> F {
 }
 
 #[inline(always)]
+fn ln_of_parts<F: Arithmetic>((mantissa, exponent): (F, F)) -> F {
+    exponent.mul_add(F::entry(LN_2, 0), ln_1p_near_zero(mantissa - 1.0))
+}
+
+#[inline(always)]
 pub(crate) fn ln<F: Arithmetic>(x: F) -> F {
-    let (mantissa, exponent) = x.split();
-    or_special(exponent.mul_add(F::entry(LN_2, 0), ln_1p_near_zero(mantissa - 1.0)), x)
+    or_special(ln_of_parts(x.split()), x)
+}
+
+/// Like [`ln`], for a positive normal number only.
+#[inline(always)]
+pub(super) fn ln_of_normal<F: Arithmetic>(x: F) -> F {
+    ln_of_parts(x.split_normal())
 }
 
 #[inline(always)]

@@ -11,6 +11,7 @@ mod arithmetic;
 #[rustfmt::skip]
 mod coefficients;
 mod exponential;
+mod gaussian;
 mod immediate;
 mod inverse_trig;
 mod logarithm;
@@ -21,6 +22,7 @@ mod wide;
 
 pub(crate) use arithmetic::Arithmetic;
 pub(crate) use exponential::{cosh, exp, exp_m1, exp2, sigmoid, sinh, tanh};
+pub(crate) use gaussian::box_muller;
 pub(crate) use immediate::Immediate;
 pub(crate) use inverse_trig::{acos, asin, atan, atan2};
 pub(crate) use logarithm::{acosh, asinh, atanh, ln, ln_1p, log, log2, log10, logaddexp};
