@@ -1,14 +1,16 @@
-// One pass of a Stockham FFT over lanes of LEN numbers. A lane is one whole signal.
+// One pass of a Stockham FFT along the middle axis of [lane][LEN][INNER].
 //
-// A pass does COLUMNS = LEN / SIZE transforms of length SIZE in each lane. DONE is the product of the earlier passes'
-// sizes; usually there is only one pass. A team of work-items does each of these transforms, again by Stockham's
-// method, in stages of radix R0, R1, ... The butterflies are in registers, and local memory is used between stages:
+// A pass does COLUMNS = LEN / SIZE transforms of length SIZE in each signal. DONE is the product of the earlier
+// passes' sizes; usually there is only one pass. A team of work-items does each of these transforms, again by
+// Stockham's method, in stages of radix R0, R1, ... Butterflies are in registers, with local memory between stages:
 //
 //   global --> butterflies of R0 --> local --> butterflies of R1 --> .. --> global
 //
 // TEAM        work-items per transform
-// ACROSS      whether neighbouring work-items belong to neighbouring columns, rather than to one team
-// IN, OUT     the lanes' lengths in memory: inputs past IN are zero, and outputs past OUT are dropped
+// ACROSS_IN, ACROSS_OUT  whether neighbouring work-items belong to neighbouring teams rather than to one, in the first
+//             stage and in the others. Either way they touch neighbouring numbers in global memory
+// PITCH       the distance between the teams' numbers in local memory
+// IN, OUT     the signals' lengths in memory: inputs past IN are zero, and outputs past OUT are dropped
 // REAL_IN, REAL_OUT   whether memory holds only real parts
 // MIRRORED    if not 0, the length of a real signal; the input is the first half of its spectrum
 // SWAP_IN, SWAP_OUT   whether real and imaginary parts are exchanged; doing both gives the inverse transform
@@ -19,7 +21,7 @@
 
 #define TEAMS (GROUP / TEAM)
 #define PADDED(at) ((at) + (at) / 16)
-#define HELD(at) held[ACROSS ? PADDED(at) * TEAMS + team : team * (PADDED(SIZE - 1) + 1) + PADDED(at)]
+#define HELD(at) held[team * PITCH + PADDED(at)]
 
 C times(C a, C b) {
     return (C)(fma(a.x, b.x, -a.y * b.y), fma(a.x, b.y, a.y * b.x));
@@ -78,15 +80,11 @@ C turned(C z, int sixteenths) {
 #define LOAD(z, row) {                                                                  \
     const index_t at = column + (row) * COLUMNS, mirror = MIRRORED - at;                \
     const index_t from = MIRRORED > 0 && mirror < at ? mirror : at;                     \
-    z = INPUT(x_offset + lane * IN + (IN == LEN ? from : min(from, IN - 1)));           \
+    z = INPUT(x_offset + (lane * IN + (IN == LEN ? from : min(from, IN - 1))) * INNER + inner); \
     z = IN != LEN && from >= IN ? (C)0 : z;                                             \
     if (MIRRORED > 0) z.y = at == 0 || mirror == at ? 0 : mirror < at ? -z.y : z.y;     \
     if (SWAP_IN) z = z.yx;                                                              \
     if (WEIGHS_IN) z = times(z, weights[at]);                                           \
-    if (DONE > 1) {                                                                     \
-        const T angle = (T)(2 * (row) * phase) / (T)(DONE * SIZE);                      \
-        z = times(z, (C)(cospi(angle), -sinpi(angle)));                                 \
-    }                                                                                   \
 }
 
 #define STORE(z, row) {                                                                 \
@@ -94,15 +92,42 @@ C turned(C z, int sixteenths) {
     if (WEIGHS_OUT) z = times(z, weights[out_weights + at]);                            \
     if (SWAP_OUT) z = z.yx;                                                             \
     if (DIVISOR > 1) z *= 1 / (T)DIVISOR;                                               \
-    if (exists && (OUT == LEN || at < OUT)) out[lane * OUT + at] = OUTPUT(z);           \
+    if (exists && (OUT == LEN || at < OUT)) out[(lane * OUT + at) * INNER + inner] = OUTPUT(z); \
 }
+
+// The twiddle factor of a row, in a pass that follows others.
+C root_of(index_t row, index_t phase, index_t len) {
+    const T angle = (T)(2 * row * phase) / (T)len;
+    return (C)(cospi(angle), -sinpi(angle));
+}
+
+// The factors of a butterfly's rows are a geometric series. Making each the product of two that are worked out directly
+// takes half as many sines.
+#define TWIDDLE(R, z) {                                                                 \
+    C fine[4];                                                                          \
+    EACH(r, 4) if (r > 0 && r < R) fine[r] = root_of(r * (SIZE / R), phase, DONE * SIZE); \
+    EACH(q, (R + 3) / 4) {                                                              \
+        const C coarse = root_of(j + 4 * q * (SIZE / R), phase, DONE * SIZE);           \
+        EACH(r, 4) if (4 * q + r < R) z[4 * q + r] = times(z[4 * q + r], r == 0 ? coarse : times(coarse, fine[r])); \
+    }                                                                                   \
+}
+
+// Declares the work-item's place. Teams past the end repeat the last transform, but store nothing.
+#define LOCATE(is_across)                                                                                     \
+    const uint member = (is_across) ? item / TEAMS : item % TEAM, team = (is_across) ? item % TEAMS : item / TEAM; \
+    const index_t wanted = (index_t)get_group_id(0) * TEAMS + team, number = min(wanted, transforms - 1);     \
+    const bool exists = wanted < transforms;                                                                  \
+    const index_t outer = BY_INNER(number), inner = number - outer * INNER;                                   \
+    const index_t lane = outer / COLUMNS, column = outer - lane * COLUMNS, phase = column % DONE;
 
 // `ns` is the product of the earlier stages' radices.
 #define STAGE(R, ns, first_root) {                                                      \
+    LOCATE(ns == 1 ? ACROSS_IN : ACROSS_OUT)                                            \
     C z[(SIZE / R + TEAM - 1) / TEAM][R];                                               \
     EACH(b, (SIZE / R + TEAM - 1) / TEAM) {                                             \
         const uint j = min(member + b * TEAM, (uint)(SIZE / R - 1));                    \
         EACH(r, R) if (ns == 1) LOAD(z[b][r], j + r * (SIZE / R)) else z[b][r] = HELD(j + r * (SIZE / R)); \
+        if (ns == 1 && DONE > 1) TWIDDLE(R, z[b])                                       \
         if (ns > 1) EACH(r, R - 1) z[b][r + 1] = times(z[b][r + 1], roots[first_root + R + r * (ns) + j % (ns)]); \
         BUTTERFLY(R, z[b], first_root)                                                  \
     }                                                                                   \
@@ -121,12 +146,8 @@ void run(
     $parameters
 ) {
     $arguments
-    local C held[TEAMS * (PADDED(SIZE - 1) + 1)];
-    const uint item = get_local_id(0), member = ACROSS ? item / TEAMS : item % TEAM, team = ACROSS ? item % TEAMS : item / TEAM;
-    // Teams past the end repeat the last transform, but store nothing.
-    const index_t wanted = (index_t)get_group_id(0) * TEAMS + team, number = min(wanted, transforms - 1);
-    const bool exists = wanted < transforms;
-    const index_t lane = number / COLUMNS, column = number - lane * COLUMNS, phase = column % DONE;
+    local C held[TEAMS * PITCH];
+    const uint item = get_local_id(0);
 
     $stages
 }

@@ -52,10 +52,44 @@ fn lengths_of_every_kind() {
                 .into_iter()
                 .for_each(|len| check::<f32>(&device, 5, len, true));
             [3, 8, 169, 2187, 4096, 1 << 17].into_iter().for_each(|len| check::<f64>(&device, 3, len, false));
-            check::<f32>(&device, 1, 1 << 19, false);
+            [1 << 14, 1 << 19, 3 << 20].into_iter().for_each(|len| check::<f32>(&device, 1, len, false));
             check::<f64>(&device, 1, 10_007, true);
         }
     }
+}
+
+/// A signal along any other axis than the last gives what it gives as a row.
+#[test]
+fn signals_whose_numbers_lie_apart() {
+    let shapes =
+        [[2, 12, 5], [3, 19, 37], [1, 1024, 129], [2, 2000, 3], [1, 8192, 20], [2, 1, 4], [1, 4099, 2]];
+    for device in devices() {
+        for shape in shapes.into_iter().take(if is_quick(&device) { shapes.len() } else { 1 }) {
+            let (x, len) = (Rng::seed(1).uniform(shape, -1f32, 1.0).eval().unwrap(), shape[1]);
+            let rows = x.cast::<f64>().permuted_axes([0, 2, 1]).to_owned().eval().unwrap();
+            let assert_near = |got: NdArray<Complex<f32>>, want: NdArray<C>| {
+                let gaps = got.to_host().unwrap().cast::<C>() - want.permuted_axes([0, 2, 1]);
+                assert!(
+                    gaps.abs().max().item().unwrap() < 4e-6 * (len as f64).sqrt(),
+                    "{shape:?} on {device}"
+                );
+            };
+            let there = on(&device, x);
+            assert_near(fft(&there.cast::<Complex<f32>>(), 1), fft(&rows.cast::<C>(), 2));
+            assert_near(rfft(&there, 1), rfft(&rows, 2));
+            assert_near(irfft(&rfft(&there, 1), 1, len).cast(), rows.cast());
+        }
+    }
+}
+
+#[test]
+fn each_axis_of_a_small_volume_takes_one_launch() {
+    isolated(|| {
+        for device in opencl_devices() {
+            let x = on(&device, Rng::seed(1).uniform((4, 6, 8), 0f32, 1.0)).eval().unwrap();
+            assert_eq!(cost(&device, || rfft(&x, [0, 1, 2]).eval().unwrap()).launches, 3);
+        }
+    });
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! Fourier transforms of views.
 
-use super::lanes::along_lanes;
+use super::lanes::round_axis;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::exec::invoke;
+use crate::exec::{dense, invoke};
 use crate::graph::View;
+use crate::layout::check_shape;
 use crate::primitives::fft::Fft;
 
 /// Applies a transform of length `len` to each lane along `axis`, and keeps `kept` results of type `dtype`.
@@ -16,16 +17,17 @@ pub(crate) fn along(
     inverse: bool,
     dtype: DType,
 ) -> Result<View> {
-    along_lanes(operation, view, axis, |rows| {
-        invoke(operation, Fft { len, inverse }, &[rows], dtype, &[rows.shape()[0], kept])
+    let mut shape = view.layout.shape.clone();
+    shape[axis] = kept;
+    check_shape(operation, &shape)?;
+    round_axis(view, axis, |signals| {
+        let shape = [signals.shape()[0], kept, signals.shape()[2]];
+        invoke(operation, Fft { len, inverse }, &[&dense(signals)], dtype, &shape)
     })
 }
 
 /// The transform of complex numbers over `axes`.
 pub(crate) fn complex(operation: &'static str, view: &View, axes: &[usize], inverse: bool) -> Result<View> {
-    // The axis with the smallest stride goes first, since it needs no copy.
-    let mut axes = axes.to_vec();
-    axes.sort_by_key(|&axis| view.layout.strides[axis].unsigned_abs());
     axes.iter().try_fold(view.clone(), |view, &axis| {
         along(operation, &view, axis, [view.shape()[axis]; 2], inverse, view.node.dtype)
     })

@@ -10,7 +10,7 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::by_dtype;
 use crate::error::Result;
 
-/// Fourier transforms of length `len`, one for each dense row. If the input or the result is real, the other holds only
+/// Fourier transforms of length `len`, along the middle axis of a dense `[outer, len, inner]`. If the input or the result is real, the other holds only
 /// the first half of the spectrum.
 pub(crate) struct Fft {
     pub len: usize,

@@ -1,6 +1,7 @@
 //! Fourier transforms; see `fft.cl`.
 
 use std::f64::consts::{PI, TAU};
+use std::iter::successors;
 use std::sync::Arc;
 
 use num_complex::Complex;
@@ -15,8 +16,12 @@ use crate::error::Result;
 
 /// The radices that `fft.cl` has butterflies for. A length with any other prime factor uses Bluestein's method.
 const RADICES: [usize; 9] = [16, 13, 11, 8, 7, 5, 4, 3, 2];
-/// The columns that a group takes together in a long transform, so that it moves whole cache lines.
-const COLUMNS: usize = 16;
+/// Where a signal's numbers lie apart, a group takes enough neighbouring signals to move this many bytes at a time: a
+/// cache line, and also all the banks of local memory.
+const LINE: usize = 128;
+/// A work-item has registers for a butterfly of 16 only if a group's work-items, times the size of a number, are at
+/// most this.
+const MAX_GROUP_BYTES: usize = 8 << 10;
 
 /// The radices whose product is `len`, if there are any.
 fn radices(mut len: usize) -> Option<Vec<usize>> {
@@ -29,24 +34,28 @@ fn radices(mut len: usize) -> Option<Vec<usize>> {
     Some(found)
 }
 
+fn largest_group(dtype: DType, limits: &Limits) -> usize {
+    limits.group().min(MAX_GROUP_BYTES / dtype.size())
+}
+
 /// How many complex numbers a group can hold in its local memory and registers.
 fn capacity(dtype: DType, limits: &Limits) -> usize {
-    (limits.usable_local_bytes() / dtype.size() * 15 / 16).min(18 * limits.group())
+    (limits.most_local_bytes() / dtype.size() * 15 / 16).min(18 * largest_group(dtype, limits))
 }
 
-/// The sizes of the passes for a length that has [`radices`].
-fn passes(mut len: usize, capacity: usize) -> Vec<usize> {
-    let most = if len <= capacity { len } else { (capacity / COLUMNS).max(16) };
-    let mut sizes = Vec::new();
-    while len > 1 || sizes.is_empty() {
-        let size = (1..=most).rev().find(|&size| len.is_multiple_of(size)).expect("1 divides it");
-        sizes.push(size);
-        len /= size;
-    }
-    sizes
+/// The size of the next pass over `len`, which must have [`radices`]. There are as few passes as sizes up to `most`
+/// allow, and they are about equal, since the largest sizes are slower.
+fn next_pass(len: usize, most: usize) -> usize {
+    let sizes = |len: usize| (1..=most.min(len)).filter(move |&size| len.is_multiple_of(size));
+    let largest = |len| sizes(len).next_back().expect("1 divides it");
+    let count =
+        |len| successors(Some(len), |&len| Some(len / largest(len))).take_while(|&len| len > 1).count();
+    let passes = count(len);
+    let is_enough = |&size: &usize| size.saturating_pow(passes as u32) >= len && count(len / size) < passes;
+    sizes(len).find(is_enough).unwrap_or_else(|| largest(len))
 }
 
-/// A batch of signals of `len` elements each, stored one after the other from `offset` on.
+/// Signals of `len` elements each, stored as `[lanes, len, inner]` from `offset` on.
 #[derive(Clone, Copy)]
 struct Lanes<'a> {
     buffer: &'a DeviceBuffer,
@@ -71,12 +80,17 @@ struct Transform<'a> {
     dtype: DType,
     lanes: usize,
     len: usize,
+    inner: usize,
     weights: Option<&'a DeviceBuffer>,
 }
 
 impl Transform<'_> {
     fn spare(&self) -> Result<DeviceBuffer> {
-        DeviceBuffer::allocate(self.context, self.lanes.saturating_mul(self.len), self.dtype.size())
+        DeviceBuffer::allocate(
+            self.context,
+            (self.lanes * self.inner).saturating_mul(self.len),
+            self.dtype.size(),
+        )
     }
 
     fn whole<'b>(&self, buffer: &'b DeviceBuffer) -> Lanes<'b> {
@@ -87,17 +101,23 @@ impl Transform<'_> {
     /// The input and output must lie inside their buffers and not overlap, and the weights must cover the transform's
     /// length.
     unsafe fn run(&self, from: (Lanes<'_>, Edge), to: (Lanes<'_>, Edge)) -> Result<()> {
+        let (capacity, columns) = (capacity(self.dtype, &self.context.limits), LINE / self.dtype.size());
+        // Half lines cost less than a second pass.
+        let fits = self.len.saturating_mul(self.inner.min(columns / 2)) <= capacity;
         let (mut done, mut previous) = (1, None);
-        for size in passes(self.len, capacity(self.dtype, &self.context.limits)) {
+        loop {
+            let size = if fits { self.len } else { next_pass(self.len / done, (capacity / columns).max(16)) };
             let next = (done * size < self.len).then(|| self.spare()).transpose()?;
             let [from, to] = [(&previous, from), (&next, to)].map(|(between, end)| {
                 between.as_ref().map_or(end, |buffer| (self.whole(buffer), Edge::default()))
             });
             // SAFETY: the caller's promise.
             unsafe { self.pass(size, done, from, to) }?;
+            if next.is_none() {
+                return Ok(());
+            }
             (done, previous) = (done * size, next);
         }
-        Ok(())
     }
 
     /// # Safety
@@ -109,12 +129,22 @@ impl Transform<'_> {
         (x, way_in): (Lanes<'_>, Edge),
         (out, way_out): (Lanes<'_>, Edge),
     ) -> Result<()> {
-        let (limits, is_across) = (&self.context.limits, size < self.len);
+        let (limits, is_across) = (&self.context.limits, size < self.len || self.inner > 1);
         let radices = radices(size).filter(|radices| !radices.is_empty()).unwrap_or(vec![1]);
-        let team = (size / radices[0]).min(limits.group());
-        let teams = (limits.group().min(if is_across { 256 } else { 128 }) / team)
-            .min(capacity(self.dtype, limits) / size)
-            .max(1);
+        let (largest, columns) = (largest_group(self.dtype, limits), LINE / self.dtype.size());
+        let team = (size / radices[0]).min(largest);
+        let wanted = if is_across { (256 / team).max(columns) } else { 128 / team };
+        let mut teams = wanted.min(largest / team).min(capacity(self.dtype, limits) / size).max(1);
+        // The teams that a warp spans start in different banks.
+        let padded = size + (size - 1) / 16;
+        let pitch = |teams: usize| match teams {
+            _ if !is_across || teams == 1 => padded,
+            _ if teams >= columns => padded | 1,
+            _ => padded.next_multiple_of(columns) + columns / teams,
+        };
+        while teams * pitch(teams) * self.dtype.size() > limits.most_local_bytes() && teams > 1 {
+            teams /= 2;
+        }
 
         let (mut stages, mut ns, mut first_root) = (Vec::new(), 1, 0);
         for &radix in &radices {
@@ -130,7 +160,7 @@ impl Transform<'_> {
             try_collect(stages.iter().flat_map(of_stage))
         })?;
 
-        let transforms = self.lanes * (self.len / size);
+        let transforms = self.lanes * self.inner * (self.len / size);
         let launch = TemplateLaunch::new(kernel_file!("fft"))
             .define_type("T", self.dtype.part())
             .define_type("C", self.dtype)
@@ -138,7 +168,9 @@ impl Transform<'_> {
             .stages(stages)
             .define("SIZE", size)
             .define("TEAM", team)
-            .define("ACROSS", is_across)
+            .define("ACROSS_IN", is_across)
+            .define("ACROSS_OUT", done * self.inner > 1)
+            .define("PITCH", pitch(teams))
             .define("REAL_IN", !x.dtype.is_complex())
             .define("REAL_OUT", !out.dtype.is_complex())
             .define("SWAP_IN", way_in.swaps)
@@ -148,6 +180,7 @@ impl Transform<'_> {
             .size("LEN", self.len)
             .size("COLUMNS", self.len / size)
             .size("DONE", done)
+            .divisor("INNER", self.inner)
             .size("IN", x.len)
             .size("OUT", out.len)
             .size("MIRRORED", way_in.number)
@@ -210,7 +243,7 @@ pub(super) unsafe fn run(
     x: &DeviceBuffer,
     out: &DeviceBuffer,
 ) -> Result<()> {
-    let (input, lanes) = (&call.inputs[0], call.shape()[0]);
+    let (input, lanes, inner) = (&call.inputs[0], call.shape()[0], call.shape()[2]);
     let from =
         Lanes { buffer: x, dtype: input.dtype, offset: input.layout.offset, len: input.layout.shape[1] };
     let to = Lanes { buffer: out, dtype: call.dtype(), offset: 0, len: call.shape()[1] };
@@ -221,7 +254,7 @@ pub(super) unsafe fn run(
     if radices(len).is_some() {
         // SAFETY: the caller's promise.
         return unsafe {
-            Transform { context, dtype, lanes, len, weights: None }.run((from, way_in), (to, way_out))
+            Transform { context, dtype, lanes, len, inner, weights: None }.run((from, way_in), (to, way_out))
         };
     }
 
@@ -229,7 +262,7 @@ pub(super) unsafe fn run(
     // results of the inverse one are weighted while their real and imaginary parts are still exchanged, so they need
     // the conjugate weights.
     let padded = (2 * len - 1).next_power_of_two();
-    let mut transform = Transform { context, dtype, lanes, len: padded, weights: None };
+    let mut transform = Transform { context, dtype, lanes, len: padded, inner, weights: None };
     let spectrum = transform.spare()?;
     let weights = table(context, ("chirp", len), dtype, || chirp(len, padded))?;
     transform.weights = Some(&weights);
