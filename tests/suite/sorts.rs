@@ -43,7 +43,7 @@ fn every_length_of_lane() {
         check::<f32>(&device, 3, 200, is_quick(&device));
         check::<i16>(&device, 2, 9001, is_quick(&device));
         let shapes =
-            [(1000, 1), (999, 7), (70, 96), (70, 97), (5, 3840), (700, 3841), (1, 131_073), (2, 1_000_003)];
+            [(1000, 1), (999, 7), (70, 96), (70, 97), (5, 3840), (700, 3841), (1, 131_073), (2, 2_000_003)];
         shapes
             .into_iter()
             .filter(|_| is_quick(&device))

@@ -1,9 +1,8 @@
-//! Sorts; see `sort_rank.cl` and `sort_radix.cl`.
+//! Sorts; see `sort_rank.cl`, `sort_radix.cl` and `sort_warps.cl`.
 
 use std::sync::Arc;
 
-use crate::backend::opencl::kernel_file;
-use crate::backend::opencl::{Context, DeviceBuffer};
+use crate::backend::opencl::{Context, DeviceBuffer, KernelFile, Limits, kernel_file};
 use crate::device::Invocation;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -11,8 +10,24 @@ use crate::primitives::order::ordering;
 
 /// Up to this length, comparing every pair is quicker than sorting by digits.
 const MAX_RANKED: usize = 96;
-/// Elements per work-item in a tile.
+/// Elements per work-item in a tile of `sort_radix.cl`, and in a step of `sort_digits.cl`.
 const ITEMS: usize = 15;
+/// The smallest group for `sort_warps.cl`, which has a work-item for each value of a byte.
+const MIN_VOTING_GROUP: usize = 256;
+/// The work-items of `sort_warps.cl` that a compute unit has registers for.
+const VOTING_ITEMS: usize = 1024;
+
+/// The kernel that moves the elements, and the size of its tiles.
+struct SortTiling {
+    file: KernelFile,
+    group: usize,
+    /// Elements per work-item.
+    items: usize,
+    /// How many groups one compute unit runs at a time.
+    resident: usize,
+    /// Whether a lane is sorted in one launch, rather than in one pass for each byte.
+    is_whole: bool,
+}
 
 /// A stable sort of dense lanes, which writes the sorted `elements`, their `indices`, or both.
 pub(crate) struct RadixSort<'a> {
@@ -28,6 +43,32 @@ pub(crate) struct RadixSort<'a> {
 }
 
 impl RadixSort<'_> {
+    fn tiling(&self, limits: &Limits) -> SortTiling {
+        let ([lanes, lane], has_indices) = (self.shape, usize::from(self.indices.is_some()));
+        // The largest group whose local memory fits, leaving 2 KiB for the tables of byte values.
+        let fitting =
+            |bytes: usize, per_item: usize| limits.group().min(1 << ((bytes - 2100) / per_item).ilog2());
+        let most =
+            fitting(limits.local_bytes.min(48 << 10), ITEMS * (self.dtype.size() + 2 * has_indices) + 44)
+                .min(256);
+        let is_whole = lane <= most * ITEMS;
+
+        // Large tiles give long runs to write, but a work-item keeps its elements in registers.
+        let bytes = self.dtype.size() + 4 * has_indices;
+        let items = if bytes <= 4 { 12 } else { 8 };
+        let voting = fitting(limits.most_local_bytes(), items * bytes + 16);
+        if !is_whole && limits.nvidia_generation >= 7 && voting >= MIN_VOTING_GROUP {
+            let group = (1 << (lane / items).max(1).ilog2()).clamp(MIN_VOTING_GROUP, voting);
+            let file = kernel_file!("order", "sort_warps");
+            return SortTiling { file, group, items, resident: VOTING_ITEMS / group, is_whole };
+        }
+        // Each smaller group size needs another program, which pays only if there are many lanes.
+        let least = if lanes > limits.compute_units { 16 } else { most };
+        let group = lane.div_ceil(ITEMS).next_power_of_two().max(least).min(most);
+        let file = kernel_file!("order", "group_scan", "sort_radix");
+        SortTiling { file, group, items: ITEMS, resident: 2, is_whole }
+    }
+
     /// # Safety
     /// The buffers must not overlap, and must each hold as many elements as the shape. The indices are `i64`, or 32-bit
     /// words with a payload. A payload needs both `elements` and `indices`.
@@ -46,24 +87,13 @@ impl RadixSort<'_> {
             return unsafe { launch.run_for_each(context, len) };
         }
 
-        let item_bytes = ITEMS * (raw.size() + 2 * usize::from(self.indices.is_some())) + 44;
-        let most = limits
-            .group()
-            .min(256)
-            .min(1 << ((limits.local_bytes.min(48 << 10) - 2100) / item_bytes).ilog2());
-        // Each smaller group size needs another program, which pays only if there are many lanes.
-        let least = if lanes > limits.compute_units { 16 } else { most };
-        let (group, is_whole) =
-            (lane.div_ceil(ITEMS).next_power_of_two().max(least).min(most), lane <= most * ITEMS);
-        let strip = lane.div_ceil((2 * limits.compute_units / lanes).max(1)).next_multiple_of(group * ITEMS);
+        let SortTiling { file, group, items, resident, is_whole } = self.tiling(limits);
+        let strip =
+            lane.div_ceil((resident * limits.compute_units / lanes).max(1)).next_multiple_of(group * items);
         let (strips, passes) = (lane.div_ceil(strip), if is_whole { 1 } else { self.bits.div_ceil(8) });
         let counts = DeviceBuffer::allocate(context, if is_whole { 0 } else { lanes * strips * 256 }, 4)?;
         let sized = |file| {
-            ordering(file, self.dtype)
-                .define("ITEMS", ITEMS)
-                .size("LANE", lane)
-                .size("STRIP", strip)
-                .divisor("STRIPS", strips)
+            ordering(file, self.dtype).size("LANE", lane).size("STRIP", strip).divisor("STRIPS", strips)
         };
 
         let (mut keys, mut indices): (Option<DeviceBuffer>, Option<DeviceBuffer>) = (None, None);
@@ -79,7 +109,8 @@ impl RadixSort<'_> {
             let carried = indices.as_ref().or(self.payload);
             let (out, out_indices) =
                 (next_keys.as_ref().or(self.elements), next_indices.as_ref().or(self.indices));
-            let mut launch = reading(kernel_file!("order", "group_scan", "sort_radix"))
+            let mut launch = reading(file)
+                .define("ITEMS", items)
                 .input("counts", DType::U32, &counts)
                 .value("end_bit", if is_whole { self.bits } else { self.bits.min(8 * pass + 8) })
                 .define("WHOLE", is_whole)
@@ -95,9 +126,10 @@ impl RadixSort<'_> {
             // SAFETY: the caller's promise; the other buffers have just been sized.
             unsafe {
                 if !is_whole {
-                    let counting =
-                        reading(kernel_file!("order", "sort_digits")).output("counts", DType::U32, &counts);
-                    counting.run(context, lanes * strips, limits.group().min(512))?;
+                    let counting = reading(kernel_file!("order", "sort_digits"))
+                        .define("ITEMS", ITEMS)
+                        .output("counts", DType::U32, &counts);
+                    counting.run(context, lanes * strips, limits.group().min(512).max(group))?;
                 }
                 launch.run(context, lanes * strips, group)?;
             }
