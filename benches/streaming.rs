@@ -139,11 +139,17 @@ fn loops(device: &Device) -> Result<()> {
     )?;
 
     let points = random(1 << 22, 16).to_device(device)?.eval()?;
-    let (centres, x) =
-        (points.slice(s![..CENTRES]).to_host()?, Chunked::from_array(&cluster, &points)?.persist()?);
-    let step = || x.reduce_chunks(|points| assigned(points, &centres), |a, b| a + b);
+    let (centres, x) = (points.slice(s![..CENTRES]).to_host()?, Chunked::from_array(&cluster, &points)?);
     let want = assigned_by_loops(&points.to_vec()?, &centres.to_vec()?)?;
-    row("A step of k-means", timed(step)?, timed(|| assigned(&points, &centres).eval()?.to_host())?, want)?;
+    for chunk_rows in [x.chunk_rows(), 4 * x.chunk_rows(), 8 * x.chunk_rows()] {
+        let x = x.with_chunk_rows(chunk_rows).persist()?;
+        row(
+            &format!("A step of k-means, in {} chunks", points.shape()[0] / chunk_rows),
+            timed(|| x.reduce_chunks(|points| assigned(points, &centres), |a, b| a + b))?,
+            timed(|| assigned(&points, &centres).eval()?.to_host())?,
+            want.clone(),
+        )?;
+    }
 
     let plate = random(8192, 8192).to_device(device)?.eval()?;
     let u = Chunked::from_array(&cluster, &plate)?.persist()?;

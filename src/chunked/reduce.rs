@@ -1,16 +1,25 @@
 //! Reductions. Each chunk is reduced on its device, and the results are combined on the host in a fixed tree.
 
+use parking_lot::Mutex;
+
 use super::array::Chunked;
 use super::guarded;
 use super::pass::Pass;
 use super::tree::{CombineResults, ResultTree};
 use crate::array::{composite, dense_on_host};
 use crate::error::{Error, Result};
+use crate::exec::standard;
 use crate::graph::View;
 use crate::layout::{IntoAxes, Layout};
 use crate::{Element, Float, Inexact, NdArray, Number, Real, stack};
 
 type ReducedAxes<'a> = Option<&'a [i128]>;
+
+/// Fetching a result waits for its device, which then idles until the next chunk's kernels are queued. So this many
+/// results are left on their devices and fetched together.
+const MAX_UNFETCHED: usize = 64;
+/// Larger results are fetched at once, since those that wait are outside the memory limit.
+const MAX_UNFETCHED_BYTES: usize = 16 << 10;
 
 /// Reduces each chunk, and combines the results of all ranks.
 fn fold(
@@ -20,7 +29,21 @@ fn fold(
 ) -> Result<View> {
     let stored = |left, right| guarded(|| dense_on_host(&combine(left, right)?));
     let (tree, ranks) = (ResultTree::new(pass.chunking.count(), &stored), &pass.cluster.ranks);
-    let outcome = pass.run(&|chunk, inputs| tree.add_chunk(chunk, dense_on_host(&reduce(inputs)?)?));
+    let unfetched = Mutex::new(Vec::new());
+    let fetch = |(chunk, result): (usize, View)| tree.add_chunk(chunk, dense_on_host(&result)?);
+    let fetch_all = || {
+        let results = std::mem::take(&mut *unfetched.lock());
+        results.into_iter().try_for_each(fetch)
+    };
+    let outcome = pass.run(&|chunk, inputs| {
+        let result = standard(&reduce(inputs)?)?;
+        if result.node.device().is_host() || result.node.bytes() > MAX_UNFETCHED_BYTES {
+            return fetch((chunk, result));
+        }
+        unfetched.lock().push((chunk, result));
+        if unfetched.lock().len() < MAX_UNFETCHED { Ok(()) } else { fetch_all() }
+    });
+    let outcome = outcome.and_then(|()| guarded(fetch_all));
     let merged = ranks.merge(outcome.map(|()| tree.take()), &mut |ours, theirs| {
         ours.into_iter().chain(theirs).try_for_each(|(node, result)| tree.add_node(node, result))?;
         Ok(tree.take())

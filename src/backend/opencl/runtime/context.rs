@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::entry::Owned;
 use super::events::marker;
-use super::limits::{Limits, Variant, text};
+use super::limits::{Limits, Variant, property, text};
 use super::staging::Staging;
 use crate::error::{Error, Result};
 use crate::memory::{Counters, Pool, Stats};
@@ -36,7 +36,7 @@ pub(crate) struct Context {
     pub counters: Counters,
     pub device: DeviceId,
     pub(super) pool: Pool<Mem>,
-    pub(super) staging: Mutex<Option<Staging>>,
+    pub(super) staging: Mutex<Option<Arc<Staging>>>,
     pub(super) backlog: Mutex<Backlog>,
     pub programs: Owned,
     /// Constants that kernels read, the most recently made last.
@@ -179,8 +179,18 @@ impl Context {
 
     /// Waits for a marker, and remembers if the work before it failed.
     fn wait_for(&self, marker: &Event) {
+        const ACTION: &str = "run queued work";
         if let Err(error) = cl::wait_for_event(marker) {
-            _ = self.fault.set(self.failure("run queued work", 0)(error));
+            _ = self.fault.set(self.failure(ACTION, 0)(error));
+        }
+        // NVIDIA's wait succeeds even if the event has failed.
+        // SAFETY: the event is live, and its status is a 32-bit number.
+        let status = unsafe {
+            property::<i32>(ffi::clGetEventInfo, *marker.as_ptr_ref(), ffi::CL_EVENT_COMMAND_EXECUTION_STATUS)
+        };
+        if let Some(status @ ..0) = status {
+            let (device, status) = (self.name.clone(), format!("error {status}"));
+            _ = self.fault.set(Error::Driver { device, action: ACTION, status });
         }
     }
 

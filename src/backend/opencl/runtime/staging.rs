@@ -1,6 +1,9 @@
 //! Pinned host memory that large transfers pass through.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use ocl::core::{self as cl, CommandQueue, Mem, MemMap};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::events::{NO_EVENT, NO_EVENTS};
 use crate::backend::host::runtime::parallel;
@@ -11,12 +14,30 @@ const MAX_LANES: usize = 16;
 /// overlap.
 pub(super) const CHUNK: usize = 2 << 20;
 
-/// Two pinned chunks for each of `lanes` threads. Transfers use them only while the context's lock on this is held.
+/// Pinned memory in *lanes* of two chunks. A thread takes a lane while it copies, so several transfers can be under way.
 pub(super) struct Staging {
     pub queue: CommandQueue,
     mem: Mem,
-    pub map: MemMap<u8>,
-    pub lanes: usize,
+    map: MemMap<u8>,
+    /// Where each lane starts in the memory.
+    lanes: Vec<Mutex<usize>>,
+    /// Spreads the threads that wait over the lanes.
+    turn: AtomicUsize,
+}
+
+// SAFETY: the mapped memory is reached only through lanes, each of which is behind its own lock.
+unsafe impl Sync for Staging {}
+
+/// Two chunks that only their holder uses.
+pub(super) struct PinnedLane<'a> {
+    memory: *mut u8,
+    start: MutexGuard<'a, usize>,
+}
+
+impl PinnedLane<'_> {
+    pub fn chunk(&self, number: usize) -> *mut u8 {
+        self.memory.wrapping_add(*self.start + number * CHUNK)
+    }
 }
 
 impl Staging {
@@ -31,8 +52,16 @@ impl Staging {
             let map =
                 cl::enqueue_map_buffer(queue, &mem, true, access, 0, bytes, NO_EVENTS, Some(&mut mapped))?;
             cl::wait_for_event(&mapped)?;
-            Ok(Staging { queue: queue.clone(), mem, map, lanes })
+            let lanes = (0..lanes).map(|lane| Mutex::new(2 * lane * CHUNK)).collect();
+            Ok(Staging { queue: queue.clone(), mem, map, lanes, turn: AtomicUsize::new(0) })
         }
+    }
+
+    /// A free lane. If there is none, it `waits` for one or gives `None`.
+    pub fn take_lane(&self, waits: bool) -> Option<PinnedLane<'_>> {
+        let wait = || waits.then(|| self.lanes[self.turn.fetch_add(1, Relaxed) % self.lanes.len()].lock());
+        let start = self.lanes.iter().find_map(Mutex::try_lock).or_else(wait)?;
+        Some(PinnedLane { memory: self.map.as_ptr().cast_mut(), start })
     }
 }
 

@@ -6,8 +6,8 @@
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread;
 
 use ocl::core::{self as cl, Event};
 use ocl::ffi;
@@ -19,7 +19,9 @@ use crate::backend::opencl::{Context, DeviceBuffer};
 use crate::error::{Error, Result};
 
 /// Smaller transfers would not repay pinning the memory.
-const MIN_STAGED: usize = 16 << 20;
+const MIN_PINNING: usize = 16 << 20;
+/// Once the memory is pinned, it speeds up any transfer that several threads can share.
+const MIN_STAGED: usize = 2 * CHUNK;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Direction {
@@ -39,6 +41,20 @@ impl Queued {
 impl Drop for Queued {
     fn drop(&mut self) {
         _ = self.wait();
+    }
+}
+
+impl Context {
+    /// The pinned memory for a transfer of `bytes`, if it is worth using and can be had.
+    fn staging_for(&self, bytes: usize) -> Option<Arc<Staging>> {
+        if bytes < MIN_STAGED || self.limits.shares_memory {
+            return None;
+        }
+        let (mut staging, handles) = (self.staging.lock(), self.handles().ok()?);
+        if staging.is_none() && bytes >= MIN_PINNING {
+            *staging = Staging::new(&handles.context, &handles.queue).ok().map(Arc::new);
+        }
+        staging.clone()
     }
 }
 
@@ -75,16 +91,9 @@ impl DeviceBuffer {
         bytes: usize,
     ) -> Result<()> {
         let context: &Context = self.context();
-        if bytes >= MIN_STAGED && !context.limits.shares_memory {
-            let mut staging = context.staging.lock();
-            if staging.is_none() {
-                // Without pinned memory the plain transfer below still works.
-                *staging = Staging::new(&context.handles()?.context, &context.handles()?.queue).ok();
-            }
-            if let Some(staging) = &*staging {
-                // SAFETY: the caller's promise.
-                return unsafe { self.staged(direction, staging, offset, host, bytes) };
-            }
+        if let Some(staging) = context.staging_for(bytes) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.staged(direction, &staging, offset, host, bytes) };
         }
         if bytes > 0 {
             // Mesa 22 does not block if another thread has just flushed the queue, so the event is waited for too.
@@ -105,22 +114,18 @@ impl DeviceBuffer {
         host: *mut u8,
         bytes: usize,
     ) -> Result<()> {
-        let (host, pinned, next_lane, failure) =
-            (Shared(host), Shared(staging.map.as_ptr().cast_mut()), AtomicUsize::new(0), OnceLock::new());
-        let (lanes, queue) = (staging.lanes, &staging.queue);
+        let (host, caller, failure) = (Shared(host), thread::current().id(), OnceLock::new());
         // Chunks are aligned to the host's huge pages, so that no two threads wait for the same page fault.
         let lead = host.0.addr() % CHUNK;
         parallel::share((lead + bytes).div_ceil(CHUNK), &|tasks| {
-            let lane = next_lane.fetch_add(1, Relaxed);
-            if lane >= lanes {
-                return;
-            }
+            // The calling thread alone is enough to finish the transfer, so the others do not wait.
+            let Some(lane) = staging.take_lane(thread::current().id() == caller) else { return };
             let mut ranges = tasks
                 .map(|task| piece(task, CHUNK, lead + bytes))
                 .map(|range| range.start.max(lead) - lead..range.end - lead);
             let mut queued: [Option<(Queued, Range<usize>)>; 2] = Default::default();
             let mut step = |turn: usize| -> Result<bool> {
-                let slot = pinned.at((2 * lane + turn) * CHUNK);
+                let slot = lane.chunk(turn);
                 // SAFETY: the slot is this thread's, and idle once its last transfer has been waited for;
                 // the ranges are disjoint parts of the caller's memory.
                 unsafe {
@@ -140,7 +145,7 @@ impl DeviceBuffer {
                         let transfer =
                             self.enqueue(direction, offset + range.start, slot, range.len(), false)?;
                         queued[turn] = Some((transfer, range));
-                        _ = cl::flush(queue);
+                        _ = cl::flush(&staging.queue);
                     }
                 }
                 Ok(queued.iter().any(Option::is_some))
