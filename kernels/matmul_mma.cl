@@ -1,65 +1,56 @@
-// Matrix products of halves and doubles on NVIDIA's tensor cores, through inline PTX. `matmul.cl` is the portable
-// version, and explains the names of the operands.
+// Matrix products of halves and doubles by the `mma` instructions, in which each warp multiplies its own registers.
 //
 // A group computes one TILE_M x TILE_N tile, and each warp WARP_M x WARP_N of that, in blocks of 16 x 8. Slices of
 // DEPTH along K are copied to local memory without transposing, STAGES - 1 slices ahead of their use:
 //
 //   global --cp.async--> | stage 0 | stage 1 | .. | --ldmatrix--> fragments --mma--> sums
 //
-// An operand's offset, and all its strides but the unit one, must be multiples of 16 bytes. The copies fill in zeros
-// past an edge.
-//
-// STEP  how much of K one instruction takes
-// PAD   unused elements after each row of a stage, which avoid bank conflicts
+// A stage holds each operand in rows that run the way the operand is contiguous. A warp reads a piece of PIECE elements
+// from each of PIECE rows at once. To put those in different banks, a row's pieces are swizzled, or if a row is
+// shorter than all the banks, one piece of padding follows it. Padding slows the copies.
 
-#define CHUNK (16 / sizeof(T))
-#define STEPS (DEPTH / STEP)
+#define PIECE (KIND == REAL ? 4 : 8)
+#define BANKS (PIECE * PIECE)
+// How much of K one instruction takes.
+#define STEP (KIND == REAL ? 4 : 16)
+// The step at which the copies start. Doubles are multiplied so slowly that the copies can wait until the tensor cores
+// have work queued.
+#define FILL_STEP (KIND == REAL ? 2 : 0)
 #define BLOCKS_M (WARP_M / 16)
 #define BLOCKS_N (WARP_N / 8)
 #define RUN(X, TILE) (X##_ALONG_K ? DEPTH : TILE)
-#define PITCH(X, TILE) (RUN(X, TILE) + PAD)
+#define IS_SWIZZLED(X, TILE) (RUN(X, TILE) >= BANKS)
+#define PITCH(X, TILE) (RUN(X, TILE) + (IS_SWIZZLED(X, TILE) ? 0 : PIECE))
 #define AREA(X, TILE) (TILE * DEPTH / RUN(X, TILE) * PITCH(X, TILE))
+#define A_BYTES (AREA(A, TILE_M) * (uint)sizeof(T))
 #define STAGE (AREA(A, TILE_M) + AREA(B, TILE_N))
-#define AT(X, TILE, side, depth) (X##_ALONG_K ? (side) * PITCH(X, TILE) + (depth) : (depth) * PITCH(X, TILE) + (side))
-#define ADDRESS(pointer) ((uint)(size_t)(pointer))
 
-#define COPY(X, x, TILE, SIDE, first_side, to) EACH(p, TILE * DEPTH / (CHUNK * GROUP)) {                   \
-    const uint fast = item * CHUNK % RUN(X, TILE);                                                         \
-    const uint slow = item * CHUNK / RUN(X, TILE) + p * (GROUP * CHUNK / RUN(X, TILE));                    \
-    const index_t s = first_side + (X##_ALONG_K ? slow : fast), d = start + (X##_ALONG_K ? fast : slow);   \
-    const index_t sides = SIDE % TILE == 0 ? CHUNK : sub_sat(SIDE, s);                                     \
-    const index_t depths = K % DEPTH == 0 ? CHUNK : sub_sat(K, d);                                         \
-    const uint count = (X##_ALONG_K ? sides : depths) == 0 ? 0 : min(X##_ALONG_K ? depths : sides, (index_t)CHUNK); \
-    global const T *from = x + (index_t)(x##_first + s * X##_SIDE_STEP + d * X##_K_STEP);                  \
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"                                           \
-        :: "r"(ADDRESS(to + slow * PITCH(X, TILE) + fast)), "l"(from), "r"(count * (uint)sizeof(T)) : "memory"); \
+// The element at `row + rows` and `column + columns` of an operand in a stage. The second terms are constants, and stay
+// apart so that they become part of an instruction. `rows` is a multiple of PIECE, and the columns share no bit.
+#define SWIZZLE(X, TILE, row) (IS_SWIZZLED(X, TILE) ? (row) % PIECE * PIECE : 0)
+#define ELEMENT(X, TILE, from, row, rows, column, columns) (                                                  \
+    (from) + ((row) * PITCH(X, TILE) + ((column) ^ (columns) % BANKS ^ SWIZZLE(X, TILE, row)))                \
+        + ((rows) * PITCH(X, TILE) + (columns) / BANKS * BANKS))
+#define AT(X, TILE, from, side, sides, depth, depths) (X##_ALONG_K                                            \
+    ? ELEMENT(X, TILE, from, side, sides, depth, depths) : ELEMENT(X, TILE, from, depth, depths, side, sides))
+
+#define COPY(X, x, TILE, SIDE, first_side, to, is_inside) EACH(p, TILE * DEPTH / (CHUNK * GROUP)) {           \
+    const uint column = item * CHUNK % RUN(X, TILE);                                                          \
+    const uint row = item * CHUNK / RUN(X, TILE), rows = p * (GROUP * CHUNK / RUN(X, TILE));                  \
+    const uint odd = rows % PIECE, place = ELEMENT(X, TILE, 0, row + odd, rows - odd, column, 0);             \
+    COPY_CHUNK(X, x, SIDE, first_side + (X##_ALONG_K ? row + rows : column),                                  \
+        start + (X##_ALONG_K ? column : row + rows), to + place * (uint)sizeof(T), is_inside)                 \
 }
-
-#define FILL(stage, from) {                                        \
-    const index_t start = from;                                    \
-    if (start < end) {                                             \
-        local T *a_to = stages + (stage) * STAGE, *b_to = a_to + AREA(A, TILE_M); \
-        COPY(A, a, TILE_M, M, top, a_to)                           \
-        COPY(B, b, TILE_N, N, left, b_to)                          \
-    }                                                              \
-    asm volatile("cp.async.commit_group;" ::: "memory");           \
-}
-
-#define AWAIT_STAGE                                                        \
-    asm volatile("cp.async.wait_group %0;" :: "n"(STAGES - 2) : "memory"); \
-    barrier(CLK_LOCAL_MEM_FENCE);
 
 #if KIND == REAL
 
 #define Fragment double
-#define A_PARTS (STEP / 2)
-#define B_PARTS (STEP / 4)
-#define READ(to, depth) {                                                                                     \
-    local const T *a_from = stages + stage * STAGE, *b_from = a_from + AREA(A, TILE_M);                       \
+#define A_PARTS 2
+#define B_PARTS 1
+#define READ(depth) {                                                                                         \
     EACH(m, BLOCKS_M) EACH(r, A_PARTS)                                                                        \
-        as[to][m][r] = a_from[AT(A, TILE_M, warp_top + 16 * m + r % 2 * 8 + lane / 4, depth + r / 2 * 4 + lane % 4)]; \
-    EACH(n, BLOCKS_N) EACH(r, B_PARTS)                                                                        \
-        bs[to][n * B_PARTS + r] = b_from[AT(B, TILE_N, warp_left + 8 * n + lane / 4, depth + r * 4 + lane % 4)]; \
+        as[m][r] = *AT(A, TILE_M, a_from, warp_top + lane / 4, 16 * m + 8 * r, lane % 4, depth);              \
+    EACH(n, BLOCKS_N) bs[n] = *AT(B, TILE_N, b_from, warp_left + lane / 4, 8 * n, lane % 4, depth);           \
 }
 #define MULTIPLY(c, x, y)                                                                                     \
     asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"       \
@@ -75,20 +66,14 @@
         : "=r"((to)[0]), "=r"((to)[1]), "=r"((to)[2]), "=r"((to)[3]) : "r"(ADDRESS(from)) : "memory");
 // Reads four squares of 8 x 8. Each lane of the warp gives the address of one row of the square at its `side` and
 // `depth`.
-#define READ_SQUARES(X, TILE, to, from, side, depth)                                      \
-    if (X##_ALONG_K) SQUARES("", to, from + AT(X, TILE, side + lane % 8, depth))          \
-    else SQUARES(".trans", to, from + AT(X, TILE, side, depth + lane % 8))
-#define READ(to, depth) {                                                                                     \
-    local const T *a_from = stages + stage * STAGE, *b_from = a_from + AREA(A, TILE_M);                       \
+#define READ_SQUARES(X, TILE, to, from, side, sides, depth, depths)                              \
+    if (X##_ALONG_K) SQUARES("", to, AT(X, TILE, from, side + lane % 8, sides, depth, depths))   \
+    else SQUARES(".trans", to, AT(X, TILE, from, side, sides, depth + lane % 8, depths))
+#define READ(depth) {                                                                                         \
     const uint low = lane / 8 % 2 * 8, high = lane / 16 * 8;                                                  \
-    EACH(m, BLOCKS_M) { READ_SQUARES(A, TILE_M, as[to][m], a_from, warp_top + 16 * m + low, depth + high) }   \
-    EACH(n, BLOCKS_N / 2) { READ_SQUARES(B, TILE_N, bs[to] + 4 * n, b_from, warp_left + 16 * n + high, depth + low) } \
+    EACH(m, BLOCKS_M) { READ_SQUARES(A, TILE_M, as[m], a_from, warp_top + low, 16 * m, high, depth) }         \
+    EACH(n, BLOCKS_N / 2) { READ_SQUARES(B, TILE_N, bs + 4 * n, b_from, warp_left + high, 16 * n, low, depth) } \
 }
-#if KIND == HALF
-#define TYPES "f16.f16"
-#else
-#define TYPES "bf16.bf16"
-#endif
 #define MULTIPLY(c, x, y)                                                                                     \
     asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPES ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                      \
@@ -101,37 +86,29 @@ void run(
     $parameters
 ) {
     $arguments
-    local uint4 memory[STAGES * STAGE / CHUNK];
-    local T *stages = (local T *)memory;
+    local uint4 memory[STAGES * STAGE / CHUNK] __attribute__((aligned(128)));
+    local const T *stages = (local const T *)memory;
     const uint item = get_local_id(0), lane = item % 32, warp = item / 32;
     const uint warp_top = warp / (TILE_N / WARP_N) * WARP_M, warp_left = warp % (TILE_N / WARP_N) * WARP_N;
+    LOCATE_TILE(get_group_id(0))
 
-    const index_t group = get_group_id(0), strip = BY_TILES_ACROSS(group), matrix = BY_TILES_DOWN(strip);
-    const index_t left = (group - strip * TILES_ACROSS) * TILE_N, top = (strip - matrix * TILES_DOWN) * TILE_M;
-    const index_t part = BY_BATCH(matrix), batch = matrix - part * BATCH;
-    const index_t a_first = a_offset + batch * A_BATCH_STEP, b_first = b_offset + batch * B_BATCH_STEP;
-    const index_t begin = part * SHARE, end = min((index_t)(begin + SHARE), K);
-    const bool is_needed = (M % TILE_M == 0 || top + warp_top < M) && (N % TILE_N == 0 || left + warp_left < N);
-
-    Fragment as[2][BLOCKS_M][A_PARTS], bs[2][BLOCKS_N * B_PARTS];
+    Fragment as[BLOCKS_M][A_PARTS], bs[BLOCKS_N * B_PARTS];
     ACC sums[BLOCKS_M][BLOCKS_N][4];
     EACH(m, BLOCKS_M) EACH(n, BLOCKS_N) EACH(r, 4) sums[m][n][r] = 0;
 
-    EACH(ahead, STAGES - 1) FILL(ahead, begin + ahead * DEPTH)
-    uint stage = 0;
-    AWAIT_STAGE
-    READ(0, 0)
-    for (index_t slice = begin; slice < end; slice += DEPTH) EACH(step, STEPS) {
-        // Fragments are read a step before they are used, so the stage changes a step early.
-        if (step == STEPS - 1) {
-            AWAIT_STAGE
-            stage = stage == STAGES - 1 ? 0 : stage + 1;
+    EACH(ahead, STAGES - 1) FILL(ADDRESS(stages + ahead * STAGE), begin + ahead * DEPTH)
+    uint stage = 0, previous = STAGES - 1;
+    for (index_t slice = begin; slice < end; slice += DEPTH) {
+        asm volatile("cp.async.wait_group %0;" :: "n"(STAGES - 2) : "memory");
+        barrier(CLK_LOCAL_MEM_FENCE);
+        local const T *a_from = stages + stage * STAGE, *b_from = a_from + AREA(A, TILE_M);
+        EACH(step, DEPTH / STEP) {
+            READ(step * STEP)
+            if (step == FILL_STEP) FILL(ADDRESS(stages + previous * STAGE), slice + (STAGES - 1) * DEPTH)
+            EACH(m, BLOCKS_M) EACH(n, BLOCKS_N) MULTIPLY(sums[m][n], as[m], (bs + n * B_PARTS))
         }
-        READ((step + 1) % 2, (step + 1) % STEPS * STEP)
-        if (step == 0) FILL(stage == 0 ? STAGES - 1 : stage - 1, slice + (STAGES - 1) * DEPTH)
-        if (is_needed) EACH(m, BLOCKS_M) EACH(n, BLOCKS_N) {
-            MULTIPLY(sums[m][n], as[step % 2][m], (bs[step % 2] + n * B_PARTS))
-        }
+        previous = stage;
+        stage = stage == STAGES - 1 ? 0 : stage + 1;
     }
 
     EACH(m, BLOCKS_M) EACH(lower, 2) EACH(n, BLOCKS_N) {

@@ -70,6 +70,43 @@ fn transfers_through_pinned_memory() {
         let elements: Vec<u32> = (0..5_000_003).collect();
         let there = NdArray::from_vec(elements.clone()).slice(s![1..]).to_device(&device).unwrap();
         assert!(there.slice(s![2..]).to_vec().unwrap() == elements[3..]);
+        // There are more threads than pinned lanes, so some must wait.
+        std::thread::scope(|scope| {
+            for part in elements.windows(1_200_000).step_by(100_000).take(20) {
+                let (here, device) = (NdArray::from_vec(part.to_vec()), &device);
+                scope.spawn(move || assert!(here.to_device(device).unwrap().to_vec().unwrap() == part));
+            }
+        });
+    }
+}
+
+#[test]
+fn products_do_without_wgmma_if_the_driver_refuses_it() {
+    for device in masked(|limits| limits.refuses_sm_90a = true) {
+        let Backend::OpenCl(context) = &device.0 else { unreachable!() };
+        if context.has_sm_90a() {
+            let x = NdArray::<crate::f16>::ones((2000, 1000));
+            let x = x.to_device(&device).unwrap().eval().unwrap();
+            // No other test has this epilogue, so the program is not in the disk cache.
+            assert!((x.dot(&x.t()).cast::<u16>() ^ 1).iter().unwrap().all(|sum| sum == 1001));
+            assert!(!context.has_sm_90a());
+        }
+    }
+}
+
+/// Older generations have smaller tiles than the one that is tested.
+#[test]
+fn sorts_and_products_as_on_nvidias_generation_8() {
+    let older = masked(|limits| limits.nvidia_generation = limits.nvidia_generation.min(8));
+    for device in older.iter().filter(|device| device.is_gpu()) {
+        let x = crate::Rng::seed(1).integers((700, 1500), -1, 2i64).eval().unwrap();
+        let work = |x: &NdArray<i64>| {
+            let (halves, keys) = (x.cast::<crate::f16>().eval().unwrap(), x.flatten().cumsum(0));
+            [halves.dot(&halves.t()).cast(), keys.argsort(0), keys.cast::<i32>().sorted(0).cast()]
+        };
+        for (there, here) in work(&x.to_device(device).unwrap()).iter().zip(work(&x)) {
+            assert!(there.to_vec().unwrap() == here.to_vec().unwrap());
+        }
     }
 }
 
@@ -85,23 +122,40 @@ fn a_full_device_gives_an_error_and_keeps_working() {
     }
 }
 
-/// Too slow to build on PoCL. `.ci/run` runs it under Oclgrind, which also reports races and stray accesses.
-#[test]
-#[ignore = "for Oclgrind, or a GPU"]
-fn every_family_within_every_limit() {
-    let masks: [fn(&mut Limits); 3] = [
-        |limits| (limits.is_gpu, limits.compute_units) = (true, 1),
-        |limits| (limits.hidden_group, limits.nvidia_generation) = (128, limits.nvidia_generation.min(8)),
-        |limits| {
+/// These are too slow to build on PoCL. `.ci/run` runs them under Oclgrind, which also reports races and stray accesses.
+mod every_family {
+    use super::{Limits, families, masked};
+
+    fn within(mask: fn(&mut Limits)) {
+        let devices = masked(mask);
+        assert!(!devices.is_empty());
+        for device in &devices {
+            for family in families::FAMILIES {
+                assert_eq!(families::compare(family, device), Ok(()), "{} on {device}", family.0);
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "for Oclgrind, or a GPU"]
+    fn on_one_compute_unit() {
+        within(|limits| (limits.is_gpu, limits.compute_units) = (true, 1));
+    }
+
+    #[test]
+    #[ignore = "for Oclgrind, or a GPU"]
+    fn with_a_hidden_limit_on_groups() {
+        within(|limits| {
+            (limits.hidden_group, limits.nvidia_generation) = (128, limits.nvidia_generation.min(8))
+        });
+    }
+
+    #[test]
+    #[ignore = "for Oclgrind, or a GPU"]
+    fn within_the_least_limits() {
+        within(|limits| {
             (limits.largest_group, limits.local_bytes, limits.argument_bytes) = (64, 16 << 10, 1024);
             (limits.is_gpu, limits.has_f64, limits.nvidia_generation) = (true, false, 0);
-        },
-    ];
-    let devices: Vec<Device> = masks.into_iter().flat_map(masked).collect();
-    assert!(!devices.is_empty());
-    for (number, device) in devices.iter().enumerate() {
-        for family in families::FAMILIES {
-            assert_eq!(families::compare(family, device), Ok(()), "{} on {number}", family.0);
-        }
+        });
     }
 }

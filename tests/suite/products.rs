@@ -59,6 +59,43 @@ fn large_long_and_tiny_products() {
     }
 }
 
+/// Products of this size take the largest tiles of a GPU's tensor cores. The sums are exact in `f32`, so the portable
+/// product of singles, which the tests above compare with plain loops, must give the same.
+#[test]
+fn large_products_on_tensor_cores() {
+    fn check<T: Number>(device: &Device, [batch, m, k, n]: [usize; 4], way: usize) {
+        let mut rng = ndfuse::Rng::seed(way as u64);
+        let mut matrices = |rows, cols, is_transposed: bool| {
+            let shape = if is_transposed { (batch, cols, rows) } else { (batch, rows, cols) };
+            let stored = on(device, rng.integers(shape, -3, 4i32)).cast::<T>().eval().unwrap();
+            if is_transposed { stored.permuted_axes([0, 2, 1]) } else { stored }
+        };
+        let (a, b, c) = (matrices(m, k, way & 1 != 0), matrices(k, n, way & 2 != 0), matrices(m, n, false));
+        let want =
+            a.cast::<f32>().eval().unwrap().dot(&b.cast::<f32>().eval().unwrap()).eval().unwrap().cast::<T>();
+        let (got, want) =
+            if way < 4 { (a.dot(&b), want) } else { (a.flip(1).dot(&b) + &c, want.flip(1) + &c) };
+        let wrong = got.not_equal(&want).count_nonzero().item().unwrap();
+        assert_eq!(wrong, 0, "{:?}", (T::DTYPE, [batch, m, k, n], way));
+    }
+    let shapes = [
+        [1, 4096, 512, 4096],
+        [1, 2049, 1001, 3075],
+        [1, 1300, 1100, 1540],
+        [1, 70_001, 520, 64],
+        [37, 300, 700, 290],
+        [1, 200, 50_001, 264],
+        [1, 9000, 33, 8000],
+    ];
+    for device in opencl_devices().iter().filter(|device| device.is_gpu()) {
+        for (number, shape) in shapes.into_iter().enumerate() {
+            (0..4).for_each(|layout| check::<f16>(device, shape, layout + (number + layout) % 2 * 4));
+            check::<bf16>(device, shape, number);
+            check::<f64>(device, shape, 7 - number);
+        }
+    }
+}
+
 #[test]
 #[ignore = "it needs a GPU, to add up four billion products for each element"]
 fn a_broadcast_inner_axis_beyond_32_bits() {

@@ -74,8 +74,16 @@ impl Context {
     ///
     /// From the first launch whose program is missing, launches are only rehearsed: they record what they need and
     /// queue nothing. After the build, `launches` runs again from the start, so it must be safe to repeat after
-    /// stopping at any point.
+    /// stopping at any point. It is also repeated if it fails with instructions that the device can do without.
     pub fn in_one_build(&self, launches: impl Fn() -> Result<()>) -> Result<()> {
+        let had_sm_90a = self.has_sm_90a();
+        match self.rehearse_and_run(&launches) {
+            Err(_) if had_sm_90a && !self.has_sm_90a() => self.rehearse_and_run(&launches),
+            outcome => outcome,
+        }
+    }
+
+    fn rehearse_and_run(&self, launches: &dyn Fn() -> Result<()>) -> Result<()> {
         struct Rehearsal;
         impl Drop for Rehearsal {
             fn drop(&mut self) {
@@ -191,7 +199,8 @@ impl Context {
         // SAFETY: the caller's promise.
         unsafe { program.launch(&handles.queue, arguments, &[plan.groups * group], Some(&[group])) }
             .inspect_err(note_refusal)
-            .map_err(&failure)?;
+            .map_err(&failure)
+            .inspect_err(|error| self.suspect_sm_90a(&plan.key, error))?;
         self.after_launch(if own.is_empty() { kernel.len() } else { largest });
         Ok(())
     }

@@ -1,8 +1,8 @@
-//! Matrix products; see `matmul.cl`, `matmul_mma.cl` and `matmul_partials.cl`.
+//! Matrix products; see `matmul.cl`, `matmul_tensor.cl` and `matmul_partials.cl`.
 
 use std::sync::Arc;
 
-use super::tiling::{MatrixTiling, ProductShape, generic, on_tensor_cores, portable};
+use super::tiling::{MatrixTiling, ProductShape, generic, on_tensor_cores, on_warpgroups, portable};
 use crate::backend::opencl::kernel_file;
 use crate::backend::opencl::{Context, DeviceBuffer, Epilogue, TemplateLaunch, raw_type, sum_type};
 use crate::device::Invocation;
@@ -87,7 +87,9 @@ pub(super) unsafe fn run(
     });
     let ([batch, m, n], k) = ([0, 1, 2].map(|axis| call.shape()[axis]), operands[0].layout.shape[2]);
     let (sizes, larger) = (ProductShape { batch, m, n, k }, &operands[usize::from(m < n)]);
-    let tensor = on_tensor_cores(dtype, sizes, larger.has_packs(16 / dtype.size()), limits);
+    let tensor = on_warpgroups(dtype, sizes, limits)
+        .filter(|_| context.has_sm_90a())
+        .or_else(|| on_tensor_cores(dtype, sizes, larger.has_packs(16 / dtype.size()), limits));
     let must_align = tensor.is_some();
     let tiling = tensor.unwrap_or_else(|| portable(dtype, sizes, larger.is_along_k(), limits));
     let MatrixTiling { tile, resident, pack, run, .. } = tiling;
@@ -104,7 +106,7 @@ pub(super) unsafe fn run(
         k.div_ceil((resident / (batch * down * across)).max(1)).max(MIN_SHARE).next_multiple_of(tile[2]);
     let parts = k.div_ceil(share);
 
-    let sized = |MatrixTiling { launch, tile, group, pack, .. }, is_even: bool| {
+    let sized = |MatrixTiling { launch, tile, group, is_persistent, pack, .. }, is_even: bool| {
         let (down, across) = (m.div_ceil(tile[0]), n.div_ceil(tile[1]));
         let mut launch = launch
             .arithmetic(dtype)
@@ -133,7 +135,12 @@ pub(super) unsafe fn run(
                 .define_text(raw, raw_type(pack * dtype.size()))
                 .define(along_k, operand.is_along_k());
         }
-        (launch, [parts * batch * down * across, group])
+        let tiles = parts * batch * down * across;
+        if is_persistent {
+            (launch.value("tiles", tiles), [tiles.min(resident), group])
+        } else {
+            (launch, [tiles, group])
+        }
     };
     let (launch, groups) = sized(tiling, k.is_multiple_of(tile[2]));
     // Complex products have no generic variant. Only some tilings pad K, and the padding would change a complex sum of

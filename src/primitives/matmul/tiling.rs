@@ -3,7 +3,8 @@
 use crate::backend::opencl::{Limits, TemplateLaunch, kernel_file, sum_type};
 use crate::dtype::DType;
 
-/// The most multiplications in a product that uses small tensor-core tiles. Small tiles read their operands more often.
+/// The most multiplications in a product that uses small tensor-core tiles. Small tiles read their operands more often,
+/// but large ones would have to split K to fill the device, and adding up the parts would take as long as the product.
 const MAX_MODEST: usize = 1 << 31;
 /// From this K on, splitting K alone gives enough groups to fill the device.
 const MIN_LONG: usize = 1 << 17;
@@ -27,12 +28,26 @@ const MIN_THIN_TENSOR_K: usize = 256;
 /// The most local memory for a portable tile. Only NVIDIA's generation 9 is known to allow more.
 const MAX_LOCAL_BYTES: usize = 48 << 10;
 
+/// The widths of a tile for `wgmma`, each with its stages, its resident groups, and the relative time that such a tile
+/// takes a compute unit. The times were measured at a side of 4,096.
+const WARPGROUP_TILES: [[usize; 4]; 3] = [[256, 4, 1, 10], [128, 6, 1, 6], [64, 4, 2, 4]];
+/// The work-items for such a tile: two warpgroups.
+const WARPGROUP_ITEMS: usize = 256;
+/// From this K on, tiles that do not fill the device are split along K at little cost.
+const MIN_CHEAP_SPLIT: usize = 1 << 13;
+
 #[derive(Clone, Copy)]
 pub(crate) struct ProductShape {
     pub batch: usize,
     pub m: usize,
     pub n: usize,
     pub k: usize,
+}
+
+impl ProductShape {
+    fn is_modest(self) -> bool {
+        (self.batch * self.m * self.n).saturating_mul(self.k) <= MAX_MODEST
+    }
 }
 
 /// How a kernel divides the work.
@@ -43,6 +58,8 @@ pub(crate) struct MatrixTiling<'a> {
     pub group: usize,
     /// How many groups one compute unit runs at a time.
     pub resident: usize,
+    /// Whether a group takes several tiles in turn, so that only the resident groups are launched.
+    pub is_persistent: bool,
     /// The most consecutive elements per load.
     pub pack: usize,
     /// The consecutive results that a work-item passes to the epilogue together.
@@ -91,7 +108,15 @@ pub(crate) fn portable<'a>(
         .define("ITEM_N", item[1]);
     let group = tile[0] * tile[1] / (item[0] * item[1]);
     let (tile, resident) = ([tile[0], tile[1], depth], (512 / group).min(if is_thin { 10 } else { 8 }));
-    MatrixTiling { launch, tile, group, resident, pack: (16 / dtype.size()).min(4), run: 4 }
+    MatrixTiling {
+        launch,
+        tile,
+        group,
+        resident,
+        is_persistent: false,
+        pack: (16 / dtype.size()).min(4),
+        run: 4,
+    }
 }
 
 /// The tiling of the generic variant, which serves all shapes. It gives the same bits as any other portable tiling,
@@ -100,51 +125,73 @@ pub(super) fn generic<'a>(dtype: DType, limits: &Limits) -> MatrixTiling<'a> {
     MatrixTiling { pack: 1, ..portable(dtype, ProductShape { batch: 1, m: 64, n: 64, k: 1 }, false, limits) }
 }
 
+/// The tiling for `matmul_wgmma.cl`, if it suits the product. The device must have those instructions.
+pub(super) fn on_warpgroups<'a>(
+    dtype: DType,
+    shape: ProductShape,
+    limits: &Limits,
+) -> Option<MatrixTiling<'a>> {
+    let ProductShape { batch, m, n, k } = shape;
+    let is_large = !shape.is_modest() && m.min(n) >= TENSOR_TILE && k >= MIN_TENSOR_K;
+    if !(dtype.is_half() && is_large && limits.group() >= WARPGROUP_ITEMS) {
+        return None;
+    }
+    let time = |&[width, _, _, each]: &[usize; 4]| {
+        let tiles = batch * m.div_ceil(128) * n.div_ceil(width);
+        let is_split = k >= MIN_CHEAP_SPLIT && 2 * tiles <= limits.compute_units;
+        each * if is_split { tiles } else { tiles.next_multiple_of(limits.compute_units) }
+    };
+    let [width, stages, resident, _] = WARPGROUP_TILES.into_iter().min_by_key(time)?;
+    Some(MatrixTiling {
+        launch: TemplateLaunch::new(kernel_file!("arithmetic", "matmul_tensor", "matmul_wgmma"))
+            .define("STAGES", stages),
+        tile: [128, width, 64],
+        group: WARPGROUP_ITEMS,
+        resident,
+        is_persistent: true,
+        pack: 8,
+        run: 8,
+    })
+}
+
 /// The tiling for `matmul_mma.cl`, if the device and the product suit tensor cores. A thin product reads each element
 /// of its large operand only once, so a copy would not pay, and that operand must be `aligned` already.
 pub(super) fn on_tensor_cores<'a>(
     dtype: DType,
-    ProductShape { batch, m, n, k }: ProductShape,
+    shape: ProductShape,
     aligned: bool,
     limits: &Limits,
 ) -> Option<MatrixTiling<'a>> {
-    let (step, pad) = if dtype == DType::F64 { (4, 4) } else { (16, 8usize) };
+    let ProductShape { m, n, k, .. } = shape;
     let (is_thin, few) = (m.min(n) < TENSOR_TILE, m.min(n).next_power_of_two().max(16));
     let thin =
         |depth: usize| if m < n { ([few, 128, depth], [few, 32]) } else { ([128, few, depth], [32, few]) };
-    // For a modest product, large tiles would have to split K to fill the device, and adding up the parts would take as
-    // long as the product.
-    let tiles = |rows: usize, cols: usize| batch * m.div_ceil(rows) * n.div_ceil(cols);
-    let is_modest = (batch * m * n).saturating_mul(k) <= MAX_MODEST
-        && 2 * tiles(TENSOR_TILE, TENSOR_TILE) >= limits.compute_units;
+    let small = |depth: usize| ([TENSOR_TILE, TENSOR_TILE, depth], [32, 32]);
     // Only generation 9 is known to take more than 48 KiB of local memory.
-    let ((tile, warp), stages) = match (limits.nvidia_generation, dtype) {
+    let ((tile, warp), stages, resident) = match (limits.nvidia_generation, dtype) {
         _ if k < MIN_TENSOR_K
             || (is_thin && !(aligned && m.max(n) >= MIN_THIN_TENSOR_LEN && k >= MIN_THIN_TENSOR_K)) =>
         {
             return None;
         }
-        (9, DType::F16 | DType::BF16) if is_thin => (thin(64), 6),
-        (9, DType::F64) if is_thin => (thin(16), 6),
+        (9, DType::F16 | DType::BF16) if is_thin => (thin(64), 6, 1),
+        (9, DType::F64) if is_thin => (thin(16), 6, 1),
         _ if is_thin => return None,
-        (9, DType::F16 | DType::BF16) if is_modest => (([TENSOR_TILE, TENSOR_TILE, 64], [32, 32]), 4),
-        (9, DType::F16 | DType::BF16) => (([128, 256, 64], [64, 64]), 4),
-        (8.., DType::F16 | DType::BF16) => (([128, 128, 32], [64, 64]), 2),
-        (9, DType::F64) => (([128, 128, 16], [64, 32]), 3usize),
+        (9, DType::F16 | DType::BF16) if shape.is_modest() => (small(64), 4, 1),
+        (8.., DType::F16 | DType::BF16) => (([128, 128, 32], [64, 64]), 2, 1),
+        (9, DType::F64) if shape.is_modest() => (small(16), 3, 2),
+        (9, DType::F64) => (([128, 64, 16], [64, 32]), 4usize, 2),
         _ => return None,
     };
-    let definitions =
-        [("WARP_M", warp[0]), ("WARP_N", warp[1]), ("STAGES", stages), ("STEP", step), ("PAD", pad)];
-    let launch = definitions
-        .into_iter()
-        .fold(TemplateLaunch::new(kernel_file!("arithmetic", "matmul_mma")), |launch, (name, value)| {
-            launch.define(name, value)
-        });
     Some(MatrixTiling {
-        launch,
+        launch: TemplateLaunch::new(kernel_file!("arithmetic", "matmul_tensor", "matmul_mma"))
+            .define("WARP_M", warp[0])
+            .define("WARP_N", warp[1])
+            .define("STAGES", stages),
         tile,
         group: 32 * tile[0] * tile[1] / (warp[0] * warp[1]),
-        resident: 1,
+        resident,
+        is_persistent: false,
         pack: 16 / dtype.size(),
         run: 2,
     })

@@ -10,16 +10,25 @@ use super::scalar::{Functions, c_type, from_bits};
 use crate::backend::opencl::Limits;
 use crate::ir::{Instr, Kind, Value};
 
-/// The macro through which a hand-written kernel runs its epilogue on one pack of `results`.
-const EMIT: &str = "#define EMIT(position) {
-    const index_t i = position;
-    const int e = 0;
+/// The macro through which a hand-written kernel runs its epilogue on `count` packs of `results`. Its other arguments
+/// are expressions of `nth`, the pack's number. All loads come first, since a compiler cannot move them past a store.
+const EMIT_PACKS: &str = "#define EMIT_PACKS(count, is_inside, position) {
+    enum { PACKS = count };
     $arrays
-    $load_pack
-    EACH(e, WIDTH) {
-        $compute
+    EACH(nth, PACKS) if (is_inside) {
+        const index_t i = position;
+        const int e = nth * WIDTH;
+        $load_pack
     }
-    $store_pack
+    EACH(nth, PACKS) if (is_inside) {
+        const index_t i = position;
+        const int e = nth * WIDTH;
+        EACH(in_pack, WIDTH) {
+            const int e = nth * WIDTH + in_pack;
+            $compute
+        }
+        $store_pack
+    }
 }";
 
 pub(crate) fn extensions(limits: &Limits) -> &'static str {
@@ -349,7 +358,7 @@ impl Writer<'_> {
         slots
     }
 
-    /// Defines a hand-written kernel's constants, and the macro `EMIT` if it has an epilogue.
+    /// Defines a hand-written kernel's constants, and the macros `EMIT` and `EMIT_PACKS` if it has an epilogue.
     pub fn template(&mut self, template: &Template) -> Slots {
         for &(name, definition) in &template.definitions {
             match definition {
@@ -359,9 +368,11 @@ impl Writer<'_> {
             }
         }
         if !self.key.stores.is_empty() {
-            let slots = self.map(1);
-            self.declarations += &fill(EMIT, &slots).trim_end().replace('\n', " \\\n");
-            self.declarations += "\n#define EXISTS(e) true\n";
+            let mut slots = self.elementwise();
+            slots.push(("load_pack", self.loads().map(|access| self.move_pack(access)).collect()));
+            self.declarations += &fill(EMIT_PACKS, &slots).trim_end().replace('\n', " \\\n");
+            self.declarations +=
+                "\n#define EMIT(position) EMIT_PACKS(1, true, position)\n#define EXISTS(e) true\n";
         }
         vec![("stages", template.stages.iter().map(|[a, b, c]| format!("STAGE({a}, {b}, {c})")).collect())]
     }

@@ -94,7 +94,8 @@ impl Context {
         #[cfg(test)]
         crate::backend::opencl::WAITS.with(|waits| waits.update(|count| count + 1));
         QUEUE.lock().waiting += 1;
-        let compiled = self.fulfil(orders);
+        let suspect = |error: &_| orders.iter().for_each(|order| self.suspect_sm_90a(&order.key, error));
+        let compiled = self.fulfil(orders).inspect_err(suspect);
         let mut queue = QUEUE.lock();
         queue.waiting -= 1;
         if compiled? {

@@ -9,6 +9,7 @@ use ocl::ffi;
 use twox_hash::XxHash3_128;
 
 use super::disk_cache::DiskCache;
+use super::hopper;
 use crate::backend::opencl::Context;
 use crate::backend::opencl::codegen::snippet::relocated;
 use crate::backend::opencl::runtime::limits::text;
@@ -31,6 +32,12 @@ impl Context {
         unsafe { ffi::clBuildProgram(program.as_ptr(), 1, &device, options, None, std::ptr::null_mut()) }
     }
 
+    fn link_binary(&self, binary: &[u8]) -> Option<cl::Program> {
+        let program =
+            cl::create_program_with_binary(&self.handles().ok()?.context, &[self.device], &[binary]);
+        program.ok().filter(|program| self.link(program) == ffi::CL_SUCCESS)
+    }
+
     /// A hash of all that the binary of `source` depends on.
     pub(super) fn cache_key(&self, source: &str) -> u128 {
         let versions =
@@ -51,9 +58,7 @@ impl Context {
         if let Some((_, program)) = self.programs.loaded.lock().iter().find(|loaded| loaded.0 == hash) {
             return Some(program.clone());
         }
-        let program =
-            cl::create_program_with_binary(&self.handles().ok()?.context, &[self.device], &[&binary]);
-        let program = program.ok().filter(|program| self.link(program) == ffi::CL_SUCCESS)?;
+        let program = self.link_binary(&binary)?;
         self.counters.programs_loaded.add(1);
         log::debug!("loaded a program for {} from the disk cache in {:.1?}", self.name, started.elapsed());
         let mut loaded = self.programs.loaded.lock();
@@ -89,17 +94,30 @@ impl Context {
                 },
             ));
         }
+        let (program, binary) = if self.limits.nvidia_generation == 9 && source.contains(hopper::MARK) {
+            let binary = binary_of(&program).and_then(|binary| hopper::activated(&binary));
+            #[cfg(test)]
+            let binary = binary.filter(|_| !self.limits.refuses_sm_90a);
+            let program = binary.as_ref().and_then(|binary| on_large_stack(|| self.link_binary(binary)));
+            (program.ok_or_else(|| failed("the driver does not build it for sm_90a".into()))?, binary)
+        } else {
+            let binary = cache.and_then(|_| binary_of(&program));
+            (program, binary)
+        };
         self.counters.programs_built.add(1);
         log::debug!("built a program for {} in {:.1?}", self.name, started.elapsed());
         log::trace!("{source}");
-        if let Some(cache) = cache
-            && let Ok(ProgramInfoResult::Binaries(binaries)) =
-                on_large_stack(|| cl::get_program_info(&program, ProgramInfo::Binaries))
-            && let [binary] = &binaries[..]
-        {
-            keys.iter().for_each(|&key| cache.store(key, binary));
+        if let (Some(cache), Some(binary)) = (cache, binary) {
+            keys.iter().for_each(|&key| cache.store(key, &binary));
         }
         Ok(program)
+    }
+}
+
+fn binary_of(program: &cl::Program) -> Option<Vec<u8>> {
+    match on_large_stack(|| cl::get_program_info(program, ProgramInfo::Binaries)) {
+        Ok(ProgramInfoResult::Binaries(mut binaries)) if binaries.len() == 1 => binaries.pop(),
+        _ => None,
     }
 }
 

@@ -108,6 +108,8 @@ pub(crate) struct Owned {
     pub loaded: Mutex<Vec<(u64, cl::Program)>>,
     /// The hashes of snippets that are known to compile.
     pub checked: Mutex<FxHashSet<u64>>,
+    /// Whether a program for `sm_90a` has failed to build or to launch.
+    pub has_sm_90a_failed: AtomicBool,
 }
 
 impl Drop for Owned {

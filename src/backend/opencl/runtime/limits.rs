@@ -26,6 +26,9 @@ pub(crate) struct Limits {
     /// Simulates a driver that refuses groups above this size for every kernel, without reporting the limit.
     #[cfg(test)]
     pub hidden_group: usize,
+    /// Simulates a driver that does not take PTX for `sm_90a`.
+    #[cfg(test)]
+    pub refuses_sm_90a: bool,
     pub local_bytes: usize,
     pub argument_bytes: usize,
     pub memory_bytes: usize,
@@ -95,6 +98,8 @@ impl Limits {
             compute_units: number(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).max(1),
             #[cfg(test)]
             hidden_group: usize::MAX,
+            #[cfg(test)]
+            refuses_sm_90a: false,
             largest_group: 1 << group.clamp(1, 1024).ilog2(),
             local_bytes: number(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: number(ffi::CL_DEVICE_MAX_PARAMETER_SIZE),
