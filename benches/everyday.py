@@ -2,6 +2,7 @@
 
     python3 benches/everyday.py host                     # needs NumPy, SciPy and pandas
     python3 benches/everyday.py gpu --sweep              # needs CuPy and PyTorch
+    python3 benches/everyday.py gpu --heavy
     python3 benches/everyday.py host median:f32:4x1000:1:0
 
 A case is an operation, an element type, a shape, an axis and a parameter. A name alone stands for its listed cases.
@@ -117,6 +118,32 @@ sigmoid:f32:67108864:0:0
 erfc:f32:67108864:0:0
 """
 
+# Work that is bound by arithmetic or by its algorithm. These sizes are for a GPU only.
+HEAVY = """
+gemm:f16:4096x4096:0:0
+gemm:f16:4096x4096:0:1
+gemm:f16:4096x4096:0:2
+gemm:f16:4096x4096:0:3
+gemm:bf16:4096x4096:0:0
+linear:f16:4096x4096:0:4096
+linear:bf16:4096x4096:0:4096
+linear:f16:8192x768:0:3072
+gemm:f16:8192x8192:0:0
+gemm:f16:4095x4095:0:0
+gemm:f16:32x1024x1024:0:0
+gemm:f64:4096x4096:0:0
+sort:f32:67108864:0:0
+sort:f64:67108864:0:0
+sort:f32:1024x65536:1:0
+argsort:f32:67108864:0:0
+unique:f32:67108864:0:0
+fft:f32:8192x8192:0:0
+fft:f32:67108864:0:0
+fft:f32:384x384x384:0:0
+rfft:f32:1024x256x256:0:0
+normal:f32:268435456:0:0
+"""
+
 
 def listed(text: str, gpu: bool) -> list[str]:
     cases = []
@@ -134,10 +161,11 @@ def main() -> None:
     parser.add_argument("device", choices=["gpu", "host"])
     parser.add_argument("cases", nargs="*", help="default: the table")
     parser.add_argument("--sweep", action="store_true", help="take the other shapes, types and parameters")
+    parser.add_argument("--heavy", action="store_true", help="take products, sorts, transforms and `normal`")
     parser.add_argument("--binary", help="a built benchmark to run instead of `cargo bench`")
     arguments = parser.parse_intermixed_args()
     gpu = arguments.device == "gpu"
-    known = listed(SWEEP if arguments.sweep else TABLE, gpu)
+    known = listed(HEAVY if arguments.heavy else SWEEP if arguments.sweep else TABLE, gpu)
     named = [[name] if ":" in name else [c for c in known if c.startswith(f"{name}:")] for name in arguments.cases]
     cases = [case for group in named for case in group] if named else known
     command = [arguments.binary] if arguments.binary else ["cargo", "bench", "--quiet", "--bench", "everyday", "--"]

@@ -7,8 +7,9 @@
 
 use std::time::Instant;
 
+use ndfuse::fft::{fft, rfft};
 use ndfuse::prelude::*;
-use ndfuse::{Complex, Float, Mode, Padding, Real, Result, concatenate, f16, stack};
+use ndfuse::{Complex, Float, Mode, Number, Padding, Result, Rng, bf16, concatenate, f16, stack};
 
 struct Case {
     operation: String,
@@ -38,7 +39,7 @@ impl Case {
         (self.noise(&[len], 3)? * groups as f64).cast::<i64>().eval()
     }
 
-    fn time<T: Real>(&self, work: impl Fn() -> Result<NdArray<T>>) -> Result<String> {
+    fn time<T: Number>(&self, work: impl Fn() -> Result<NdArray<T>>) -> Result<String> {
         let once = || -> Result<_> {
             let (launches, start) = (self.device.stats().launches, Instant::now());
             let result = work()?;
@@ -47,7 +48,7 @@ impl Case {
             self.device.finish()?;
             Ok((start.elapsed().as_secs_f64(), self.device.stats().launches - launches, result))
         };
-        let flat = once()?.2.flatten().cast::<f64>().abs();
+        let flat = once()?.2.flatten().cast::<Complex<f64>>().abs();
         let checksum =
             (&flat * (NdArray::range(0, flat.len() as i64, 1) % 7 + 1).cast::<f64>()).sum().item()?;
         let (mut times, mut launches) = (Vec::new(), 0);
@@ -67,7 +68,8 @@ impl Case {
         let edges = |power: i32| {
             NdArray::linspace(0.0f64, 1.0, p + 1).powi(power).cast::<T>().to_device(&self.device)?.eval()
         };
-        let two = T::lit(2.0);
+        let z = || (x.cast::<Complex<f32>>() + y()?.cast::<Complex<f32>>() * Complex::I).eval();
+        let (two, all_axes) = (T::lit(2.0), Vec::from_iter(0..shape.len()));
         match &self.operation[..] {
             "copy" => self.time(|| Ok(&x + T::one())),
             "convolve" => {
@@ -114,10 +116,22 @@ impl Case {
                 self.time(|| Ok(rows.dot(&matrix)))
             }
             "argmax" => self.time(|| Ok(x.argmax_axis(axis))),
-            "complex_abs" => {
-                let z = (x.cast::<Complex<f32>>() + y()?.cast::<Complex<f32>>() * Complex::I).eval()?;
-                self.time(|| Ok(z.abs()))
+            "complex_abs" => z().and_then(|z| self.time(|| Ok(z.abs()))),
+            "gemm" => {
+                // The parameter's two bits say which operands are transposed.
+                let [a, b] = [(x.clone(), 1), (y()?, 2)].map(|(x, bit)| if p & bit == 0 { x } else { x.t() });
+                self.time(|| Ok(a.dot(&b)))
             }
+            "linear" => {
+                let (weights, bias) = (self.numbers::<T>(&[shape[1], p], 2)?, self.numbers::<T>(&[p], 3)?);
+                self.time(|| Ok((x.dot(&weights) + &bias).maximum(T::zero())))
+            }
+            "sort" => self.time(|| Ok(x.sorted(axis))),
+            "argsort" => self.time(|| Ok(x.argsort(axis))),
+            "unique" => self.time(|| x.unique()),
+            "fft" => z().and_then(|z| self.time(|| Ok(fft(&z, &all_axes[..])))),
+            "rfft" => x.cast::<f32>().eval().and_then(|x| self.time(|| Ok(rfft(&x, &all_axes[..])))),
+            "normal" => self.time(|| Rng::seed(1).normal(shape, T::zero(), T::one()).to_device(&self.device)),
             "nearest" => {
                 let centres = self.numbers::<T>(&[p, shape[1]], 2)?;
                 self.time(|| Ok((x.insert_axis(1) - &centres).powi(2).sum_axis(2).argmin_axis(1)))
@@ -177,6 +191,7 @@ fn main() -> Result<()> {
         };
         let line = match dtype {
             "f16" => case.run::<f16>(),
+            "bf16" => case.run::<bf16>(),
             "f32" => case.run::<f32>(),
             "f64" => case.run::<f64>(),
             other => panic!("no element type is called {other}"),

@@ -23,11 +23,14 @@ class Case(NamedTuple):
     def parse(text: str) -> "Case":
         operation, dtype, shape, axis, parameter = text.split(":")
         lens = tuple(map(int, shape.split("x")))
-        return Case(operation.removesuffix("_stored"), f"float{dtype[1:]}", lens, int(axis), int(parameter))
+        return Case(operation.removesuffix("_stored"), dtype.replace("f", "float"), lens, int(axis), int(parameter))
 
     @property
     def tolerance(self) -> float:
-        return {"float16": 2e-3, "float32": 2e-5, "float64": 1e-10}[self.dtype]
+        if self.operation == "normal":
+            # Each library draws other numbers, so the sums agree only as two samples do.
+            return 6 / math.sqrt(math.prod(self.shape))
+        return {"bfloat16": 1e-2, "float16": 2e-3, "float32": 2e-5, "float64": 1e-10}[self.dtype]
 
 
 class Timing(NamedTuple):
@@ -48,7 +51,7 @@ def inputs(xp: Any, case: Case) -> tuple[Array, Array, Array]:
     name, dtype, shape, axis, p = case
 
     def numbers(lens: tuple[int, ...], seed: int) -> Array:
-        return noise(xp, lens, seed).astype(dtype)
+        return noise(xp, lens, seed).astype("float32" if dtype == "bfloat16" else dtype)
 
     x = numbers(shape, 1)
     a, b = x[:1], x[:1]
@@ -60,19 +63,26 @@ def inputs(xp: Any, case: Case) -> tuple[Array, Array, Array]:
         a, b = (xp.linspace(0, 1, p + 1) ** (1 if name == "histogram" else 2)).astype(dtype), numbers((p + 1,), 2)
     elif name == "scatter":
         a, b = xp.arange(p) * (shape[0] // p), numbers((p,), 2)
-    elif name == "complex_abs":
+    elif name in ("complex_abs", "fft"):
         a = x + 1j * numbers(shape, 2)
+    elif name == "linear":
+        a, b = numbers((shape[1], p), 2), numbers((p,), 3)
     elif name == "layer_norm":
         a, b = numbers(shape[1:], 2), numbers(shape[1:], 3)
     else:
         shapes = {"convolve": (p,) * len(shape), "rows_dot": (p, shape[axis % len(shape)]), "nearest": (p, shape[-1]),
-                  "pad_dot": (p, p, 8), "stack": shape, "concatenate": shape, "join": shape}
+                  "pad_dot": (p, p, 8), "stack": shape, "concatenate": shape, "join": shape, "gemm": shape}
         a = numbers(shapes.get(name, (1,)), 2)
     return x, a, b
 
 
 def cut(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
     return x[(slice(None),) * axis + (slice(start, stop),)]
+
+
+def product(x: Array, y: Array, transposed: int) -> Array:
+    """The two bits of `transposed` say which operands are."""
+    return (x.T if transposed & 1 else x) @ (y.T if transposed & 2 else y)
 
 
 def like_numpy(xp: Any, case: Case, x: Array, a: Array, b: Array) -> dict[str, list[Work]]:
@@ -109,6 +119,7 @@ def like_numpy(xp: Any, case: Case, x: Array, a: Array, b: Array) -> dict[str, l
         return ((x[:, None] - others) ** 2).sum(2)
 
     by_count = [lambda: xp.bincount(a, x, p)] if len(shape) == 1 else []
+    generator = xp.random.default_rng(1)
     # A GPU takes seconds to slide along one long lane.
     filters = xp.__name__ == "numpy" or p <= 1000
     return {
@@ -150,6 +161,15 @@ def like_numpy(xp: Any, case: Case, x: Array, a: Array, b: Array) -> dict[str, l
         "interp": [lambda: xp.interp(x, a, b)],
         "sigmoid": [lambda: special.expit(x)],
         "erfc": [lambda: special.erfc(x)],
+        # Only PyTorch has `bfloat16`.
+        "gemm": [lambda: product(x, a, p)] if dtype != "bfloat16" else [],
+        "linear": [lambda: xp.maximum(x @ a + b, 0)] if dtype != "bfloat16" else [],
+        "sort": [lambda: xp.sort(x, axis)],
+        "argsort": [lambda: xp.argsort(x, axis, kind="stable")],
+        "unique": [lambda: xp.unique(x)],
+        "fft": [lambda: xp.fft.fftn(a)],
+        "rfft": [lambda: xp.fft.rfftn(x)],
+        "normal": [lambda: generator.standard_normal(shape, dtype=dtype)],
     }
 
 
@@ -232,11 +252,19 @@ def in_torch(case: Case, x: Array, a: Array, b: Array) -> dict[str, list[Work]]:
         "gradient": [lambda: torch.gradient(x, spacing=2, dim=axis)[0]],
         "sigmoid": [x.sigmoid],
         "erfc": [x.erfc],
+        "gemm": [lambda: product(x, a, p)],
+        "linear": [lambda: torch.addmm(b, x, a).relu_()],
+        "sort": [lambda: x.sort(axis).values],
+        "argsort": [lambda: x.argsort(dim=axis, stable=True)],
+        "unique": [x.unique],
+        "fft": [lambda: torch.fft.fftn(a)],
+        "rfft": [lambda: torch.fft.rfftn(x)],
+        "normal": [lambda: torch.randn_like(x)],
     }
 
 
 # The operations of which `torch.compile` can make something other than the eager kernels.
-COMPILED = {"stack", "concatenate", "nanmean", "nearest", "layer_norm", "distances", "logsumexp", "argmax"}
+COMPILED = {"stack", "concatenate", "nanmean", "nearest", "layer_norm", "distances", "logsumexp", "argmax", "linear"}
 
 
 def time_peers(case: Case, gpu: bool) -> Iterator[Timing]:
@@ -246,7 +274,10 @@ def time_peers(case: Case, gpu: bool) -> Iterator[Timing]:
     if gpu:
         import torch
 
-        peers["torch"] = in_torch(case, *map(torch.from_dlpack, (x, a, b))).get(case.operation, [])
+        tensors = [torch.from_dlpack(array) for array in (x, a, b)]
+        if case.dtype == "bfloat16":
+            tensors = [tensor.bfloat16() for tensor in tensors]
+        peers["torch"] = in_torch(case, *tensors).get(case.operation, [])
         if case.operation in COMPILED:
             torch.compiler.reset()
             peers["torch.compile"] = [torch.compile(peers["torch"][0], dynamic=False)]
@@ -262,8 +293,8 @@ def time_peers(case: Case, gpu: bool) -> Iterator[Timing]:
 
     for name, work in ((name, work) for name, works in peers.items() for work in works):
         result = work()
-        flat = xp.abs((xp.from_dlpack(result) if name.startswith("torch") else result).astype(xp.float64)).ravel()
-        checksum = float((flat * (1 + xp.arange(flat.size) % 7)).sum())
+        flat = (xp.from_dlpack(result.abs().double()) if name.startswith("torch") else xp.abs(result)).ravel()
+        checksum = float((flat.astype(xp.float64) * (1 + xp.arange(flat.size) % 7)).sum())
         del result, flat
         count = min(200, max(3, math.ceil(0.1 / once(work))))
         yield Timing(name, statistics.median(once(work) for _ in range(count)), checksum)

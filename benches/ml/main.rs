@@ -124,6 +124,19 @@ fn gpt_case<T: Float>(name: &str, gpt: &Gpt<T>, small: bool) -> Result<()> {
     )
 }
 
+/// Answers prompts of ever new lengths, and prints the time for each. One that waits for a build stands out.
+fn prompts_case(gpt: &Gpt<f32>) -> Result<()> {
+    for length in [512, 500, 300, 97, 24, 7, 130, 777, 61, 1000] {
+        let (mut cache, start) = (gpt.cache(Style::Slice), Instant::now());
+        let mut tokens: Vec<i64> = (0..length).map(|i| i * 37 % 5000).collect();
+        for _ in 0..16 {
+            tokens = vec![gpt.forward(&tokens, &mut cache)?.argmax().item()?];
+        }
+        println!("# 16 tokens after a prompt of {length}: {:.0} ms", start.elapsed().as_secs_f64() * 1e3);
+    }
+    Ok(())
+}
+
 /// Ten steps a run. `lazy` reads only each step's loss, as the manual suggests; the others also evaluate the state.
 fn mlp_case(name: &str, device: &Device) -> Result<()> {
     let (batch, sizes) =
@@ -202,7 +215,7 @@ fn pool_case(name: &str, device: &Device, small: bool) -> Result<()> {
     )
 }
 
-const CASES: [&str; 16] = [
+const CASES: [&str; 17] = [
     "prefill",
     "decode_slice",
     "mlp",
@@ -219,6 +232,7 @@ const CASES: [&str; 16] = [
     "decode_concat",
     "mlp_lazy",
     "mlp_tiny",
+    "prompts",
 ];
 
 fn main() -> Result<()> {
@@ -243,6 +257,7 @@ fn main() -> Result<()> {
                 }
                 gpt_case(name, single.as_ref().unwrap(), small)
             }
+            "prompts" => prompts_case(&random_gpt(&device, small)?),
             "mlp" => mlp_case(name, &device),
             "conv" if is_half => conv_case::<f16>(name, &device, small),
             "conv" => conv_case::<f32>(name, &device, small),
