@@ -4,7 +4,7 @@ use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::reborrow::ReborrowMut;
 use faer::traits::math_utils::nan;
-use faer::{MatMut, MatRef, Par};
+use faer::{MatMut, MatRef, Par, Spec};
 use num_complex::Complex;
 
 use super::{ByColumns, by_field, for_each};
@@ -76,13 +76,14 @@ fn eig_of_complex(a: &View, with_vectors: bool) -> Result<[View; 2]> {
     let a = ByColumns::<Complex<f64>>::of(a)?;
     let [batch, n, _] = a.shape;
     let (mut values, mut vectors) = (ByColumns::zeros([batch, n, 1])?, vectors(a.shape, with_vectors)?);
-    let scratch = |par| {
-        evd::evd_scratch::<Complex<f64>>(n, choice(false), choice(with_vectors), par, Default::default())
-    };
+    // faer's blocked iteration is a hundred times less accurate for some complex matrices, and no quicker.
+    let mut params = Spec::<evd::EvdParams, Complex<f64>>::default();
+    params.schur.blocking_threshold = usize::MAX;
+    let scratch = |par| evd::evd_scratch(n, choice(false), choice(with_vectors), par, params);
     let items = a.matrices().zip(values.matrices_mut().zip(vectors.matrices_mut()));
     for_each((items, batch), WORK * n * n * n, scratch, |(a, (mut values, vectors)), par, stack| {
         let diagonal = values.rb_mut().col_mut(0).as_diagonal_mut();
-        if evd::evd_cplx(a, diagonal, None, if_wanted(vectors), par, stack, Default::default()).is_err() {
+        if evd::evd_cplx(a, diagonal, None, if_wanted(vectors), par, stack, params).is_err() {
             values.fill(nan());
         }
     })?;
