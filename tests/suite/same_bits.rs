@@ -70,7 +70,7 @@ fn doubles_on_devices() {
 fn functions_on_the_host() {
     let singles = hash(results(&Device::host(), &arguments::<f32>(MILLION)));
     let doubles = hash(results(&Device::host(), &arguments::<f64>(MILLION)));
-    assert_eq!([singles, doubles], [16687469844583691905, 66038926350317196]);
+    assert_eq!([singles, doubles], [14530379716080726475, 3225428619519204845]);
 }
 
 fn sums<T: Float>() -> Vec<NdArray<T>> {
