@@ -97,6 +97,15 @@ macro_rules! define_operations {
                 }
             }
 
+            /// Whether it is one of the functions in [`math`], which each take dozens of instructions.
+            #[cfg(feature = "opencl")]
+            pub fn is_math_function(self) -> bool {
+                match self {
+                    $($(Op::$op => !stringify!($common).is_empty(),)?)*
+                    _ => false,
+                }
+            }
+
             /// A table row's parameter names and OpenCL text for a first argument of type `dtype`.
             #[cfg(feature = "opencl")]
             pub fn opencl(self, dtype: DType) -> Option<(&'static [&'static str], &'static str)> {
