@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 SCIENCE = ["jacobi_1d", "heat_3d", "fdtd_2d", "cavity_flow", "hdiff", "mandelbrot1", "mandelbrot2", "azimint_hist",
            "trisolv", "cholesky", "lu", "conv2d"]
-ML = ["prefill", "prefill_f16", "decode_slice", "mlp", "mlp_lazy", "mlp_tiny", "conv_nhwc"]
+ML = ["prefill", "prefill_f16", "decode_slice", "mlp", "mlp_lazy", "mlp_tiny", "conv_nhwc", "conv_nhwc_f16"]
 
 
 class Row(NamedTuple):
