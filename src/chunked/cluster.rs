@@ -63,7 +63,8 @@ impl Cluster {
     }
 
     /// Calls `report` at the start of each pass over an array and after each chunk, with the number of this process's
-    /// chunks that are done and their total. The calls come from any thread, one at a time. See the [example](Cluster).
+    /// chunks that are done and their total. A GPU may still be working on a chunk that counts as done. The calls come
+    /// from any thread, one at a time. See the [example](Cluster).
     #[must_use]
     pub fn progress(self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
         Cluster { progress: Some(Arc::new(report)), ..self }

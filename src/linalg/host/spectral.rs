@@ -76,7 +76,7 @@ fn eig_of_complex(a: &View, with_vectors: bool) -> Result<[View; 2]> {
     let a = ByColumns::<Complex<f64>>::of(a)?;
     let [batch, n, _] = a.shape;
     let (mut values, mut vectors) = (ByColumns::zeros([batch, n, 1])?, vectors(a.shape, with_vectors)?);
-    // faer's blocked iteration is a hundred times less accurate for some complex matrices, and no quicker.
+    // faer's blocked iteration is a hundred times less accurate for some complex matrices.
     let mut params = Spec::<evd::EvdParams, Complex<f64>>::default();
     params.schur.blocking_threshold = usize::MAX;
     let scratch = |par| evd::evd_scratch(n, choice(false), choice(with_vectors), par, params);

@@ -22,6 +22,8 @@ const TASK: usize = 1 << 15;
 const BATCH: usize = 4096;
 /// Signals whose numbers lie apart are gathered into rows this many at a time, which uses whole cache lines.
 const COLUMNS: usize = 16;
+/// Fewer are gathered at a time if that is what it takes to have this many pieces for the threads.
+const MIN_PIECES: usize = 8;
 
 enum FftPlan<T> {
     Complex(Arc<dyn Fft<T>>),
@@ -155,8 +157,9 @@ pub(super) unsafe fn run<T: FftNum + Default>(
     let (len_in, size_in, size_out) = (from.layout.shape[1], from.dtype.size(), call.dtype().size());
     let (input, output) = (Shared(input.wrapping_add(from.layout.offset * size_in)), Shared(output));
 
-    // A piece is a row, or some neighbouring columns. Few columns are shared out singly, so that every thread has some.
-    let width = (outer * inner / parallel::threads()).clamp(1, COLUMNS).min(inner);
+    // A piece is a row, or some neighbouring columns. The width must not depend on the number of threads, since on Arm
+    // rustfft rounds a pair of signals differently from a single one.
+    let width = (outer * inner / MIN_PIECES).clamp(1, COLUMNS).min(inner);
     let (across, per_task) = (inner.div_ceil(width), (TASK / len / width).max(1));
     parallel::try_share((outer * across).div_ceil(per_task), &|tasks| {
         let mut rows = RowTransform::new(plan, inverse, [len, len_in, len_out])?;
