@@ -62,9 +62,9 @@ fn lengths_of_every_kind() {
 #[test]
 fn signals_whose_numbers_lie_apart() {
     let shapes =
-        [[2, 12, 5], [3, 19, 37], [1, 1024, 129], [2, 2000, 3], [1, 8192, 20], [2, 1, 4], [1, 4099, 2]];
+        [[2, 12, 5], [1, 1024, 129], [3, 19, 37], [2, 2000, 3], [1, 8192, 20], [2, 1, 4], [1, 4099, 2]];
     for device in devices() {
-        for shape in shapes.into_iter().take(if is_quick(&device) { shapes.len() } else { 1 }) {
+        for shape in shapes.into_iter().take(if is_quick(&device) { shapes.len() } else { 2 }) {
             let (x, len) = (Rng::seed(1).uniform(shape, -1f32, 1.0).eval().unwrap(), shape[1]);
             let rows = x.cast::<f64>().permuted_axes([0, 2, 1]).to_owned().eval().unwrap();
             let assert_near = |got: NdArray<Complex<f32>>, want: NdArray<C>| {
