@@ -31,17 +31,6 @@ pub(crate) fn from_rows(operation: &'static str, rows: &View, shape: &[usize], a
     Ok(result.with(result.layout.pick((0..axis).chain([last]).chain(axis..last))))
 }
 
-/// Passes the view's lanes along `axis` to `work` as the dense rows of a matrix, and turns the rows that it returns
-/// back into lanes.
-pub(crate) fn along_lanes(
-    operation: &'static str,
-    view: &View,
-    axis: usize,
-    work: impl FnOnce(&View) -> Result<View>,
-) -> Result<View> {
-    from_rows(operation, &work(&as_rows(view, &[axis]))?, view.shape(), axis)
-}
-
 /// Passes the view to `work` as `[outer, len, inner]` with `axis` in the middle, and restores the axes of the result,
 /// whose `len` may differ. The other axes are grouped in memory order, so that a transposed view needs no copy.
 pub(crate) fn round_axis(view: &View, axis: usize, work: impl FnOnce(&View) -> Result<View>) -> Result<View> {

@@ -1,7 +1,7 @@
 //! Sorting, searching, and the set operations built on them.
 
 use super::gather::slices_at;
-use super::lanes::{along_lanes, check_lane};
+use super::lanes::{as_rows, check_lane, from_rows};
 use crate::array::{NdArray, Real, composite, concatenate};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -16,9 +16,9 @@ fn sort(operation: &'static str, view: &View, axis: i128, indices: bool) -> Resu
     let (axis, dtype) =
         (view.layout.axis(operation, axis)?, if indices { DType::I64 } else { view.node.dtype });
     check_lane(operation, view, view.shape()[axis])?;
-    along_lanes(operation, view, axis, |rows| {
-        invoke(operation, Sort { indices }, &[rows], dtype, rows.shape())
-    })
+    let rows = as_rows(view, &[axis]);
+    let sorted = invoke(operation, Sort { indices }, &[&rows], dtype, rows.shape())?;
+    from_rows(operation, &sorted, view.shape(), axis)
 }
 
 /// For each of `values`, how many elements of a sorted vector are less than it, or with `right`, less or equal. `dtype`

@@ -7,7 +7,7 @@ use super::coefficients::{HALF_PI, LONG_SIN};
 use super::logarithm::ln_of_normal;
 
 /// The Box–Muller transform of `size` in `(0, 1]` and `turn` in `[0, 1)`: `sqrt(-2 ln(size)) cos(2π turn)`. Knowing
-/// those ranges saves half the work of the general `ln` and `cos`.
+/// those ranges saves the special cases of `ln`, and the general reduction of an angle.
 #[inline(always)]
 pub(crate) fn box_muller<F: Arithmetic>(size: F, turn: F) -> F {
     // The cosine is the sine of the distance to its nearer zero, which is at one or three right angles.

@@ -10,8 +10,8 @@ use crate::device::{HostCall, Primitive};
 use crate::dtype::by_dtype;
 use crate::error::Result;
 
-/// Fourier transforms of length `len`, along the middle axis of a dense `[outer, len, inner]`. If the input or the result is real, the other holds only
-/// the first half of the spectrum.
+/// Fourier transforms of length `len`, along the middle axis of a dense `[outer, len, inner]`. If the input or the
+/// result is real, the other holds only the first half of the spectrum.
 pub(crate) struct Fft {
     pub len: usize,
     pub inverse: bool,
