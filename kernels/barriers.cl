@@ -7,3 +7,6 @@
 #define local volatile __local
 #define global volatile __global
 #endif
+
+// A barrier for one warp, on NVIDIA's GPUs only.
+#define SYNC_WARP asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");

@@ -25,7 +25,6 @@
 #define PATTERN (8 * LINE)
 // The padding avoids bank conflicts.
 #define SUMS_PITCH (TILE_N + 8)
-#define SYNC_WARP asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
 
 #define COPY(X, x, TILE, SIDE, first_side, to, is_inside) EACH(p, TILE * 8 / GROUP) {                         \
     const uint line = item / 8, chunk = item % 8, more = p * (GROUP / 8);                                     \

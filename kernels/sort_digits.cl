@@ -7,15 +7,14 @@ void run(
     $arguments
     local uint seen[256];
     const uint item = get_local_id(0);
-    const index_t group = get_group_id(0), lane = BY_STRIPS(group), first = x_offset + lane * LANE;
-    const index_t begin = (group - lane * STRIPS) * STRIP, end = min((index_t)(begin + STRIP), LANE);
+    LOCATE_STRIP
 
     for (uint digit = item; digit < 256; digit += GROUP) seen[digit] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (index_t start = begin + item; start < end; start += ITEMS * GROUP) {
+    for (index_t start = begin + item; start < end; start += TILE) {
         T own[ITEMS];
-        EACH(k, ITEMS) own[k] = x[first + min((index_t)(start + k * GROUP), end - 1)];
-        EACH(k, ITEMS) if (start + k * GROUP < end) atomic_inc(seen + (key(own[k]) >> shift & 255));
+        EACH(k, ITEMS) own[k] = x[x_offset + first + min((index_t)(start + k * GROUP), end - 1)];
+        EACH(k, ITEMS) if (start + k * GROUP < end) atomic_inc(seen + BYTE(own[k]));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint digit = item; digit < 256; digit += GROUP) counts[group * 256 + digit] = seen[digit];

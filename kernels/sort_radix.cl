@@ -1,8 +1,8 @@
 // Stable radix sorts. A group sorts a tile of GROUP x ITEMS elements in local memory, four bits at a time.
 //
-// With WHOLE, a lane fits in one tile, and this kernel does the whole sort. Otherwise it does one pass, by the byte at
-// `shift`. A lane is then cut into STRIPS strips of STRIP elements, whose histograms `sort_digits.cl` has made. A group
-// sorts its strip's tiles in turn, and appends each run of equal bytes to that byte's part of the result:
+// With WHOLE, a lane fits in one tile, and this kernel does the whole sort. Otherwise it does one pass, for which
+// `sort_digits.cl` has made a histogram of each strip. A group sorts its strip's tiles in turn, and appends each run of
+// equal bytes to that byte's part of the result:
 //
 //   lane    | strip 0: tile, tile, .. | strip 1: tile, .. |
 //   result  | byte 0: strip 0, strip 1, .. | byte 1: strip 0, .. |
@@ -13,7 +13,6 @@
 // KEEPS_KEYS   whether the elements are written too
 // ITEMS        odd, to avoid bank conflicts, and below 16, so that a work-item's counts fit in nibbles
 
-#define TILE (GROUP * ITEMS)
 // Each work-item adds up eight consecutive counters, so every ninth word is skipped to avoid bank conflicts.
 #define COUNTER(n) counters[(n) + (n) / 8]
 
@@ -52,7 +51,6 @@
 
 #define DIGITS ((256 + GROUP - 1) / GROUP)  // bytes' values per work-item
 #define EACH_DIGIT EACH(d, DIGITS) if (item * DIGITS + d < 256)
-#define BYTE(x) ((uint)(key(x) >> shift) & 255)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
@@ -63,8 +61,7 @@ void run(
     local ushort origins[INDICES ? TILE : 1];
     local uint counters[9 * GROUP], sums[2][GROUP];
     const uint item = get_local_id(0);
-    const index_t group = get_group_id(0), lane = BY_STRIPS(group), strip = group - lane * STRIPS;
-    const index_t first = lane * LANE, begin = strip * STRIP, end = min((index_t)(begin + STRIP), LANE);
+    LOCATE_STRIP
 
 #if !WHOLE
     // For each byte value, `starts` and `stops` bound its run in the sorted tile, `next` is the position in the lane

@@ -7,11 +7,8 @@
 //
 // GROUP  at least 256, since each value of a byte has a work-item
 
-#define TILE (GROUP * ITEMS)
 #define WARPS (GROUP / 32)
-#define BYTE(x) ((uint)(key(x) >> shift) & 255)
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE);
-#define SYNC_WARP asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
 
 // A mask of the warp's work-items that have the same byte.
 uint peers_with(uint byte) {
@@ -58,8 +55,7 @@ void run(
     local ushort counters[WARPS][256];
     const uint item = get_local_id(0), warp = item / 32, own_first = warp * 32 * ITEMS + item % 32;
     const uint earlier_items = (1u << item % 32) - 1;
-    const index_t group = get_group_id(0), lane = BY_STRIPS(group), strip = group - lane * STRIPS;
-    const index_t first = lane * LANE, begin = strip * STRIP, end = begin + min((index_t)STRIP, LANE - begin);
+    LOCATE_STRIP
 
     T own[ITEMS];
     READ_TILE(begin)

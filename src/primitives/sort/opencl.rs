@@ -59,13 +59,13 @@ impl RadixSort<'_> {
         let voting = fitting(limits.most_local_bytes(), items * bytes + 16);
         if !is_whole && limits.nvidia_generation >= 7 && voting >= MIN_VOTING_GROUP {
             let group = (1 << (lane / items).max(1).ilog2()).clamp(MIN_VOTING_GROUP, voting);
-            let file = kernel_file!("order", "sort_warps");
+            let file = kernel_file!("order", "sort_strips", "sort_warps");
             return SortTiling { file, group, items, resident: VOTING_ITEMS / group, is_whole };
         }
         // Each smaller group size needs another program, which pays only if there are many lanes.
         let least = if lanes > limits.compute_units { 16 } else { most };
         let group = lane.div_ceil(ITEMS).next_power_of_two().max(least).min(most);
-        let file = kernel_file!("order", "group_scan", "sort_radix");
+        let file = kernel_file!("order", "group_scan", "sort_strips", "sort_radix");
         SortTiling { file, group, items: ITEMS, resident: 2, is_whole }
     }
 
@@ -126,7 +126,7 @@ impl RadixSort<'_> {
             // SAFETY: the caller's promise; the other buffers have just been sized.
             unsafe {
                 if !is_whole {
-                    let counting = reading(kernel_file!("order", "sort_digits"))
+                    let counting = reading(kernel_file!("order", "sort_strips", "sort_digits"))
                         .define("ITEMS", ITEMS)
                         .output("counts", DType::U32, &counts);
                     counting.run(context, lanes * strips, limits.group().min(512).max(group))?;
