@@ -46,24 +46,25 @@ impl<T: Copy + PartialEq> Routine for Find<T> {
                 let elements = from_raw_parts(elements.cast::<T>().add(row * cols), cols);
                 let (positions, wanted) =
                     (from_raw_parts(positions.add(row * cols), cols), wanted.cast::<T>().add(row).read());
-                let mut first = i32::MAX;
-                for (start, run) in (0..).step_by(RUN).zip(elements.chunks(RUN)) {
+                // If a row has a NaN, then that is its extreme.
+                let is_wanted = |x: T| (x == wanted) | (x != x);
+                let least = |elements: &[T], positions: &[i32]| {
+                    let candidate = |(&x, &at)| at | if is_wanted(x) { 0 } else { i32::MAX };
+                    elements.iter().zip(positions).map(candidate).fold(i32::MAX, i32::min)
+                };
+                let mut first = if cols < RUN { least(elements, positions) } else { i32::MAX };
+                // The last run reaches back into the one before, so that all have the same length.
+                for start in
+                    (0..cols.div_ceil(RUN)).filter(|_| cols >= RUN).map(|run| (run * RUN).min(cols - RUN))
+                {
+                    let run = &elements[start..][..RUN];
                     // This block is already cached, so prefetch the memory after it, which may be the next block.
                     let next = run.as_ptr().wrapping_add(rows * cols).cast::<u8>();
                     (0..size_of::<[T; RUN]>() / 64)
                         .for_each(|line| prefetch::<false>(next.wrapping_add(64 * line)));
-                    // If a row has a NaN, then that is its extreme.
-                    let is_wanted = |x: T| (x == wanted) | (x != x);
-                    if <&[T; RUN]>::try_from(run)
-                        .is_ok_and(|run| !run.iter().fold(false, |any, &x| any | is_wanted(x)))
-                    {
-                        continue;
+                    if run.iter().fold(false, |any, &x| any | is_wanted(x)) {
+                        first = first.min(least(run, &positions[start..][..RUN]));
                     }
-                    let candidates = run
-                        .iter()
-                        .zip(&positions[start..])
-                        .map(|(&x, &at)| at | if is_wanted(x) { 0 } else { i32::MAX });
-                    first = candidates.fold(first, i32::min);
                 }
                 output.as_mut_ptr().cast::<i32>().add(row).write(first);
             }

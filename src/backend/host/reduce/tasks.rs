@@ -247,7 +247,11 @@ fn bank_count(kernel: &FusedKernel, across: bool, capacity: usize) -> usize {
 /// The length of an input's dense runs, if they are long and lie apart, as the rows of a slice do. A block that stays
 /// within one run is read in place.
 fn sliced_row(kernel: &FusedKernel, walks: &[Walk]) -> Option<usize> {
-    let inputs = kernel.accesses.iter().zip(walks).filter(|(access, _)| kernel.is_per_element(access));
+    let inputs = kernel
+        .accesses
+        .iter()
+        .zip(walks)
+        .filter(|(access, walk)| walk.has_buffer && kernel.is_per_element(access));
     let runs = inputs.map(|(_, walk)| walk.run());
     runs.filter(|&(len, stride)| stride == 1 && (BLOCK / 2..kernel.len()).contains(&len))
         .map(|run| run.0)

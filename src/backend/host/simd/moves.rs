@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+use num_traits::{AsPrimitive, WrappingAdd};
+
 use super::chunks::{CHUNK, Inputs, Loop, Source, Stream};
 use super::level::{Output, Routine, compiled, prefetch};
 
@@ -247,23 +249,21 @@ struct Bytes<E>(E);
 
 struct Counting<E>(PhantomData<E>);
 
-impl<E: Copy + 'static> Routine for Counting<E>
+impl<E: Copy + WrappingAdd + 'static> Routine for Counting<E>
 where
-    usize: num_traits::AsPrimitive<E>,
+    usize: AsPrimitive<E>,
 {
     type Input = Rect;
 
     #[inline(always)]
     unsafe fn run<const FMA: bool>(output: &mut Output, &rect: &Rect) {
-        let out = output.as_mut_ptr().cast::<E>();
+        let (out, step) = (output.as_mut_ptr().cast::<E>(), (rect.col_stride as usize).as_());
         for row in 0..rect.rows {
-            let mut position = rect.start.addr().wrapping_add_signed(row as isize * rect.row_stride);
+            let mut position: E = rect.start.addr().wrapping_add_signed(row as isize * rect.row_stride).as_();
             for col in 0..rect.cols {
                 // SAFETY: the output has room for the rectangle.
-                unsafe {
-                    out.add(row * rect.cols + col).write_unaligned(num_traits::AsPrimitive::as_(position))
-                };
-                position = position.wrapping_add_signed(rect.col_stride);
+                unsafe { out.add(row * rect.cols + col).write_unaligned(position) };
+                position = position.wrapping_add(&step);
             }
         }
     }
