@@ -10,19 +10,9 @@
 //        :    :    :    :    :    :
 //        |  0 |  1 |    |  0 |  1 |
 //
-// Both operands are seen as [side][K], where the side is M for `a` and N for `b`.
-//
-// A_PACK, B_PACK        elements per load: if the operand is aligned, at most four and at most 16 bytes; else 1
-// A_ALONG_K, B_ALONG_K  whether neighbours in memory are neighbours along K
-// SHARE                 how much of K one group takes; if that is not all, it emits a partial product
-// EVEN                  whether DEPTH divides K
-
-// A file before this one may define these, to conjugate an operand or to leave some tiles out.
-#ifndef IS_WANTED
-#define IS_WANTED true
-#define A_READ widen
-#define B_READ widen
-#endif
+// A_PACK, B_PACK  elements per load: if the operand is aligned, at most four and at most 16 bytes; else 1
+// SHARE           how much of K one group takes; if that is not all, it emits a partial product
+// EVEN            whether DEPTH divides K
 
 #define ITEMS_M (TILE_M / ITEM_M)
 #define ITEMS_N (TILE_N / ITEM_N)
@@ -47,7 +37,7 @@
     const index_t s = min((index_t)(first_side + side), (SIDE - 1) / across * across);                \
     const index_t d = EVEN ? start + depth : min((index_t)(start + depth), (K - 1) / along * along);  \
     if (has_load) {                                                                                   \
-        global const T *from = x + (index_t)(x##_first + s * X##_SIDE_STEP + d * X##_K_STEP);         \
+        global const T *from = x + (index_t)(x##_first + ALONG(X##_SIDE, s) + ALONG(X##_K, d));       \
         x##_next[p].raw = *(global const X##_RAW *)from;                                              \
     }                                                                                                 \
 }
@@ -69,6 +59,12 @@
     }                                                                                                 \
 }
 
+#define EACH_RUN(statement) EACH(m, ITEM_M) EACH(n, ITEM_N / 4) {                                     \
+    const index_t row = top + (m / 4 * ITEMS_M + item_m) * 4 + m % 4;                                 \
+    const index_t column = left + (n * ITEMS_N + item_n) * 4;                                         \
+    statement                                                                                         \
+}
+
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
     $parameters
@@ -83,7 +79,7 @@ void run(
     const index_t group = get_group_id(0), strip = BY_TILES_ACROSS(group), matrix = BY_TILES_DOWN(strip);
     const index_t left = (group - strip * TILES_ACROSS) * TILE_N, top = (strip - matrix * TILES_DOWN) * TILE_M;
     const index_t part = BY_BATCH(matrix), batch = matrix - part * BATCH;
-    const index_t a_first = a_offset + batch * A_BATCH_STEP, b_first = b_offset + batch * B_BATCH_STEP;
+    const index_t a_first = a_offset + ALONG(A_BATCH, batch), b_first = b_offset + ALONG(B_BATCH, batch);
     const index_t begin = part * SHARE, end = IS_WANTED ? min((index_t)(begin + SHARE), K) : begin;
     const bool is_needed = (M % TILE_M == 0 || top + 4 * item_m < M) && (N % TILE_N == 0 || left + 4 * item_n < N);
 
@@ -117,8 +113,6 @@ void run(
     // Without this, PoCL 3.1 mixes up work-items that took different branches in the last round.
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH(m, ITEM_M) EACH(n, ITEM_N / 4) {
-        const index_t row = top + (m / 4 * ITEMS_M + item_m) * 4 + m % 4, column = left + (n * ITEMS_N + item_n) * 4;
-        if (row < M) EMIT_RUN(sums[m] + 4 * n, 4, (matrix * M + row) * N, column, N)
-    }
+    EACH_RUN(ADJUST_RUN(sums[m] + 4 * n, 4, row, column))
+    EACH_RUN(if (row < M) EMIT_RUN(sums[m] + 4 * n, 4, (matrix * M + row) * N, column, N))
 }

@@ -81,6 +81,12 @@
 
 #endif
 
+#define EACH_RUN(statement) EACH(m, BLOCKS_M) EACH(lower, 2) EACH(n, BLOCKS_N) {  \
+    const index_t row = top + warp_top + 16 * m + 8 * lower + lane / 4;           \
+    const index_t column = left + warp_left + 8 * n + lane % 4 * 2;               \
+    statement                                                                     \
+}
+
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void run(
     $parameters
@@ -111,9 +117,6 @@ void run(
         stage = stage == STAGES - 1 ? 0 : stage + 1;
     }
 
-    EACH(m, BLOCKS_M) EACH(lower, 2) EACH(n, BLOCKS_N) {
-        const index_t row = top + warp_top + 16 * m + 8 * lower + lane / 4;
-        const index_t column = left + warp_left + 8 * n + lane % 4 * 2;
-        if (row < M) EMIT_RUN(sums[m][n] + 2 * lower, 2, (matrix * M + row) * N, column, N)
-    }
+    EACH_RUN(ADJUST_RUN(sums[m][n] + 2 * lower, 2, row, column))
+    EACH_RUN(if (row < M) EMIT_RUN(sums[m][n] + 2 * lower, 2, (matrix * M + row) * N, column, N))
 }

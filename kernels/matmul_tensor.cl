@@ -1,5 +1,5 @@
 // Included before `matmul_mma.cl` and `matmul_wgmma.cl`, which multiply on NVIDIA's tensor cores through inline PTX.
-// `matmul.cl` is the portable version, and explains the names of the operands.
+// `matmul.cl` is the portable version.
 //
 // An operand's offset, and all its strides but the unit one, must be multiples of 16 bytes. Slices of both operands are
 // copied to stages in local memory. The kernel defines COPY, which lays one operand out, and A_BYTES, where B starts.
@@ -23,15 +23,15 @@
     const index_t height = min((index_t)BAND, TILES_DOWN - band), place = tile - (strip - down % BAND) * TILES_ACROSS; \
     const index_t top = (band + place % height) * TILE_M, left = place / height * TILE_N;                     \
     const index_t part = BY_BATCH(matrix), batch = matrix - part * BATCH;                                     \
-    const index_t a_first = a_offset + batch * A_BATCH_STEP, b_first = b_offset + batch * B_BATCH_STEP;       \
-    const index_t begin = part * SHARE, end = min((index_t)(begin + SHARE), K);
+    const index_t a_first = a_offset + ALONG(A_BATCH, batch), b_first = b_offset + ALONG(B_BATCH, batch);     \
+    const index_t begin = part * SHARE, end = IS_WANTED ? min((index_t)(begin + SHARE), K) : begin;
 
 // Starts to copy the 16 bytes at `side` and `depth` of an operand to an address in local memory. Unless they are known
 // to be inside the operand, what lies past its edge becomes zeros.
 #define COPY_CHUNK(X, x, SIDE, side, depth, address, is_inside) {                                             \
     const index_t s = side, d = depth, sides = sub_sat(SIDE, s), depths = sub_sat(K, d);                      \
     const uint count = (X##_ALONG_K ? sides : depths) == 0 ? 0 : min(X##_ALONG_K ? depths : sides, (index_t)CHUNK); \
-    global const T *source = x + (index_t)(x##_first + s * X##_SIDE_STEP + d * X##_K_STEP);                   \
+    global const T *source = x + (index_t)(x##_first + ALONG(X##_SIDE, s) + ALONG(X##_K, d));                 \
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"                                              \
         :: "r"((uint)(address)), "l"(source), "r"(is_inside ? 16 : count * (uint)sizeof(T)) : "memory");      \
 }

@@ -115,4 +115,22 @@ impl Layout {
         }
         Some(layout)
     }
+
+    /// Like [`reshape`](Self::reshape), but an axis of `shape` may run over several strides. Gives the axes that each
+    /// one runs over, which are none if its length is 1.
+    pub fn grouped(&self, shape: &[usize]) -> Option<Vec<Axes>> {
+        let (mut runs, mut groups) = (collapse(self.axes()), vec![Axes::new(); shape.len()]);
+        for (mut rest, group) in shape.iter().copied().zip(&mut groups).rev() {
+            while rest > 1 {
+                let (run, step) = runs.pop()?;
+                let len = Some(run.min(rest)).filter(|&len| run.max(rest).is_multiple_of(len))?;
+                if run > len {
+                    runs.push((run / len, step * len as isize));
+                }
+                group.insert(0, (len, step));
+                rest /= len;
+            }
+        }
+        Some(groups)
+    }
 }

@@ -122,6 +122,29 @@ fn a_full_device_gives_an_error_and_keeps_working() {
     }
 }
 
+/// `.ci/run` also runs this under Oclgrind, which would report a race between the groups.
+#[cfg(feature = "linalg")]
+#[test]
+fn factorisations_with_a_group_for_each_column() {
+    use crate::linalg::{qr, solve};
+    for device in
+        masked(|limits| (limits.is_gpu, limits.compute_units, limits.largest_group) = (true, 40, 64))
+    {
+        let mut rng = crate::Rng::seed(1);
+        let mut matrices = |shape: [usize; 3]| rng.normal(shape, 0.0, 1.0).to_device(&device).unwrap();
+        let is_small = |error: NdArray<f64>| error.abs().max().item().unwrap() < 1e-9;
+        let (a, b, tall) = (matrices([2, 37, 37]), matrices([2, 37, 2]), matrices([2, 70, 21]));
+        assert!(is_small(a.dot(&solve(&a, &b).unwrap()) - &b));
+        // Equal rows must cancel exactly, and a NaN must reach the diagonal.
+        let twins = a.select(1, &NdArray::range(0, 37, 1).maximum(1));
+        assert!(solve(&twins, &b).unwrap_err().to_string().contains("singular"));
+        assert!(solve(&a.greater(2.5).if_else(f64::NAN, &a), &b).is_err());
+        let found = qr(&tall).unwrap();
+        assert!(is_small(found.q.dot(&found.r) - tall));
+        assert!(is_small(found.q.swapped_axes(1, 2).dot(&found.q) - NdArray::eye(21)));
+    }
+}
+
 /// These are too slow to build on PoCL. `.ci/run` runs them under Oclgrind, which also reports races and stray accesses.
 mod every_family {
     use super::{Limits, families, masked};

@@ -33,6 +33,10 @@ const LARGE: &[Job] = &[
     ("argsort", |x| run(x.argsort(1))),
     ("median", |x| run(x.median())),
     ("rolling mean", |x| run(x.rolling(1, 100).mean())),
+    #[cfg(feature = "linalg")]
+    ("LU", |x| crate::linalg::Lu::new(x).map(drop)),
+    #[cfg(feature = "linalg")]
+    ("QR", |x| crate::linalg::qr(x).map(drop)),
     #[cfg(feature = "fft")]
     ("transform", |x| run(crate::fft::rfft(x, 1))),
 ];

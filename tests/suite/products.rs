@@ -189,6 +189,62 @@ fn elementwise_work_joins_the_kernel() {
     });
 }
 
+/// Products of views that `reshape` has to copy, in a stack of `images` images of `side` x `side`.
+fn reshaped_operands<T: Number>(device: &Device, images: usize, side: usize) -> Vec<[NdArray<T>; 2]> {
+    let array = |shape: &[usize]| upload(device, &small_numbers::<f32>(shape, 3)).cast::<T>().eval().unwrap();
+    let x = array(&[images, side + 2, side + 2, 16]);
+    let pixels = images * side * side;
+    let columns = |x: &NdArray<T>| x.windows((1, 3, 3, 16)).reshape((pixels, 144)).unwrap();
+    let heads = || array(&[3, side, 5, 32]).permuted_axes([0, 2, 1, 3]);
+    let repeated =
+        array(&[3, 1, side, 32]).broadcast((3, 5, side, 32)).unwrap().reshape((15, side, 32)).unwrap();
+    vec![
+        [columns(&x), array(&[144, 72])],
+        [columns(&x.flip(1)).t(), array(&[pixels, 64])],
+        [array(&[2, 65, 144]), columns(&x).t()],
+        [heads(), heads().swapped_axes(2, 3)],
+        [heads().reshape((15, side, 32)).unwrap(), repeated.swapped_axes(1, 2)],
+    ]
+}
+
+#[test]
+fn a_device_reads_reshaped_views_in_place() {
+    fn check<T: Number>(device: &Device, images: usize, side: usize) {
+        let operands = || reshaped_operands::<T>(device, images, side);
+        for (case, ([a, b], [stored_a, stored_b])) in operands().into_iter().zip(operands()).enumerate() {
+            let [stored_a, stored_b] = [stored_a, stored_b].map(|x| x.to_owned().eval().unwrap());
+            let (got, want) = (a.dot(&b), stored_a.dot(&stored_b));
+            assert!(got.explain().starts_with("kernel 1 of 1"), "{}", got.explain());
+            assert!(got.to_vec().unwrap() == want.to_vec().unwrap(), "{:?}", (T::DTYPE, case, side));
+        }
+    }
+    for device in opencl_devices() {
+        check::<f32>(&device, 2, 9);
+        for (images, side) in [(3, 21), (40, 90)].into_iter().filter(|_| device.is_gpu()) {
+            for check in [check::<f32>, check::<f64>, check::<f16>, check::<i16>] {
+                check(&device, images, side);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_convolution_by_windows_agrees_with_the_host() {
+    let convolve = |device: &Device, channels: usize, skipped: usize| {
+        let x = upload(device, &small_numbers::<f32>(&[2, 11, 12, channels + skipped], 1));
+        let w = upload(device, &small_numbers::<f32>(&[9 * channels, 10], 2));
+        let padded = x.pad(&[(0, 0), (1, 1), (1, 1), (0, 0)], 0.0).slice(s![.., .., .., skipped..]);
+        let windows = padded.windows((1, 3, 3, channels)).slice(s![.., ..;2, ..;2, .., .., .., .., ..]);
+        windows.reshape((72, 9 * channels)).unwrap().dot(&w).to_vec().unwrap()
+    };
+    for device in opencl_devices() {
+        // Only the first two can be read in packs.
+        for (channels, skipped) in [(8, 0), (8, 40), (3, 0), (8, 1)] {
+            assert_eq!(convolve(&device, channels, skipped), convolve(&Device::host(), channels, skipped));
+        }
+    }
+}
+
 /// The sum, over every value of every letter, of the product of the operands' elements.
 fn einsum_by_loops(
     inputs: &[&str],

@@ -18,4 +18,5 @@ pub(crate) mod sort;
 pub(crate) mod top_k;
 #[cfg(feature = "fft")]
 pub(crate) mod transform;
-pub(crate) mod vectors;
+pub(crate) mod uncopied;
+mod vectors;

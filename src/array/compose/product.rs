@@ -1,5 +1,6 @@
 //! Matrix products.
 
+use super::uncopied::uncopied;
 use crate::array::operand::{OperandRef, combine, combine_or_raise};
 use crate::array::views::reshaped;
 use crate::array::{NdArray, Number, composite};
@@ -16,6 +17,16 @@ const MAX_TINY: usize = 64;
 
 fn is_repeated(view: &View, axis: usize) -> bool {
     view.shape()[axis] > 1 && view.layout.strides[axis] == 0
+}
+
+/// Merges the batch axes of matrices into one. If that takes a copy, transposed matrices stay transposed in it.
+fn stacked(view: &View, [count, rows, cols]: [usize; 3]) -> View {
+    let rank = view.layout.rank();
+    if view.layout.strides[rank - 2] != 1 || rows.min(cols) < 2 {
+        return reshaped(view, &[count, rows, cols]);
+    }
+    let transposed = reshaped(&view.with(view.layout.with_last(&[rank - 2])), &[count, cols, rows]);
+    transposed.with(transposed.layout.with_last(&[1]))
 }
 
 /// Whether a matrix-vector product reads a large stored matrix in memory order. The host has dedicated loops for that
@@ -86,7 +97,7 @@ impl<T: Number> NdArray<T> {
         {
             return Ok(reshaped(&dense(&Self::regrouped_product(&a, &b)?), &shape));
         }
-        let (mut a, mut b) = (reshaped(&a, &[count, m, k]), reshaped(&b, &[count, k, n]));
+        let (mut a, mut b) = (stacked(&a, [count, m, k]), stacked(&b, [count, k, n]));
         // A contiguous stack of matrices that are all multiplied by the same matrix is one tall matrix.
         if count > 1
             && b.layout.strides[0] == 0
@@ -107,7 +118,8 @@ impl<T: Number> NdArray<T> {
             check_shape("dot", &[count, m, k, n])?;
             NdArray::<T>::new(a).sum_of_products(&NdArray::new(b)).view
         } else {
-            invoke("dot", Matmul, &[&a, &b], T::DTYPE, &[count, m, n])?
+            let [(a, a_ranks), (b, b_ranks)] = [a, b].map(|view| uncopied(&view).unwrap_or((view, [1; 3])));
+            invoke("dot", Matmul { ranks: [a_ranks, b_ranks] }, &[&a, &b], T::DTYPE, &[count, m, n])?
         };
         Ok(reshaped(&product, &shape))
     }

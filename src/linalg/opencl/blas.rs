@@ -2,20 +2,34 @@
 
 use super::Launcher;
 use super::block::{Submatrix, WithBlocks, named};
-use crate::backend::opencl::{kernel_file, raw_type};
+use crate::backend::opencl::{KernelFile, kernel_file, raw_type};
 use crate::error::Result;
 use crate::graph::View;
 use crate::linalg::triangle::{Diagonal, Triangle};
-use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, portable};
+use crate::primitives::matmul::operand::{LEFT, RIGHT};
+use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, on_tensor_cores, portable};
 
 /// The most unknowns that one launch solves for.
 pub(super) const MAX_SUBSTITUTED: usize = 32;
 /// The shortest part of a product's inner dimension that is worth a group of its own.
 const MIN_SHARE: usize = 128;
+/// A large tile's partial sums take longer to add up, so its part must be longer.
+const MIN_LARGE_SHARE: usize = 256;
 /// The elements of a large tile, which is 128 × 128 where the device allows that.
 const LARGE_TILE: usize = 1 << 14;
 /// A product with a side up to this long would leave at least half of each large tile empty.
 const MAX_NARROW: usize = 64;
+
+static PORTABLE: KernelFile =
+    kernel_file!("arithmetic", "linalg/field", "linalg/update", "matmul_operands", "matmul");
+static ON_TENSOR_CORES: KernelFile = kernel_file!(
+    "arithmetic",
+    "linalg/field",
+    "linalg/update",
+    "matmul_operands",
+    "matmul_tensor",
+    "matmul_mma"
+);
 
 /// The two factors of a product, one of which may be taken as its conjugate transpose.
 #[derive(Clone, Copy)]
@@ -54,11 +68,15 @@ impl Launcher<'_> {
         }
 
         // There are only two tilings, so that there are few programs.
-        let fills_device = c.rows.min(c.cols) > MAX_NARROW
-            && c.batch * c.rows * c.cols / LARGE_TILE >= limits.compute_units / 2;
-        let side = if fills_device { 1024 } else { 32 };
-        let MatrixTiling { launch, tile, group, resident, pack, .. } =
-            portable(self.dtype, ProductShape { batch: 1, m: side, n: side, k: 1 }, false, limits);
+        let large_tiles = c.batch * c.rows * c.cols / LARGE_TILE * (depth / MIN_LARGE_SHARE).max(1);
+        let fills_device = c.rows.min(c.cols) > MAX_NARROW && large_tiles >= limits.compute_units / 2;
+        let (side, k) = if fills_device { (1024, 4096) } else { (32, 1) };
+        let typical = ProductShape { batch: 1, m: side, n: side, k };
+        let (tiling, sums, file) = match on_tensor_cores(self.dtype, typical, true, limits) {
+            Some(tiling) => (tiling, "double2", ON_TENSOR_CORES),
+            None => (portable(self.dtype, typical, false, limits), "ACC4", PORTABLE),
+        };
+        let MatrixTiling { launch, tile, group, resident, pack, .. } = tiling;
         let (down, across) = (c.cols.div_ceil(tile[0]), c.rows.div_ceil(tile[1]));
         let wanted_parts = (limits.compute_units * resident / (c.batch * down * across)).max(1);
         let share = depth.div_ceil(wanted_parts).max(MIN_SHARE).next_multiple_of(tile[2]);
@@ -66,7 +84,8 @@ impl Launcher<'_> {
         let partials = (parts > 1).then(|| self.matrices([parts * c.batch, c.rows, c.cols])).transpose()?;
 
         let mut launch = self
-            .typed(launch.with_file(kernel_file!("arithmetic", "linalg/field", "linalg/update", "matmul")))
+            .typed(launch.with_file(file))
+            .define_text("SUMS", sums)
             .define("TILE_M", tile[0])
             .define("TILE_N", tile[1])
             .define("DEPTH", tile[2])
@@ -82,34 +101,21 @@ impl Launcher<'_> {
             .value("is_lower", (update == Update::SubtractLower && parts == 1).into())
             .writing(named!("c"), partials.as_ref().unwrap_or(c));
         let operands = [
-            (
-                right,
-                is_adjoint[1],
-                !is_adjoint[1],
-                ["a", "a_offset", "A_BATCH_STEP", "A_SIDE_STEP", "A_K_STEP"],
-                ["A_PACK", "A_RAW", "A_ALONG_K", "A_READ"],
-            ),
-            (
-                left,
-                is_adjoint[0],
-                is_adjoint[0],
-                ["b", "b_offset", "B_BATCH_STEP", "B_SIDE_STEP", "B_K_STEP"],
-                ["B_PACK", "B_RAW", "B_ALONG_K", "B_READ"],
-            ),
+            (right, &LEFT, "A_READ", is_adjoint[1], !is_adjoint[1]),
+            (left, &RIGHT, "B_READ", is_adjoint[0], is_adjoint[0]),
         ];
-        for (x, is_adjoint, is_along_k, [name, offset, batch, side, k], [width, raw, along_k, read]) in
-            operands
-        {
+        for (x, role, read, is_adjoint, is_along_k) in operands {
+            let [batch, side, k] = role.axes.each_ref().map(|axis| axis.step);
             let (unit, far) = if is_along_k { (k, side) } else { (side, k) };
-            launch = launch
-                .input(name, self.dtype, x.memory())
-                .value(offset, x.offset)
+            launch = (role.axes.iter().fold(launch, |launch, axis| launch.define(axis.nesting, 0usize)))
+                .input(role.buffer, self.dtype, x.memory())
+                .value(role.offset, x.offset)
                 .value(batch, x.batch_step)
                 .value(far, x.column_step)
                 .define(unit, 1usize)
-                .define(width, pack)
-                .define_text(raw, raw_type(pack * self.dtype.size()))
-                .define(along_k, is_along_k)
+                .define(role.pack, pack)
+                .define_text(role.raw, raw_type(pack * self.dtype.size()))
+                .define(role.along_k, is_along_k)
                 .define_text(read, if is_adjoint { "conjugate" } else { "widen" });
         }
         // SAFETY: the shapes fit, and blocks are aligned to whole packs, which end inside their buffers.

@@ -1,18 +1,19 @@
-//! The Cholesky and LU factorisations; see `cholesky.cl`, `lu_panel.cl`, `lu_tall_panel.cl` and `swap_rows.cl`.
+//! The Cholesky and LU factorisations; see `cholesky.cl`, `lu_panel.cl`, `lu_tall_panel.cl`, `lu_spread.cl` and
+//! `swap_rows.cl`.
 
 use std::ops::Range;
 
 use super::Launcher;
 use super::blas::{Factors, MAX_SUBSTITUTED, Update};
 use super::block::{ALIGNMENT, Submatrix, WithBlocks, named, pieces};
+use super::spread::{MAX_BLOCK, Reach, Spread};
 use crate::backend::opencl::kernel_file;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::View;
 use crate::linalg::triangle::{Diagonal, Triangle};
 
-/// The columns per block of Cholesky; LU takes half as many. It is the inner dimension of the products that do most of
-/// the work.
+/// The columns per block of Cholesky. It is the inner dimension of the products that do most of the work.
 const BLOCK: usize = 256;
 /// The most columns in a panel. A matrix up to this size is a single panel.
 const MAX_PANEL: usize = 32;
@@ -122,13 +123,45 @@ impl Launcher<'_> {
         unsafe { launch.run(self.context, a.batch.div_ceil(group / team), group) }
     }
 
-    fn swap_rows(&self, a: &Submatrix, columns: &Range<usize>, pivots: &Submatrix) -> Result<()> {
+    fn lu_spread(
+        &self,
+        a: &Submatrix,
+        columns: Range<usize>,
+        [pivots, order]: [&Submatrix; 2],
+        spread: Spread,
+    ) -> Result<()> {
+        let launch = self
+            .kernel(kernel_file!(
+                "arithmetic",
+                "linalg/field",
+                "linalg/pivot",
+                "linalg/spread",
+                "linalg/lu_spread"
+            ))
+            .define("TEAM", spread.group)
+            .output("order", DType::U32, order.memory())
+            .output("pivots", DType::U32, pivots.memory());
+        // SAFETY: the lists have a place for each row, and the kernel bounds its pivots.
+        unsafe { self.factor_spread(launch, a, columns, spread, Reach::All) }
+    }
+
+    /// Applies the swaps of `columns`, of which there are up to `most`, to all other columns.
+    fn swap_rows(
+        &self,
+        a: &Submatrix,
+        columns: &Range<usize>,
+        most: usize,
+        pivots: &Submatrix,
+    ) -> Result<()> {
         /// The columns that one group swaps.
         const COLUMNS: usize = 4;
+        if columns.len() == a.cols {
+            return Ok(());
+        }
         let groups = a.cols.div_ceil(COLUMNS);
         let launch = self
             .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/swap_rows"))
-            .define("PANEL", MAX_PANEL)
+            .define("PANEL", most)
             .define("COLUMNS", COLUMNS)
             .input("pivots", DType::U32, pivots.memory())
             .writing(named!("a"), a)
@@ -137,7 +170,7 @@ impl Launcher<'_> {
             .value("width", columns.len())
             .value("groups", groups);
         // SAFETY: the kernel bounds the pivots.
-        unsafe { launch.run(self.context, a.batch * groups, self.group(MAX_PANEL)) }
+        unsafe { launch.run(self.context, a.batch * groups, self.group(most)) }
     }
 }
 
@@ -175,14 +208,21 @@ pub(in crate::linalg) fn lu(a: &View) -> Result<[View; 3]> {
             launcher.product(&a.part(done.end..n, rest), Update::Subtract, Factors::Plain(&below, &beside))
         };
         let block = |columns: Range<usize>| {
+            if let Some(spread) = launcher.spread(&a, n - columns.start).filter(|_| n > MAX_PANEL) {
+                let part = |own: Range<usize>| {
+                    launcher.lu_spread(&a, own.clone(), [&pivots, &order], spread)?;
+                    launcher.swap_rows(&a, &own, spread.block, &pivots)
+                };
+                return by_blocks(columns, &[spread.block], &part, &update);
+            }
             let tiling = launcher.lu_tiling(&a, n - columns.start);
             let panel = |own: Range<usize>| {
                 launcher.lu_panel(&a, &own, [&pivots, &order], tiling)?;
-                if own.len() < n { launcher.swap_rows(&a, &own, &pivots) } else { Ok(()) }
+                launcher.swap_rows(&a, &own, MAX_PANEL, &pivots)
             };
             by_blocks(columns, &[tiling.width], &panel, &update)
         };
-        by_blocks(0..n, &[BLOCK / 2], &block, &update)?;
+        by_blocks(0..n, &[MAX_BLOCK], &block, &update)?;
         Ok([a, pivots, order].map(Submatrix::into_view))
     })
 }

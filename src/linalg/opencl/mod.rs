@@ -10,6 +10,7 @@ mod block;
 mod factor;
 mod householder;
 mod spectral;
+mod spread;
 
 use std::cell::RefCell;
 use std::sync::Arc;

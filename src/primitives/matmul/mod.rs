@@ -8,6 +8,8 @@ mod host;
 #[cfg(feature = "opencl")]
 mod opencl;
 #[cfg(feature = "opencl")]
+pub(crate) mod operand;
+#[cfg(feature = "opencl")]
 pub(crate) mod tiling;
 mod weighted;
 
@@ -20,8 +22,14 @@ use crate::error::Result;
 
 pub(crate) use self::dots::MIN_DOT_LEN;
 
+/// The most axes of an input that make up its batch, its rows or its columns.
+pub(crate) const MAX_NESTED: usize = 4;
+
 /// The product of matrices `[batch, m, k]` and `[batch, k, n]`.
-pub(crate) struct Matmul;
+pub(crate) struct Matmul {
+    /// For each input, how many of its axes make up each of the three. Only a device can take more than one.
+    pub ranks: [[usize; 3]; 2],
+}
 
 impl Primitive for Matmul {
     fn name(&self) -> &'static str {
@@ -33,6 +41,7 @@ impl Primitive for Matmul {
     }
 
     unsafe fn run_on_host(&self, HostCall { call, inputs, outputs }: HostCall<'_>) -> Result<()> {
+        assert_eq!(self.ranks, [[1; 3]; 2]);
         // SAFETY: the caller's promise.
         unsafe {
             match call.dtype() {
@@ -52,6 +61,6 @@ impl Primitive for Matmul {
         OpenClCall { context, call, inputs, outputs }: OpenClCall<'_>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { opencl::run(context, call, inputs, outputs) }
+        unsafe { opencl::run(context, call, self.ranks, inputs, outputs) }
     }
 }

@@ -103,7 +103,7 @@ pub(crate) fn portable<'a>(
     {
         tile[usize::from(tile[1] / item[1] > tile[0] / item[0])] /= 2;
     }
-    let launch = TemplateLaunch::new(kernel_file!("arithmetic", "matmul"))
+    let launch = TemplateLaunch::new(kernel_file!("arithmetic", "matmul_operands", "matmul"))
         .define("ITEM_M", item[0])
         .define("ITEM_N", item[1]);
     let group = tile[0] * tile[1] / (item[0] * item[1]);
@@ -143,8 +143,13 @@ pub(super) fn on_warpgroups<'a>(
     };
     let [width, stages, resident, _] = WARPGROUP_TILES.into_iter().min_by_key(time)?;
     Some(MatrixTiling {
-        launch: TemplateLaunch::new(kernel_file!("arithmetic", "matmul_tensor", "matmul_wgmma"))
-            .define("STAGES", stages),
+        launch: TemplateLaunch::new(kernel_file!(
+            "arithmetic",
+            "matmul_operands",
+            "matmul_tensor",
+            "matmul_wgmma"
+        ))
+        .define("STAGES", stages),
         tile: [128, width, 64],
         group: WARPGROUP_ITEMS,
         resident,
@@ -156,7 +161,7 @@ pub(super) fn on_warpgroups<'a>(
 
 /// The tiling for `matmul_mma.cl`, if the device and the product suit tensor cores. A thin product reads each element
 /// of its large operand only once, so a copy would not pay, and that operand must be `aligned` already.
-pub(super) fn on_tensor_cores<'a>(
+pub(crate) fn on_tensor_cores<'a>(
     dtype: DType,
     shape: ProductShape,
     aligned: bool,
@@ -184,10 +189,15 @@ pub(super) fn on_tensor_cores<'a>(
         _ => return None,
     };
     Some(MatrixTiling {
-        launch: TemplateLaunch::new(kernel_file!("arithmetic", "matmul_tensor", "matmul_mma"))
-            .define("WARP_M", warp[0])
-            .define("WARP_N", warp[1])
-            .define("STAGES", stages),
+        launch: TemplateLaunch::new(kernel_file!(
+            "arithmetic",
+            "matmul_operands",
+            "matmul_tensor",
+            "matmul_mma"
+        ))
+        .define("WARP_M", warp[0])
+        .define("WARP_N", warp[1])
+        .define("STAGES", stages),
         tile,
         group: 32 * tile[0] * tile[1] / (warp[0] * warp[1]),
         resident,

@@ -230,6 +230,29 @@ fn orthogonal<T: Inexact>(device: &Device) {
     }
 }
 
+/// A GPU factors a single matrix differently at each of these heights, and updates it with its largest tiles.
+fn large<T: Inexact>(device: &Device) {
+    let kind = Kind::of::<T>();
+    for n in [70, 1027, 2101, 4203].into_iter().filter(|_| device.is_gpu()) {
+        let a = on(device, kind.random(&[n, n], 1).cast::<T>()).eval().unwrap();
+        let largest = |x: NdArray<T>| x.cast::<Complex<f64>>().abs().max().item().unwrap();
+        let assert_small = |error: NdArray<T>, what: &str| {
+            let size = largest(error) / (n as f64 * kind.epsilon);
+            assert!(size < 30.0, "{what} of {} {n}: {size} n ε", T::DTYPE);
+        };
+        let adjoint = |x: &NdArray<T>| x.cast::<Complex<f64>>().conj().cast::<T>().t();
+        let lu = Lu::new(&a).unwrap();
+        assert_small(lu.l().dot(&lu.u()) - a.select(0, &lu.permutation()), "LU");
+        assert!(largest(lu.l()) < 1.5);
+        let Qr { q, r, .. } = qr(&a).unwrap();
+        assert_small(q.dot(&r) - &a, "qr");
+        assert_small(adjoint(&q).dot(&q) - NdArray::eye(n), "qr's q");
+        let positive = a.dot(&adjoint(&a)) / T::from(n).unwrap() + NdArray::eye(n);
+        let l = cholesky(&positive).unwrap();
+        assert_small(l.dot(&adjoint(&l)) - positive, "cholesky");
+    }
+}
+
 /// Each check for each type. A driver that compiles slowly gets only the first and the last.
 macro_rules! tests {
     ($($check:ident),*) => {$(
@@ -263,4 +286,4 @@ macro_rules! tests {
     )*};
 }
 
-tests!(factors, eigenvalues, orthogonal);
+tests!(factors, eigenvalues, orthogonal, large);
