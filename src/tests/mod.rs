@@ -135,8 +135,9 @@ fn factorisations_with_a_group_for_each_column() {
         let is_small = |error: NdArray<f64>| error.abs().max().item().unwrap() < 1e-9;
         let (a, b, tall) = (matrices([2, 37, 37]), matrices([2, 37, 2]), matrices([2, 70, 21]));
         assert!(is_small(a.dot(&solve(&a, &b).unwrap()) - &b));
-        // Equal rows must cancel exactly, and a NaN must reach the diagonal.
-        let twins = a.select(1, &NdArray::range(0, 37, 1).maximum(1));
+        // A row that equals the first pivot's must cancel exactly, and a NaN must reach the diagonal.
+        let rows = NdArray::range(0, 37, 1);
+        let twins = a.select(1, &rows.maximum(1)) * rows.less(2).if_else(1e6, 1.0).insert_axis(1);
         assert!(solve(&twins, &b).unwrap_err().to_string().contains("singular"));
         assert!(solve(&a.greater(2.5).if_else(f64::NAN, &a), &b).is_err());
         let found = qr(&tall).unwrap();

@@ -14,6 +14,9 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::FusedKernel;
 
+/// Enough definitions, and enough values, for nearly every kernel, so that a launch does not spend time on growing lists.
+const ROOM: usize = 32;
+
 /// Elementwise work that is fused onto a primitive's result. The kernel reads that result as its `Parameter`, and its
 /// domain is the result's elements in row-major order.
 #[derive(Clone, Copy)]
@@ -51,15 +54,15 @@ impl<'a> TemplateLaunch<'a> {
     pub fn new(file: KernelFile) -> TemplateLaunch<'a> {
         let template = Template {
             file,
-            definitions: Vec::new(),
+            definitions: Vec::with_capacity(ROOM),
             buffers: Vec::new(),
-            values: Vec::new(),
+            values: Vec::with_capacity(ROOM),
             stages: Vec::new(),
         };
         TemplateLaunch {
             template,
             sizes: SizeList::default(),
-            values: Vec::new(),
+            values: Vec::with_capacity(ROOM),
             buffers: Vec::new(),
             reach: 0,
             largest_size: 0,

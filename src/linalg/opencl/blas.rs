@@ -9,8 +9,13 @@ use crate::linalg::triangle::{Diagonal, Triangle};
 use crate::primitives::matmul::operand::{LEFT, RIGHT};
 use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, on_tensor_cores, portable};
 
-/// The most unknowns that one launch solves for.
+/// The most unknowns that one launch solves for, if there are enough right-hand sides to fill the device. Substitution is
+/// much slower than a product, so it should do little of the work.
 pub(super) const MAX_SUBSTITUTED: usize = 32;
+/// The same with fewer right-hand sides, where the time goes into launches instead.
+const MAX_SUBSTITUTED_OF_FEW: usize = 128;
+/// This many right-hand sides fill a GPU's compute unit.
+const SIDES_PER_UNIT: usize = 64;
 /// The shortest part of a product's inner dimension that is worth a group of its own.
 const MIN_SHARE: usize = 128;
 /// A large tile's partial sums take longer to add up, so its part must be longer.
@@ -140,6 +145,13 @@ impl Launcher<'_> {
         self.solve_by_halves(t, (triangle, diagonal), b, t.rows.next_power_of_two().clamp(4, MAX_SUBSTITUTED))
     }
 
+    /// Whether the right-hand sides `b` are too few to fill a GPU.
+    fn leaves_idle(&self, b: &Submatrix) -> bool {
+        let limits = &self.context.limits;
+        limits.is_gpu && b.batch * b.cols <= SIDES_PER_UNIT * limits.compute_units
+    }
+
+    /// Like [`solve`](Self::solve), with launches for `side` unknowns, or for more if that pays.
     pub(super) fn solve_by_halves(
         &self,
         t: &Submatrix,
@@ -148,6 +160,7 @@ impl Launcher<'_> {
         side: usize,
     ) -> Result<()> {
         let n = t.rows;
+        let side = if n > MAX_SUBSTITUTED && self.leaves_idle(b) { MAX_SUBSTITUTED_OF_FEW } else { side };
         if n <= side {
             return self.substitute(t, kind, b, side);
         }
@@ -175,7 +188,9 @@ impl Launcher<'_> {
             Diagonal::Halved => 1,
             Diagonal::Stored => 2,
         };
-        let (team, group) = (self.group(side), self.group(64));
+        // A step has only one division, so smaller teams waste fewer work-items on waiting for it.
+        let team = self.group(if side == MAX_SUBSTITUTED && !self.leaves_idle(b) { side / 2 } else { side });
+        let group = team.max(self.group(64));
         let launch = self
             .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/substitute"))
             .define("SIDE", side)

@@ -225,7 +225,7 @@ impl Context {
             backlog.marker = marker(queue).ok();
         }
         drop(backlog);
-        if !is_full && elements >= MIN_FLUSHED {
+        if !is_full && elements >= MIN_FLUSHED && !self.limits.starts_at_once() {
             _ = cl::flush(queue);
         }
         if let Some(earlier) = earlier {

@@ -72,6 +72,11 @@ impl Limits {
         }
     }
 
+    /// Whether the driver is known to start a launch without a flush, which would only add a tenth to its cost.
+    pub(crate) fn starts_at_once(&self) -> bool {
+        self.nvidia_generation > 0 && cfg!(target_os = "linux")
+    }
+
     pub(crate) fn of(device: DeviceId) -> Limits {
         let number = |request| usize::try_from(number(device, request)).unwrap_or(usize::MAX);
         const COMPUTE_CAPABILITY_MAJOR_NV: u32 = 0x4000;
