@@ -51,6 +51,9 @@ const NARROW: usize = 16;
 const BLOCK: usize = 1024;
 /// How many bytes ahead to prefetch.
 const AHEAD: usize = 2048;
+/// The same for a loop that does nothing but read. It prefetches into the second-level cache, which can wait for more
+/// lines at a time than the first.
+const FAR_AHEAD: usize = 4096;
 
 /// Combines `accumulators` with the elements at `from`, side by side.
 ///
@@ -76,7 +79,7 @@ unsafe fn reduce_block<O: Operation>(from: *const O::T, len: usize, identity: O:
             let mut wide = [identity; WIDE];
             while done + WIDE <= len {
                 (0..size_of::<O::T>()).for_each(|line| {
-                    prefetch::<true>(from.add(done).cast::<u8>().wrapping_add(AHEAD + 64 * line))
+                    prefetch::<false>(from.add(done).cast::<u8>().wrapping_add(FAR_AHEAD + 64 * line))
                 });
                 absorb::<O, WIDE>(&mut wide, from.add(done));
                 done += WIDE;
