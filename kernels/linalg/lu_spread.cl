@@ -28,14 +28,19 @@ void run(
         EACH(k, HELD) places[k] = places[k] == chosen ? top : places[k] == top ? chosen : places[k];
         barrier(CLK_LOCAL_MEM_FENCE);
 
-        // A division for each row would take most of the time. A product with the inverse, corrected once, is still
-        // exact where the quotient is. An extreme pivot is scaled first, so that its inverse is a normal number.
-        const R size = rough_size(pivot_row[0]);
-        const R scale = size < NEGLIGIBLE ? 1 / NEGLIGIBLE : size > 1 / NEGLIGIBLE ? NEGLIGIBLE : 1;
-        const T pivot = pivot_row[0] * scale, inverse = size == 0 ? (T)0 : quotient(of_real(1), pivot);
+        // A division for each row would take most of the time. For a real pivot of ordinary size, a product with its
+        // inverse, corrected once, is still exact where the quotient is.
+        const T pivot = pivot_row[0];
+        const R size = rough_size(pivot);
+        if (KIND == REAL && size > NEGLIGIBLE && size < 1 / NEGLIGIBLE) {
+            const T inverse = quotient(of_real(1), pivot);
+            EACH(k, HELD) {
+                const T guess = times(held[k][0], inverse);
+                held[k][0] = add_product(guess, add_product(held[k][0], -guess, pivot), inverse);
+            }
+        } else if (size != 0) EACH(k, HELD) held[k][0] = quotient(held[k][0], pivot);
         EACH(k, HELD) {
-            const T below = held[k][0] * scale, guess = times(below, inverse);
-            const T factor = add_product(guess, add_product(below, -guess, pivot), inverse);
+            const T factor = held[k][0];
             EACH(c, PANEL - 1) held[k][c] = add_product(held[k][c + 1], -factor, pivot_row[c + 1]);
             const T updated = own == top ? factor : add_product(held[k][OWN], -factor, pivot_row[OWN]);
             held[k][OWN] = places[k] > top && own >= top ? updated : held[k][OWN];

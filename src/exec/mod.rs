@@ -13,7 +13,7 @@ mod views;
 pub(crate) use defer::{defer, defer_at};
 pub(crate) use evaluate::{evaluate, evaluate_all};
 pub(crate) use explain::explain;
-pub(crate) use primitives::{invoke, invoke_all};
+pub(crate) use primitives::{invoke, invoke_all, is_narrowed};
 pub(crate) use small::write_now;
 #[cfg(feature = "opencl")]
 pub(crate) use views::write_into;

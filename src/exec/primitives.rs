@@ -12,6 +12,12 @@ use crate::error::Result;
 use crate::graph::{Action, Arg, Node, PrimitiveWork, View, Work};
 use crate::layout::{Layout, check_shape};
 
+/// Whether a primitive would be given a copy of this input. Of pending work, only the part that is read is computed,
+/// unless that part is three quarters or more.
+pub(crate) fn is_narrowed(view: &View) -> bool {
+    view.node.is_pending() && view.layout.without_repeats().len() < view.node.len - view.node.len / 4
+}
+
 /// The pending result of a primitive that has one; see [`invoke_all`].
 pub(crate) fn invoke(
     operation: &'static str,
@@ -35,12 +41,11 @@ pub(crate) fn invoke_all(
         check_shape(operation, shape).map(|_| Tensor { dtype, layout: Layout::standard(shape) })
     };
     let results = results.iter().map(tensor).collect::<Result<_>>()?;
-    // Of pending work, only the part that is read is computed, unless that part is three quarters or more.
     let narrowed = |view: &&View| {
-        let distinct = view.layout.without_repeats();
-        if !view.node.is_pending() || distinct.len() >= view.node.len - view.node.len / 4 {
+        if !is_narrowed(view) {
             return Ok((*view).clone());
         }
+        let distinct = view.layout.without_repeats();
         let layout = Layout::standard(&distinct.shape).broadcast(operation, view.shape())?;
         Ok(copy(&view.with(distinct)).with(layout))
     };

@@ -131,15 +131,17 @@ fn factorisations_with_a_group_for_each_column() {
         masked(|limits| (limits.is_gpu, limits.compute_units, limits.largest_group) = (true, 40, 64))
     {
         let mut rng = crate::Rng::seed(1);
-        let mut matrices = |shape: [usize; 3]| rng.normal(shape, 0.0, 1.0).to_device(&device).unwrap();
-        let is_small = |error: NdArray<f64>| error.abs().max().item().unwrap() < 1e-9;
+        let mut matrices = |shape: [usize; 3]| rng.normal(shape, 0f32, 1.0).to_device(&device).unwrap();
+        let is_small = |error: NdArray<f32>| error.abs().max().item().unwrap() < 1e-3;
         let (a, b, tall) = (matrices([2, 37, 37]), matrices([2, 37, 2]), matrices([2, 70, 21]));
         assert!(is_small(a.dot(&solve(&a, &b).unwrap()) - &b));
         // A row that equals the first pivot's must cancel exactly, and a NaN must reach the diagonal.
         let rows = NdArray::range(0, 37, 1);
-        let twins = a.select(1, &rows.maximum(1)) * rows.less(2).if_else(1e6, 1.0).insert_axis(1);
+        let twins = a.select(1, &rows.maximum(1)) * rows.less(2).if_else(1e6f32, 1.0).insert_axis(1);
         assert!(solve(&twins, &b).unwrap_err().to_string().contains("singular"));
-        assert!(solve(&a.greater(2.5).if_else(f64::NAN, &a), &b).is_err());
+        let turned = twins.signum().cast::<crate::Complex<f32>>() * crate::Complex::new(1.0, 3.0);
+        assert!(crate::linalg::inv(&turned).unwrap_err().to_string().contains("singular"));
+        assert!(solve(&a.greater(2.5).if_else(f32::NAN, &a), &b).is_err());
         let found = qr(&tall).unwrap();
         assert!(is_small(found.q.dot(&found.r) - tall));
         assert!(is_small(found.q.swapped_axes(1, 2).dot(&found.q) - NdArray::eye(21)));

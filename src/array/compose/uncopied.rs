@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use crate::exec::is_narrowed;
 use crate::graph::{Action, Arg, View, Work};
 use crate::layout::{Axes, Layout};
 use crate::primitives::matmul::MAX_NESTED;
@@ -53,5 +54,6 @@ pub(super) fn uncopied(stack: &View) -> Option<(View, [usize; 3])> {
         && groups[1..].iter().flatten().all(|axis| axis.1 != 0)
         && groups.iter().all(|group| group.len() <= MAX_NESTED);
     let layout = Layout::from_axes(groups.iter().flatten().copied(), copied.offset);
-    suits.then(|| (View { node: Arc::clone(source), layout }, groups.map(|group| group.len())))
+    let view = View { node: Arc::clone(source), layout };
+    (suits && !is_narrowed(&view)).then(|| (view, groups.map(|group| group.len())))
 }
