@@ -12,13 +12,15 @@ use super::block::Matrix;
 use super::dots::MIN_DOT_LEN;
 use crate::backend::host::HostBuffer;
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
-use crate::backend::host::simd::level::{Output, Routine, compiled};
+use crate::backend::host::simd::level::{Output, Routine, compiled, prefetch};
 use crate::device::Invocation;
 use crate::error::Result;
 use crate::primitives::strided::Strided;
 
 /// How many rows are added to the sums at a time.
 const ABREAST: usize = 8;
+/// How many columns are added up between prefetches of the next rows.
+const RUN: usize = 64;
 /// The columns of a band, few enough for their sums to stay in the first-level cache.
 const BAND_COLS: usize = 4096;
 /// The rows of a band, which are added up in order.
@@ -48,10 +50,25 @@ impl<T: Float + Default> Routine for WeightedRows<T> {
             let weighted = |row: usize| (weights.at(row, 0).read(), from_raw_parts(rows.at(row, 0), cols));
             for first in (0..len / ABREAST).map(|group| group * ABREAST) {
                 let group: [_; ABREAST] = from_fn(|k| weighted(first + k));
-                for (col, sum) in sums.iter_mut().enumerate() {
-                    let [a, b, c, d, e, f, g, h] = from_fn(|k| group[k].0 * *group[k].1.get_unchecked(col));
-                    *sum = *sum + (((a + b) + (c + d)) + ((e + f) + (g + h)));
+                let add = |start: usize, sums: &mut [T]| {
+                    for (col, sum) in (start..).zip(sums) {
+                        let [a, b, c, d, e, f, g, h] =
+                            from_fn(|k| group[k].0 * *group[k].1.get_unchecked(col));
+                        *sum = *sum + (((a + b) + (c + d)) + ((e + f) + (g + h)));
+                    }
+                };
+                let (runs, rest) = sums.as_chunks_mut::<RUN>();
+                for (start, run) in (0..).step_by(RUN).zip(runs) {
+                    // The rows are too short for the processor to notice by itself which memory comes next.
+                    for (_, row) in group {
+                        let next =
+                            row.as_ptr().wrapping_offset(ABREAST as isize * rows.row_step + start as isize);
+                        (0..size_of::<[T; RUN]>() / 64)
+                            .for_each(|line| prefetch::<false>(next.wrapping_byte_add(64 * line).cast()));
+                    }
+                    add(start, run);
                 }
+                add(cols - rest.len(), rest);
             }
             for (weight, row) in (len - len % ABREAST..len).map(weighted) {
                 sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum = *sum + weight * x);
