@@ -19,7 +19,7 @@ const LOAD_BYTES: usize = 16;
 const MIN_RUN_BYTES: usize = 32;
 
 /// For a stack of matrices that is a pending copy: the same elements as a view of the copy's source, and how many of
-/// that view's axes make up the batch, the rows and the columns. Gives `None` if the product is better off with the copy.
+/// that view's axes make up the batch, the rows and the columns. Gives `None` if the copy is quicker to read.
 pub(super) fn uncopied(stack: &View) -> Option<(View, [usize; 3])> {
     let node = &stack.node;
     let device = node.place.as_ref().filter(|device| !device.is_host() && !device.lacks(node.dtype))?;
@@ -40,8 +40,8 @@ pub(super) fn uncopied(stack: &View) -> Option<(View, [usize; 3])> {
         }
     }
 
-    // It must be read the same way round as the copy would be, and in packs, or the product might be divided differently
-    // and round differently.
+    // The source must be read the same way round as the copy would be, and in packs. Otherwise the product might be
+    // divided differently, and so round differently.
     let (pack, &(run, step)) = (LOAD_BYTES / node.dtype.size(), groups[order[2]].last()?);
     let strides = || groups.iter().flatten().map(|axis| axis.1);
     let has_packs = step == 1

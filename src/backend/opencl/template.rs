@@ -14,7 +14,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::FusedKernel;
 
-/// Enough definitions, and enough values, for nearly every kernel, so that a launch does not spend time on growing lists.
+/// Enough definitions or values for nearly every kernel, so that a launch spends no time on growing its lists.
 const ROOM: usize = 32;
 
 /// Elementwise work that is fused onto a primitive's result. The kernel reads that result as its `Parameter`, and its

@@ -9,8 +9,8 @@ use crate::linalg::triangle::{Diagonal, Triangle};
 use crate::primitives::matmul::operand::{LEFT, RIGHT};
 use crate::primitives::matmul::tiling::{MatrixTiling, ProductShape, on_tensor_cores, portable};
 
-/// The most unknowns that one launch solves for, if there are enough right-hand sides to fill the device. Substitution is
-/// much slower than a product, so it should do little of the work.
+/// The most unknowns that one launch solves for, if there are enough right-hand sides to fill the device. Substitution
+/// is much slower than a product, so it should do little of the work.
 pub(super) const MAX_SUBSTITUTED: usize = 32;
 /// The same with fewer right-hand sides, where the time goes into launches instead.
 const MAX_SUBSTITUTED_OF_FEW: usize = 128;
