@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Launcher;
 use super::blas::{Factors, MAX_SUBSTITUTED, Update};
 use super::block::{ALIGNMENT, Submatrix, WithBlocks, named, pieces};
-use super::spread::{MAX_BLOCK, Reach, Spread};
+use super::spread::{MAX_BLOCK, Reach, SpreadTiling};
 use crate::backend::opencl::kernel_file;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -128,7 +128,7 @@ impl Launcher<'_> {
         a: &Submatrix,
         columns: Range<usize>,
         [pivots, order]: [&Submatrix; 2],
-        spread: Spread,
+        spread: SpreadTiling,
     ) -> Result<()> {
         let launch = self
             .kernel(kernel_file!(

@@ -9,7 +9,7 @@ use super::Launcher;
 use super::blas::{Factors, MAX_SUBSTITUTED, Update};
 use super::block::{Submatrix, WithBlocks, named, pieces};
 use super::factor::by_blocks;
-use super::spread::{MAX_BLOCK, Reach, Spread};
+use super::spread::{MAX_BLOCK, Reach, SpreadTiling};
 use crate::backend::opencl::kernel_file;
 use crate::error::Result;
 use crate::graph::View;
@@ -53,7 +53,7 @@ impl Launcher<'_> {
         a: &Submatrix,
         r: &Submatrix,
         columns: Range<usize>,
-        spread: Spread,
+        spread: SpreadTiling,
     ) -> Result<()> {
         let launch = self
             .kernel(kernel_file!("arithmetic", "linalg/field", "linalg/spread", "linalg/qr_spread"))

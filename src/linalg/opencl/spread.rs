@@ -23,7 +23,7 @@ const MIN_GROUP: usize = 64;
 
 /// How groups share the blocks of a matrix.
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(super) struct SpreadTiling {
     /// The most columns in a block.
     pub block: usize,
     pub group: usize,
@@ -41,7 +41,7 @@ pub(super) enum Reach {
 
 impl Launcher<'_> {
     /// How to factor the last `rows` rows of `a`, if a column fits in registers and there are idle compute units.
-    pub(super) fn spread(&self, a: &Submatrix, rows: usize) -> Option<Spread> {
+    pub(super) fn spread(&self, a: &Submatrix, rows: usize) -> Option<SpreadTiling> {
         let (limits, group) = (&self.context.limits, self.group(MAX_GROUP));
         let block = MAX_BLOCK.min(1 << (limits.compute_units / a.batch).checked_ilog2()?);
         // Few different numbers of rows keep the programs few.
@@ -50,7 +50,7 @@ impl Launcher<'_> {
         // QR has a sum in local memory for each column and work-item, and a few more for each column.
         let columns = (registers / self.dtype.size() / held).min(self.local_room() / (group + 20));
         let panel = columns.saturating_sub(1).min(MAX_PANEL);
-        (limits.is_gpu && block >= MIN_BLOCK && group >= MIN_GROUP && panel > 0).then_some(Spread {
+        (limits.is_gpu && block >= MIN_BLOCK && group >= MIN_GROUP && panel > 0).then_some(SpreadTiling {
             block,
             group,
             panel,
@@ -68,7 +68,7 @@ impl Launcher<'_> {
         launch: TemplateLaunch<'_>,
         a: &Submatrix,
         block: Range<usize>,
-        Spread { group, panel, held, .. }: Spread,
+        SpreadTiling { group, panel, held, .. }: SpreadTiling,
         reach: Reach,
     ) -> Result<()> {
         let copies = [self.matrices([a.batch, a.rows, panel])?, self.matrices([a.batch, a.rows, panel])?];
