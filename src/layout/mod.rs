@@ -116,6 +116,12 @@ impl Layout {
         }
     }
 
+    /// For a layout with an axis of stride 1: whether each run along that axis starts at a multiple of `width`.
+    pub fn has_aligned_runs(&self, width: usize) -> bool {
+        self.offset.is_multiple_of(width)
+            && self.strides.iter().filter(|&stride| stride % width as isize != 0).count() <= 1
+    }
+
     /// Whether two indices may share a position, as in broadcasts and windows.
     pub fn may_overlap(&self) -> bool {
         may_overlap(self.axes())

@@ -18,5 +18,5 @@ pub(crate) mod sort;
 pub(crate) mod top_k;
 #[cfg(feature = "fft")]
 pub(crate) mod transform;
-pub(crate) mod uncopied;
-mod vectors;
+mod uncopied;
+pub(crate) mod vectors;

@@ -43,17 +43,13 @@ pub(super) fn uncopied(stack: &View) -> Option<(View, [usize; 3])> {
     // The source must be read the same way round as the copy would be, and in packs. Otherwise the product might be
     // divided differently, and so round differently.
     let (pack, &(run, step)) = (LOAD_BYTES / node.dtype.size(), groups[order[2]].last()?);
-    let strides = || groups.iter().flatten().map(|axis| axis.1);
-    let has_packs = step == 1
-        && run.is_multiple_of(pack)
-        && copied.offset.is_multiple_of(pack)
-        && strides().filter(|stride| stride % pack as isize != 0).count() <= 1;
+    let layout = Layout::from_axes(groups.iter().flatten().copied(), copied.offset);
+    let has_packs = step == 1 && run.is_multiple_of(pack) && layout.has_aligned_runs(pack);
     let suits = has_packs
         && order[2] > 0
         && run * node.dtype.size() >= MIN_RUN_BYTES
         && groups[1..].iter().flatten().all(|axis| axis.1 != 0)
         && groups.iter().all(|group| group.len() <= MAX_NESTED);
-    let layout = Layout::from_axes(groups.iter().flatten().copied(), copied.offset);
     let view = View { node: Arc::clone(source), layout };
     (suits && !is_narrowed(&view)).then(|| (view, groups.map(|group| group.len())))
 }

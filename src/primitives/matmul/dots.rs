@@ -9,7 +9,7 @@ use num_traits::Float;
 
 use super::block::Matrix;
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
-use crate::backend::host::simd::level::{Output, Routine, compiled, prefetch};
+use crate::backend::host::simd::level::{Output, Routine, compiled, prefetch_run};
 use crate::device::Invocation;
 use crate::op::rounding::mul_add;
 use crate::primitives::strided::Strided;
@@ -53,9 +53,7 @@ impl<T: Float, const M: usize> Routine for Dots<T, M> {
                 let mut sums = [[[T::zero(); LANES]; SIDE]; M];
                 for at in (start..whole.min(start + RUN)).step_by(LANES) {
                     for n in 0..SIDE {
-                        let next = many[n].wrapping_offset(ahead).wrapping_add(at).cast::<u8>();
-                        (0..size_of::<[T; LANES]>() / 64)
-                            .for_each(|line| prefetch::<false>(next.wrapping_add(64 * line)));
+                        prefetch_run::<T, LANES>(many[n].wrapping_offset(ahead).wrapping_add(at));
                         let b = many[n].add(at).cast::<[T; LANES]>().read();
                         for m in 0..M {
                             let a = few[m].add(at).cast::<[T; LANES]>().read();

@@ -109,8 +109,7 @@ impl<'a> MatrixOperand<'a> {
         let (run, step) = self.innermost(dense);
         step == 1
             && (self.groups[dense].len() == 1 || run.is_multiple_of(width))
-            && layout.strides.iter().filter(|&stride| stride % width as isize != 0).count() <= 1
-            && self.offset.is_multiple_of(width)
+            && layout.has_aligned_runs(width)
             && (layout.span().1 + 1).next_multiple_of(width) <= self.buffer().bytes() / self.dtype.size()
     }
 

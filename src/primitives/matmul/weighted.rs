@@ -12,7 +12,7 @@ use super::block::Matrix;
 use super::dots::MIN_DOT_LEN;
 use crate::backend::host::HostBuffer;
 use crate::backend::host::runtime::parallel::{self, Shared, piece};
-use crate::backend::host::simd::level::{Output, Routine, compiled, prefetch};
+use crate::backend::host::simd::level::{Output, Routine, compiled, prefetch_run};
 use crate::device::Invocation;
 use crate::error::Result;
 use crate::primitives::strided::Strided;
@@ -61,10 +61,8 @@ impl<T: Float + Default> Routine for WeightedRows<T> {
                 for (start, run) in (0..).step_by(RUN).zip(runs) {
                     // The rows are too short for the processor to notice by itself which memory comes next.
                     for (_, row) in group {
-                        let next =
-                            row.as_ptr().wrapping_offset(ABREAST as isize * rows.row_step + start as isize);
-                        (0..size_of::<[T; RUN]>() / 64)
-                            .for_each(|line| prefetch::<false>(next.wrapping_byte_add(64 * line).cast()));
+                        let ahead = ABREAST as isize * rows.row_step + start as isize;
+                        prefetch_run::<T, RUN>(row.as_ptr().wrapping_offset(ahead));
                     }
                     add(start, run);
                 }

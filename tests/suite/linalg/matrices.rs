@@ -7,7 +7,7 @@ use ndfuse::{Complex, Element, Inexact, Rng};
 pub type Exact = NdArray<Complex<f64>>;
 
 /// The bound on every residual, in units of the side times ε.
-const BOUND: f64 = 30.0;
+pub const BOUND: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Spectrum {

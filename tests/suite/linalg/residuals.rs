@@ -238,7 +238,7 @@ fn large<T: Inexact>(device: &Device) {
         let largest = |x: NdArray<T>| x.cast::<Complex<f64>>().abs().max().item().unwrap();
         let assert_small = |error: NdArray<T>, what: &str| {
             let size = largest(error) / (n as f64 * kind.epsilon);
-            assert!(size < 30.0, "{what} of {} {n}: {size} n ε", T::DTYPE);
+            assert!(size < BOUND, "{what} of {} {n}: {size} n ε", T::DTYPE);
         };
         let adjoint = |x: &NdArray<T>| x.cast::<Complex<f64>>().conj().cast::<T>().t();
         let lu = Lu::new(&a).unwrap();

@@ -5,7 +5,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::native::{DenseRows, Native};
 use crate::backend::host::simd::chunks::for_class;
-use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
+use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch_run};
 use crate::dtype::DType;
 use crate::op::End;
 
@@ -59,9 +59,7 @@ impl<T: Copy + PartialEq> Routine for Find<T> {
                 {
                     let run = &elements[start..][..RUN];
                     // This block is already cached, so prefetch the memory after it, which may be the next block.
-                    let next = run.as_ptr().wrapping_add(rows * cols).cast::<u8>();
-                    (0..size_of::<[T; RUN]>() / 64)
-                        .for_each(|line| prefetch::<false>(next.wrapping_add(64 * line)));
+                    prefetch_run::<T, RUN>(run.as_ptr().wrapping_add(rows * cols));
                     if run.iter().fold(false, |any, &x| any | is_wanted(x)) {
                         first = first.min(least(run, &positions[start..][..RUN]));
                     }

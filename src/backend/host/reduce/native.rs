@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use super::columns::{Columns, Operation, ReduceColumns};
 use super::scan_floats;
 use crate::backend::host::simd::chunks::for_class;
-use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch};
+use crate::backend::host::simd::level::{Compiled, Output, Routine, compiled, prefetch, prefetch_run};
 use crate::dtype::DType;
 use crate::ir::{Function, SHORT_AXIS};
 use crate::op::Op;
@@ -78,9 +78,7 @@ unsafe fn reduce_block<O: Operation>(from: *const O::T, len: usize, identity: O:
         if len >= WIDE {
             let mut wide = [identity; WIDE];
             while done + WIDE <= len {
-                (0..size_of::<O::T>()).for_each(|line| {
-                    prefetch::<false>(from.add(done).cast::<u8>().wrapping_add(FAR_AHEAD + 64 * line))
-                });
+                prefetch_run::<O::T, WIDE>(from.add(done).wrapping_byte_add(FAR_AHEAD));
                 absorb::<O, WIDE>(&mut wide, from.add(done));
                 done += WIDE;
             }

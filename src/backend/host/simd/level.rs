@@ -120,3 +120,10 @@ pub(crate) fn prefetch<const SOON: bool>(address: *const u8) {
     }
     let _ = address;
 }
+
+/// Prefetches the `N` elements from `start` on into the second-level cache. They must be a whole number of lines.
+#[inline(always)]
+pub(crate) fn prefetch_run<T, const N: usize>(start: *const T) {
+    (0..size_of::<[T; N]>() / 64)
+        .for_each(|line| prefetch::<false>(start.cast::<u8>().wrapping_add(64 * line)));
+}
