@@ -79,6 +79,27 @@ fn a_slice_that_grows_waits_for_no_build_after_its_first_steps() {
 }
 
 #[test]
+fn a_hot_kernel_waits_at_most_once_for_other_large_shapes_unless_it_would_stay_generic() {
+    for device in masked(|limits| limits.only_variant = None) {
+        let [first, second, third] = [128, 127, 70].map(|cols| noise((4096, cols), &device));
+        // With 150 steps, the code is too long for the background thread.
+        for (steps, variant) in [(1, Variant::Generic), (150, Variant::Tuned)] {
+            let run = |x: &NdArray<f32>| {
+                _ = x.mapv(|v| (0..steps).fold(v, |y, _| y * v + v)).sum_axis(1).eval().unwrap();
+                LAST_VARIANT.get().unwrap()
+            };
+            assert_eq!(run(&first), Variant::Tuned);
+            (0..256).for_each(|_| _ = run(&first));
+            assert_eq!(run(&second), variant, "{device}");
+            if variant == Variant::Generic {
+                let waits = WAITS.get();
+                assert_eq!((run(&third), WAITS.get()), (variant, waits), "{device}");
+            }
+        }
+    }
+}
+
+#[test]
 fn the_new_kernels_of_a_schedule_share_a_build() {
     for device in masked(|limits| limits.only_variant = None) {
         let x = NdArray::from_vec((1..=600).collect::<Vec<i32>>()).to_device(&device).unwrap();

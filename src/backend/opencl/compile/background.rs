@@ -88,6 +88,18 @@ fn stop_at_exit() {
     }
 }
 
+impl Order {
+    /// Whether the background thread builds the variants of this kernel.
+    fn is_short(&self) -> bool {
+        self.key.instrs.len() <= MAX_CODE && self.key.calls.is_empty()
+    }
+
+    /// Whether the background thread has been given this program.
+    pub(super) fn is_queued(&self) -> bool {
+        self.slot.is_queued.load(Relaxed) && self.is_short()
+    }
+}
+
 impl Context {
     /// Builds programs that a launch is waiting for.
     pub(crate) fn build_now(&self, orders: &[Order]) -> Result<()> {
@@ -108,8 +120,7 @@ impl Context {
     /// or includes a user's snippet. An urgent one goes to the front.
     pub(super) fn build_later(self: &Arc<Self>, order: Order, is_urgent: bool) {
         let mut queue = QUEUE.lock();
-        let is_short = order.key.instrs.len() <= MAX_CODE && order.key.calls.is_empty();
-        if queue.orders.len() == MAX_QUEUED || order.slot.is_queued.swap(true, Relaxed) || !is_short {
+        if queue.orders.len() == MAX_QUEUED || order.slot.is_queued.swap(true, Relaxed) || !order.is_short() {
             return;
         }
         if std::thread::current().name() == Some("main") {

@@ -200,7 +200,9 @@ impl Context {
             return ready(&tuned.slot, Variant::Tuned).ok_or_else(|| order(&tuned.slot, None));
         };
         let Some(program) = generic_order.slot.get() else {
-            let waits_for_generic = work < LARGE || request.is_generic_fast || only.is_some();
+            // If the generic program is queued, the kernel is hot at another shape, so still more shapes are likely.
+            let waits_for_generic =
+                work < LARGE || request.is_generic_fast || generic_order.is_queued() || only.is_some();
             return Err(if waits_for_generic { generic_order } else { order(&tuned.slot, None) });
         };
         if is_due {
