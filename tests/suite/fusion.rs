@@ -186,6 +186,22 @@ fn a_mask_is_searched_once_until_it_changes() {
     });
 }
 
+#[test]
+fn a_kernel_that_reduces_also_stores_a_sum_that_would_keep_its_terms_alive() {
+    isolated(|| {
+        for device in devices() {
+            let (a, model) = (random(&[70, 100]), random(&[70, 100]).mapv(|v| 3.0 * f64::from(v)));
+            let top = fold_lanes(&model, &[1], |lane| lane.iter().copied().fold(0.0, f64::max));
+            let x = upload(&device, &a) * 2.0 + upload(&device, &a);
+            let below = &x - x.max_axis(1).insert_axis(1);
+            assert_eq!(kernels(&below), 1);
+            assert_eq!(cost(&device, || x.eval().unwrap()).launches, 0, "{device}");
+            assert_close(&below, &(&model - top.insert_axis(Ax(1))));
+            assert_close(&x, &model);
+        }
+    });
+}
+
 /// One output of a draft has no reader left once the prerequisites of that draft are stored.
 #[test]
 fn a_kernel_drops_an_output_that_nothing_needs_any_more() {

@@ -69,13 +69,13 @@ impl Draft {
     }
 
     /// The map and the value with which a fused node could be stored as a further output. That is possible for a
-    /// reduction that the kernel needs, and in a plain elementwise kernel for any node that is computed at the flat
+    /// reduction that the kernel needs, and, except in a write or a scan, for any node that is computed at the flat
     /// index.
     pub fn extra_store(&self, id: NodeId) -> Option<(MapId, Value)> {
         let kernel = &self.template.kernel;
         let (map, value) = match self.reductions.iter().find(|reduction| reduction.0 == id) {
             Some(&(_, map, value)) => (map, value),
-            None if self.base.is_some() || self.has_reductions() => return None,
+            None if self.base.is_some() || kernel.is_scan() => return None,
             None => (Domain::FLAT, *self.values.get(&(id, Domain::FLAT))?),
         };
         // A value that a closure ignores is dead code, and was left out when the kernel was checked to fit.
