@@ -7,7 +7,7 @@ use super::operand::OperandRef;
 use super::{Element, NdArray, Operand};
 use crate::error::Result;
 use crate::exec::{self as engine, copy, defer, defer_at, evaluate};
-use crate::graph::{self, Action, View, Work};
+use crate::graph::{self, Action, Node, View, Work};
 use crate::layout::{IntoShape, Layout, SliceElem};
 use crate::op::Op;
 
@@ -63,6 +63,17 @@ fn combined(operation: &'static str, op: Op, current: &View, right: &OperandRef<
     Ok(View::whole(defer(current.node.dtype, current.layout.len(), work), current.shape()))
 }
 
+/// The base for a write to `node`. If its elements are generated and shared, as in `vec![NdArray::zeros(n); 2]`, they
+/// are generated again for the write, which is quicker than storing them and then copying them.
+#[inline]
+fn own_if_generated(node: &Arc<Node>) -> Arc<Node> {
+    if node.is_generated() && Arc::strong_count(node) > 1 {
+        copy(&View::whole(Arc::clone(node), &[node.len])).node
+    } else {
+        Arc::clone(node)
+    }
+}
+
 /// `target` with the elements of its node in `region` replaced by `value`.
 pub(super) fn written(
     operation: &'static str,
@@ -85,7 +96,7 @@ pub(super) fn written(
                 }
                 _ => value,
             };
-            let operands = [graph::Arg::Array(Arc::clone(base), None), value];
+            let operands = [graph::Arg::Array(own_if_generated(base), None), value];
             defer(dtype, base.len, Work::new(Action::Update(Arc::new(region.clone())), operands))
         }
     };

@@ -13,9 +13,11 @@ use crate::graph::{Action, Arg, Node, PrimitiveWork, View, Work};
 use crate::layout::{Layout, check_shape};
 
 /// Whether a primitive would be given a copy of this input. Of pending work, only the part that is read is computed,
-/// unless that part is three quarters or more.
+/// unless that part is three quarters or more, or the work is of a kind that is always stored whole.
 pub(crate) fn is_narrowed(view: &View) -> bool {
-    view.node.is_pending() && view.layout.without_repeats().len() < view.node.len - view.node.len / 4
+    view.node.is_pending()
+        && view.layout.without_repeats().len() < view.node.len - view.node.len / 4
+        && view.node.pending_work().is_some_and(|work| !work.action.needs_own_kernel())
 }
 
 /// The pending result of a primitive that has one; see [`invoke_all`].

@@ -77,7 +77,16 @@ fn sweep(list: &RefCell<Watchlist>) {
 
 fn keeps_buffers_alive(result: &Arc<Node>) -> bool {
     let graph = Graph::new([result]);
-    let is_wasted =
-        |node: &Arc<Node>| !node.is_pending() && is_much_smaller(result.bytes(), node) && node.is_abandoned();
-    graph.remaining().any(|(_, node)| is_wasted(node))
+    let is_wasted = |node: &&Arc<Node>| {
+        !node.is_pending() && is_much_smaller(result.bytes(), node) && node.is_abandoned()
+    };
+    let wasted: Vec<_> = graph.remaining().map(|(_, node)| node).filter(is_wasted).cloned().collect();
+    drop(graph);
+    wasted.iter().any(|buffer| !is_broadcast_back(result, buffer))
+}
+
+/// Whether large pending work on `buffer` also reads `result`, as a softmax reads its maxima. Computing the result early
+/// would then free nothing, and would cut that work into several kernels.
+fn is_broadcast_back(result: &Arc<Node>, buffer: &Arc<Node>) -> bool {
+    Graph::new(&buffer.large_readers_after(result)).remaining().any(|(_, node)| Arc::ptr_eq(node, result))
 }

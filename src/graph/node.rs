@@ -25,7 +25,7 @@ pub(crate) struct Node {
     /// The device that computes the node. `None` for generated elements, which are computed wherever they are used.
     pub place: Option<Device>,
     /// Increases with each pending node that is made, and so gives the order in which nodes are locked.
-    serial: u64,
+    pub(super) serial: u64,
     pub summary: Summary,
     /// The [weight](Work::weight) of its own work.
     pub weight: u32,
@@ -224,6 +224,12 @@ impl Node {
     #[inline]
     pub fn is_pending(&self) -> bool {
         self.result.get().is_none()
+    }
+
+    /// Whether it is pending work that needs no buffer, such as `zeros` or a function of a `range`.
+    #[inline]
+    pub fn is_generated(&self) -> bool {
+        self.is_pending() && self.summary.largest == 0
     }
 
     /// The elements, or `None` while they are pending.

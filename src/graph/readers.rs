@@ -40,19 +40,33 @@ impl Node {
         Arc::strong_count(self) > MAX_SEARCHED || self.sole_holders(1).is_some()
     }
 
-    /// The much smaller pending nodes that are computed from this one, and so keep `writer` from overwriting it. The
+    /// The pending nodes that are computed from this one, as far as the first that are much smaller, or `last`. The
     /// list is empty if an array holds this node too, apart from the caller's one handle.
-    pub fn small_readers(self: &Arc<Node>, writer: &Arc<Node>) -> Vec<Arc<Node>> {
+    fn dependents(self: &Arc<Node>, last: &Arc<Node>) -> Vec<Arc<Node>> {
         let mut found = self.sole_holders(1).unwrap_or_default();
         let mut next = 0;
         while next < found.len() && found.len() <= MAX_SEARCHED {
             let reader = Arc::clone(&found[next]);
             next += 1;
-            if !Arc::ptr_eq(&reader, writer) && !is_much_smaller(reader.bytes(), self) {
+            if !Arc::ptr_eq(&reader, last) && !is_much_smaller(reader.bytes(), self) {
                 found.extend(reader.readers.lock().pending());
             }
         }
+        found
+    }
+
+    /// The much smaller [dependents](Self::dependents), which keep `writer` from overwriting this node.
+    pub fn small_readers(self: &Arc<Node>, writer: &Arc<Node>) -> Vec<Arc<Node>> {
+        let mut found = self.dependents(writer);
         found.retain(|reader| is_much_smaller(reader.bytes(), self));
+        found
+    }
+
+    /// The [dependents](Self::dependents) that are not much smaller, and that are newer than `result`, so that they may
+    /// be computed from it too.
+    pub fn large_readers_after(self: &Arc<Node>, result: &Arc<Node>) -> Vec<Arc<Node>> {
+        let mut found = self.dependents(result);
+        found.retain(|reader| !is_much_smaller(reader.bytes(), self) && reader.serial > result.serial);
         found
     }
 }

@@ -53,6 +53,45 @@ fn small_results_of_an_array_that_is_held_wait_to_be_read() {
 }
 
 #[test]
+fn a_small_result_that_is_broadcast_back_is_not_run_early() {
+    isolated(|| {
+        for device in devices() {
+            let (x, other) = (grid(&device), grid(&device));
+            let top = x.max_axis(1);
+            let (below, total) = (&x - top.insert_axis(1), grid(&device).sum());
+            drop(x);
+            // These buffers bring on several sweeps.
+            let spent = cost(&device, || (0..20).for_each(|k| _ = (&other + k).eval().unwrap().sum()));
+            let sum_alone = cost(&device, || other.sum().item().unwrap());
+            assert_eq!(spent.launches, 20 + sum_alone.launches, "only `total` frees a buffer on {device}");
+            assert_eq!(cost(&device, || total.eval().unwrap()).launches, 0);
+            assert_eq!(cost(&device, || (below.eval().unwrap(), top.eval().unwrap())).launches, 1);
+            assert_eq!([below.get([3, 0]).unwrap(), top.get(1).unwrap()], [-511, 1023]);
+        }
+    });
+}
+
+#[test]
+fn a_history_of_results_that_are_broadcast_back_keeps_a_few_buffers() {
+    isolated(|| {
+        for device in devices() {
+            let (mut u, mut history) = (grid(&device), Vec::new());
+            let spent = cost(&device, || {
+                for _ in 0..100 {
+                    u = (&u + 1).eval().unwrap();
+                    let least = u.min_axis(1);
+                    history.push(((&u - least.insert_axis(1)).max(), least));
+                }
+            });
+            assert!(spent.extra_peak <= 12 * GRID, "{spent:?} on {device}");
+            for (k, (range, least)) in (1..).zip(history) {
+                assert_eq!([range.item().unwrap(), least.get(0).unwrap()], [511, k]);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_running_total_of_products_keeps_a_few_buffers() {
     const ROWS: usize = 1 << 18;
     isolated(|| {
@@ -138,6 +177,42 @@ fn a_write_to_a_shared_array_counts_its_copy() {
             let total = eager.sum();
             assert_eq!(cost(&device, || eager.set([0, 0], 9).unwrap()).copied, 0, "the sum runs first");
             assert_eq!(total.item().unwrap() + 9, eager.sum().item().unwrap());
+        }
+    });
+}
+
+#[test]
+fn writes_to_clones_of_a_generated_array_copy_nothing() {
+    isolated(|| {
+        for device in devices() {
+            let counting = on(&device, NdArray::range(0i64, 90_000, 1).reshape((300, 300)).unwrap().t());
+            let mut clones = vec![counting.clone(); 3];
+            let spent = cost(&device, || {
+                for (k, clone) in clones.iter_mut().enumerate() {
+                    clone.set_slice(s![k], clone.row(k + 1) * -1);
+                    assert_eq!(clone.strides(), counting.strides());
+                }
+                eval_together(&clones);
+            });
+            assert_eq!(spent.copied, 0, "{device}");
+            let corner = |x: &NdArray<i64>| x.slice(s![..3, 1]).to_vec().unwrap();
+            assert_eq!(
+                clones.iter().chain([&counting]).map(corner).collect::<Vec<_>>(),
+                [[-301, 301, 302], [300, -302, 302], [300, 301, -303], [300, 301, 302]]
+            );
+        }
+    });
+}
+
+#[test]
+fn a_product_reads_part_of_a_pending_write_in_place() {
+    isolated(|| {
+        for device in devices() {
+            let (mut cache, row) = (grid(&device), on(&device, array![[1, 0, 0], [0, 0, 2]]));
+            cache.slice_mut(s![..40]).fill(3);
+            let product = row.dot(&cache.slice(s![38..41, 1..]));
+            assert_eq!(cost(&device, || product.eval().unwrap()).launches, 2, "{device}");
+            assert_eq!(product.column(0).to_vec().unwrap(), [3, 2 * (40 * SIDE as i64 + 1)]);
         }
     });
 }
