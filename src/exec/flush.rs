@@ -12,7 +12,7 @@ use super::retention::{self, retention_limit};
 use super::run::run;
 use crate::device::with_smaller_groups;
 use crate::error::Result;
-use crate::graph::{Action, Graph, Node, Summary, Work};
+use crate::graph::{Action, Graph, Node, Summary};
 use crate::schedule::{Goal, MAX_WEIGHT, Step, scheduled};
 
 #[inline]
@@ -25,14 +25,13 @@ pub(super) fn is_too_much(summary: &Summary) -> bool {
 fn census(graph: &Graph) -> (Summary, bool) {
     let mut summary = Summary::default();
     for (id, node) in graph.remaining() {
-        // A write takes over the buffer of its base.
-        let will_be_stored =
-            |work: &Work| work.action.needs_own_kernel() && !matches!(work.action, Action::Update(_));
-        let has_buffer = !node.is_pending() || graph.work(id).is_some_and(will_be_stored);
+        let action = graph.work(id).map(|work| &work.action);
+        let has_buffer = !node.is_pending() || action.is_some_and(Action::needs_own_kernel);
         let bytes = if has_buffer { node.bytes() } else { 0 };
         summary.weight += if node.is_pending() { node.weight as usize } else { 1 };
         summary.largest = summary.largest.max(bytes);
-        if !graph.is_held(id) {
+        // A write takes over the buffer of its base.
+        if !graph.is_held(id) && !matches!(action, Some(Action::Update(_))) {
             summary.retained = summary.retained.saturating_add(bytes);
         }
     }

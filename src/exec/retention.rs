@@ -85,8 +85,8 @@ fn keeps_buffers_alive(result: &Arc<Node>) -> bool {
     wasted.iter().any(|buffer| !is_broadcast_back(result, buffer))
 }
 
-/// Whether large pending work on `buffer` also reads `result`, as a softmax reads its maxima. Computing the result early
-/// would then free nothing, and would cut that work into several kernels.
+/// Whether large pending work on `buffer` also reads `result`, as a softmax reads its maxima. That work needs the buffer
+/// anyway, and computing the result early would cut it into several kernels.
 fn is_broadcast_back(result: &Arc<Node>, buffer: &Arc<Node>) -> bool {
     Graph::new(&buffer.large_readers_after(result)).remaining().any(|(_, node)| Arc::ptr_eq(node, result))
 }

@@ -202,6 +202,21 @@ fn a_kernel_that_reduces_also_stores_a_sum_that_would_keep_its_terms_alive() {
     });
 }
 
+#[test]
+fn a_reduction_of_which_a_kernel_needs_only_the_start_is_not_stored_by_it() {
+    for device in devices() {
+        let long = on(&device, NdArray::from_shape_fn((1000, 500), |_| 1));
+        // The first length plans a schedule that stores the totals, which the others must not use.
+        for len in [1000, 100, 1] {
+            // The elements differ each time, or a buffer from the pool could hold the right ones by chance.
+            let totals = on(&device, NdArray::from_shape_fn((1000, 3), |(i, _)| i as i32 + len)).sum_axis(1);
+            let both = totals.slice(s![..len]) + long.slice(s![..len]).sum_axis(1);
+            assert!(both.iter().unwrap().eq((0..len).map(|i| 3 * (i + len) + 500)), "{len} on {device}");
+            assert!(totals.iter().unwrap().eq((0..1000).map(|i| 3 * (i + len))), "{len} on {device}");
+        }
+    }
+}
+
 /// One output of a draft has no reader left once the prerequisites of that draft are stored.
 #[test]
 fn a_kernel_drops_an_output_that_nothing_needs_any_more() {

@@ -205,6 +205,23 @@ fn writes_to_clones_of_a_generated_array_copy_nothing() {
 }
 
 #[test]
+fn a_chain_of_writes_to_zeros_keeps_one_buffer() {
+    isolated(|| {
+        for device in devices() {
+            let mut x = on(&device, NdArray::<i64>::zeros((4 * SIDE, SIDE)));
+            let spent = cost(&device, || {
+                for k in 0..10 {
+                    let mut row = x.slice_mut(s![k]);
+                    row += k as i64;
+                }
+                assert!(x.slice(s![..10, 7]).iter().unwrap().eq(0..10));
+            });
+            assert!(spent.extra_peak < 5 * GRID, "{spent:?} on {device}");
+        }
+    });
+}
+
+#[test]
 fn a_product_reads_part_of_a_pending_write_in_place() {
     isolated(|| {
         for device in devices() {

@@ -64,10 +64,6 @@ impl Draft {
         self.reductions.iter().map(|reduction| reduction.0)
     }
 
-    pub fn has_reductions(&self) -> bool {
-        !self.template.kernel.code.reductions.is_empty()
-    }
-
     /// The map and the value with which a fused node could be stored as a further output. That is possible for a
     /// reduction that the kernel needs, and, except in a write or a scan, for any node that is computed at the flat
     /// index.

@@ -139,7 +139,20 @@ pub fn step(rng: &mut Rng, a: &Plain, b: &Plain, shift: usize) -> Option<Made> {
         (tamed, $kind:ident, |$a:ident| $body:expr) => { Box::new(move |a, _, _| with!($kind $a = tame_any(a) => $body.into())) };
     }
 
-    match rng.u8(..32) {
+    match rng.u8(..34) {
+        // Two variables seldom have shapes that let one kernel take a part of one and reduce the other.
+        32.. if is_number => {
+            const TERMS: usize = 100;
+            let kept = if rng.bool() { len } else { start };
+            let (rows, head) = ([&resized(kept)[..], &[TERMS]].concat(), Slice::from(..kept));
+            slice[axis] = SliceElem::from(..kept);
+            made(
+                along(&format!("the first {kept}, plus sums of ones,")),
+                dtype,
+                tamed().slice_axis(Ax(axis), head).mapv(|x| x.plus_product(Whole(TERMS as i128), one)).view(),
+                engine!(tamed, number, |a| a.slice(&slice) + NdArray::ones(&rows).sum_axis(-1)),
+            )
+        }
         24.. => super::statistics::step(rng, a, axis, shift),
         0 | 1 => made(
             along(&format!("{range:?}")),
