@@ -25,7 +25,7 @@ pub(crate) struct Node {
     /// The device that computes the node. `None` for generated elements, which are computed wherever they are used.
     pub place: Option<Device>,
     /// Increases with each pending node that is made, and so gives the order in which nodes are locked.
-    pub(super) serial: u64,
+    serial: u64,
     pub summary: Summary,
     /// The [weight](Work::weight) of its own work.
     pub weight: u32,

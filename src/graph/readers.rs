@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use super::Node;
+use super::claim::Claimable;
 
 /// Keeping or copying a node of fewer bytes costs less than tracking its readers.
 pub(crate) const MIN_LARGE: usize = 8 << 10;
@@ -66,7 +67,7 @@ impl Node {
     /// be computed from it too.
     pub fn large_readers_after(self: &Arc<Node>, result: &Arc<Node>) -> Vec<Arc<Node>> {
         let mut found = self.dependents(result);
-        found.retain(|reader| !is_much_smaller(reader.bytes(), self) && reader.serial > result.serial);
+        found.retain(|reader| !is_much_smaller(reader.bytes(), self) && reader.serial() > result.serial());
         found
     }
 }

@@ -198,10 +198,8 @@ impl<'a> Planner<'a> {
             }
             let (first, is_reduction) =
                 (draft.outputs[draft.outputs.len() - 1], matches!(action, Action::Reduce(..)));
-            let mut is_whole = || oracle.ask(move |_, graph| graph.node(id).len == graph.node(first).len);
-            // A reduction along the kernel's axes is computed whole. Any other node may be needed only in part.
-            let is_joined = draft.reductions().any(|joined| joined == id);
-            match draft.extra_store(id).filter(|_| is_joined || is_whole()) {
+            let is_whole = || oracle.ask(move |_, graph| graph.node(id).len == graph.node(first).len);
+            match draft.extra_store(id, is_whole) {
                 Some(store) => {
                     draft.store_first(id, self.structure.dtype(id), store);
                     live = self.after(draft).0;

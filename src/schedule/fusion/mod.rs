@@ -66,17 +66,19 @@ impl Draft {
 
     /// The map and the value with which a fused node could be stored as a further output. That is possible for a
     /// reduction that the kernel needs, and, except in a write or a scan, for any node that is computed at the flat
-    /// index.
-    pub fn extra_store(&self, id: NodeId) -> Option<(MapId, Value)> {
+    /// index. The kernel may need only the start of such a node, so `is_whole` must say that it is as long as the
+    /// outputs.
+    pub fn extra_store(&self, id: NodeId, is_whole: impl FnOnce() -> bool) -> Option<(MapId, Value)> {
         let kernel = &self.template.kernel;
-        let (map, value) = match self.reductions.iter().find(|reduction| reduction.0 == id) {
+        let joined = self.reductions.iter().find(|reduction| reduction.0 == id);
+        let (map, value) = match joined {
             Some(&(_, map, value)) => (map, value),
             None if self.base.is_some() || kernel.is_scan() => return None,
             None => (Domain::FLAT, *self.values.get(&(id, Domain::FLAT))?),
         };
         // A value that a closure ignores is dead code, and was left out when the kernel was checked to fit.
-        kernel.code.needed_by(kernel.stores.iter().map(|store| store.value))[value.index()]
-            .then_some((map, value))
+        let is_needed = kernel.code.needed_by(kernel.stores.iter().map(|store| store.value))[value.index()];
+        (is_needed && (joined.is_some() || is_whole())).then_some((map, value))
     }
 
     /// Adds an output before the others, so that the one that may overwrite an input stays last.
